@@ -1,0 +1,1 @@
+"""Exact counterfactual explanations for tree models."""
