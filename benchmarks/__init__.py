@@ -1,0 +1,1 @@
+"""Benchmarks of monocf against other counterfactual libraries. Not part of the installed package."""
