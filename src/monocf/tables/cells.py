@@ -1,0 +1,148 @@
+"""What a cell means: a number, a category or nothing. Files and in-memory frames share these rules."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from monocf.errors import DataError
+
+# "none" is a real category, and a dash is zero to an accountant, so neither is here.
+MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?", "."})
+
+# Listed one by one, because Unicode's compatibility forms would also turn 10² into 102.
+_LOOKALIKES = (
+    {chr(code): chr(code - 0xFEE0) for code in range(0xFF01, 0xFF5F)}
+    | dict.fromkeys("\u2212\u2013", "-")
+    | dict.fromkeys("\u00a0\u2009\u202f\u3000", " ")
+    | dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
+    | {"\u2019": "'"}
+)
+_CURRENCY = r"(?:(?:US|AU|CA|HK|NZ|[ACRS])?\p{Sc})"
+
+
+def number_pattern(decimal: str) -> str:
+    """A regular expression for a whole cell that holds a number with this decimal mark."""
+    point, group = (r"\.", ",") if decimal == "." else (",", r"\.")
+    grouped = [rf"[1-9][0-9]{{0,2}}(?:{mark}[0-9]{{3}})+" for mark in (group, " ", "'")]
+    lakhs = rf"[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}" if decimal == "." else "[0-9]+"
+    digits = rf"(?:(?:[0-9]+|{'|'.join(grouped)}|{lakhs})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
+    amount = rf"(?:{_CURRENCY} *{digits}|{digits}(?: *(?:%|{_CURRENCY}))?)"
+    return rf"^(?:(?:[+-] ?)?{amount}|\( *{amount} *\)|{_CURRENCY} *(?:[+-]{digits}|\({digits}\)))$"
+
+
+_NUMBER = number_pattern(".")
+
+
+def plain(cells: pl.Expr) -> pl.Expr:
+    """Text without its padding, and with the ASCII forms of digits, signs and spaces."""
+    return cells.str.replace_many(_LOOKALIKES).str.strip_chars()
+
+
+def is_missing(cells: pl.Expr) -> pl.Expr:
+    """Whether each text cell is empty or one of the spellings of nothing."""
+    return cells.str.strip_chars().str.to_lowercase().is_in(sorted(MISSING)).fill_null(True)
+
+
+def bare_number(cells: pl.Expr) -> pl.Expr:
+    """Each number as text that a cast can read, so that no digit is lost; null for anything else."""
+    text = plain(cells)
+    bare = text.str.replace("(", "-", literal=True).str.replace_all(r"[^0-9eE.+\-]", "")
+    return pl.when(text.str.contains(_NUMBER)).then(bare)
+
+
+def parse_numbers(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The value of each cell, and whether it is bad. Missing and bad cells are both NaN."""
+    if not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+        cells = cells.cast(pl.String)
+    values = cells.cast(pl.Float64, strict=False).to_numpy(writable=True)
+    bad = np.isinf(values)
+    if cells.dtype == pl.String:
+        # Most cells are plain numbers, so only the others pay for the regular expression.
+        others = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
+        if len(others):
+            cell = pl.col("cell")
+            rest = pl.LazyFrame({"cell": cells.gather(others)})
+            read = rest.select(value=bare_number(cell).cast(pl.Float64, strict=False), missing=is_missing(cell))
+            value, missing = read.collect(engine="in-memory").get_columns()
+            values[others] = value.to_numpy()
+            bad[others] = ~np.isfinite(values[others]) & ~missing.to_numpy()
+    values[bad] = np.nan
+    return values, bad
+
+
+def fold(text: str) -> str:
+    """The form that spellings share when they differ only in case, spacing or Unicode form."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    return " ".join("".join(char for char in text if unicodedata.category(char) != "Cf").split())
+
+
+def fold_name(name: str) -> str:
+    """The same for column names, where spaces and underscores do not count."""
+    return fold(name).replace(" ", "").replace("_", "")
+
+
+def _native(cell: object) -> object:
+    return cell.item() if isinstance(cell, np.generic) else cell
+
+
+def _value(cell: object) -> Hashable:
+    """What a cell stands for, whatever its type. Decimal keeps long codes apart where floats would not."""
+    text = fold(str(cell))
+    if text in ("true", "false"):
+        return Decimal(text == "true")
+    try:
+        number = Decimal(text.replace("\u2212", "-"))
+    except InvalidOperation:
+        return text
+    return number if number.is_finite() and "_" not in text else text
+
+
+def match_levels(cells: Sequence[object], levels: Sequence[object]) -> NDArray[np.float64]:
+    """Each cell's position in `levels`: NaN for a missing cell, -1 for an unknown or ambiguous one."""
+    exact = {_native(level): position for position, level in enumerate(levels)}
+    by_spelling: dict[str, list[int]] = defaultdict(list)
+    by_value: dict[Hashable, list[int]] = defaultdict(list)
+
+    def position_of(cell: object) -> float:
+        if cell is None or cell != cell:
+            return np.nan
+        if cell in exact:
+            return exact[cell]
+        if not by_spelling:
+            for position, level in enumerate(levels):
+                by_spelling[fold(str(level))].append(position)
+                by_value[_value(level)].append(position)
+        spelling = fold(str(cell))
+        if near := by_spelling.get(spelling) or by_value.get(_value(cell)):
+            return near[0] if len(near) == 1 else -1
+        return np.nan if spelling in MISSING else -1
+
+    return np.array([position_of(_native(cell)) for cell in cells], dtype=np.float64)
+
+
+def match_names(wanted: Sequence[str], found: Sequence[str]) -> dict[str, str]:
+    """The found name for each wanted name that has one: itself, or else its only loose match."""
+    present = set(found)
+    matches = {name: name for name in wanted if name in present}
+    if len(matches) == len(wanted):
+        return matches
+    spare: dict[str, list[str]] = defaultdict(list)
+    for name in found:
+        if name not in matches:
+            spare[fold_name(str(name))].append(name)
+    claimed: dict[str, str] = {}
+    for name in wanted:
+        if name in matches or not (near := spare.get(fold_name(str(name)))):
+            continue
+        if len(near) > 1:
+            raise DataError(f"Columns {near[0]!r} and {near[1]!r} could both be {name!r}. Rename or remove one.")
+        if near[0] in claimed:
+            raise DataError(f"Column {near[0]!r} could be {claimed[near[0]]!r} or {name!r}. Give it the exact name.")
+        claimed[near[0]] = name
+        matches[name] = near[0]
+    return {name: matches[name] for name in wanted if name in matches}
