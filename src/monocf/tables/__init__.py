@@ -2,5 +2,26 @@
 
 from monocf.tables.atomic import atomic_path
 from monocf.tables.cells import match_levels, match_names, parse_numbers
+from monocf.tables.checkpoint import Checkpoint, file_digest
+from monocf.tables.kinds import infer_types
+from monocf.tables.options import ReadOptions
+from monocf.tables.reading import count_rows, read_batches, read_table
+from monocf.tables.writing import check_output, write_batches, write_stream, write_table
 
-__all__ = ["atomic_path", "match_levels", "match_names", "parse_numbers"]
+__all__ = [
+    "Checkpoint",
+    "ReadOptions",
+    "atomic_path",
+    "check_output",
+    "count_rows",
+    "file_digest",
+    "infer_types",
+    "match_levels",
+    "match_names",
+    "parse_numbers",
+    "read_batches",
+    "read_table",
+    "write_batches",
+    "write_stream",
+    "write_table",
+]

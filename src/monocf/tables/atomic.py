@@ -3,6 +3,7 @@
 import os
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -22,7 +23,7 @@ def write_failure(path: Path, error: OSError) -> MonocfError:
 def atomic_path(path: str | Path) -> Iterator[Path]:
     """An empty file beside `path` that takes its place if the block succeeds, and is removed if not."""
     target = Path(os.path.realpath(path))  # Write through a link, as open() would.
-    temporary = target.with_name(f".{target.name[:50]}.{secrets.token_hex(4)}.tmp")
+    temporary = target.with_name(f"{_prefix(target)}{secrets.token_hex(4)}.tmp")
     try:
         if target.exists() and not target.is_file():
             raise MonocfError(f"Cannot write {str(path)!r}: it is a folder or a device. Give the name of a file.")
@@ -39,6 +40,18 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def remove_leftovers(path: Path) -> None:
+    """Remove what killed processes left while writing `path`. Only for a caller that knows no other is at work."""
+    target = Path(os.path.realpath(path))
+    for leftover in target.parent.glob(f"{_prefix(target)}*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
+def _prefix(target: Path) -> str:
+    # A checksum stands for the name, which may be as long as names can be.
+    return f".monocf-{zlib.crc32(os.fsencode(target.name)):08x}-"
 
 
 def _sync_folder(folder: Path) -> None:

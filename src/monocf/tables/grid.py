@@ -1,0 +1,159 @@
+"""Rows and records of Python values to chunks of text columns."""
+
+import datetime
+import json
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import chain, dropwhile, islice
+from typing import Any
+
+import polars as pl
+
+from monocf.errors import DataError, MonocfWarning
+from monocf.tables.convention import Convention
+from monocf.tables.layout import SAMPLE_ROWS, Layout, Row, Wanted, is_total
+from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ReadOptions, shown
+from monocf.tables.workbook import Percent
+
+_KEY_SAMPLE_CELLS = 4 * CHUNK_CELLS
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, MonocfWarning, stacklevel=2)
+
+
+def _spell(value: object) -> str:
+    """A typed cell as text that loses nothing."""
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value)
+    if isinstance(value, Percent):
+        return f"{value:f}%"
+    if isinstance(value, datetime.datetime):
+        return value.isoformat(" ").removesuffix(" 00:00:00")
+    return str(value)
+
+
+class _Columns:
+    """Turns one file's cells into text columns whose numbers have decimal points."""
+
+    def __init__(self, wanted: Wanted, options: ReadOptions, separator: str | None) -> None:
+        self._ids = wanted.text
+        self._typed = separator is None
+        self._convention = Convention(options.decimal, comma_separated=separator == ",")
+        self._percentages: set[str] = set()
+
+    def frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
+        if not self._typed:
+            return self._text(columns)
+        # A number that is stored as a number has no convention, so it goes around the rewriting.
+        text = self._text({name: [c if isinstance(c, str) else None for c in cells] for name, cells in columns.items()})
+        return text.with_columns(text[name].fill_null(self._spelt(name, cells)) for name, cells in columns.items())
+
+    def _text(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
+        try:
+            frame = pl.DataFrame([pl.Series(name, cells, pl.String) for name, cells in columns.items()])
+        except UnicodeError as error:
+            raise DataError(f"It has text that is not valid Unicode: {shown(getattr(error, 'object', ''))}.") from error
+        cell = pl.all().str.strip_chars_end("\0").str.strip_chars()
+        frame = frame.select(cell).select(pl.when(pl.all() != "").then(pl.all()))
+        for column in frame:
+            if self._typed and (column.str.len_chars() > MAX_CELL_CHARACTERS).any():
+                raise DataError(
+                    f"Column {column.name!r} has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters."
+                )
+        amounts = pl.DataFrame([column for column in frame if column.name not in self._ids])
+        return frame.with_columns(self._convention.rewrite(amounts).get_columns())
+
+    def _spelt(self, name: str, cells: Sequence[Any]) -> pl.Series:
+        kinds = set(map(type, cells))
+        if Percent in kinds and name not in self._percentages:
+            self._percentages.add(name)
+            _warn(
+                f"Column {name!r} is formatted as percentages, which are read as shown: 50% is 50, not 0.5. "
+                "If the model expects fractions, format the column as plain numbers."
+            )
+        spell = str if kinds <= {int, float, str, type(None)} else _spell
+        return pl.Series(name, [None if c is None or isinstance(c, str) else spell(c) for c in cells], pl.String)
+
+
+def row_chunks(
+    rows: Iterator[Row], wanted: Wanted, options: ReadOptions, separator: str | None
+) -> Iterator[pl.DataFrame]:
+    """The table among the rows of a CSV file or, with no separator, of a sheet."""
+    rows = dropwhile(lambda row: row[0] < (options.header_row or 0), rows)
+    sample = list(islice(rows, 1))
+    sample += islice(rows, min(SAMPLE_ROWS, max(10, CHUNK_CELLS // len(sample[0][1]))) if sample else 0)
+    if not sample:
+        where = f" from --header-row {options.header_row} on" if options.header_row else ""
+        raise DataError(f"It is empty{where}. Expected a row of column names, then rows of data.")
+    layout = Layout(sample)
+    header = layout.header(options.header_row, wanted)
+    found = layout.column_names(header)
+    positions = list(found)
+    kept = {positions[index]: name for index, name in wanted.select(list(found.values())).items()}
+
+    start = header + 1
+    if layout.is_units(start):
+        _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
+        start += 1
+    widths = _widths(sample[header], sample[start : start + 1])
+    rows = chain(sample[start:], rows)
+    columns = _Columns(wanted, options, separator)
+    size = max(SAMPLE_ROWS, CHUNK_CELLS // max(widths))
+    chunk = list(islice(rows, size))
+    while True:
+        following = list(islice(rows, 1))
+        if chunk and not following and is_total(chunk):
+            _warn(f"Row {chunk.pop()[0]} was left out as a row of totals.")
+        for number, cells in chunk:
+            if separator is None:
+                cells.extend([""] * (positions[-1] + 1 - len(cells)))
+            elif len(cells) not in widths:
+                raise DataError(
+                    f"Row {number} has {len(cells)} cells, and the header in row {sample[header][0]} has "
+                    f"{len(sample[header][1])}. Complete or remove the row, put quotes around any cell that holds "
+                    f"{separator!r}, or pass --separator or --header-row."
+                )
+        by_position = list(zip(*(cells for _, cells in chunk), strict=False))
+        yield columns.frame({name: by_position[at] if chunk else [] for at, name in kept.items()})
+        if not following:
+            return
+        chunk = following + list(islice(rows, size - 1))
+
+
+def _widths(header: Row, first: list[Row]) -> set[int]:
+    """How many cells a row may have: the header's number, or the first row's if only trailing separators differ."""
+    widths = {len(header[1])}
+    for _, cells in first:
+        shorter, longer = sorted((header[1], cells), key=len)
+        if not any(longer[len(shorter) :]):
+            widths.add(len(cells))
+    return widths
+
+
+def record_chunks(
+    records: Iterator[tuple[int, dict[str, Any]]], wanted: Wanted, options: ReadOptions
+) -> Iterator[pl.DataFrame]:
+    """The table that JSON objects make. An absent key is an empty cell."""
+    sample, cells = [], 0
+    for record in records:
+        sample.append(record)
+        if (cells := cells + len(record[1]) + 1) > _KEY_SAMPLE_CELLS:
+            break
+    keys = list(dict.fromkeys(key for _, record in sample for key in record))
+    if not keys:
+        raise DataError('It is empty. Expected one object such as {"age": 30} on each line.')
+    kept = {keys[at]: name for at, name in wanted.select([key.strip() for key in keys]).items()}
+    known = set(keys)
+    columns = _Columns(wanted, options, separator=None)
+    records = chain(iter(sample), records)
+    del sample
+    while chunk := list(islice(records, max(SAMPLE_ROWS, CHUNK_CELLS // len(keys)))):
+        for number, fields in chunk:
+            if not known.issuperset(fields):
+                for key in fields.keys() - known:
+                    if not wanted.only or wanted.matches([key]):
+                        raise DataError(
+                            f"Key {shown(key)} first appears on line {number}. Add it to the first line, as null."
+                        )
+        yield columns.frame({name: [fields.get(key) for _, fields in chunk] for key, name in kept.items()})

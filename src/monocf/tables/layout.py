@@ -1,0 +1,134 @@
+"""Where the table is among a file's rows: its header, its columns, and rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from monocf.errors import DataError
+from monocf.tables.cells import MISSING, fold, fold_name, match_names
+from monocf.tables.options import check_width
+
+Row = tuple[int, list[Any]]
+"""A row's number in its file, from 1, and its cells. An empty cell is an empty string."""
+
+SAMPLE_ROWS = 100
+
+_AMOUNT = re.compile(r"\W{0,4}\d[\d\s.,'\u2019]*(?:[eE][+-]?\d+)?\W{0,3}")
+_CODE = re.compile(r"[A-Za-z_]{1,4}\d+")
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns that a caller expects, those of them that are ids, and whether to drop the rest."""
+
+    names: Sequence[str]
+    text: Collection[str]
+    only: bool
+
+    def matches(self, cells: Sequence[object]) -> int:
+        return len({fold_name(name) for name in self.names} & {fold_name(str(cell)) for cell in cells})
+
+    def select(self, found: Sequence[str]) -> dict[int, str]:
+        """The position of each column to keep, and the name to give it."""
+        check_width(len(found))
+        counts = Counter(found)
+        renamed = {old: new for new, old in match_names(self.names, list(counts)).items()}
+        kept = {at: name for at, name in enumerate(found) if name in renamed or not self.only}
+        if twice := [name for name in kept.values() if counts[name] > 1]:
+            raise DataError(f"More than one column is called {twice[0]!r}. Rename or remove all but one.")
+        return {at: renamed.get(name, name) for at, name in kept.items()}
+
+
+def _filled(cells: Sequence[object]) -> dict[int, str]:
+    texts = (str(cell).strip() for cell in cells)
+    return {at: text for at, text in enumerate(texts) if text}
+
+
+def _is_word(text: str) -> bool:
+    return text.lower() not in MISSING and not _AMOUNT.fullmatch(text)
+
+
+class Layout:
+    """What the first rows of a file show about the table in it."""
+
+    def __init__(self, sample: list[Row]) -> None:
+        check_width(max(len(cells) for _, cells in sample))
+        self.sample = sample
+        self.filled = [_filled(cells) for _, cells in sample]
+        width = max(map(len, self.filled))
+        # Titles and notes fill few cells, and a comment may hold a stray separator.
+        self.wide = [
+            index
+            for index, row in enumerate(self.filled)
+            if len(row) == width or (2 * len(row) > width and not row.get(0, "").startswith("# "))
+        ]
+        votes: Counter[int] = Counter()
+        for index in self.wide[(len(self.wide) + 1) // 2 :]:
+            for at, text in self.filled[index].items():
+                votes[at] += bool(_AMOUNT.fullmatch(text)) - _is_word(text)
+        self.numeric = {at for at, vote in votes.items() if vote > 0}
+
+    def _labels(self, index: int) -> bool:
+        """Whether a row has mostly words where the rows below have numbers."""
+        cells = [text for at, text in self.filled[index].items() if at in self.numeric]
+        return 2 * sum(map(_is_word, cells)) >= max(len(cells), 1)
+
+    def header(self, stated: int | None, wanted: Wanted) -> int:
+        """The header's position in the sample."""
+        if stated is not None:
+            if self.sample[0][0] != stated:
+                raise DataError(f"--header-row is {stated}, but that row is empty. Rows are counted from 1.")
+            return 0
+        candidates = list(takewhile(self._labels, self.wide)) if self.numeric else self.wide[:1]
+        if wanted.names:
+            # One match alone could be a category that is spelt like a column.
+            matches = [wanted.matches(cells) for _, cells in self.sample]
+            likely = {0, self.wide[0], *candidates}
+            matches = [count if count > 1 or index in likely else 0 for index, count in enumerate(matches)]
+            if most := max(matches):
+                best = [index for index, count in enumerate(matches) if count == most]
+                return next((index for index in best if index in candidates), best[0])
+        if not candidates:
+            number = self.sample[self.wide[0]][0]
+            raise DataError(
+                f"Row {number} holds numbers where column names were expected. "
+                f"Add a header, or pass --header-row {number} if these are the names."
+            )
+        merits = [self._merit(index) for index in candidates]
+        best = [index for index, merit in zip(candidates, merits, strict=True) if merit == max(merits)]
+        if len(best) > 1:
+            first, second = (self.sample[index][0] for index in best[:2])
+            raise DataError(f"Rows {first} and {second} could both be the header. Say which with --header-row.")
+        return best[0]
+
+    def _merit(self, index: int) -> tuple[int, bool]:
+        """Names are distinct, unlike units and group titles, and beat codes such as X1, X2."""
+        names = set(self.filled[index].values())
+        return len(names), 2 * sum(bool(_CODE.fullmatch(name)) for name in names) <= len(names)
+
+    def is_units(self, index: int) -> bool:
+        """Whether the row under the header only describes the numeric columns."""
+        if index >= len(self.sample) or not self.numeric:
+            return False
+        row = self.filled[index]
+        described = all(
+            at in self.numeric and _is_word(text) and text[0] not in "#0123456789" for at, text in row.items()
+        )
+        return described and 2 * len(row) >= len(self.numeric) > 1
+
+    def column_names(self, header: int) -> dict[int, str]:
+        """The name at each position that has a name or data. One with no name is called what pandas calls it."""
+        used = sorted(set().union(*self.filled[header:]))
+        return {at: self.filled[header].get(at, f"Unnamed: {at}") for at in used}
+
+
+def is_total(rows: list[Row]) -> bool:
+    """Whether the last row is a label such as Total, which no row above it has, and then only numbers."""
+    (at, label), *rest = _filled(rows[-1][1]).items()
+    if fold(label).rstrip(":") not in _TOTALS or any(_is_word(text) for _, text in rest):
+        return False
+    return len(rows) == 1 or all(cells[at : at + 1] != [label] for _, cells in rows[:-1])
