@@ -32,7 +32,7 @@ def number_pattern(decimal: str) -> str:
     lakhs = rf"[1-9][0-9]?(?:{group}[0-9]{{2}})+{group}[0-9]{{3}}" if decimal == "." else "[0-9]+"
     digits = rf"(?:(?:[0-9]+|{'|'.join(grouped)}|{lakhs})(?:{point}[0-9]*)?|{point}[0-9]+)(?:[eE][+-]?[0-9]+)?"
     amount = rf"(?:{_CURRENCY} *{digits}|{digits}(?: *(?:%|{_CURRENCY}))?)"
-    return rf"^(?:(?:[+-] ?)?{amount}|\( *{amount} *\)|{_CURRENCY} *(?:[+-]{digits}|\({digits}\)))$"
+    return rf"^(?:(?:[+-] ?)?{amount}|{amount}-|\( *{amount} *\)|{_CURRENCY} *(?:[+-]{digits}|\({digits}\)))$"
 
 
 _NUMBER = number_pattern(".")
@@ -51,7 +51,8 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
 def bare_number(cells: pl.Expr) -> pl.Expr:
     """Each number as text that a cast can read, so that no digit is lost; null for anything else."""
     text = plain(cells)
-    bare = text.str.replace("(", "-", literal=True).str.replace_all(r"[^0-9eE.+\-]", "")
+    signed = text.str.replace("(", "-", literal=True).str.replace("^(.*)-$", "-$1")
+    bare = signed.str.replace_all(r"[^0-9eE.+\-]", "")
     return pl.when(text.str.contains(_NUMBER)).then(bare)
 
 

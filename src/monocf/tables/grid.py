@@ -97,6 +97,7 @@ def row_chunks(
         _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
         start += 1
     widths = _widths(sample[header], sample[start : start + 1])
+    blank = ("",) * (positions[-1] + 1)  # A sheet's rows end at their last filled cell.
     rows = chain(sample[start:], rows)
     columns = _Columns(wanted, options, separator)
     size = max(SAMPLE_ROWS, CHUNK_CELLS // max(widths))
@@ -105,10 +106,10 @@ def row_chunks(
         following = list(islice(rows, 1))
         if chunk and not following and is_total(chunk):
             _warn(f"Row {chunk.pop()[0]} was left out as a row of totals.")
+        if separator is None:
+            chunk = [(number, (cells + blank)[: len(blank)]) for number, cells in chunk]
         for number, cells in chunk:
-            if separator is None:
-                cells.extend([""] * (positions[-1] + 1 - len(cells)))
-            elif len(cells) not in widths:
+            if separator and len(cells) not in widths:
                 raise DataError(
                     f"Row {number} has {len(cells)} cells, and the header in row {sample[header][0]} has "
                     f"{len(sample[header][1])}. Complete or remove the row, put quotes around any cell that holds "

@@ -11,8 +11,11 @@ from monocf.errors import DataError
 from monocf.tables.cells import MISSING, fold, fold_name, match_names
 from monocf.tables.options import check_width
 
-Row = tuple[int, list[Any]]
-"""A row's number in its file, from 1, and its cells. An empty cell is an empty string."""
+Row = tuple[int, tuple[Any, ...]]
+"""A row's number in its file, from 1, and its cells. An empty cell is an empty string.
+
+Tuples, unlike lists, drop out of the garbage collector's scans, which would otherwise take half the time.
+"""
 
 SAMPLE_ROWS = 100
 
@@ -40,6 +43,8 @@ class Wanted:
         kept = {at: name for at, name in enumerate(found) if name in renamed or not self.only}
         if twice := [name for name in kept.values() if counts[name] > 1]:
             raise DataError(f"More than one column is called {twice[0]!r}. Rename or remove all but one.")
+        if patterns := [name for name in kept.values() if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
+            raise DataError(f"Column name {patterns[0]!r} would be taken as a pattern for many columns. Rename it.")
         return {at: renamed.get(name, name) for at, name in kept.items()}
 
 
@@ -131,4 +136,4 @@ def is_total(rows: list[Row]) -> bool:
     (at, label), *rest = _filled(rows[-1][1]).items()
     if fold(label).rstrip(":") not in _TOTALS or any(_is_word(text) for _, text in rest):
         return False
-    return len(rows) == 1 or all(cells[at : at + 1] != [label] for _, cells in rows[:-1])
+    return len(rows) == 1 or all(cells[at : at + 1] != (label,) for _, cells in rows[:-1])

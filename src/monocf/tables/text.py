@@ -85,7 +85,7 @@ def _split(lines: Iterator[str], separator: str) -> Iterator[Row]:
     try:
         for cells in reader:
             if any(map(str.strip, cells)):
-                yield number, cells
+                yield number, tuple(cells)
             number = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

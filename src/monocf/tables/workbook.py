@@ -64,10 +64,10 @@ def _find_sheet(book: Any, wanted: Wanted) -> Any:
     def merit(sheet: Any) -> tuple[int, bool, bool]:
         top = islice(sheet.iter_rows(values_only=True), SAMPLE_ROWS)
         rows = [cells for row in top if (cells := [cell for cell in row if cell is not None])]
-        wide = [cells for cells in rows if len(cells) > 1]
-        with_numbers = sum(any(not isinstance(cell, str) for cell in cells) for cells in wide)
+        wide = sum(len(cells) > 1 for cells in rows)
+        with_numbers = sum(any(not isinstance(cell, str) for cell in cells) for cells in rows)
         matches = max(map(wanted.matches, rows), default=0) if wanted.names else 0
-        return matches, len(wide) > 1, 2 * with_numbers >= max(len(rows), 1)
+        return matches, wide > 1, 2 * with_numbers >= max(len(rows), 1)
 
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.worksheets
     if len(sheets) == 1:
@@ -94,7 +94,7 @@ def _rows(path: Path, sheet: Any) -> Iterator[Row]:
             while cells and cells[-1] == "":
                 cells.pop()
             if cells:
-                yield number, cells
+                yield number, tuple(cells)
 
 
 def _result(formula: Any, saved: Any) -> object:

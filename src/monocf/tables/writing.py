@@ -1,6 +1,7 @@
 """Batches of rows to a file or a stream, with text kept as text."""
 
 import datetime
+import io
 import math
 import os
 import tempfile
@@ -90,12 +91,20 @@ def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             writer.write_table(table)
 
 
+class _Archive(io.BytesIO):
+    """A packed workbook, whose size the sheet's limits bound."""
+
+    def close(self) -> None:
+        """Stay open: after a failure, xlsxwriter's abandoned ZipFile still writes here when it is collected."""
+
+
 def _write_xlsx(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
     import xlsxwriter
 
     with ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="monocf-"))
-        book = xlsxwriter.Workbook(file, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
+        packed = _Archive()
+        book = xlsxwriter.Workbook(packed, {"constant_memory": True, "tmpdir": scratch, "use_zip64": True})
         sheet = book.add_worksheet()
         stack.callback(sheet.row_data_fh.close)
         sheet.freeze_panes(1, 0)
@@ -114,6 +123,7 @@ def _write_xlsx(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
             book.close()
         except xlsxwriter.exceptions.FileCreateError as error:
             raise error.args[0] from None  # The OSError that it wraps.
+    file.write(packed.getbuffer())
 
 
 def _write_cell(sheet: Any, row: int, column: int, value: object) -> None:

@@ -1,0 +1,251 @@
+import csv
+import io
+import warnings
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+from monocf.errors import DataError, MonocfWarning, SettingError
+from monocf.tables import ReadOptions, count_rows, grid, infer_types, read_batches, read_table
+
+CLEAN = "id,city,income,rate\n007,Zürich,1200,2.5\n008,São Paulo,35000,-0.25\n009,Oslo,,1.125\n"
+EUROPEAN = "id;city;income;rate\n007;Zürich;1.200 €;2,5%\n008;São Paulo;35.000 €;-0,25%\n009;Oslo;n/a;1,125%\n"
+EXPECTED = pl.DataFrame(
+    {
+        "id": ["007", "008", "009"],
+        "city": ["Zürich", "São Paulo", "Oslo"],
+        "income": [1200, 35000, None],
+        "rate": [2.5, -0.25, 1.125],
+    }
+)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+def typed(path, names=(), **options):
+    return infer_types(read_table(path, ReadOptions(**options), names=names, text=["id"] if names else ()), keep=["id"])
+
+
+SAME = {
+    "clean": CLEAN,
+    "european": EUROPEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "pipes": CLEAN.replace(",", "|"),
+    "padded": CLEAN.replace(",", " , "),
+    "thousands": CLEAN.replace("35000", '"$35,000"'),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "sep line": "sep=;\n" + EUROPEAN,
+    "title": "Loans, 2024;;;\n\n" + EUROPEAN,
+    "comment": "# by A, B, C\n" + CLEAN,
+    "codes": "X1,X2,X3,Y\n" + CLEAN,
+    "groups": "Who,Who,Money,Money\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n , ,,\n"),
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "trailing separators below the header": CLEAN.replace("5\n", "5,\n"),
+    "json lines": EXPECTED.write_ndjson(),
+    "json lines with absent keys": EXPECTED.write_ndjson().replace('"income":null,', ""),
+}
+
+
+@pytest.mark.parametrize("names", [(), EXPECTED.columns])
+@pytest.mark.parametrize("form", SAME)
+def test_forms_give_the_clean_result(saved, form, names):
+    with warnings.catch_warnings(action="error"):
+        assert_frame_equal(typed(saved(SAME[form]), names), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        (EUROPEAN.encode("cp1252"), "not UTF-8.*Zürich.*--encoding"),
+        (CLEAN + "Total,,36200,3.375\n", "Row 5 .* totals"),
+        (CLEAN.replace("rate\n", "rate\n,,USD,%\n"), "Row 2 .* units"),
+    ],
+)
+def test_guesses_are_announced(saved, content, warning):
+    with pytest.warns(MonocfWarning, match=warning):
+        assert_frame_equal(typed(saved(content), EXPECTED.columns), EXPECTED)
+
+
+def test_data_that_resembles_totals_or_units_is_kept(saved):
+    assert read_table(saved("cover,sum\nTotal,1\nPart,2\nTotal,3\n")).height == 3
+    assert read_table(saved("id,a,b\nx,oops,oops\ny,1,2\nz,3,4\n"), names=["a", "b"]).height == 3
+
+
+def test_an_accent_late_in_a_windows_file(saved):
+    path = saved(("city,n\n" + "Oslo,1\n" * 20_000 + "Málaga,2\n").encode("cp1252"))
+    with pytest.warns(MonocfWarning):
+        assert read_table(path)["city"][-1] == "Málaga"
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options", "rows"),
+    [
+        ("a;b\n1.234;5\n", "'a' has '1.234'.*--decimal", {"decimal": "comma"}, [(1234, 5)]),
+        ("a\tb\n1,234\t5\n", "'a' has '1,234'.*--decimal", {"decimal": "."}, [(1234, 5)]),
+        ("a;b;c\n1,5;2.5;1.234\n", "--decimal", {"decimal": ","}, [(1.5, 2.5, 1234)]),
+        ("a,b\nc,d\n1,2\n", "Rows 1 and 2.*--header-row", {"header_row": 2}, [(1, 2)]),
+        ("0,1\n5,6\n7,8\n", "Row 1 holds numbers", {"header_row": 1}, [(5, 6), (7, 8)]),
+        ('"open\na,b\n1,2\n', "Row 1 has a quote", {"header_row": 2}, [(1, 2)]),
+    ],
+)
+def test_an_ambiguous_file_names_the_option_that_settles_it(saved, content, message, options, rows):
+    with pytest.raises(DataError, match=message):
+        read_table(saved(content))
+    assert typed(saved(content), **options).rows() == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("a,^b$\n1,2\n", "pattern"),
+        ("a,b,c\n1,2,3\n4,5\n", "Row 3 has 2 cells"),
+        ("a,b,c\n1,2,3\n4,5,6\n1,200,5,\n", "Row 4 has 4 cells"),
+        ('a,b\n1,"x\n2,y\n', "Row 2 has a quote"),
+        ("a,a\n1,2\n", "More than one column is called 'a'"),
+        ("a,b\n1," + "x" * 200_000, "131,072 characters"),
+        ("a," * 20_001 + "\n", "limit is 20,000"),
+        ("x" * 16_000_001, "16,000,000 characters"),
+        ('{"a": 1}\n{"a": \n', "Line 2"),
+        ('{"a": 1, "a": 2}\n', "twice"),
+        ('{"a": "\\ud800"}\n', "Unicode"),
+        ('{"a": "' + "x" * 200_000 + '"}', "131,072 characters"),
+        ('{"a": ' + "[" * 100_000, "Line 1"),
+        ('[{"a": 1}]', "Expected JSON Lines"),
+        (b"PAR1\x15 cut short", "Parquet"),
+        (b"PK\x03\x04 cut short", "xlsx"),
+        (b"\x1f\x8b\x08", "compressed"),
+        ("a,b\né,1\n".encode() + b"x,1\n" * 20_000 + b"\xe9,2\n", "--encoding"),
+    ],
+    ids=lambda value: repr(value[:20]),
+)
+def test_broken_files_are_refused(saved, content, message):
+    with pytest.raises(DataError, match=f"table.csv.*{message}"):
+        read_table(saved(content))
+
+
+def test_absent_files_and_folders(tmp_path):
+    for path in (tmp_path / "absent.csv", tmp_path):
+        with pytest.raises(DataError, match="Cannot read"):
+            read_table(path)
+        assert count_rows(path) is None
+
+
+@pytest.mark.parametrize("option", ["separator", "decimal", "encoding", "format"])
+def test_options_are_checked(option):
+    with pytest.raises(SettingError, match=f"--{option}"):
+        ReadOptions(**{option: "nonsense"})
+
+
+def test_ids_are_not_rewritten_and_a_slip_stays_one_bad_cell(saved):
+    assert read_table(saved("ID;a;b\n1.234;1.234;0,5\n"), text=["id"]).rows() == [("1.234", "1234", "0.5")]
+    assert read_table(saved('a,b\n"1,5",1.234\n2,3\n')).rows() == [("1,5", "1.234"), ("2", "3")]
+
+
+def test_stored_numbers_have_no_convention(saved):
+    assert typed(saved('{"a": 1.234, "b": "2,5", "c": "1.234"}\n')).rows() == [(1.234, 2.5, 1234)]
+
+
+def test_names_choose_the_header_and_the_columns(saved):
+    path = saved("p,q,r,s,t\nnote,note,LOAN AMOUNT,code,age\nx,y,5,1.234,30\n".replace(",", ";"))
+    frame = read_table(path, names=["age", "loan_amount", "absent"], only_names=True)
+    assert frame.to_dicts() == [{"loan_amount": "5", "age": "30"}]
+    assert not read_table(path, names=["absent"], only_names=True, options=ReadOptions(header_row=2)).columns
+
+
+def test_an_unnamed_column_is_called_what_pandas_calls_it(saved):
+    path = saved(",a,b\n1,2,3\n")
+    assert read_table(path).columns == list(pd.read_csv(path).columns)
+
+
+def test_a_late_json_key_is_never_dropped_quietly(saved, monkeypatch):
+    monkeypatch.setattr(grid, "_KEY_SAMPLE_CELLS", 4)
+    path = saved('{"a": 1}\n' * 5 + '{"a": 1, "b": 2}\n')
+    with pytest.raises(DataError, match="'b' first appears on line 6"):
+        read_table(path, names=["a", "B"], only_names=True)
+    assert read_table(path, names=["a"], only_names=True).height == 6
+
+
+def test_the_decimal_mark_holds_across_chunks(saved, monkeypatch):
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    assert typed(saved("a;b\n" + "1,5;1\n" * 100 + "1.234;1\n" * 100))["a"].unique().sort().to_list() == [1.5, 1234]
+    with pytest.raises(DataError, match="--decimal"):
+        read_table(saved("a;b\n" + "1.5;1.234\n" * 100 + "1,5;1.234\n" * 100))
+
+
+@pytest.mark.parametrize("rows", [0, 300, 301])
+@pytest.mark.parametrize("format", ["csv", "parquet"])
+def test_batches_are_exact(tmp_path, monkeypatch, format, rows):
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 1)
+    frame = pl.select(a=pl.int_range(rows).cast(pl.String), b=pl.repeat("x", rows))
+    path = tmp_path / f"table.{format}"
+    frame.write_csv(path) if format == "csv" else frame.write_parquet(path, row_group_size=70)
+    assert count_rows(path) == rows
+    for size in (7, 150, 1000):
+        batches = list(read_batches(path, batch_rows=size))
+        assert [batch.height for batch in batches] == ([min(size, rows - at) for at in range(0, rows, size)] or [0])
+        assert_frame_equal(pl.concat(batches), frame)
+
+
+def test_parquet_from_pandas(tmp_path):
+    frame = pd.DataFrame({"a.b": [1.5, None, 3], "Kind": pd.Categorical(["x", "y", "x"])}, index=[9, 4, 7])
+    frame.to_parquet(tmp_path / "table.parquet")
+    read = read_table(tmp_path / "table.parquet", names=["kind"])
+    assert dict(read.schema) == {"a.b": pl.Float64, "kind": pl.Categorical}
+    assert read.rows() == [(1.5, "x"), (None, "y"), (3, "x")]
+
+
+@pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_parquet", "write_excel"])
+def test_standard_input(monkeypatch, write):
+    content = io.BytesIO()
+    getattr(EXPECTED, write)(content)
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(content.getvalue())))
+    assert_frame_equal(typed("-"), EXPECTED)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(st.tuples(st.text('ab,;|\t"\n é', max_size=6), st.floats(-1e7, 1e7)), min_size=1, max_size=8),
+    st.sampled_from([(",", ",."), (";", ".,"), ("\t", " ,"), (";", "'.")]),
+)
+def test_what_the_csv_module_writes_is_read_back(tmp_path_factory, rows, style):
+    separator, marks = style
+    path = tmp_path_factory.getbasetemp() / "property.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        spelt = [(f"x{text}x", f"{number:,.2f}".translate(str.maketrans(",.", marks))) for text, number in rows]
+        csv.writer(file, delimiter=separator).writerows([("id", "amount"), *spelt])
+    assert typed(path, ["amount"]).rows() == [(f"x{text}x", round(number, 2)) for text, number in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        *((name, {}) for name in ("loan", "loan_applicants", "attrition", "heloc", "german", "gmsc")),
+        ("taiwan_two_headers", {"header": 1}),
+        ("bank_small", {"sep": ";"}),
+        ("lendingclub", {"converters": {"revol_util": lambda cell: float(cell.rstrip("%") or "nan")}}),
+    ],
+)
+def test_public_tables_agree_with_pandas(name, options):
+    path = Path(__file__).parents[3] / "shared" / "data" / f"{name}.csv"
+    if not path.exists():
+        pytest.skip("the public tables are not in ../shared/data")
+    expected = pl.from_pandas(pd.read_csv(path, **options))
+    assert_frame_equal(typed(path), expected, check_dtypes=False, rel_tol=1e-14, abs_tol=0)
