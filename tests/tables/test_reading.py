@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -58,6 +60,7 @@ SAME = {
     "empty rows": CLEAN.replace("\n", "\n\n , ,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators below the header": CLEAN.replace("5\n", "5,\n"),
+    "padded with NUL": EUROPEAN.replace("Oslo", "Oslo\0"),
     "json lines": EXPECTED.write_ndjson(),
     "json lines with absent keys": EXPECTED.write_ndjson().replace('"income":null,', ""),
 }
@@ -115,6 +118,8 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(saved, content, mess
     ("content", "message"),
     [
         ("", "empty"),
+        ("a,b,\n1,2\n3,4\n1,200,5\n", "Row 4 has 3 cells"),
+        ("a,b\n1,2,\n3,4,\n1,200,5\n", "Row 4 has 3 cells"),
         ("a,^b$\n1,2\n", "pattern"),
         ("a,b,c\n1,2,3\n4,5\n", "Row 3 has 2 cells"),
         ("a,b,c\n1,2,3\n4,5,6\n1,200,5,\n", "Row 4 has 4 cells"),
@@ -249,3 +254,9 @@ def test_public_tables_agree_with_pandas(name, options):
         pytest.skip("the public tables are not in ../shared/data")
     expected = pl.from_pandas(pd.read_csv(path, **options))
     assert_frame_equal(typed(path), expected, check_dtypes=False, rel_tol=1e-14, abs_tol=0)
+
+
+def test_parquet_text_must_be_utf8(tmp_path):
+    pq.write_table(pa.table({"a": pa.array([b"caf\xe9"]).view(pa.string())}), tmp_path / "table.parquet")
+    with pytest.raises(DataError, match="not a readable Parquet"):
+        read_table(tmp_path / "table.parquet")

@@ -88,15 +88,16 @@ def row_chunks(
         raise DataError(f"It is empty{where}. Expected a row of column names, then rows of data.")
     layout = Layout(sample)
     header = layout.header(options.header_row, wanted)
-    found = layout.column_names(header)
-    positions = list(found)
-    kept = {positions[index]: name for index, name in wanted.select(list(found.values())).items()}
-
     start = header + 1
     if layout.is_units(start):
         _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
         start += 1
     widths = _widths(sample[header], sample[start : start + 1])
+    end = min(widths)
+    found = {at: name for at, name in layout.column_names(header).items() if at < end or separator is None}
+    positions = list(found)
+    kept = {positions[index]: name for index, name in wanted.select(list(found.values())).items()}
+
     blank = ("",) * (positions[-1] + 1)  # A sheet's rows end at their last filled cell.
     rows = chain(sample[start:], rows)
     columns = _Columns(wanted, options, separator)
@@ -109,10 +110,10 @@ def row_chunks(
         if separator is None:
             chunk = [(number, (cells + blank)[: len(blank)]) for number, cells in chunk]
         for number, cells in chunk:
-            if separator and len(cells) not in widths:
+            if separator and len(cells) != end and (len(cells) not in widths or any(cells[end:])):
                 raise DataError(
                     f"Row {number} has {len(cells)} cells, and the header in row {sample[header][0]} has "
-                    f"{len(sample[header][1])}. Complete or remove the row, put quotes around any cell that holds "
+                    f"{end}. Complete or remove the row, put quotes around any cell that holds "
                     f"{separator!r}, or pass --separator or --header-row."
                 )
         by_position = list(zip(*(cells for _, cells in chunk), strict=False))

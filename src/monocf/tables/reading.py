@@ -149,8 +149,9 @@ def _parquet_chunks(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
             empty = pyarrow.schema([file.schema_arrow.field(name) for name in kept])
             yield pl.DataFrame(pyarrow.Table.from_batches([], empty)).rename(kept)
             for batch in file.iter_batches(batch_size=25_000, columns=list(kept), use_threads=False):
+                batch.validate(full=True)  # polars trusts that text is UTF-8.
                 yield pl.DataFrame(batch.select(list(kept))).rename(kept)
-    except (pyarrow.ArrowException, pl.exceptions.PolarsError) as error:
+    except (pyarrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise DataError(f"It is not a readable Parquet file ({error}). Export it again.") from error
 
 

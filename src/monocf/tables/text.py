@@ -53,7 +53,7 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
 
 
 def _sniff_separator(lines: list[str]) -> str | None:
-    sample = "".join(line[:1000].rstrip("\r\n") + "\n" for line in lines)
+    sample = "".join(line[:1000].rstrip("\r\n") + "\n" for line in lines).replace("\0", "")
     candidates = [mark for mark in _SEPARATORS if mark in sample]
     if len(candidates) < 2:
         return candidates[0] if candidates else None
