@@ -1,0 +1,157 @@
+"""`Feature`: what the user says about one column."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, fields, replace
+from functools import cache
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, StrictBool, StrictInt, StrictStr, TypeAdapter, ValidationError
+
+from monocf.errors import SettingError, suggest
+
+Level = str | int | float | bool
+
+_Number = StrictInt | Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+_Percentage = Annotated[str, Field(pattern=r"^\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%\s*$")]
+_Level = StrictStr | StrictBool | _Number
+_Levels = Annotated[tuple[_Level, ...], Field(min_length=1)]
+
+_EXPECTED: dict[str, tuple[Any, str]] = {
+    "change": (Literal["up", "down", "any", "never"], "'up', 'down', 'any' or 'never'"),
+    "better": (Literal["more", "less", "none"], "'more', 'less' or 'none'"),
+    "kind": (Literal["number", "category"], "'number' or 'category'"),
+    "levels": (_Levels, "a list of categories, lowest first"),
+    "min": (_Level, "a finite number, or a level of an ordered category"),
+    "max": (_Level, "a finite number, or a level of an ordered category"),
+    "step": (_Positive, "a number above 0"),
+    "values": (_Levels, "a list of at least one number or category"),
+    "max_move": (_Positive | _Percentage, "an amount above 0, or a percentage such as '30%'"),
+    "weight": (_Positive, "a number above 0"),
+    "scale": (_Positive, "a number above 0"),
+    "missing": (tuple[_Level, ...], "a list of codes, such as [-9, -8]"),
+    "label": (StrictStr, "text"),
+    "unit": (StrictStr, "text"),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Feature:
+    """How one column may change, what a change costs, and how to speak of it.
+
+    Attributes:
+        change: The allowed direction: "up", "down", "any" or "never".
+        better: The constraint that `fit` trains with. It follows `change` unless given.
+        kind: "number" or "category", where the data misleads.
+        levels: The order of a category, lowest first.
+        min: The lowest new value. By default the lowest in the case base.
+        max: The highest new value. By default the highest in the case base.
+        step: New values are multiples of this.
+        values: New values are taken from this list.
+        max_move: An amount, or a percentage of the row's own magnitude such as "30%".
+        weight: Multiplies the cost of a change. By default 1.
+        scale: The change that costs `weight`. By default the case base's range.
+        missing: Codes that are not amounts. They are never changed or proposed.
+        label: The name to use in sentences.
+        unit: The unit to use in sentences.
+    """
+
+    change: Literal["up", "down", "any", "never"]
+    _: KW_ONLY
+    better: Literal["more", "less", "none"] | None = None
+    kind: Literal["number", "category"] | None = None
+    levels: Sequence[Level] | None = None
+    min: Level | None = None
+    max: Level | None = None
+    step: float | None = None
+    values: Sequence[Level] | None = None
+    max_move: float | str | None = None
+    weight: float | None = None
+    scale: float | None = None
+    missing: Sequence[Level] | None = None
+    label: str | None = None
+    unit: str | None = None
+
+    def __post_init__(self) -> None:
+        for option, given in {"change": self.change, **options_of(self)}.items():
+            object.__setattr__(self, option, _validate(option, given))
+        if self.step is not None and self.values is not None:
+            raise SettingError("Both step and values are given, and each says which new values are allowed. Keep one.")
+        if self.levels is not None and self.kind == "number":
+            raise SettingError("levels orders a category, but kind is 'number'. Use values to list allowed numbers.")
+        if self.levels is not None and len(set(self.levels)) < len(self.levels):
+            raise SettingError(f"levels lists a category twice: {list(self.levels)}. List each once, lowest first.")
+        low, high = self.min, self.max
+        if isinstance(low, int | float) and isinstance(high, int | float) and self.levels is None and low > high:
+            raise SettingError(f"min is {low} and max is {high}. Expected min to be at most max.")
+
+    def __repr__(self) -> str:
+        options = [f"{option}={given!r}" for option, given in options_of(self).items() if option != "change"]
+        return f"Feature({', '.join([repr(self.change), *options])})"
+
+
+FeatureLike = Feature | str | Mapping[str, Any]
+
+
+def options_of(feature: Feature) -> dict[str, Any]:
+    """The options that were given, as a spec spells them."""
+    return {field.name: given for field in fields(feature) if (given := getattr(feature, field.name)) is not None}
+
+
+def plain(given: Any) -> Any:
+    """Python's own values in place of NumPy's."""
+    if isinstance(given, np.generic):
+        return given.item()
+    if isinstance(given, list | tuple | range) or hasattr(given, "tolist"):
+        return tuple(plain(item) for item in given)
+    return given
+
+
+def read_features(given: Mapping[str, FeatureLike] | None) -> dict[str, Feature]:
+    """Expand the short forms: a direction alone, or a table from a spec."""
+    if given is not None and not isinstance(given, Mapping):
+        raise SettingError(f"features is {given!r}. Expected a mapping, such as {{'income': 'up'}}.")
+    return {str(name): _read_feature(str(name), entry) for name, entry in (given or {}).items()}
+
+
+def overridden(name: str, standing: Feature | None, override: Feature) -> Feature:
+    """One call's limits on top of the explainer's. What the override leaves out stays."""
+    standing = standing or Feature("never")
+    options = options_of(override)
+    for option in ("kind", "levels", "missing"):
+        if option in options and options[option] != getattr(standing, option):
+            raise SettingError(f"{name}: {option} says how the column is read, so set it when building the explainer.")
+    if "step" in options or "values" in options:
+        options = {"step": None, "values": None, **options}
+    try:
+        return replace(standing, **options)
+    except SettingError as error:
+        raise SettingError(f"{name}: {error}") from None
+
+
+def _read_feature(name: str, entry: Any) -> Feature:
+    if isinstance(entry, Feature):
+        return entry
+    options = dict(entry) if isinstance(entry, Mapping) else {"change": entry}
+    try:
+        for option in options.keys() - _EXPECTED.keys():
+            raise SettingError(f"{option!r} is not an option. {suggest(option, _EXPECTED)}")
+        return Feature(options.pop("change", None), **options)
+    except SettingError as error:
+        raise SettingError(f"{name}: {error}") from None
+
+
+@cache
+def _adapter(option: str) -> TypeAdapter[Any]:
+    return TypeAdapter(_EXPECTED[option][0])
+
+
+def _validate(option: str, given: Any) -> Any:
+    value = plain(given)
+    if option == "missing" and not isinstance(value, tuple | set | frozenset):
+        value = (value,)
+    try:
+        return _adapter(option).validate_python(value)
+    except ValidationError:
+        raise SettingError(f"{option} is {given!r}. Expected {_EXPECTED[option][1]}.") from None

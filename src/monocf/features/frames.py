@@ -1,0 +1,187 @@
+"""Users' tables, whatever their library, with columns found by name."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+
+from monocf.arrays import Ints
+from monocf.errors import DataError, suggest
+from monocf.features.feature import Feature
+from monocf.tables import infer_types, match_names
+
+Series = nw.Series[Any]
+Cells = Series | list[Any]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A pandas, polars or pyarrow table, or a NumPy array."""
+
+    frame: nw.DataFrame[Any]
+    names: Mapping[str, Any]  # pandas also allows names that are not text
+
+    @classmethod
+    def wrap(cls, data: Any, columns: Sequence[str] | None = None) -> "Table":
+        """`columns` names the columns of an array."""
+        if isinstance(data, np.ndarray):
+            data = _name_array(data, columns)
+        elif _are_records(data):
+            data = pd.DataFrame(list(data), columns=None if data else columns)
+        try:
+            frame = nw.from_native(data, eager_only=True)
+        except TypeError:
+            raise DataError(
+                f"Got a {type(data).__name__}. Expected a pandas, polars or pyarrow table, a NumPy array or a list of "
+                "mappings. Collect a lazy frame first, and use explain_one for a single row."
+            ) from None
+        except nw.exceptions.DuplicateError as error:
+            raise DataError(f"Columns are matched by name, so each name must occur once. {error}") from None
+        return cls(frame, {str(name): name for name in frame.columns})
+
+    @property
+    def library(self) -> str:
+        return str(self.frame.implementation.name).lower()
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __getitem__(self, name: str) -> Series:
+        return self.frame.get_column(self.names[name])
+
+    def labels(self) -> Cells:
+        """The pandas index, else the position."""
+        index = nw.maybe_get_index(self.frame)
+        if index is None:
+            return nw.new_series("id", np.arange(len(self)), backend=self.frame.implementation)
+        labels: Series = nw.from_native(index.to_flat_index().to_series(), series_only=True)
+        return labels
+
+
+@dataclass(frozen=True)
+class Records:
+    """Rows as mappings. Building a data frame of one row would take longer than explaining it."""
+
+    rows: Sequence[Mapping[str, Any]]
+    row_labels: Sequence[Any] | None = None
+    library = "pandas"
+
+    @cached_property
+    def names(self) -> Mapping[str, Any]:
+        return {str(name): name for row in self.rows for name in row}
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, name: str) -> list[Any]:
+        # A key that one row lacks is more likely a slip than a missing value, so it reads as a bad cell.
+        return [_plain_cell(row.get(self.names[name], "(not given)")) for row in self.rows]
+
+    def labels(self) -> Cells:
+        return list(self.row_labels or range(len(self)))
+
+
+def rows_of(data: Any, columns: Sequence[str] | None = None) -> Table | Records:
+    if isinstance(data, Table | Records):
+        return data
+    return Records(data) if _are_records(data) and data else Table.wrap(data, columns)
+
+
+def find(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Cells]:
+    found = match_names([*wanted, *optional], list(table.names))
+    if absent := [name for name in wanted if name not in found]:
+        spare = [name for name in table.names if name not in found.values()]
+        hint = suggest(absent[0], spare) if spare else ""
+        shown = ", ".join(map(repr, absent[:8])) + (", ..." if len(absent) > 8 else "")
+        near = f" {hint}" if hint.startswith("Did") else f" It has: {', '.join(list(table.names)[:12])}."
+        raise DataError(f"The table has no column {shown}.{near}")
+    return {name: table[spelling] for name, spelling in found.items()}
+
+
+def ids_of(table: Table | Records, name: str | None) -> Cells:
+    """The id column, else the pandas index, else the position."""
+    found = {} if name is None else find(table, [], [name])
+    ids = next(iter(found.values())) if found else table.labels()
+    # Results are built on request, by when the user may have changed the table.
+    return take(ids, np.arange(len(table)))
+
+
+def typed(table: Table, features: Mapping[str, Feature], keep: Collection[str] = ()) -> Table:
+    """A raw table with its text columns read as numbers or as tidy categories, apart from those in `keep`."""
+    texts = [name for name in table.names if name not in keep and table[name].dtype in (nw.String, nw.Object)]
+    kinds = {name: x.kind or "category" for name, x in features.items() if name in texts and (x.kind or x.levels)}
+    read = infer_types(pl.DataFrame({name: as_text(table[name]) for name in texts}), kinds)
+    backend, columns = table.frame.implementation, []
+    for name in texts:
+        cells = read[name].to_arrow()
+        native = (
+            cells.to_pandas()
+            if backend.is_pandas()
+            else read[name]
+            if backend.is_polars()
+            else pa.chunked_array([cells])
+        )
+        columns.append(nw.from_native(native, series_only=True).alias(table.names[name]))
+    return Table(nw.maybe_reset_index(table.frame).with_columns(columns), table.names)
+
+
+def take(cells: Cells, rows: Ints) -> Cells:
+    return [cells[row] for row in rows] if isinstance(cells, list) else cells[rows]
+
+
+def cells_of(cells: Cells) -> list[Any]:
+    """Python values, with None for every kind of missing cell."""
+    return cells if isinstance(cells, list) else [_plain_cell(cell) for cell in cells.to_list()]
+
+
+def as_text(cells: Cells) -> pl.Series:
+    if not isinstance(cells, list) and cells.implementation.is_polars() and cells.dtype == nw.String:
+        text: pl.Series = cells.to_native()
+        return text
+    return pl.Series([None if cell is None else str(cell) for cell in cells_of(cells)], dtype=pl.String)
+
+
+def with_ids(frame: pl.DataFrame, ids: Cells, library: str) -> Any:
+    """A result in the user's library, with their ids first and exactly as they were."""
+    if library == "polars" and not isinstance(ids, list):
+        return frame.insert_column(0, ids.to_native().alias("id"))
+    table = frame.to_arrow()
+    if library == "pyarrow" and not isinstance(ids, list):
+        return table.add_column(0, "id", ids.to_native())
+    # Left to itself pandas would turn whole numbers with gaps into floats, and booleans with gaps into objects.
+    nullable = {
+        field.type: pd.api.types.pandas_dtype(str(dtype).replace("Boolean", "boolean"))
+        for field, dtype in zip(table.schema, frame.dtypes, strict=True)
+        if dtype.is_integer() or dtype == pl.Boolean
+    }
+    result = table.to_pandas(types_mapper=nullable.get, use_threads=False)
+    if "proved" in result:
+        result["proved"] = result["proved"].astype(bool)
+    result.insert(0, "id", pd.Series(ids) if isinstance(ids, list) else ids.to_native().reset_index(drop=True))
+    return result
+
+
+def _plain_cell(cell: Any) -> Any:
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    return None if cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell) else cell
+
+
+def _are_records(data: Any) -> bool:
+    return isinstance(data, list | tuple) and all(isinstance(row, Mapping) for row in data)
+
+
+def _name_array(array: np.ndarray[Any, Any], columns: Sequence[str] | None) -> Any:
+    if array.dtype.names:
+        return pd.DataFrame(array)
+    if columns is None:
+        raise DataError("A NumPy array has no column names. Pass columns=[...], or a data frame.")
+    if array.ndim != 2 or array.shape[1] != len(columns):
+        raise DataError(f"The array has shape {array.shape}. Expected one row a case, and {len(columns)} columns.")
+    return pd.DataFrame(array, columns=list(columns)).infer_objects()

@@ -1,0 +1,100 @@
+"""Learn a `Schema` from the case base and the user's settings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import narwhals as nw
+import numpy as np
+
+from monocf.errors import DataError, SettingError, suggest
+from monocf.features.column import Column, describe
+from monocf.features.feature import Feature, Level
+from monocf.features.frames import Table
+from monocf.features.language import parse
+from monocf.features.schema import Schema
+from monocf.tables import match_names
+
+DROPPED_LEVEL = "other"
+
+
+def infer_schema(
+    table: Table,
+    inputs: Sequence[str],
+    features: Mapping[str, Feature],
+    *,
+    more_inputs: Sequence[str] = (),
+    derived: Mapping[str, str],
+    rules: Sequence[str],
+    one_hot: Mapping[str, Sequence[str]],
+    model_levels: Mapping[str, Sequence[Level]],
+    model_codes: Sequence[float] = (),
+) -> Schema:
+    """The columns that the models and formulas read, in the table's order."""
+    if not len(table):
+        raise DataError("The case base has no rows. It sets ranges and categories: pass the training rows.")
+    known = [*table.names, *derived, *one_hot]
+    for name in features.keys() - set(known):
+        raise SettingError(f"features names {name!r}, which is not a column. {suggest(name, known)}")
+    columns: dict[str, Column] = {}
+
+    def learn(name: str) -> Column:
+        if name not in columns:
+            if name in table.names:
+                columns[name] = describe(name, table[name], features.get(name), model_levels.get(name), model_codes)
+            elif name in derived:
+                columns[name] = Column(name, codes=tuple(model_codes))
+            else:
+                raise SettingError(f"There is no column {name!r} in the case base. {suggest(name, known)}")
+        return columns[name]
+
+    for name in [*inputs, *more_inputs]:
+        learn(name)
+    for name, members in one_hot.items():
+        _check_group(name, members, table, derived, columns)
+        for member in members:
+            flag = learn(member)
+            if flag.levels is not None:  # a case base that never has the flag on, or off, still allows both
+                both = [type(flag.levels[0])(x) for x in (0, 1) if flag.levels and x not in flag.levels]
+                columns[member] = replace(flag, levels=(*flag.levels, *both))
+        flags = np.array([columns[member].amounts(columns[member].encode(table[member])[0]) for member in members])
+        levels = (*members, DROPPED_LEVEL) if (flags.sum(axis=0) == 0).any() else tuple(members)
+        columns[name] = Column(name, levels=levels, offered=len(levels), members=tuple(members))
+    for name, source in derived.items():
+        if learn(name).levels is not None:
+            raise SettingError(f"{name!r} is derived, so it must hold numbers. The case base has categories there.")
+        parse(source, learn)
+    for rule in rules:
+        parse(rule, learn, rule=True)
+
+    place = {name: at for at, name in enumerate(dict.fromkeys(known))}
+    place |= {name: min(place[member] for member in members) for name, members in one_hot.items()}
+    ordered = sorted(columns.values(), key=lambda column: place[column.name])
+    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules))
+    if computed := [name for name in derived if name not in table.names]:
+        points = schema.encode_all(table)
+        for name in computed:
+            series = nw.new_series(name, points[:, schema.index[name]], backend="polars")
+            ordered[schema.index[name]] = describe(name, series, features.get(name), None, model_codes)
+    return replace(schema, columns=tuple(ordered))
+
+
+def table_names(model_names: Sequence[str], table: Table, derived: Mapping[str, str]) -> tuple[str, ...]:
+    """A model's columns as the table spells them. LightGBM, for one, turns spaces into underscores."""
+    found = match_names(list(model_names), list(dict.fromkeys([*table.names, *derived])))
+    for name in model_names:
+        if name not in found:
+            raise DataError(f"The model reads {name!r}, which the case base lacks. {suggest(name, table.names)}")
+    return tuple(found[name] for name in model_names)
+
+
+def _check_group(
+    name: str, members: Sequence[str], table: Table, derived: Mapping[str, str], columns: Mapping[str, Column]
+) -> None:
+    if name in derived or name in columns:
+        raise SettingError(f"one_hot calls a group {name!r}, which is already a column. Give the group a new name.")
+    taken = {member for column in columns.values() for member in column.members}
+    for at, member in enumerate(members):
+        if member not in table.names:
+            raise SettingError(f"one_hot names {member!r}, which is not a column. {suggest(member, table.names)}")
+        if member in taken or member in derived or member in members[:at]:
+            raise SettingError(f"one_hot names {member!r}, which is derived or in a group already. Name it once.")

@@ -1,0 +1,170 @@
+"""The columns that an explainer works on, how they depend on each other, and tables as points."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from graphlib import CycleError, TopologicalSorter
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.errors import DataError, SettingError, suggest
+from monocf.features.column import Column
+from monocf.features.formula import Formula, Op, Program, apply, compile_formulas, variable
+from monocf.features.frames import Records, Table, cells_of, find, take
+from monocf.features.intervals import evaluate
+from monocf.features.language import parse
+
+
+class Link(NamedTuple):
+    """A derived column or a rule. Its variables are column positions."""
+
+    column: int  # -1 for a rule
+    formula: Formula
+    sources: frozenset[int]  # the independent columns that it follows, directly or through other derived columns
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    columns: tuple[Column, ...]
+    inputs: tuple[str, ...]  # what a model without column names of its own reads, in order
+    derived: Mapping[str, str] = field(default_factory=dict)
+    rules: tuple[str, ...] = ()
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {column.name: position for position, column in enumerate(self.columns)}
+
+    @cached_property
+    def group_of(self) -> dict[int, int]:
+        """The one-hot group of each member column."""
+        return {self.index[member]: at for at, column in enumerate(self.columns) for member in column.members}
+
+    @cached_property
+    def independent(self) -> tuple[int, ...]:
+        """The features: columns that do not follow from others."""
+        return tuple(at for name, at in self.index.items() if name not in self.derived and at not in self.group_of)
+
+    @cached_property
+    def links(self) -> tuple[Link, ...]:
+        """The derived columns, each after those that it reads, and then the rules."""
+        formulas = {name: parse(source, self.column_named) for name, source in self.derived.items()}
+        try:
+            order = list(TopologicalSorter({name: f.variables() for name, f in formulas.items()}).static_order())
+        except CycleError as error:
+            raise SettingError(f"Derived features go round in a circle: {' -> '.join(error.args[1])}.") from None
+        links: list[Link] = []
+        for name in filter(formulas.__contains__, order):
+            formula = formulas[name].blank(LARGEST, np.inf).blank(-np.inf, -LARGEST)
+            if self.column_named(name).dtype == "float32":
+                formula = apply(Op.SINGLE, formula)
+            links.append(self._link(self.index[name], formula, links))
+        return (*links, *(self._link(-1, parse(rule, self.column_named, rule=True), links) for rule in self.rules))
+
+    @cached_property
+    def program(self) -> Program:
+        return compile_formulas([link.formula for link in self.links])
+
+    def column_named(self, name: str) -> Column:
+        if name not in self.index:
+            raise SettingError(f"There is no column {name!r}. {suggest(name, self.index)}")
+        return self.columns[self.index[name]]
+
+    def encode(self, table: Table | Records) -> tuple[Floats, dict[int, str]]:
+        """A table's points, and what is wrong with each unreadable row. Absent derived columns are computed."""
+        stored = [column.name for column in self.columns if not column.members and column.name not in self.derived]
+        found = find(table, stored, optional=list(self.derived))
+        points = np.full((len(table), len(self.columns)), np.nan)
+        faults: dict[int, str] = {}
+        for name, series in found.items():
+            column = self.column_named(name)
+            points[:, self.index[name]], bad = column.encode(series)
+            if bad.any():
+                rows = np.flatnonzero(bad)
+                for row, cell in zip(rows.tolist(), cells_of(take(series, rows)), strict=True):
+                    faults.setdefault(row, _bad_cell(column, cell))
+        for at, column in enumerate(self.columns):
+            if column.members:
+                points[:, at] = self._read_group(column, points, faults)
+        for number, link in enumerate(self.links):
+            if link.column >= 0 and self.columns[link.column].name not in found:
+                points[:, link.column] = evaluate(self.program, number, points)
+        return points, faults
+
+    def encode_all(self, table: Table | Records) -> Floats:
+        """The points of a table in which every row must be readable."""
+        points, faults = self.encode(table)
+        if faults:
+            row = min(faults)
+            raise DataError(f"Row {row + 1} cannot be read ({len(faults):,} such in all). {faults[row]}")
+        return points
+
+    def follow(self, before: Floats, after: Floats) -> Floats:
+        """Bring dependent columns into line with the features that moved, in place."""
+        if not self.links and not self.group_of:
+            return after
+        moved = (before != after) & ~np.isnan(after)
+        for member, group in self.group_of.items():
+            after[moved[:, group], member] = self.member_values(member, after[moved[:, group], group])
+        for number, link in enumerate(self.links):
+            if link.column >= 0:
+                stale = moved[:, sorted(link.sources)].any(axis=1)
+                after[stale, link.column] = evaluate(self.program, number, after[stale])
+        return after
+
+    def rule_states(self, points: Floats) -> Ints:
+        """For each point and rule: 0 if it is broken, 1 if it is undefined, 2 if it holds."""
+        truths = [evaluate(self.program, at, points) for at, link in enumerate(self.links) if link.column < 0]
+        return np.nan_to_num(2 * np.reshape(truths, (len(truths), len(points))).T, nan=1).astype(np.int64)
+
+    def keeps_rules(self, before: Floats, after: Floats) -> Bools:
+        return np.asarray((self.rule_states(after) >= self.rule_states(before)).all(axis=1))
+
+    def member_values(self, member: int, group_values: Floats) -> Floats:
+        """A member column's point values where its group has the given ones."""
+        column = self.columns[member]
+        is_on = group_values == self.columns[self.group_of[member]].members.index(column.name)
+        off, on = (0, 1) if column.levels is None else (column.levels.index(0), column.levels.index(1))
+        return np.where(np.isnan(group_values), np.nan, np.where(is_on, on, off))
+
+    def to_pandas(self, points: Floats, names: Collection[str]) -> Any:
+        return pd.DataFrame({name: self.column_named(name).to_pandas(points[:, self.index[name]]) for name in names})
+
+    def amounts(self, points: Floats, names: Sequence[str]) -> Floats:
+        """The matrix for a model that takes numbers only."""
+        matrix = points.take([self.index[name] for name in names], axis=1)
+        for at, name in enumerate(names):
+            if (column := self.column_named(name)).levels is not None:
+                matrix[:, at] = column.amounts(matrix[:, at])
+        return matrix
+
+    def _link(self, column: int, formula: Formula, earlier: Sequence[Link]) -> Link:
+        def by_position(name: str) -> Formula:
+            at = self.index[name]
+            if at not in self.group_of:
+                return variable(at)
+            levels = np.arange(len(self.columns[self.group_of[at]].levels or ()), dtype=np.float64)
+            return variable(self.group_of[at]).curve(levels, self.member_values(at, levels))
+
+        formula = formula.substitute(by_position)
+        behind = {link.column: link.sources for link in earlier}
+        return Link(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
+
+    def _read_group(self, group: Column, points: Floats, faults: dict[int, str]) -> Floats:
+        flags = self.amounts(points, group.members)
+        count = flags.sum(axis=1)
+        has_rest = len(group.levels or ()) > len(group.members)
+        valid = np.isin(flags, (0, 1)).all(axis=1) & ((count == 1) | ((count == 0) & has_rest))
+        for row in np.flatnonzero(~valid & ~np.isnan(flags).all(axis=1)).tolist():
+            shown = ", ".join(f"{name} is {flag:g}" for name, flag in zip(group.members, flags[row], strict=True))
+            faults.setdefault(row, f"{shown}. Expected one 1 and otherwise 0, since they encode {group.name}.")
+        return np.where(valid, np.where(count == 0, len(group.members), flags.argmax(axis=1)), np.nan)
+
+
+def _bad_cell(column: Column, cell: Any) -> str:
+    shown = repr(cell if len(str(cell)) <= 60 else f"{str(cell)[:57]}...")
+    if column.levels is None:
+        return f"{column.name} is {shown}. Expected a finite number, or an empty cell."
+    return f"{column.name} is {shown}, which is not a known category. {suggest(str(cell)[:200], column.levels)}"
