@@ -1,0 +1,107 @@
+"""What a reader makes of a library's model: sums of trees, and formulas over those sums."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.features.formula import Formula, Op, apply, fold, variable
+
+LEAF = -1
+
+# How far a library's own link function may land from ours, in probability.
+FLOAT32_ROUNDING = 5e-7
+FLOAT64_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Arrays over nodes, the root first. A value goes left when it is below `threshold`, compared in float64."""
+
+    left: Ints  # LEAF at a leaf
+    right: Ints
+    input: Ints
+    threshold: Floats
+    missing_left: Bools
+    value: Floats  # what a leaf adds to the sum, weights applied
+    # Splits by category, in place of a threshold: node -> the input values that go left.
+    left_sets: Mapping[int, Sequence[float]] = field(default_factory=dict)
+
+    @classmethod
+    def constant(cls, value: float) -> "Tree":
+        """An intercept."""
+        leaf = np.array([LEAF])
+        return cls(leaf, leaf, np.array([0]), np.zeros(1), np.zeros(1, dtype=bool), np.array([value], dtype=np.float64))
+
+
+@dataclass(frozen=True)
+class Input:
+    """How one value that the trees compare follows from one column of the schema."""
+
+    column: int
+    # From the column's point values, NaN included. None passes them on as they are.
+    read: Callable[[Floats], Floats] | None = None
+    # Needed with `read` on a number: column values such that no split changes its outcome from one up to the next.
+    edges: Floats | None = None
+    # Closed intervals of column values that the model takes for missing.
+    blanks: tuple[tuple[float, float], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class TreeSum:
+    """Trees added up from zero in the order given, which must reproduce the library's sum to the last bit."""
+
+    trees: Sequence[Tree]
+    inputs: Sequence[Input]
+    single: bool = False  # added in float32
+
+    @property
+    def total(self) -> Formula:
+        return variable(self)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A model as formulas whose variables are `TreeSum`s.
+
+    Each operation must keep or reverse order: sums, differences, min, max, exp, log, sigmoid, monotone curves, and
+    products with constants. `Formula.blur` covers what the library rounds differently. Where that leaves the verdict
+    open, the search asks the model itself.
+    """
+
+    probability: Formula  # P(desired)
+    lead: Formula  # at least 0 where the model's own predict gives the desired class
+    raw: Formula  # the score before the link, higher being better: a weighted total of sums
+
+
+def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
+    """For a model whose second class has the probability sigmoid(margin)."""
+    raw = margin if desired == 1 else -margin
+    probability = apply(Op.SIGMOID, raw).blur(rounding)
+    return Scores(probability, probability - 0.5, raw)
+
+
+def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) -> Scores:
+    leads = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
+    odds_against = fold(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
+    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).blur(rounding * len(margins) / 2)
+    return Scores(probability, fold(Op.MIN, leads).blur(rounding * len(margins)), fold(Op.ADD, leads) / len(leads))
+
+
+def first_reaching_float32(thresholds: Any) -> Floats:
+    """The lowest float64 that is at least each threshold once it is rounded to float32."""
+    thresholds = np.asarray(thresholds, dtype=np.float64)
+    with np.errstate(over="ignore", invalid="ignore"):
+        above = thresholds.astype(np.float32)
+        above = np.where(above < thresholds, np.nextafter(above, np.float32(np.inf)), above)
+        halfway = (above.astype(np.float64) + np.nextafter(above, np.float32(-np.inf))) / 2
+        return np.asarray(np.where(halfway.astype(np.float32) == above, halfway, np.nextafter(halfway, np.inf)))
+
+
+def rounding_to(code: float) -> tuple[float, float]:
+    """The closed interval of float64 values that equal `code` in float32."""
+    single = np.float32(code)
+    low, past = first_reaching_float32([single, np.nextafter(single, np.float32(np.inf))])
+    return float(low), float(np.nextafter(past, -np.inf))

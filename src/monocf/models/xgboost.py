@@ -1,0 +1,251 @@
+"""XGBoost: the scikit-learn wrapper and the Booster."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xgboost
+from scipy.special import softmax
+
+from monocf.arrays import Floats, Ints
+from monocf.errors import ModelError
+from monocf.features.column import Column
+from monocf.features.feature import Level
+from monocf.features.schema import Schema
+from monocf.models.base import Model, NotExact
+from monocf.models.trees import (
+    FLOAT32_ROUNDING,
+    LEAF,
+    Input,
+    Scores,
+    Tree,
+    TreeSum,
+    binary_scores,
+    first_reaching_float32,
+    rounding_to,
+    softmax_scores,
+)
+
+_LOGISTIC = ("binary:logistic", "reg:logistic")
+_SOFTMAX = ("multi:softprob", "multi:softmax")
+
+
+class XGBoost(Model):
+    def __init__(self, native: Any) -> None:
+        self.native = native
+        self.wrapped = not isinstance(native, xgboost.Booster)
+        if self.wrapped and not isinstance(native, xgboost.XGBClassifier):
+            raise ModelError(f"Got an {type(native).__name__}. Expected a classifier: an XGBClassifier or a Booster.")
+        learner = self._document()["learner"]
+        self.objective = learner["objective"]["name"]
+        shape = learner["learner_model_param"]
+        if int(shape["num_target"]) > 1:
+            raise ModelError(f"The model predicts {shape['num_target']} targets at once. Expected one outcome.")
+        if not self.wrapped and self.objective not in (*_LOGISTIC, *_SOFTMAX):
+            raise ModelError(
+                f"The Booster's objective is {self.objective}, which gives no probabilities. "
+                f"Expected one of: {', '.join((*_LOGISTIC, *_SOFTMAX))}."
+            )
+        self.classes = tuple(range(max(int(shape["num_class"]), 2)))
+        self.names = tuple(learner["feature_names"]) or None
+        self.width = int(shape["num_feature"])
+        if self.wrapped and native.missing is not None and not np.isnan(native.missing):
+            self.missing_codes = (float(native.missing),)
+        stored = _tree_model(learner).get("cats", {}).get("enc") or [{}] * self.width
+        self.stored_levels = {at: stored[at] for at, kind in enumerate(learner["feature_types"]) if kind == "c"}
+
+    @property
+    def booster(self) -> Any:
+        return self.native.get_booster() if self.wrapped else self.native
+
+    def categories(self) -> Mapping[int, Sequence[Level]]:
+        return {at: _intact_levels(stored) or () for at, stored in self.stored_levels.items()}
+
+    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
+        # XGBoost 3.2 silently takes a category that it never saw for another.
+        refused = {}
+        for at in self.stored_levels:
+            codes = self._codes(at, schema.column_named(self.inputs[at]))
+            refused[schema.index[self.inputs[at]]] = np.flatnonzero(np.isnan(codes[:-1])).tolist()
+        return refused
+
+    def probabilities(self, schema: Schema, points: Floats) -> Floats:
+        data = self.data(schema, points)
+        if self.wrapped:
+            return np.asarray(self.native.predict_proba(data), dtype=np.float64)
+        matrix = xgboost.DMatrix(data, feature_types=self.booster.feature_types, enable_categorical=True)
+        as_margins = self.objective == "multi:softmax"
+        result = self.booster.predict(matrix, output_margin=as_margins, validate_features=False)
+        if result.ndim == 1:
+            return np.column_stack([1 - result, result]).astype(np.float64)
+        return np.asarray(softmax(result, axis=1) if as_margins else result, dtype=np.float64)
+
+    def predictions(self, schema: Schema, points: Floats) -> Ints:
+        result = self.native.predict(self.data(schema, points)) if self.wrapped else self.probabilities(schema, points)
+        return np.asarray(result if result.ndim == 1 else result.argmax(axis=1), dtype=np.int64)
+
+    def data(self, schema: Schema, points: Floats) -> Any:
+        """What the model's predict takes: an array, or a frame where it recodes categories by name."""
+        if not self.stored_levels:
+            return schema.amounts(points, self.inputs)
+        sources = self.sources(schema)
+        matrix = np.column_stack([(source.read or np.asarray)(points[:, source.column]) for source in sources])
+        named = {at: _intact_levels(stored) for at, stored in self.stored_levels.items()}
+        if not all(named.values()):
+            return matrix
+        frame = pd.DataFrame(matrix, columns=self.names)
+        for at, levels in named.items():
+            frame.isetitem(at, pd.Categorical.from_codes(np.nan_to_num(matrix[:, at], nan=-1).astype(int), levels))
+        return frame
+
+    def sources(self, schema: Schema) -> list[Input]:
+        """How each of the model's inputs follows from the schema."""
+        sources = []
+        for at, name in enumerate(self.inputs):
+            column = schema.column_named(name)
+            if column.levels is None:
+                sources.append(Input(schema.index[name], blanks=tuple(map(rounding_to, self.missing_codes))))
+                continue
+            levels = np.append(np.arange(len(column.levels)), np.nan)
+            seen = self._codes(at, column) if at in self.stored_levels else column.amounts(levels)
+            seen[np.isin(seen.astype(np.float32), np.array(self.missing_codes, dtype=np.float32))] = np.nan
+            sources.append(Input(schema.index[name], partial(look_up, seen)))
+        return sources
+
+    def read(self, schema: Schema, desired: int) -> Scores:
+        return self.read_from(self.sources(schema), desired)
+
+    def read_from(self, sources: Sequence[Input], desired: int) -> Scores:
+        learner = self._document()["learner"]
+        booster = learner["gradient_booster"]
+        if booster["name"] == "gblinear":
+            raise NotExact("its booster is gblinear, which has no trees")
+        if self.objective not in (*_LOGISTIC, *_SOFTMAX, "binary:logitraw"):
+            raise NotExact(f"its objective is {self.objective}")
+        model = _tree_model(learner)
+        # After early stopping the wrapper predicts with the best rounds, and a Booster with all of them.
+        best = self.booster.attr("best_iteration") if self.wrapped else None
+        count = model["iteration_indptr"][-1 if best is None else int(best) + 1]
+        weights = booster.get("weight_drop") or model.get("weight_drop")
+        dumps, outputs = model["trees"][:count], model["tree_info"][:count]
+        intercepts = _intercepts(self.booster, len(sources))
+        sums = [[Tree.constant(intercept)] for intercept in intercepts]
+        for at, (dump, first_output) in enumerate(zip(dumps, outputs, strict=True)):
+            for output, leaves in enumerate(_leaves(dump), start=first_output):
+                if weights and self.wrapped and booster["name"] == "dart":
+                    # XGBoost 3.2 predicts in place with the intercept in each tree, and takes it out again.
+                    leaves = (leaves + intercepts[output]) - intercepts[output]
+                sums[output].append(_tree(dump, leaves * np.float32(weights[at]) if weights else leaves))
+        margins = [TreeSum(trees, sources, single=True).total for trees in sums]
+        if self.objective in _SOFTMAX:
+            return softmax_scores(margins, desired, FLOAT32_ROUNDING)
+        if self.objective in _LOGISTIC:
+            return binary_scores(margins[0], desired, FLOAT32_ROUNDING)
+        # With binary:logitraw the wrapper takes the margin itself for a probability.
+        probability = (margins[0] if desired == 1 else 1 - margins[0]).blur(FLOAT32_ROUNDING)
+        return Scores(probability, probability - 0.5, margins[0] if desired == 1 else -margins[0])
+
+    def importances(self) -> Floats | None:
+        if self.wrapped:
+            return np.asarray(self.native.feature_importances_, dtype=np.float64)
+        gains = self.booster.get_score(importance_type="gain")
+        return np.array([gains.get(name, 0.0) for name in self.names or [f"f{at}" for at in range(len(self.inputs))]])
+
+    def _document(self) -> Any:
+        try:
+            return json.loads(self.booster.save_raw("json"))
+        except (ValueError, AttributeError):
+            raise ModelError(f"The {type(self.native).__name__} is not fitted. Fit it, or load one that is.") from None
+
+    def _codes(self, at: int, column: Column) -> Floats:
+        """XGBoost's code for each level of a category, and then for missing. NaN where it has none."""
+        stored = self.stored_levels[at]
+        known = _intact_levels(stored) or (_recover_levels(stored, column) if stored.get("offsets") else None)
+        # A model that holds no names takes a frame's own codes, or the numbers themselves.
+        known = known or column.dtype_levels
+        if known is None:
+            return column.amounts(np.append(np.arange(len(column.levels or ())), np.nan))
+        codes = {level: code for code, level in enumerate(known)}
+        return np.array([*(codes.get(level, np.nan) for level in column.levels or ()), np.nan])
+
+
+def look_up(table: Floats, levels: Floats) -> Floats:
+    """The entry for each level. The last entry is for missing."""
+    return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
+
+
+def _tree_model(learner: Any) -> Any:
+    booster = learner["gradient_booster"]
+    return booster.get("gbtree", booster)["model"]
+
+
+def _intercepts(booster: Any, width: int) -> Any:
+    """Ask a copy whose leaves are 0, since `base_score` becomes a margin through the C library's own float32 log."""
+    document = json.loads(booster[:1].save_raw("json"))
+    for dump in _tree_model(document["learner"])["trees"]:
+        for key in dump.keys() & {"split_conditions", "leaf_weights"}:
+            dump[key] = [0.0] * len(dump[key])
+    bare = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
+    return bare.inplace_predict(np.full((1, width), np.nan), predict_type="margin").ravel()
+
+
+def _leaves(dump: Any) -> Any:
+    """Leaf values by node, one row for each output that the tree adds to."""
+    outputs = max(int(dump["tree_param"]["size_leaf_vector"]), 1)
+    if outputs == 1:
+        return np.array([dump["split_conditions"]], dtype=np.float32)
+    slots = np.where(np.array(dump["left_children"]) == LEAF, dump["right_children"], 0)
+    return np.array(dump["leaf_weights"], dtype=np.float32).reshape(-1, outputs)[slots].T
+
+
+def _tree(dump: Any, leaves: Any) -> Tree:
+    left, right = np.array(dump["left_children"]), np.array(dump["right_children"])
+    missing_left = np.array(dump["default_left"], dtype=bool)
+    listed = {
+        node: dump["categories"][start : start + size]
+        for node, start, size in zip(
+            *(dump[f"categories_{key}"] for key in ("nodes", "segments", "sizes")), strict=True
+        )
+        if left[node] != LEAF
+    }
+    # Listed categories go right in XGBoost.
+    swap = list(listed)
+    left[swap], right[swap], missing_left[swap] = right[swap], left[swap], ~missing_left[swap]
+    thresholds = first_reaching_float32(np.array(dump["split_conditions"], dtype=np.float32))
+    return Tree(left, right, np.array(dump["split_indices"]), thresholds, missing_left, leaves, listed)
+
+
+def _name_bytes(stored: Any) -> bytes:
+    return bytes(byte & 0xFF for byte in stored.get("utf8_bytes", stored.get("values", ())))
+
+
+def _intact_levels(stored: Any) -> list[Level] | None:
+    """The category names in the model, unless it has none or they may be damaged."""
+    if "offsets" not in stored:
+        return stored.get("values") or None
+    names = _name_bytes(stored)
+    if not names.isascii() and "utf8_bytes" not in stored:
+        return None
+    try:
+        return [names[start:end].decode() for start, end in pairwise(stored["offsets"])] or None
+    except UnicodeDecodeError:
+        return None
+
+
+def _recover_levels(stored: Any, column: Column) -> Sequence[Level]:
+    """XGBoost 3.2 cuts names by characters as if they were bytes. Find the list that it would have stored so."""
+    names = _name_bytes(stored)
+    for candidates in (column.dtype_levels or (), sorted(map(str, column.levels or ()))):
+        texts = [str(level) for level in candidates]
+        lengths = np.diff(stored["offsets"]).tolist()
+        by_characters, by_bytes = [len(text) for text in texts], [len(text.encode()) for text in texts]
+        if lengths in (by_characters, by_bytes) and "".join(texts).encode().startswith(names):
+            return texts
+    raise ModelError(
+        f"XGBoost damages category names that are not ASCII, and those of {column.name} cannot be recovered. "
+        "Give the case base the same categorical dtype as in training."
+    )
