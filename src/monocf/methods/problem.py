@@ -1,0 +1,140 @@
+"""What every method works from: the columns, the case base, the models, and what counts as a yes."""
+
+import threading
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats
+from monocf.features.formula import Op, fold
+from monocf.features.schema import Schema
+from monocf.models.agreement import among, check_reading, takes
+from monocf.models.base import Model, NotExact
+from monocf.models.forest import Forest
+from monocf.models.trees import Scores
+
+_Built = TypeVar("_Built")
+
+
+class Judge(NamedTuple):
+    """A model, and the position of the desired outcome among its classes."""
+
+    model: Model
+    desired: int
+
+
+class Reading(NamedTuple):
+    """The models as trees, checked against their own predictions."""
+
+    scores: Scores  # of the main model
+    probability: Forest  # its P(desired)
+    goal: Forest  # at least 0 where an answer is valid: margin and companions included
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    schema: Schema
+    cases: Floats
+    judges: tuple[Judge, ...]  # the main model, then those that must also accept an answer
+    cutoff: float | None
+    margin: float
+    _built: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    _lock: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Problem, (self.schema, self.cases, self.judges, self.cutoff, self.margin)
+
+    @property
+    def model(self) -> Model:
+        return self.judges[0].model
+
+    @property
+    def bar(self) -> float:
+        """The probability that an answer must reach, where there is a cutoff or a margin."""
+        return min(round((0.5 if self.cutoff is None else self.cutoff) + self.margin, 15), 1.0)
+
+    def once(self, key: Hashable, build: Callable[[], _Built]) -> _Built:
+        """Build something when it is first asked for, and share it between calls and threads."""
+        if key not in self._built:
+            with self._lock:
+                if key not in self._built:
+                    self._built[key] = build()
+        built: _Built = self._built[key]
+        return built
+
+    def probability(self, points: Floats) -> Floats:
+        """The main model's own P(desired)."""
+        model, desired = self.judges[0]
+        return model.probabilities(self.schema, points)[:, desired] if len(points) else np.empty(0)
+
+    def decide(self, points: Floats) -> tuple[Floats, Bools]:
+        """The main model's own P(desired), and whether it gives the desired outcome."""
+        probability = self.probability(points)
+        return probability, self._accepts(self.judges[0], points) if self.cutoff is None else probability >= self.cutoff
+
+    def validate(self, points: Floats) -> tuple[Floats, Bools]:
+        """The same for answers, which must also clear the margin and every other model."""
+        probability, valid = np.full(len(points), np.nan), self.takes(points)
+        points = points if valid.all() else points[valid]
+        probability[valid], accepted = self.decide(points)
+        if self.margin:
+            accepted &= probability[valid] >= self.bar
+        for judge in self.judges[1:]:
+            accepted &= self._accepts(judge, points)
+        valid[valid] = accepted
+        return probability, valid
+
+    @cached_property
+    def refused(self) -> dict[int, Floats]:
+        """For each column, the point values that some model cannot take."""
+        refused: dict[int, Floats] = {}
+        for model, _ in self.judges:
+            for column, values in model.refused(self.schema).items():
+                if len(values):
+                    refused[column] = np.append(refused.get(column, []), values)
+        return refused
+
+    def takes(self, points: Floats) -> Bools:
+        """Which points every model can be given."""
+        fine = np.ones(len(points), dtype=bool)
+        for column, values in self.refused.items():
+            fine &= ~among(points[:, column], values)
+        return fine
+
+    @property
+    def reading(self) -> Reading | None:
+        """None where some model cannot be read exactly."""
+        read = self.once("reading", self._read)
+        return read if isinstance(read, Reading) else None
+
+    @property
+    def why_inexact(self) -> str | None:
+        read = self.once("reading", self._read)
+        return read if isinstance(read, str) else None
+
+    def _accepts(self, judge: Judge, points: Floats) -> Bools:
+        if not len(points):
+            return np.empty(0, dtype=bool)
+        if self.cutoff is None:
+            return np.asarray(judge.model.predictions(self.schema, points) == judge.desired)
+        return judge.model.probabilities(self.schema, points)[:, judge.desired] >= self.cutoff
+
+    def _read(self) -> Reading | str:
+        readings = []
+        for model, desired in self.judges:
+            try:
+                scores = model.read(self.schema, desired)
+                probability = Forest.build(self.schema, scores.probability)
+                usable = self.cases[takes(model, self.schema, self.cases)]
+                lead = Forest.build(self.schema, scores.lead) if self.cutoff is None else None
+                check_reading(model, self.schema, desired, usable, probability, lead)
+            except NotExact as reason:
+                return str(reason)
+            readings.append((scores, probability))
+        leads = [scores.lead if self.cutoff is None else scores.probability - self.cutoff for scores, _ in readings]
+        if self.margin:
+            leads.append(readings[0][0].probability - self.bar)
+        return Reading(*readings[0], goal=Forest.build(self.schema, fold(Op.MIN, leads)))

@@ -1,0 +1,172 @@
+"""Could any point of a box be accepted? For a box of one point the answer is exact.
+
+Each tree gives its best reachable leaf. Rounded addition keeps order, so the library's own sum of those leaves is a
+bound that needs no slack.
+"""
+
+import numpy as np
+
+from monocf.arrays import Ints
+from monocf.compiled import inlined, kernel, view
+from monocf.features.intervals import GAP, HIGH, LOW, run
+from monocf.models.forest import Trees, add, missing_bin
+from monocf.search.masks import Masks, Words
+from monocf.search.native import lowest_bit, nanoseconds, read_flag
+from monocf.search.spans import describe, walk_best
+from monocf.search.state import (
+    BASE,
+    BLOCKS,
+    COMPLETE,
+    DEADLINE,
+    ENDING,
+    NEEDS_VERDICT,
+    NEXT_CHECK,
+    OUT_OF_TIME,
+    REACHABLE,
+    SCORE,
+    STEPS,
+    Bar,
+    Search,
+    Work,
+)
+
+_STEPS_PER_CHECK = 64
+
+
+@inlined
+def running(search: Search) -> bool:
+    counts = search.work.counts
+    if counts[STEPS] >= counts[NEXT_CHECK]:
+        counts[NEXT_CHECK] = counts[STEPS] + _STEPS_PER_CHECK
+        if counts[ENDING] == COMPLETE and (read_flag(search.wanted.stop) or nanoseconds() > counts[DEADLINE]):
+            counts[ENDING] = OUT_OF_TIME
+    return bool(counts[ENDING] == COMPLETE)
+
+
+@view
+def block_row(search: Search, block: int, at: int) -> Words:
+    words: Words = search.work.words[BLOCKS + block * (len(search.movers.column) + 1) + at]
+    return words
+
+
+@view
+def bin_row(search: Search, column: int, table: int, its_bin: int) -> Words:
+    """The leaves that a bin reaches (table 0), it or a lower one (1), or it or a higher one (2)."""
+    words: Words = search.masks.words[
+        search.masks.first_rows[column] + table * (missing_bin(search.trees, column) + 1) + its_bin
+    ]
+    return words
+
+
+@inlined
+def intersect(result: Words, first: Words, second: Words, third: Words) -> None:
+    for tree in range(len(result)):
+        result[tree] = first[tree] & second[tree] & third[tree]
+
+
+@inlined
+def narrow(result: Words, first: Words, second: Words) -> None:
+    for tree in range(len(result)):
+        result[tree] &= first[tree] & second[tree]
+
+
+@inlined
+def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_from: int) -> bool:
+    """Movers from rank `open_from` on may take any of their values. The BASE mask covers all but the chosen lanes."""
+    trees, masks, work = search.trees, search.masks, search.work
+    work.counts[STEPS] += 1
+    masked, linked = len(masks.words) > 0, len(search.links.column) > 0
+    if linked or not masked:
+        work.amounts[SCORE] = -np.inf
+        if not describe(
+            trees, search.movers, search.links, search.rows, search.lanes, work, row, size, near, far, open_from
+        ):
+            return False
+    if masked:
+        _find_reachable(search, size, near, far)
+        if linked:
+            _narrow_by_derived(trees, masks, search.links.column, work)
+        reachable, total = work.words[REACHABLE], 0
+        for at in range(len(trees.single)):
+            total = 0
+            for tree in range(np.uint64(trees.sum_starts[at]), np.uint64(trees.sum_starts[at + 1])):
+                total += masks.coarse[tree, lowest_bit(reachable[tree])]
+            work.amounts[SCORE] = total
+            if total <= search.bar.hopeless[at]:
+                return False
+        if total >= search.bar.certain:
+            return True
+    is_point = open_from >= len(search.movers.column)
+    for at in range(size):
+        is_point &= near[at] == far[at]
+    return _settle(trees, masks, search.bar, work, is_point)
+
+
+@inlined
+def _find_reachable(search: Search, size: int, near: Ints, far: Ints) -> None:
+    lanes, work = search.lanes, search.work
+    reachable, base = work.words[REACHABLE], work.words[BASE]
+    if size == 0:
+        intersect(reachable, base, base, base)
+    for at in range(size):
+        mover = work.chosen[at] >> 1
+        column, low, high = search.movers.column[mover], lanes.bin[near[at]], lanes.bin[far[at]]
+        if search.movers.steady[mover] or near[at] == far[at]:
+            first = second = bin_row(search, column, 0, high)
+        else:
+            # A nominal lane starts at the row's own category, wherever that stands among the rest.
+            inner = lanes.bin[near[at] + 1]
+            first, second = (
+                bin_row(search, column, 1, max(low, high)),
+                bin_row(search, column, 2, min(low, high, inner)),
+            )
+            if low == high == inner:
+                first = second = bin_row(search, column, 0, high)
+        if at == 0:
+            intersect(reachable, base, first, second)
+        else:
+            narrow(reachable, first, second)
+
+
+@kernel
+def _narrow_by_derived(trees: Trees, masks: Masks, columns: Ints, work: Work) -> None:
+    reachable = work.words[REACHABLE]
+    for column in columns:
+        if column < 0:
+            continue
+        low, high, gap = work.bin_spans[column, LOW], work.bin_spans[column, HIGH], work.bin_spans[column, GAP]
+        missing, start = missing_bin(trees, column), masks.first_rows[column]
+        if high < 0:
+            low = high = missing
+        first = masks.words[start + high + (low != high) * (missing + 1)]
+        second = masks.words[start + low + (low != high) * 2 * (missing + 1)]
+        if_missing, enabled = masks.words[start + missing], np.uint64(-gap)
+        for tree in range(len(reachable)):
+            reachable[tree] &= (first[tree] & second[tree]) | (if_missing[tree] & enabled)
+
+
+@kernel
+def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, is_point: bool) -> bool:
+    """Decide in the library's own arithmetic."""
+    for at in range(len(trees.single)):
+        total = 0.0
+        if len(masks.words):
+            for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
+                total = add(total, masks.leaves[tree, lowest_bit(work.words[REACHABLE, tree])], trees.single[at])
+        else:
+            total = work.amounts[SCORE] = walk_best(trees, work, at)
+        work.sums[at, LOW], work.sums[at, HIGH], work.sums[at, GAP] = total, total, 0.0
+    low, high, _ = run(bar.combiner, 0, work.sums, work.registers)
+    if high < bar.level or low >= bar.level:
+        return bool(low >= bar.level)
+    # Too close to call from here. The combiner rises with each sum, so the model's earlier verdicts may cover it.
+    for sign, verdicts in ((-1.0, bar.refused), (1.0, bar.accepted)):
+        for known in range(len(verdicts)):
+            covered = True
+            for at in range(len(trees.single)):
+                covered &= sign * work.sums[at, LOW] >= sign * verdicts[known, at]
+            if covered:
+                return sign > 0
+    if is_point and work.counts[ENDING] == COMPLETE:
+        work.counts[ENDING] = NEEDS_VERDICT
+    return True
