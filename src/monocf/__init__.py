@@ -1,1 +1,58 @@
 """Exact counterfactual explanations for tree models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from monocf.errors import DataError, ModelError, MonocfError, MonocfWarning, SettingError
+
+if TYPE_CHECKING:
+    from monocf.explainer.archive import load
+    from monocf.explainer.core import Explainer
+    from monocf.explainer.results import Counterfactual, Explanation, Explanations
+    from monocf.explainer.training import fit
+    from monocf.features.feature import Feature
+    from monocf.methods.gcf import GCF
+    from monocf.methods.mbc import MBC
+
+__version__ = "0.1.0"
+__all__ = [
+    "GCF",
+    "MBC",
+    "Counterfactual",
+    "DataError",
+    "Explainer",
+    "Explanation",
+    "Explanations",
+    "Feature",
+    "ModelError",
+    "MonocfError",
+    "MonocfWarning",
+    "SettingError",
+    "fit",
+    "load",
+]
+
+# Names load on first use, so that `monocf --help` does not wait for numba.
+_HOMES = {
+    "Counterfactual": "explainer.results",
+    "Explainer": "explainer.core",
+    "Explanation": "explainer.results",
+    "Explanations": "explainer.results",
+    "Feature": "features.feature",
+    "GCF": "methods.gcf",
+    "MBC": "methods.mbc",
+    "fit": "explainer.training",
+    "load": "explainer.archive",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _HOMES:
+            return getattr(import_module(f"monocf.{_HOMES[name]}"), name)
+        if name in ("distributed", "measures", "plots"):
+            return import_module(f"monocf.{name}")
+        raise AttributeError(f"module 'monocf' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "distributed", "measures", "plots"]

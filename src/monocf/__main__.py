@@ -1,0 +1,3 @@
+from monocf.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What an explainer can say beyond advice."""

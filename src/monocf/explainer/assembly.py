@@ -1,0 +1,88 @@
+"""Put a problem together from the user's models, case base and settings."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
+from monocf.explainer.settings import Settings
+from monocf.features.frames import Table
+from monocf.features.inference import infer_schema, table_names
+from monocf.methods.problem import Judge, Problem
+from monocf.models import adapt
+from monocf.models.base import Model
+from monocf.tables import match_levels
+
+
+def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Problem:
+    is_array = isinstance(data, np.ndarray)
+    models = [copy.copy(adapt(native, takes_arrays=is_array)) for native in natives]
+    if columns is not None and not is_array:
+        raise SettingError("columns names the columns of a NumPy array. A data frame has its own names: leave it out.")
+    table = Table.wrap(data, models[0].names if columns is None else [str(name) for name in columns])
+    if settings.id is not None and settings.id in settings.features:
+        raise SettingError(f"{settings.id!r} is both the id and a feature. Take it out of one.")
+    for model in models:
+        model.inputs = _inputs(model, table, settings, models[0].inputs)
+    schema = infer_schema(
+        table,
+        models[0].inputs,
+        settings.features,
+        more_inputs=[name for model in models[1:] for name in model.inputs],
+        derived=settings.derived,
+        rules=settings.rules,
+        one_hot=settings.one_hot,
+        model_levels={m.inputs[at]: levels for m in reversed(models) for at, levels in m.categories().items()},
+        model_codes=[code for model in models for code in model.missing_codes],
+    )
+    judges = tuple(Judge(model, _position(settings.desired, model)) for model in models)
+    problem = Problem(schema, schema.encode_all(table), judges, settings.cutoff, settings.margin)
+    _try_out(problem)
+    return problem
+
+
+def _inputs(model: Model, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
+    if model.names is not None:
+        return table_names(model.names, table, settings.derived)
+    inputs = tuple(name for name in table.names if name != settings.id)
+    if model.width is not None and len(inputs) != model.width:
+        inputs = main_inputs or inputs
+    if model.width is not None and len(inputs) != model.width:
+        raise DataError(
+            f"The model reads {model.width} unnamed columns, and the case base has {len(inputs)}. "
+            "Pass exactly the columns that it was trained on, in that order, and name any id column with id=."
+        )
+    return inputs
+
+
+def _position(desired: Any, model: Model) -> int:
+    position = match_levels([desired], model.classes)[0] if isinstance(desired, str | int | float) else -1
+    if not position >= 0:
+        raise SettingError(
+            f"desired is {desired!r}, which is not a class of the model. {suggest(desired, model.classes)}"
+        )
+    return int(position)
+
+
+def _try_out(problem: Problem) -> None:
+    """Fail now, and clearly, if a model cannot score the case base."""
+    usable = problem.cases[problem.takes(problem.cases)][:20]
+    if not len(usable):
+        names = ", ".join(problem.schema.columns[at].name for at in problem.refused)
+        raise DataError(
+            f"The model can take no row of the case base. Check the categories and empty cells of: {names}."
+        )
+    for model, _ in problem.judges:
+        try:
+            shape = model.probabilities(problem.schema, usable).shape
+        except MonocfError:
+            raise
+        except Exception as error:
+            raise ModelError(
+                f"The model cannot score the case base: {type(error).__name__}: {error}. "
+                "Pass a fitted model, and the table as it saw it in training."
+            ) from error
+        if shape != (len(usable), len(model.classes)):
+            raise ModelError(f"predict_proba gave the shape {shape}. Expected one row a case and one column a class.")

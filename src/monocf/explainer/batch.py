@@ -1,0 +1,121 @@
+"""One call of `explain`: read the rows, run the method, and check every answer with the model itself."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.explainer.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
+from monocf.features.feature import Feature
+from monocf.features.frames import Records, Table, ids_of
+from monocf.methods.base import Found, Method, Request
+from monocf.methods.beyond import holds_beyond
+from monocf.methods.problem import Problem
+from monocf.models.agreement import PLATFORM_SLACK, among
+
+_DRIFT_PROBES = 16
+
+
+def read_rows(problem: Problem, table: Table | Records) -> tuple[Floats, dict[int, str]]:
+    """A table's points, and why the model cannot be asked about each unreadable row."""
+    points, faults = problem.schema.encode(table)
+    for at, values in problem.refused.items():
+        column = problem.schema.columns[at]
+        for row in np.flatnonzero(among(points[:, at], values)).tolist():
+            cell = column.decode(points[row, at])
+            why = "missing, which the model cannot take" if cell is None else f"{cell!r}, which the model never saw"
+            faults.setdefault(row, f"{column.name} is {why}.")
+    return points, faults
+
+
+def explain_rows(
+    problem: Problem,
+    table: Table | Records,
+    id_name: str | None,
+    features: Mapping[str, Feature],
+    method: Method,
+    request: Request,
+) -> Batch:
+    points, messages = read_rows(problem, table)
+    readable = np.ones(len(points), dtype=bool)
+    readable[list(messages)] = False
+    before, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
+    before[readable], accepted[readable] = problem.decide(points[readable] if messages else points)
+    rejected = np.flatnonzero(readable & ~accepted)
+    rows = points[rejected]
+
+    found = method._find(problem, rows, request) if len(rows) else _nothing()
+    answers = found.points(problem.schema, rows)
+    after, valid = problem.validate(answers)
+    if problem.schema.rules:
+        valid &= problem.schema.keeps_rules(rows[found.row], answers)
+    outcome = np.where(found.timed_out, TIMEOUT, IMPOSSIBLE if found.exhaustive else NOT_FOUND)
+    outcome[found.row] = FOUND
+    outcome[found.row[~valid]] = ERROR
+    notes = _notes(request)
+    if _has_drifted(problem, rows, before[rejected]):
+        outcome[:] = ERROR
+        notes[ERROR] = "The model no longer predicts as it did when the explainer was built. Build a new explainer."
+    for at in np.flatnonzero((outcome != FOUND) | found.timed_out).tolist():
+        messages[int(rejected[at])] = (outcome[at] != ERROR and found.messages.get(at)) or notes[outcome[at]]
+
+    status, proved = np.where(readable, ALREADY, UNREADABLE), readable
+    status[rejected] = outcome
+    proved[rejected] = (outcome != ERROR) & ~found.timed_out & found.exhaustive
+    holds, kept = holds_beyond(problem, request, rows, found, answers), outcome[found.row] == FOUND
+    return Batch(
+        problem.schema,
+        features,
+        request.limits,
+        table.library,
+        ids_of(table, id_name),
+        points,
+        status,
+        proved,
+        before,
+        messages,
+        _keep(found, kept, rejected),
+        after[kept],
+        holds[kept],
+    )
+
+
+def _notes(request: Request) -> dict[int, str]:
+    """The message for each outcome. A row that is found has one only when it ran out of time."""
+    cap = request.max_changes
+    within = f" to at most {cap} feature{'s' * (cap != 1)}" if cap and cap < len(request.limits) else ""
+    limit = f"The time limit of {request.time_limit or 0:g} s passed"
+    return {
+        FOUND: f"{limit}. These answers are valid, but cheaper ones may exist.",
+        IMPOSSIBLE: f"No allowed change{within} gets the desired outcome.",
+        NOT_FOUND: "Nothing was found, but this search does not cover every allowed change.",
+        TIMEOUT: f"{limit} with nothing found. Raise time_limit, or allow fewer changes.",
+        ERROR: "The model rejected an answer that the search found. This is a bug in monocf: please report it.",
+    }
+
+
+def _has_drifted(problem: Problem, rows: Floats, probability: Floats) -> bool:
+    """The user still holds the model, and may have refitted it. The old trees would then give false proofs."""
+    if problem.reading is None or not len(rows):
+        return False
+    forest = problem.reading.probability
+    low, high = forest.combine(forest.sums(rows[:_DRIFT_PROBES]))
+    theirs = probability[:_DRIFT_PROBES]
+    return not ((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK)).all()
+
+
+def _keep(found: Found, kept: Bools, positions: Ints) -> Found:
+    return replace(
+        found,
+        row=positions[found.row[kept]],
+        cost=found.cost[kept],
+        columns=found.columns[kept],
+        values=found.values[kept],
+        precedents=None if found.precedents is None else found.precedents[kept],
+    )
+
+
+def _nothing() -> Found:
+    no_rows = np.empty(0, dtype=np.int64)
+    return Found(no_rows, np.empty(0), np.empty((0, 1), np.int64), np.empty((0, 1)), no_rows > 0, exhaustive=True)

@@ -1,0 +1,221 @@
+"""`fit`: from a raw table to an explainer of a monotone XGBoost model."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import xgboost
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold
+
+from monocf.arrays import Bools, Floats
+from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.explainer.core import Explainer, Overrides
+from monocf.explainer.report import FitReport
+from monocf.explainer.settings import Settings
+from monocf.features.column import Column, describe
+from monocf.features.feature import Feature
+from monocf.features.frames import Table, typed
+from monocf.features.inference import infer_schema
+from monocf.features.schema import Schema
+from monocf.models.trained import TrainedModel, training_matrix
+from monocf.tables import match_levels
+
+DEFAULT_PARAMS = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}
+_RESERVED = ("monotone_constraints", "feature_types", "enable_categorical", "missing", "objective")
+_SIGNS = {"more": 1, "up": 1, "less": -1, "down": -1}
+
+
+def fit(
+    table: Any,
+    target: str,
+    desired: Any,
+    features: Overrides = None,
+    *,
+    cutoff: float | None = None,
+    id: str | None = None,
+    ignore: Sequence[str] | None = None,
+    params: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    folds: int = 5,
+    companions: int = 0,
+    derived: Mapping[str, str] | None = None,
+    rules: Sequence[str] | None = None,
+    one_hot: Mapping[str, Sequence[str]] | None = None,
+    margin: float = 0.0,
+    also: Sequence[Any] | None = None,
+    reason_groups: Mapping[str, Sequence[str]] | None = None,
+) -> Explainer:
+    """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
+
+    Args:
+        table: The training rows. Text categories and empty cells are fine.
+        target: The column with the outcome.
+        desired: The outcome that people want. All others count as a refusal.
+        features: What may change, and with `better`, which way each column must move the model.
+        ignore: Columns to keep from the model, such as protected attributes.
+        params: Options for `xgboost.XGBClassifier`.
+        seed: Seeds training, the folds and the resamples.
+        folds: How many folds the reported AUC comes from. 0 skips it.
+        companions: How many more models to train on resamples of the rows. They must all accept an answer too.
+
+    The other arguments are those of `Explainer`.
+    """
+    settings = Settings(
+        features or {}, desired, cutoff, id, derived or {}, rules or (), one_hot or {}, margin, reason_groups or {}
+    )
+    for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
+        if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:
+            raise SettingError(f"{name} is {given!r}. Expected a whole number from 0 up.")
+    raw = Table.wrap(table)
+    left_out = _roles(raw, target, settings, ignore or ())
+    wanted, known, classes = _outcomes(raw, target, settings.desired)
+    # Formulas may read a column that the model does not, so ignored columns stay in the case base.
+    in_formulas = " ".join(map(str, [*settings.derived.values(), *settings.rules]))
+    cases = typed(raw, settings.features, keep=[name for name in left_out if name not in in_formulas])
+    cases = Table.wrap(cases.frame[np.flatnonzero(known)].to_native())
+    left_out |= _useless(cases, settings, left_out)
+    inputs = [name for name in dict.fromkeys([*cases.names, *settings.derived]) if name not in left_out]
+    if not inputs:
+        raise DataError(f"No column is left to predict {target} from. Left out: {', '.join(left_out)}.")
+
+    links: dict[str, Any] = {"derived": settings.derived, "rules": settings.rules, "one_hot": settings.one_hot}
+    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **links)
+    matrix = training_matrix(schema, schema.encode_all(cases))
+    signs = [_sign(schema.column_named(name), settings.feature(name)) for name in inputs]
+    trainer = _Trainer(schema, params or {}, seed)
+    random = np.random.default_rng(seed)
+    samples = [np.arange(len(wanted)), *(_resample(wanted, random) for _ in range(companions))]
+    main, *others = (
+        TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes) for rows in samples
+    )
+    explainer = Explainer(
+        main,
+        cases.frame.to_native(),
+        settings.features,
+        desired=classes[1],
+        cutoff=cutoff,
+        id=id,
+        margin=margin,
+        also=[*others, *(also or ())],
+        reason_groups=reason_groups,
+        **links,
+    )
+
+    folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
+    auc = trainer.cross_validate(matrix, wanted, signs, folds) if folds > 1 else None
+    report = FitReport(
+        str(target),
+        len(wanted),
+        {name: _in_words(schema.column_named(name), sign) for name, sign in zip(inputs, signs, strict=True)},
+        {name: why for name, why in left_out.items() if name != target},
+        explainer._rule if cutoff is not None else f"accepted when P({classes[1]}) > 0.5",
+        float(explainer._problem.decide(explainer._problem.cases)[1].mean()),
+        auc,
+        trainer.cross_validate(matrix, wanted, [0] * len(signs), folds) if folds > 1 and any(signs) else auc,
+        folds if folds > 1 else 0,
+    )
+    return Explainer._restore(explainer._problem, explainer._settings, (), report)
+
+
+class _Trainer:
+    def __init__(self, schema: Schema, params: Mapping[str, Any], seed: int) -> None:
+        if not isinstance(params, Mapping):
+            raise SettingError(f"params is {params!r}. Expected a mapping, such as {{'max_depth': 3}}.")
+        for name in params.keys() & set(_RESERVED):
+            raise SettingError(f"params sets {name}, which fit works out from the table and features. Leave it out.")
+        known = {*xgboost.XGBClassifier().get_params(), "eta", "lambda", "alpha", "rate_drop", "skip_drop", "one_drop"}
+        for name in params.keys() - known:
+            raise SettingError(f"params names {name!r}, which XGBClassifier does not take. {suggest(name, known)}")
+        defaults = {name: x for name, x in DEFAULT_PARAMS.items() if not (name == "learning_rate" and "eta" in params)}
+        self.seed = seed
+        self.params = {**defaults, "random_state": seed, **params, "enable_categorical": True}
+        self.params["feature_types"] = ["c" if schema.column_named(name).nominal else "q" for name in schema.inputs]
+
+    def train(self, matrix: Floats, wanted: Bools, signs: Sequence[int]) -> Any:
+        try:
+            return xgboost.XGBClassifier(**self.params, monotone_constraints=tuple(signs)).fit(
+                matrix, wanted.astype(int)
+            )
+        except (ValueError, TypeError) as error:
+            raise SettingError(f"XGBoost cannot train with these params: {str(error).splitlines()[0]}") from error
+
+    def cross_validate(self, matrix: Floats, wanted: Bools, signs: Sequence[int], folds: int) -> float:
+        scores = []
+        for train, test in StratifiedKFold(folds, shuffle=True, random_state=self.seed).split(matrix, wanted):
+            model = self.train(matrix[train], wanted[train], signs)
+            scores.append(roc_auc_score(wanted[test], model.predict_proba(matrix[test])[:, 1]))
+        return float(np.mean(scores))
+
+
+def _roles(table: Table, target: str, settings: Settings, ignore: Sequence[str]) -> dict[str, str]:
+    """The columns that the user keeps from the model, and why."""
+    if isinstance(ignore, str):
+        raise SettingError(f"ignore is {ignore!r}. Expected a list of columns, such as [{ignore!r}].")
+    roles = [*((name, "ignore") for name in ignore), (settings.id, "id"), (target, "target")]
+    for name, role in roles:
+        if name is not None and str(name) not in table.names:
+            raise SettingError(f"{role} names {name!r}, which is not a column. {suggest(name, table.names)}")
+    if target in settings.features:
+        raise SettingError(f"{target!r} is both the target and a feature. Take it out of features.")
+    return {str(name): "ignored" if role == "ignore" else f"the {role}" for name, role in roles if name is not None}
+
+
+def _outcomes(table: Table, target: str, desired: Any) -> tuple[Bools, Bools, tuple[Any, Any]]:
+    """Which labelled rows have the desired outcome, which rows are labelled, and the two classes."""
+    alone = Table.wrap(table.frame.select(table.names[str(target)]).to_native())
+    cells = typed(alone, {str(target): Feature("never", kind="category")})[str(target)]
+    column = describe(str(target), cells, Feature("never", kind="category"))
+    labels, positions = (column.levels or ())[: column.offered], column.encode(cells)[0]
+    at = match_levels([desired], labels)[0] if isinstance(desired, str | int | float) else -1
+    if not at >= 0:
+        raise SettingError(f"desired is {desired!r}, which {target} never is. {suggest(desired, labels)}")
+    known = ~np.isnan(positions)
+    if (positions[known] == at).all():
+        raise DataError(f"{target} is {desired!r} in every row. Expected some rows with another outcome to learn from.")
+    if not known.all():
+        warnings.warn(f"{(~known).sum():,} rows have no {target}, and are left out.", MonocfWarning, stacklevel=3)
+    label, others = labels[int(at)], [x for position, x in enumerate(labels) if position != at]
+    if len(others) > 1:
+        shown = ", ".join(map(repr, others[:8])) + (", ..." if len(others) > 8 else "")
+        warnings.warn(f"Every {target} but {label!r} counts as a refusal: {shown}.", MonocfWarning, stacklevel=3)
+    return positions[known] == at, known, (others[0] if len(others) == 1 else f"not {label}", label)
+
+
+def _useless(table: Table, settings: Settings, left_out: Mapping[str, str]) -> dict[str, str]:
+    """Columns that the user did not mention and that a model could learn nothing from, or only by rote."""
+    mentioned = {*left_out, *settings.features, *settings.derived, *(x for g in settings.one_hot.values() for x in g)}
+    useless = {}
+    for name in (name for name in table.names if name not in mentioned):
+        series = table[name]
+        if series.dtype.is_temporal() or series.dtype.is_nested():
+            useless[name] = f"its type is {series.dtype}"
+            continue
+        distinct, filled = series.drop_nulls().n_unique(), len(series) - series.null_count()
+        if distinct == 0 or (distinct == 1 and filled == len(series)):
+            useless[name] = "the same in every row"
+        elif not series.dtype.is_numeric() and distinct > 20 and distinct > 0.9 * filled:
+            useless[name] = "different text in nearly every row, like an id"
+    return useless
+
+
+def _sign(column: Column, feature: Feature) -> int:
+    sign = _SIGNS.get(feature.better or feature.change, 0)
+    if sign and column.nominal:
+        raise SettingError(
+            f"{column.name} is a category without an order, so it has no more or less, and no up or down. "
+            f"Order it with levels={list((column.levels or ())[: min(column.offered, 6)])}, or use 'any'."
+        )
+    return sign
+
+
+def _resample(wanted: Bools, random: np.random.Generator) -> Any:
+    """A bootstrap sample with as many rows of each outcome as the table has."""
+    return np.concatenate([random.choice(rows, len(rows)) for rows in map(np.flatnonzero, (wanted, ~wanted))])
+
+
+def _in_words(column: Column, sign: int) -> str:
+    kind = "number" if column.levels is None else f"{'ordered ' * column.ordered}category, {column.offered} levels"
+    return kind + ("", ", more is better", ", less is better")[sign]
