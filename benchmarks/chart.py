@@ -161,7 +161,9 @@ def _bars(entry: Json) -> list[tuple[str, float, str, str, bool]]:
     for tool in entry["tools"].values():
         if whole := tool.get("all_rows"):
             gain = speed_up(entry)
-            caption = duration(whole["wall"]) + (f"   {_factor(gain, 'all_rows')} faster" if gain else "")
+            caption = duration(whole["wall"])
+            if gain:
+                caption += f"   {_factor(gain, 'all_rows')} as fast as the best exact rival"
             bars.append((tool["label"], whole["wall"], caption, ours, False))
         else:
             caption = f"{_time(tool)}   {_timeout_note(tool)}"

@@ -54,7 +54,7 @@ def median_time(work: Any, rows: pd.DataFrame) -> tuple[Any, Json]:
 
 
 def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> Json:
-    from monocf import Explainer
+    from monocf import Explainer, __version__
 
     def explain(rows: pd.DataFrame) -> pd.DataFrame:
         return explainer.explain(rows, k=1, max_changes=problem.max_changes, threads=1).to_frame()
@@ -72,7 +72,7 @@ def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> 
     everything = judge(problem, rejected, _read_frame(frame, rejected))
     return {
         "label": OURS,
-        "version": version_of_ours(),
+        "version": __version__,
         "exact": True,
         "threads": 1,
         "setup": {key: building[key] + first[key] for key in first},
@@ -84,12 +84,6 @@ def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> 
             "invalid": [record["id"] for record in everything if _is_invalid(record)],
         },
     }
-
-
-def version_of_ours() -> str:
-    import monocf
-
-    return monocf.__version__
 
 
 def _read_frame(frame: pd.DataFrame, rows: pd.DataFrame) -> list[Json]:

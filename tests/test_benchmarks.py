@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from matplotlib.image import imread
 from xgboost import XGBClassifier
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -136,6 +137,15 @@ def test_speed_up_is_over_the_fastest_exact_rival_on_one_thread():
         "inexact": tool("unproved", 1, exact=False),
     }
     assert chart.speed_up({"tools": tools}) == {"rival": "timeout", "all_rows": 40, "sample": 20, "at_least": True}
+
+
+def test_monocf_agrees_with_brute_force(run, tmp_path):
+    code, entry, table = run("--tools monocf BruteForce")
+    assert (code, entry["disagreements"]) == (0, [])
+    assert {row["claim"] for row in entry["tools"]["monocf"]["rows"]} == {"optimal", "impossible"}
+    assert entry["tools"]["monocf"]["all_rows"]["proved"] == 50
+    assert "Speed-up over the fastest exact rival, BruteForce" in table
+    assert imread(tmp_path / "results.png").std() > 0
 
 
 def test_a_false_proof_fails_the_run(run):
