@@ -1,0 +1,66 @@
+"""The app that commands register with, and how every command ends."""
+
+import os
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from monocf import __version__
+from monocf.cli.terminal import labelled
+from monocf.errors import MonocfError, MonocfWarning
+
+_ORDER = ("demo", "init", "fit", "explain", "check", "evaluate", "reproduce", "audit", "serve")
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return [name for name in dict.fromkeys([*_ORDER, *self.commands]) if name in self.commands]
+
+    def invoke(self, ctx: Any) -> Any:
+        seen: set[str] = set()
+
+        def show(message: Warning | str, *_: Any, **__: Any) -> None:
+            if str(message) not in seen:
+                seen.add(str(message))
+                labelled("Warning", message, "bold yellow")
+
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("always", MonocfWarning)
+                warnings.showwarning = show
+                return super().invoke(ctx)
+        except MonocfError as error:
+            labelled("Error", error, "bold red")
+            raise typer.Exit(2) from None
+        except BrokenPipeError:
+            # Python flushes once more as it exits. 141 is what a shell reports for other tools cut short by `head`.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(141) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode="markdown",
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"monocf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """The smallest changes that turn a model's no into a yes, with proof. New here? Run `monocf demo`."""

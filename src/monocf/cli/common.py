@@ -1,0 +1,114 @@
+"""The arguments that commands share, and the files behind them. Printing is in `terminal`.
+
+A command that reads rows takes `separator: Separator = None` and its five companions, and passes them in this order to
+`read_options`.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from monocf.cli.terminal import announce_compiling
+from monocf.errors import DataError, SettingError, suggest
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from monocf.explainer.core import Explainer
+    from monocf.tables import ReadOptions
+
+TABLE_HELP = "CSV, TSV, Parquet, xlsx or JSON Lines, or - for standard input."
+
+
+def _reading(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading a table (found from the file if left out)")
+
+
+ExplainerFile = Annotated[Path, typer.Argument(metavar="MODEL.mcf", help="The file that `monocf fit` wrote.")]
+Rows = Annotated[str, typer.Argument(metavar="ROWS", help=f"The rows: {TABLE_HELP}")]
+Separator = Annotated[str | None, _reading("MARK", "One character, or comma, semicolon, tab, pipe or space.")]
+Decimal = Annotated[str | None, _reading("MARK", "The decimal mark: point or comma.")]
+Encoding = Annotated[str | None, _reading("NAME", "Such as utf-8 or cp1252.")]
+HeaderRow = Annotated[int | None, _reading("N", "The row with the column names, from 1.")]
+Sheet = Annotated[str | None, _reading("NAME", "An xlsx sheet's name, or its position from 1.")]
+Format = Annotated[str | None, _reading("NAME", "csv, tsv, parquet, xlsx or jsonl.")]
+MaxChanges = Annotated[str, typer.Option(metavar="N|all", help="How many features an answer may change.")]
+Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")]
+TimeLimit = Annotated[str, typer.Option(metavar="SECONDS|none", help="The longest search for one row.")]
+
+
+def read_options(
+    separator: str | None,
+    decimal: str | None,
+    encoding: str | None,
+    header_row: int | None,
+    sheet: str | None,
+    format: str | None,
+) -> "ReadOptions":
+    from monocf.tables import ReadOptions
+
+    return ReadOptions(separator, decimal, encoding, header_row, sheet, format)
+
+
+def count_or_all(option: str, given: str) -> int | None:
+    """The value of an option such as `--max-changes N|all`."""
+    if given.lower() in ("all", "none"):
+        return None
+    if not (given.isdecimal() and len(given) < 10 and int(given) > 0):
+        raise SettingError(f"{option} is {given!r}. Expected a whole number from 1 up, or all.")
+    return int(given)
+
+
+def seconds_or_none(given: str) -> float | None:
+    """The value of `--time-limit`."""
+    try:
+        if given.lower() in ("none", "inf"):
+            return None
+        if float(given) > 0:
+            return float(given)
+    except ValueError:
+        pass
+    raise SettingError(f"--time-limit is {given!r}. Expected seconds above 0, or none.")
+
+
+def open_explainer(path: Path) -> "Explainer":
+    import monocf
+
+    announce_compiling()
+    return monocf.load(path)
+
+
+def row_batches(
+    explainer: "Explainer", source: str | Path, options: "ReadOptions", extra: Sequence[str] = (), size: int = 50_000
+) -> Iterator["pl.DataFrame"]:
+    """The columns that the explainer reads, its id column where the file has it, and `extra`."""
+    from monocf.tables import read_batches
+
+    schema, id = explainer._problem.schema, explainer._settings.id
+    names = [*(column.name for column in schema.columns if not column.members), *extra]
+    needed, text = [name for name in names if name not in schema.derived], [] if id is None else [id]
+    # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
+    for batch in read_batches(source, options, names=names, text=text, batch_rows=size):
+        if absent := [name for name in needed if name not in batch.columns]:
+            spare = [name for name in batch.columns if name not in names and name != id]
+            hint = suggest(absent[0], spare) if spare else ""
+            raise DataError(
+                f"{'Standard input' if source == '-' else repr(str(source))} has no column {_some(absent)}. "
+                + (hint if hint.startswith("Did") else f"It has {_some(batch.columns)}.")
+            )
+        yield batch[[name for name in dict.fromkeys([*text, *names]) if name in batch.columns]]
+
+
+def read_rows(
+    explainer: "Explainer", source: str | Path, options: "ReadOptions", extra: Sequence[str] = ()
+) -> "pl.DataFrame":
+    """The batches of `row_batches` as one frame. Cells are text unless the file is Parquet."""
+    import polars as pl
+
+    return pl.concat(row_batches(explainer, source, options, extra), rechunk=True)
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
