@@ -1,0 +1,181 @@
+"""The contract by brute force, through the model's own predict. It shares no code with monocf."""
+
+import itertools
+import math
+import re
+import warnings
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from monocf import Explainer, Feature, MonocfWarning
+
+
+def accepts(model, frame, desired, cutoff):
+    """P(desired) and the verdict for each row."""
+    if hasattr(model, "predict_proba"):
+        classes = list(getattr(model, "classes_", (0, 1)))
+        probabilities = np.asarray(model.predict_proba(frame))
+        labels = np.ravel(model.predict(frame)) if cutoff is None else None
+    else:
+        if type(model).__module__.startswith("xgboost"):
+            import xgboost
+
+            frame = xgboost.DMatrix(frame, enable_categorical=True)
+        result = model.predict(frame)
+        probabilities = np.column_stack([1 - result, result]) if result.ndim == 1 else result
+        classes, labels = list(range(probabilities.shape[1])), probabilities.argmax(axis=1)
+    probability = probabilities[:, classes.index(desired)].astype(np.float64)
+    return probability, labels == desired if cutoff is None else probability >= cutoff
+
+
+def moves(column, own, feature, codes=()):
+    """Each allowed new value as (value, signed distance, cost), and whether the column is nominal."""
+    codes, weight = [*codes, *(feature.missing or ())], feature.weight or 1
+    known = [cell for cell in column.dropna().unique().tolist() if cell not in codes]
+    levels = feature.levels or ([False, True] if column.dtype == bool else None)
+    if levels is None and isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
+        levels = column.cat.categories.tolist()
+    nominal = levels is None and (feature.kind == "category" or not pd.api.types.is_numeric_dtype(column.dtype))
+    if pd.isna(own) or own in codes:
+        return [], nominal
+    if nominal:
+        order = column.cat.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else sorted(known)
+        return [(x, 1, weight) for x in order if x in (feature.values or known) and x != own], True
+    if levels is not None:
+        place = {level: at for at, level in enumerate(levels)}
+        distances = {x: place[x] - place[own] for x in levels if x in (feature.values or levels)}
+        scale, reach = feature.scale or len(levels) - 1, feature.max_move or math.inf
+    else:
+        known = [float(str(column.dtype.type(x))) for x in known] if column.dtype == np.float32 else known
+        low = min(known) if feature.min is None else feature.min
+        high = max(known) if feature.max is None else feature.max
+        step = Decimal(str(feature.step or _default_step(column.dropna()[~column.dropna().isin(codes)])))
+        counts = range(math.ceil(Decimal(str(low)) / step), math.floor(Decimal(str(high)) / step) + 1)
+        grid = sorted(feature.values) if feature.values else [float(count * step) for count in counts]
+        itself = float(str(column.dtype.type(own))) if column.dtype == np.float32 else own
+        distances = {x: x - float(own) for x in grid if low <= x <= high and x not in codes and x != itself}
+        scale, reach = feature.scale or (max(known) - min(known)) or 1, feature.max_move or math.inf
+        reach = abs(own) * float(reach.rstrip("%")) / 100 if isinstance(reach, str) else reach
+    signs = {"up": (1,), "down": (-1,), "any": (1, -1)}[feature.change]
+    return [
+        (x, distance, weight * abs(distance) / scale)
+        for x, distance in distances.items()
+        if np.sign(distance) in signs and abs(distance) <= reach * (1 + 1e-6)
+    ], False
+
+
+def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
+    """The answers for a frame of one row, as (changes, cost), best first. None if it is accepted already."""
+    if accepts(model, row, desired, cutoff)[1][0]:
+        return None
+    groups = options.get("one_hot") or {}
+    features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
+    names = [name for name, feature in features.items() if feature.change != "never"]
+    names.sort(key=lambda name: min(map(list(cases.columns).index, groups.get(name, [name]))))
+    code = getattr(model, "missing", None)
+    codes = [code] if isinstance(code, int | float) and not math.isnan(code) else []
+    axes, nominal = [], []
+    for name in names:
+        column, own = (_ungroup(frame, groups[name]) if name in groups else frame[name] for frame in (cases, row))
+        axis, is_nominal = moves(column, own.iloc[0], features[name], codes)
+        axes.append([(None, 0, 0), *axis])
+        nominal.append(is_nominal)
+    picks = [
+        pick
+        for pick in itertools.product(*(range(len(axis)) for axis in axes))
+        if 0 < np.count_nonzero(pick) <= (max_changes or len(names))
+    ]
+    if not picks:
+        return []
+    changes = [{n: axis[i][0] for n, axis, i in zip(names, axes, pick, strict=True) if i} for pick in picks]
+    valid = are_valid(model, row, changes, desired, cutoff, **options)
+    picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
+    if not changes:
+        return []
+    steps = np.array([[axis[i][1] for axis, i in zip(axes, pick, strict=True)] for pick in picks])
+    ranked = []
+    for pick, step, change in zip(picks, steps, changes, strict=True):
+        no_further = (np.sign(steps) == np.sign(step)) & (np.abs(steps) <= np.abs(step))
+        between = (picks == 0) | np.where(nominal, picks == pick, no_further)
+        if between.all(axis=1).sum() == 1:
+            cost, where = sum(axis[i][2] for axis, i in zip(axes, pick, strict=True)), np.flatnonzero(pick).tolist()
+            sizes = [float(f"{abs(x):.11e}") for x in step]
+            ranked.append(((float(f"{cost:.11e}"), len(where), where, sizes, pick.tolist()), change, cost))
+    answers = []
+    for _, change, cost in sorted(ranked, key=lambda entry: entry[0]):
+        if not distinct or all(change.keys() != other.keys() for other, _ in answers):
+            answers.append((change, cost))
+    return answers[:k]
+
+
+def are_valid(model, row, changes, desired=1, cutoff=None, **options):
+    """Whether each set of changes to a frame of one row gets the outcome, from every model and within the rules."""
+    frame = apply_changes(row, changes, options.get("derived"), options.get("one_hot"))
+    probability, valid = accepts(model, frame, desired, cutoff)
+    if options.get("margin"):
+        valid &= probability >= round((cutoff or 0.5) + options["margin"], 12)
+    for other in options.get("also") or ():
+        valid &= accepts(other, frame, desired, cutoff)[1]
+    for rule in options.get("rules") or ():
+        valid &= _rule_state(frame, rule) >= _rule_state(row, rule)[0]
+    return valid
+
+
+def apply_changes(row, changes, derived=None, one_hot=None):
+    """One copy of a frame of one row for each set of changes."""
+    frame = row.iloc[[0] * len(changes)].reset_index(drop=True)
+    moved = {name: np.array([name in change for change in changes]) for name in set().union(*changes)}
+    for name in list(moved):
+        for member in (one_hot or {}).get(name, [name]):
+            own, dtype = row[member].iloc[0], row[member].dtype
+            cells = [(x[name] if member == name else x[name] == member) if name in x else own for x in changes]
+            is_fractional = pd.api.types.is_integer_dtype(dtype) and any(cell != int(cell) for cell in cells)
+            frame[member], moved[member] = pd.Series(cells).astype(float if is_fractional else dtype), moved[name]
+    for name, formula in (derived or {}).items():
+        stale = [moved[word] for word in re.findall(r"\w+", formula) if word in moved]
+        moved[name] = np.any(stale, axis=0) if stale else np.zeros(len(frame), dtype=bool)
+        frame[name] = _evaluate(frame, formula).where(moved[name], frame[name])
+    return frame
+
+
+def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
+    """Explain some rows, and compare every status, change and cost with brute force."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", MonocfWarning)
+        explainer = Explainer(model, cases, features, desired=desired, cutoff=cutoff, **options)
+    explanations = explainer.explain(rows, k=k, max_changes=max_changes, distinct=distinct, time_limit=None)
+    for at, got in enumerate(explanations):
+        row = rows.iloc[[at]]
+        expected = brute_force(model, cases, row, features, desired, cutoff, k, max_changes, distinct, **options)
+        context = f"row {row.iloc[0].to_dict()}\nexpected {expected}\ngot {got}"
+        assert got.status == ("already" if expected is None else "found" if expected else "impossible"), context
+        assert got.proved, context
+        assert [answer.changes for answer in got.counterfactuals] == [change for change, _ in expected or ()], context
+        assert [answer.cost for answer in got.counterfactuals] == pytest.approx([cost for _, cost in expected or ()])
+    return explanations
+
+
+def _default_step(column):
+    if (column == column.round()).mean() >= 0.95:
+        return 1
+    return Decimal(10) ** (math.floor(math.log10(column[column != 0].abs().median())) - 1)
+
+
+def _ungroup(frame, members):
+    flags = frame[members].astype(int)
+    levels = flags.idxmax(axis=1).where(flags.sum(axis=1) > 0, "other")
+    return levels.astype(pd.CategoricalDtype([*members, "other"]))
+
+
+def _evaluate(frame, formula):
+    values = pd.Series(frame.eval(formula, engine="python"), index=frame.index, dtype=float)
+    return values.where(np.isfinite(values))
+
+
+def _rule_state(frame, rule):
+    """0 where a rule of the form `left <= right` is broken, 1 where it is undefined, and 2 where it holds."""
+    left, right = (_evaluate(frame, side.strip()) for side in rule.split("<="))
+    return np.where(left.isna() | right.isna(), 1, 2 * (left <= right))
