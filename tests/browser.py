@@ -1,0 +1,39 @@
+"""A real browser for tests: `from browser import chromium, page`, and then ask for `page`."""
+
+import shutil
+
+import pytest
+
+# Without these, Chromium calls its maker's servers as it starts.
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-sync",
+    "--no-first-run",
+]
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    """One browser for a test module. Playwright runs an event loop, which must be gone before other modules start."""
+    sync_api = pytest.importorskip("playwright.sync_api")
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if path is None:
+        pytest.skip("chromium is not on PATH")
+    with sync_api.sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def page(chromium):
+    """A blank page with its own cookies and storage. An uncaught error in its scripts fails the test."""
+    context = chromium.new_context()
+    opened, errors = context.new_page(), []
+    opened.on("pageerror", lambda error: errors.append(error))
+    yield opened
+    context.close()
+    assert not errors
