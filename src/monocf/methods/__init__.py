@@ -3,8 +3,10 @@
 from monocf.errors import SettingError, suggest
 from monocf.methods.base import Method
 from monocf.methods.exact import Exact
+from monocf.methods.gcf import GCF
+from monocf.methods.mbc import MBC
 
-_BY_NAME: dict[str, type[Method]] = {"exact": Exact}
+_BY_NAME: dict[str, type[Method]] = {"exact": Exact, "mbc": MBC, "gcf": GCF}
 
 
 def method_for(method: str | Method) -> Method:

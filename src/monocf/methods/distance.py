@@ -1,0 +1,87 @@
+"""The paper's feature distance, and scans of a case base with it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from monocf.arrays import Floats, Ints
+from monocf.compiled import entry
+from monocf.features.schema import Schema
+
+# A feature distance is capped at 1. With missing cells this far from every amount, and nominal levels a whole span
+# apart, one formula serves every kind of column.
+_MISSING, _UNRANKED = -1e300, 1e200
+# Distances that differ only by the rounding of their sums must tie, so that the earlier case wins.
+_PRECISION = 1e12
+
+
+@dataclass(frozen=True)
+class Metric:
+    """Range-scaled Manhattan distance over some features. It works on *profiles*: arrays with a row for each."""
+
+    schema: Schema
+    features: tuple[int, ...]  # schema columns
+    spans: Floats
+
+    @classmethod
+    def over(cls, schema: Schema, features: Sequence[int]) -> "Metric":
+        spans = [
+            column.high - column.low if column.levels is None else column.ordered * (column.offered - 1)
+            for column in (schema.columns[at] for at in features)
+        ]
+        return cls(schema, tuple(features), np.array([span if span > 0 else 1.0 for span in spans], dtype=np.float64))
+
+    def profiles(self, points: Floats) -> Floats:
+        profiles = np.empty((len(self.features), len(points)))
+        for cells, at in zip(profiles, self.features, strict=True):
+            column, values = self.schema.columns[at], points[:, at]
+            ranked = np.where(values >= column.offered, (values + 1) * _UNRANKED, values) if column.ordered else values
+            cells[:] = np.where(column.is_missing(values), _MISSING, ranked)
+        return profiles
+
+    def between(self, first: Floats, second: Floats) -> Floats:
+        """The distance from each of the first profiles to its counterpart in the second."""
+        spans = self.spans[:, None]
+        return np.asarray((np.minimum(np.abs(first - second), spans) / spans).sum(axis=0))
+
+    def to_each(self, profiles: Floats, profile: Floats) -> Floats:
+        distances = np.zeros(profiles.shape[1])
+        _add_distances(profiles, np.ascontiguousarray(profile), self.spans, distances)
+        return distances
+
+
+def count_differences(profiles: Floats, profile: Floats, thresholds: Floats) -> Ints:
+    """In how many features each profile is at least the threshold away from the given one."""
+    counts = np.zeros(profiles.shape[1], dtype=np.int64)
+    _add_differences(profiles, np.ascontiguousarray(profile), thresholds, counts)
+    return counts
+
+
+def nearest_first(distances: Floats) -> Iterator[Ints]:
+    """Positions by distance and then position, in growing runs. Most callers stop early, so little is sorted."""
+    size, reached = 16, -np.inf
+    while reached < np.inf:
+        bound = np.partition(distances, size)[size] if size < len(distances) else np.inf
+        run = np.flatnonzero((distances > reached) & (distances <= bound))
+        if len(run):
+            yield run[np.argsort(distances[run], kind="stable")]
+        size, reached = 8 * size, bound
+
+
+@entry
+def _add_distances(profiles: Floats, profile: Floats, spans: Floats, distances: Floats) -> None:
+    for feature in range(len(spans)):
+        own, rate = profile[feature], 1.0 / spans[feature]
+        for case in range(len(distances)):
+            distances[case] += min(abs(profiles[feature, case] - own) * rate, 1.0)
+    for case in range(len(distances)):
+        distances[case] = np.rint(distances[case] * _PRECISION) / _PRECISION
+
+
+@entry
+def _add_differences(profiles: Floats, profile: Floats, thresholds: Floats, counts: Ints) -> None:
+    for feature in range(len(thresholds)):
+        own, threshold = profile[feature], thresholds[feature]
+        for case in range(len(counts)):
+            counts[case] += abs(profiles[feature, case] - own) >= threshold
