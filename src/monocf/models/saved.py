@@ -1,0 +1,227 @@
+"""One model as a .mcf file holds it: the library's own file, the trees, and trial rows with its answers to them."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.errors import ModelError
+from monocf.features.formula import Formula, Op
+from monocf.features.schema import Schema
+from monocf.models import adapt
+from monocf.models.agreement import PLATFORM_SLACK, probe_points, takes
+from monocf.models.base import Model, NotExact
+from monocf.models.forest import Forest
+from monocf.models.packing import Packed, PackedRecord, pack, unpack
+from monocf.models.records import Count, Label, Record, dump_points, dump_table, parse_points, parse_table, require
+from monocf.models.stored import StoredTrees
+from monocf.models.trees import Scores
+
+KEPT_PROBES = 3_000
+_ANSWER_TYPES: dict[str, type] = {"probability": np.float64, "predicted": np.bool_}
+
+
+class ModelRecord(Record):
+    kind: str
+    classes: Annotated[tuple[Label, ...], Field(min_length=2)]
+    desired: Count
+    inputs: tuple[str, ...]
+    takes_arrays: bool
+    refused: dict[str, tuple[float, ...]]
+    importances: tuple[float, ...] | None
+    library: PackedRecord | None
+    left_out: str | None  # why `library` is None
+    has_trees: bool
+    wins_ties: bool
+
+
+class Probes(NamedTuple):
+    points: Floats
+    probability: Floats
+    predicted: Bools  # whether the model's own predict gives the desired class
+
+    @classmethod
+    def ask(cls, model: Model, schema: Schema, desired: int, points: Floats) -> "Probes":
+        probability = model.probabilities(schema, points)[:, desired]
+        return cls(points, probability, np.asarray(model.predictions(schema, points) == desired))
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    record: ModelRecord
+    schema: Schema
+    predict_decides: bool  # there is no cutoff
+    probes: Probes
+    trees: StoredTrees | None
+    packed: Packed | None = None
+
+    @classmethod
+    def of(cls, model: Model, desired: int, schema: Schema, cases: Floats, predict_decides: bool) -> "SavedModel":
+        """Everything but the library's own file, which `with_file` adds."""
+        if isinstance(model, StoredModel):
+            return model.saved
+        cases = cases[takes(model, schema, cases)]
+        try:
+            scores = model.read(schema, desired)
+            points = probe_points(schema, Forest.build(schema, scores.probability), cases)
+        except NotExact:
+            scores, points = None, cases[np.random.default_rng(0).permutation(len(cases))[:KEPT_PROBES]]
+        points = points[takes(model, schema, points) & ~(np.abs(points) > LARGEST).any(axis=1)]
+        probes = Probes.ask(model, schema, desired, points)
+        importances = model.importances()
+        record = ModelRecord(
+            kind=type(model.native).__name__,
+            classes=tuple(x if isinstance(x, str | int | float) else str(x) for x in model.classes),
+            desired=desired,
+            inputs=model.inputs,
+            takes_arrays=getattr(model, "takes_arrays", False),
+            refused={schema.columns[at].name: tuple(x) for at, x in sorted(model.refused(schema).items()) if len(x)},
+            importances=None if importances is None else tuple(importances.tolist()),
+            library=None,
+            left_out=None,
+            has_trees=False,
+            wins_ties=desired == 0,  # as where the first of the likeliest classes is predicted
+        )
+        saved = cls(record, schema, predict_decides, probes, None)
+        saved = saved if scores is None else saved._with_trees(StoredTrees.of(schema, scores))
+        kept = np.sort(np.random.default_rng(0).permutation(len(points))[:KEPT_PROBES])
+        return replace(saved, probes=Probes(points[kept], probes.probability[kept], probes.predicted[kept]))
+
+    def with_file(self, native: Any) -> "SavedModel":
+        """Add the library's own file if the model comes back from it unchanged, and else the reason."""
+        if isinstance(native, StoredModel):
+            return self
+        try:
+            packed = pack(native)
+            self.adopt(unpack(packed))
+        except ModelError as reason:
+            return replace(self, record=self.record.model_copy(update={"left_out": str(reason)}))
+        return replace(self, record=self.record.model_copy(update={"library": packed.record}), packed=packed)
+
+    def adopt(self, native: Any) -> Model:
+        """The adapter for a model that should be this one. The message of the `ModelError` completes "because ..."."""
+        model = copy.copy(adapt(native, takes_arrays=self.record.takes_arrays))
+        model.inputs, record = self.record.inputs, self.record
+        if list(map(str, model.classes)) != list(map(str, record.classes)):
+            raise ModelError(f"its classes are {list(model.classes)}, and those saved are {list(record.classes)}")
+        if (width := len(model.names) if model.names else model.width) not in (None, len(record.inputs)):
+            raise ModelError(f"it reads {width} columns, and the model that was saved read {len(record.inputs)}")
+        try:
+            theirs = Probes.ask(model, self.schema, record.desired, self.probes.points)
+        except Exception as error:
+            raise ModelError(f"it cannot score the trial rows ({type(error).__name__}: {error})") from error
+        self.compare(theirs.probability, theirs.predicted)
+        return model
+
+    def compare(self, probability: Floats, predicted: Bools) -> None:
+        wrong = ~np.isclose(probability, self.probes.probability, rtol=0, atol=PLATFORM_SLACK, equal_nan=True)
+        wrong |= (predicted != self.probes.predicted) & self.predict_decides
+        if wrong.any():
+            raise ModelError(f"it predicts differently on {wrong.sum():,} of {len(wrong):,} trial rows")
+
+    def fingerprint(self) -> bytes:
+        """Of the trees where there are any, and else of the answers to the trial rows."""
+        content = self.trees.content() if self.trees else [np.ascontiguousarray(x).tobytes() for x in self.probes]
+        names = ascii([*self.schema.index, *(column.levels for column in self.schema.columns)]).encode()
+        return b"".join(hashlib.sha256(part).digest() for part in (names, *content))
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        yield "probes.parquet", dump_points(self.schema, self.probes.points)
+        yield "answers.parquet", dump_table(dict(zip(_ANSWER_TYPES, self.probes[1:], strict=True)))
+        if self.trees:
+            yield from (("trees.json", self.trees.outline), ("nodes.parquet", self.trees.nodes))
+        if self.packed:
+            yield from self.packed.files.items()
+
+    @classmethod
+    def parse(
+        cls, record: ModelRecord, files: Mapping[str, bytes], schema: Schema, predict_decides: bool
+    ) -> "SavedModel":
+        require(record.desired < len(record.classes), "the desired class is not among the model's")
+        require({*record.inputs, *record.refused} <= schema.index.keys(), "a model reads a column that is not there")
+        require(record.importances is None or len(record.importances) == len(record.inputs), "importances are amiss")
+        points = parse_points(schema, files["probes.parquet"])
+        probes = Probes(points, *parse_table(files["answers.parquet"], _ANSWER_TYPES).values())
+        require(len(probes.probability) == len(points), "trial rows and their answers differ in number")
+        trees = StoredTrees(files["trees.json"], files["nodes.parquet"]) if record.has_trees else None
+        library = record.library
+        packed = Packed(library, {name: files[name] for name in library.file_names()}) if library else None
+        return cls(record, schema, predict_decides, probes, trees, packed)
+
+    def _with_trees(self, trees: StoredTrees) -> "SavedModel":
+        """Keep the trees only if they answer the trial rows as the model did."""
+        saved = replace(self, trees=trees)
+        try:
+            tied = StoredModel(saved).tied
+        except ModelError:
+            return self
+        wins_ties = bool(self.probes.predicted[tied].all()) if tied.any() else self.record.wins_ties
+        return replace(saved, record=self.record.model_copy(update={"has_trees": True, "wins_ties": wins_ties}))
+
+
+class StoredModel(Model):
+    """Predicts from the stored trees. They give the desired class's probability, and say nothing of the others."""
+
+    def __init__(self, saved: SavedModel) -> None:
+        assert saved.trees is not None
+        self.saved, self.native = saved, self
+        self.classes, self.names, self.inputs = saved.record.classes, saved.record.inputs, saved.record.inputs
+        self.scores = saved.trees.restore(saved.schema)
+        self.probability = Forest.build(saved.schema, _sharp(self.scores.probability))
+        self.lead = Forest.build(saved.schema, self.scores.lead)
+        points, _, predicted = saved.probes
+        low, high = self.lead.combine(self.lead.sums(points))
+        near = (low <= PLATFORM_SLACK) & (high >= -PLATFORM_SLACK)
+        probability = self.probabilities(saved.schema, points)[:, saved.record.desired]
+        saved.compare(probability, np.where(near, predicted, low > 0))
+        self.tied = (low <= 0) & (high >= 0)
+
+    def __repr__(self) -> str:
+        return f"<The stored trees of a {self.saved.record.kind}>"
+
+    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
+        self._check(schema)
+        return {schema.index[name]: values for name, values in self.saved.record.refused.items()}
+
+    def probabilities(self, schema: Schema, points: Floats) -> Floats:
+        self._check(schema)
+        probability = self.probability.combine(self.probability.sums(points))[0]
+        others = 1 - probability if len(self.classes) == 2 else np.full(len(points), np.nan)
+        result = np.tile(others[:, None], len(self.classes))
+        result[:, self.saved.record.desired] = probability
+        return result
+
+    def predictions(self, schema: Schema, points: Floats) -> Ints:
+        self._check(schema)
+        low, high = self.lead.combine(self.lead.sums(points))
+        desired = self.saved.record.desired
+        return np.where(high >= 0 if self.saved.record.wins_ties else low > 0, desired, int(desired == 0))
+
+    def read(self, schema: Schema, desired: int) -> Scores:
+        self._check(schema)
+        if desired != self.saved.record.desired:
+            raise ModelError("Stored trees know only the class that they were saved for. Pass the original model.")
+        return self.scores
+
+    def importances(self) -> Floats | None:
+        return None if self.saved.record.importances is None else np.array(self.saved.record.importances)
+
+    def _check(self, schema: Schema) -> None:
+        if schema is not self.saved.schema:
+            layouts = [[(x.name, x.dtype, x.levels, x.members) for x in y.columns] for y in (schema, self.saved.schema)]
+            if layouts[0] != layouts[1]:
+                raise ModelError("Stored trees fit only the columns they were saved with. Pass the original model.")
+
+
+def _sharp(formula: Formula) -> Formula:
+    """The formula without its allowances for rounding."""
+    done: dict[Formula, Formula] = {}
+    for part in formula.parts():
+        operands = tuple(done[operand] for operand in part.operands)
+        done[part] = operands[0] if part.op == Op.BLUR else Formula(part.op, operands, part.data)
+    return done[formula]
