@@ -4,7 +4,10 @@ A command that reads rows takes `separator: Separator = None` and its five compa
 `read_options`.
 """
 
+import os
+import shlex
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -28,6 +31,7 @@ def _reading(metavar: str, help: str) -> Any:
 
 ExplainerFile = Annotated[Path, typer.Argument(metavar="MODEL.mcf", help="The file that `monocf fit` wrote.")]
 Rows = Annotated[str, typer.Argument(metavar="ROWS", help=f"The rows: {TABLE_HELP}")]
+Data = Annotated[str, typer.Argument(metavar="DATA", help=f"The training rows: {TABLE_HELP}")]
 Separator = Annotated[str | None, _reading("MARK", "One character, or comma, semicolon, tab, pipe or space.")]
 Decimal = Annotated[str | None, _reading("MARK", "The decimal mark: point or comma.")]
 Encoding = Annotated[str | None, _reading("NAME", "Such as utf-8 or cp1252.")]
@@ -112,3 +116,18 @@ def read_rows(
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
+
+
+def check_destination(output: Path, *inputs: str | Path | None) -> None:
+    """Refuse, before any work is done, an output that has no folder or that would replace one of the inputs."""
+    if not os.path.isdir(output.parent):  # noqa: PTH112 (Path.is_dir raises where there is no permission)
+        raise SettingError(f"Cannot write {str(output)!r}: there is no folder {str(output.parent)!r}. Create it first.")
+    for source in filter(None, inputs):
+        with suppress(OSError):
+            if output.samefile(source):
+                raise SettingError(f"The output {str(output)!r} is also an input, and would be lost. Choose another.")
+
+
+def command_line(*words: object) -> str:
+    """A command as the user could type it."""
+    return shlex.join(["monocf", *map(str, words)])

@@ -1,0 +1,56 @@
+"""`monocf fit`."""
+
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monocf.cli import common
+from monocf.cli.app import app
+from monocf.cli.terminal import announce_compiling, progress, say
+from monocf.errors import MonocfWarning
+
+
+@app.command()
+def fit(
+    data: common.Data,
+    spec: Annotated[Path, typer.Option(metavar="spec.toml", help="What may change. `monocf init` drafts one.")],
+    output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL.mcf", help="Where to save the explainer.")],
+    model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Train nothing: use this model, in its library's own format.")
+    ] = None,
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    header_row: common.HeaderRow = None,
+    sheet: common.Sheet = None,
+    format: common.Format = None,
+) -> None:
+    """Train a monotone model, or take your own, and save its explainer.
+
+    The saved file holds the rows of DATA, so guard it as you do them.
+    """
+    from monocf.cli.jobs.spec import named_columns, read_spec
+    from monocf.tables import read_table
+
+    settings = read_spec(spec)
+    common.check_destination(output, data, spec, model, *settings.get("also", ()))
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
+    with progress("Reading the table"):
+        table = read_table(
+            data, options, names=named_columns(settings), text=[settings["id"]] if "id" in settings else []
+        )
+    with progress("Training" if model is None else "Reading the model"):
+        from monocf.cli.jobs.building import build
+
+        announce_compiling()
+        explainer, description = build(table, settings, model)
+        explainer.save(output)
+    say("\n".join(description))
+    changeable = [f"{name} ({x.change})" for name, x in explainer.features.items() if x.change != "never"]
+    say(f"May change: {', '.join(changeable) or 'nothing'}")
+    say(f"Saved {output}")
+    if not changeable:
+        message = f'There can be no advice until {spec} has a feature with change = "up", "down" or "any".'
+        warnings.warn(message, MonocfWarning, stacklevel=1)

@@ -1,0 +1,149 @@
+"""From a table and a spec to an explainer, of a new model or of the user's own."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monocf.arrays import Bools, Floats
+from monocf.errors import SettingError, suggest
+from monocf.explainer.assembly import assemble
+from monocf.explainer.core import Explainer
+from monocf.explainer.settings import Settings
+from monocf.features.frames import Table, typed
+from monocf.models import adapt
+from monocf.models.base import Model
+from monocf.tables import match_levels, match_names
+
+_TRAINING_KEYS = ("params", "seed", "folds", "companions")
+_LINKS = ("id", "derived", "rules", "one_hot")
+CLEAR_AUC = 0.55
+
+
+def build(raw: pl.DataFrame, spec: Mapping[str, Any], model: Path | None) -> tuple[Explainer, list[str]]:
+    """The explainer, and a description of it."""
+    if model is None and "target" not in spec:
+        raise SettingError('The spec has no target. Add the column to predict, such as target = "approved".')
+    if model is not None and (unused := [key for key in _TRAINING_KEYS if key in spec]):
+        raise SettingError(f"With --model nothing is trained, so take {' and '.join(unused)} out of the spec.")
+    for key, names in (("target", [spec.get("target")]), ("id", [spec.get("id")]), ("ignore", spec.get("ignore", ()))):
+        for name in (name for name in names if name is not None and name not in raw.columns):
+            raise SettingError(f"{key} names {name!r}, which is not a column. {suggest(name, raw.columns)}")
+
+    models = {path: adapt(path) for path in ([model] if model else []) + spec.get("also", [])}
+    cases = _cases(raw, spec, models) if models else raw
+    desired, notes = _desired_class(raw, cases, spec, models)
+    if model is None:
+        from monocf.explainer.training import fit
+
+        if desired != spec["desired"]:
+            raw = raw.with_columns(_as_classes(raw[spec["target"]], spec["desired"], desired))
+        explainer = fit(raw, **{**spec, "desired": desired})
+        return explainer, [*notes, str(explainer.report)]
+
+    settings = {key: value for key, value in spec.items() if key not in ("target", "ignore")}
+    explainer = Explainer(model, cases, **{**settings, "desired": desired})
+    problem = explainer._problem
+    accepted = problem.decide(problem.cases[problem.takes(problem.cases)])[1].mean()
+    return explainer, [
+        f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
+        f"It reads {len(problem.schema.inputs)} columns: {', '.join(problem.schema.inputs)}",
+        *notes,
+        f"Rule: {explainer._rule}: {accepted:.0%} of rows",
+    ]
+
+
+def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model]) -> pl.DataFrame:
+    """The table as saved models take it: without the target and ignored columns, and with text read."""
+    left_out = dict.fromkeys(spec.get("ignore", ()), "ignore") | {spec.get("target"): "target"}
+    spelt = {}
+    for path, model in models.items():
+        found = match_names(model.names or (), raw.columns)
+        for name in (name for name in found.values() if name in left_out):
+            raise SettingError(f"{path} reads {name!r}, which the spec has as {left_out[name]}. Take it out there.")
+        for at, levels in model.categories().items():
+            if model.names and model.names[at] in found and any(isinstance(level, str) for level in levels):
+                cells = raw[found[model.names[at]]]
+                spelt[cells.name] = _respelt(cells.cast(pl.String), list(levels))
+    in_formulas = " ".join(map(str, [*spec.get("derived", {}).values(), *spec.get("rules", ())]))
+    kept = [spelt.get(cells.name, cells) for cells in raw if cells.name not in left_out or cells.name in in_formulas]
+    table = typed(Table.wrap(pl.DataFrame(kept)), spec["features"], keep=[spec.get("id", ""), *spelt])
+    cases: pl.DataFrame = table.frame.to_native()
+    return cases
+
+
+def _respelt(cells: pl.Series, levels: list[Any]) -> pl.Series:
+    """Categories as the model spells them, which may be with a space in front, or as digits."""
+    distinct = cells.drop_nulls().unique().to_list()
+    found = zip(distinct, match_levels(distinct, levels), strict=True)
+    return cells.replace({cell: levels[int(at)] if at >= 0 else None for cell, at in found if not at < 0})
+
+
+def _desired_class(
+    raw: pl.DataFrame, cases: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model]
+) -> tuple[Any, list[str]]:
+    """What the saved models call the desired outcome.
+
+    Most model files know their classes only as 0 and 1, and a wrong guess would advise people how to get refused. So
+    each model is scored against the target, even where the label is spelt like one of its classes.
+    """
+    if not models or "target" not in spec:
+        return spec["desired"], []
+    target, desired = spec["target"], spec["desired"]
+    labels = raw[target].drop_nulls().unique().sort().to_list()
+    outcomes = _as_classes(raw[target], desired, 1).to_numpy()
+    if not (outcomes == 1).any():
+        raise SettingError(
+            f"desired is {desired!r}, which {target} never is. {suggest(desired, labels)} To name a class of the "
+            "model instead, take target out of the spec and list that column in ignore."
+        )
+    chosen, notes = {}, []
+    for path, model in models.items():
+        settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _LINKS if key in spec})
+        problem = assemble([model], cases, None, settings)
+        usable = problem.takes(problem.cases) & ~np.isnan(outcomes)
+        scores = problem.judges[0].model.probabilities(problem.schema, problem.cases[usable])
+        aucs = {label: _clear_auc(scores[:, at], outcomes[usable] == 1) for at, label in enumerate(model.classes)}
+        clear = [label for label, auc in aucs.items() if auc]
+        named = match_levels([desired], model.classes)[0]
+        same_labels = named >= 0 and not (match_levels(labels, model.classes) < 0).any()
+        if same_labels and (not clear or model.classes[int(named)] in clear):
+            chosen[path] = model.classes[int(named)]
+        elif not same_labels and len(clear) == 1:
+            chosen[path] = clear[0]
+            notes.append(
+                f"Class {clear[0]} of {path} is {target} = {desired}: its AUC for that is {aucs[clear[0]]:.3f}."
+            )
+        else:
+            finding = f"it is class {clear[0]!r} that predicts" if len(clear) == 1 else "no one class clearly predicts"
+            raise SettingError(
+                f"{path} has the classes {list(model.classes)}, and in this table {finding} {target} = {desired!r}. "
+                f"Say which is meant: take target out of the spec, list {target!r} in ignore, and set desired to the "
+                "model's own class for the outcome that people want."
+            )
+    first, *others = chosen.values()
+    if any(other != first for other in others):
+        each = ", ".join(f"{label!r} in {path}" for path, label in chosen.items())
+        raise SettingError(f"The desired outcome is {each}. Expected models that were trained on the same labels.")
+    return (first if notes else desired), notes
+
+
+def _as_classes(cells: pl.Series, desired: Any, position: Any) -> pl.Series:
+    """Outcomes as a saved model numbers them: `position` for the desired one, and another number for the rest."""
+    distinct = cells.drop_nulls().unique()
+    found = match_levels(distinct.to_list(), [desired])
+    classes = [None if np.isnan(at) else position if at == 0 else int(not position) for at in found]
+    return cells.replace_strict(distinct, classes, default=None, return_dtype=pl.Int64)
+
+
+def _clear_auc(scores: Floats, wanted: Bools) -> float | None:
+    """The area under the ROC curve, if it is well above a half and four standard errors from chance."""
+    ones, zeros = int(wanted.sum()), int((~wanted).sum())
+    if not ones or not zeros:
+        return None
+    auc = float(pl.Series(scores).rank().to_numpy()[wanted].mean() - (ones + 1) / 2) / zeros
+    error = math.sqrt((ones + zeros + 1) / (12 * ones * zeros))
+    return auc if auc >= max(CLEAR_AUC, 0.5 + 4 * error) else None

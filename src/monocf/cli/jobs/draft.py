@@ -1,0 +1,203 @@
+"""A first spec for a table: every column described, with limits to start from, and nothing changeable yet."""
+
+import math
+import re
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import tomlkit
+
+from monocf.arrays import Floats
+from monocf.cli.terminal import safe
+from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.explainer.advice import show
+from monocf.features.column import Column, describe
+from monocf.features.feature import Feature
+from monocf.features.frames import Table
+from monocf.tables import infer_types, match_levels, parse_numbers
+
+FEW_VALUES = 10
+MANY_ROWS = 20  # With fewer, a column can be different in every row by chance.
+_LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
+_HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
+_ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
+_PROTECTED_WORDS = {"gender", "sex", "race", "ethnicity", "religion", "marital", "married", "marriage", "nationality"}
+_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./-]\d\d?[./-]\d{4})([ T].*)?$"
+
+_TOP = """\
+# cutoff = 0.6  # the lowest probability of the desired outcome that is accepted
+# margin = 0.05  # how far above the cutoff advice must land
+# rules = ["debt <= income"]  # conditions that advice may not break
+
+# Nothing may change yet. For each thing that a person can act on, replace "never" by "up", "down" or "any".
+# The limits are suggestions from the data: check them.
+#   step, values  which new values are allowed
+#   max_move      the largest move: an amount, or a percentage of the person's own value
+#   scale         the move that costs 1; by default the column's range
+#   missing       codes that stand for "unknown" and are not amounts
+# You can add min, max, weight, label and unit; better = "more" or "less", to constrain the model on a fixed column;
+# and levels = ["low", "high"], to order a category so that it can go up or down.
+[features]"""
+
+
+def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | None) -> str:
+    for option, name in (("--target", target), ("--id", id)):
+        if name is not None and name not in raw.columns:
+            raise SettingError(f"{option} is {name!r}, which is not a column. {suggest(name, raw.columns)}")
+    if id == target:
+        raise SettingError(f"{id!r} is both --target and --id. Expected two different columns.")
+    if raw.is_empty():
+        raise DataError("The table has no rows. Expected the rows to train on.")
+    lines = [_line("target", target), _line("desired", _label(raw[target], desired))]
+    columns = [_typed(column) for column in raw if column.name not in (target, id)]
+    ids = sorted(filter(_is_id, columns), key=lambda column: not _words(column.name) & _ID_WORDS - {"unnamed"})
+    if id is None and ids:
+        id = ids[0].name
+    if id is not None:
+        lines.append(_line("id", id, "names the rows in results"))
+    unusable = {column.name: why for column in columns if column.name != id and (why := _why_unusable(column))}
+    lines += ["", "# Columns to keep from the model, such as protected attributes.", "ignore = ["]
+    lines += [f"  {_value(name)},  # {why}" for name, why in unusable.items()]
+    lines += ["]", "", _TOP]
+    for column in columns:
+        if column.name != id and column.name not in unusable:
+            options, notes = _suggestions(column)
+            lines += ["", f"# {safe('; '.join(notes))}", _line(column.name, {"change": "never", **options})]
+    return "\n".join(lines) + "\n"
+
+
+def _label(cells: pl.Series, desired: str | None) -> Any:
+    labels = infer_types(cells.to_frame(), {cells.name: "category"}).to_series().drop_nulls().unique().sort().to_list()
+    if len(labels) < 2:
+        raise DataError(f"{cells.name} has {len(labels)} different values. Expected an outcome with at least two.")
+    if desired is None:
+        raise SettingError(f"Say with --desired which {cells.name} people want. {suggest('', labels)}")
+    if not (at := match_levels([desired], labels)[0]) >= 0:
+        raise SettingError(f"--desired is {desired!r}, which {cells.name} never is. {suggest(desired, labels)}")
+    return labels[int(at)] if isinstance(labels[int(at)], str | int | float) else desired
+
+
+def _typed(column: pl.Series) -> pl.Series:
+    try:
+        return infer_types(column.to_frame()).to_series()
+    except DataError as error:
+        warnings.warn(f"{error} Until then, monocf fit will stop there.", MonocfWarning, stacklevel=2)
+        return pl.Series(column.name, parse_numbers(column)[0], nan_to_null=True)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+
+
+def _is_date(column: pl.Series) -> bool:
+    if column.dtype == pl.String:
+        return column.null_count() < len(column) and bool(column.str.contains(_DATE).all())
+    return column.dtype.is_temporal()
+
+
+def _is_id(column: pl.Series) -> bool:
+    if not (column.dtype == pl.String or column.dtype.is_integer()) or _is_date(column):
+        return False
+    if column.null_count() or column.n_unique() < len(column):
+        return False
+    if _words(column.name) & _ID_WORDS:
+        return True
+    if column.dtype == pl.String:
+        return len(column) > MANY_ROWS
+    is_counter = np.ptp(column.to_numpy().astype(np.float64)) == len(column) - 1
+    return len(column) > MANY_ROWS and bool(is_counter)
+
+
+def _why_unusable(column: pl.Series) -> str | None:
+    if _is_date(column):
+        return "dates"
+    if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
+        return "neither numbers nor categories"
+    filled = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
+    distinct = filled.n_unique()
+    if distinct == 0 or (distinct == 1 and len(filled) == len(column)):
+        return "the same in every row"
+    is_varied = distinct > max(MANY_ROWS, 0.9 * len(filled))
+    if _is_id(column) or (is_varied and ("id" in _words(column.name) or not column.dtype.is_numeric())):
+        return "different in nearly every row, like an id"
+    return None
+
+
+def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
+    """A column's options, and what to say about it."""
+    series = Table.wrap(cells.to_frame())[cells.name]
+    column = describe(cells.name, series)
+    values = column.encode(series)[0]
+    options: dict[str, Any] = {}
+    if column.levels is not None:
+        levels = ", ".join(_value(level) for level in column.levels[: min(column.offered, FEW_VALUES)])
+        more = f" and {column.offered - FEW_VALUES:,} more" if column.offered > FEW_VALUES else ""
+        notes = [f"{'ordered ' * column.ordered}category: {levels}{more}"]
+    else:
+        codes = _likely_codes(values[~np.isnan(values)])
+        column = describe(cells.name, series, Feature("never", missing=codes))
+        options = dict(_limits(column, values[~column.is_missing(values)]))
+        low, high = (show(column.decode(end), digits=6) for end in (column.low, column.high))
+        notes = [f"number, {low} to {high}, step {show(options.get('step', column.step))}"]
+        if "scale" in options:
+            notes.append("outliers would make a move look free without a scale")
+        if codes:
+            options["missing"] = codes
+            notes.append(f"probably not amounts: {', '.join(map(str, codes))}")
+    if empty := int(np.isnan(values).sum()):
+        notes.append(f"{empty:,} empty")
+    if _words(cells.name) & _PROTECTED_WORDS:
+        notes.append("perhaps a protected attribute, to list in ignore")
+    return options, notes
+
+
+def _likely_codes(values: Floats) -> list[int]:
+    """Values such as -9 and 999 that stand apart from the amounts."""
+    distinct = np.unique(values)
+    codes = []
+    negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
+    # A short scale such as -2 to 8 runs on through zero.
+    if len(negative) and len(rest) > 1 and np.isin(negative, _LOW_CODES).all():
+        codes += negative.tolist() if len(negative) <= 4 and (negative[-1] < -2 or len(rest) > 15) else []
+    usual = rest[~np.isin(rest, _HIGH_CODES)]
+    if len(usual) > 1:
+        codes += rest[rest > 3 * usual[-1]].tolist()
+    return [int(code) for code in codes]
+
+
+def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:
+    distinct = np.unique(amounts)
+    if not len(distinct):
+        return
+    # Where most cells are alike, the spread of the other values says more.
+    spread = column.quartile_range or float(np.subtract(*np.quantile(distinct, [0.75, 0.25])))
+    if len(distinct) <= FEW_VALUES:
+        yield "values", [column.decode(value) for value in distinct]
+    else:
+        step = max(float(f"1e{math.floor(math.log10(spread)) - 1}"), 1.0 if column.step == 1 else 0.0)
+        step = step if step <= column.high - column.low else column.step
+        yield "step", _round(step)
+        # A percentage would hold everyone who is at zero in place.
+        yield "max_move", "50%" if np.mean(amounts > 2 * step) > 0.95 else _round(step * max(round(spread / step), 1))
+    if column.high - column.low > 20 * column.quartile_range > 0:
+        yield "scale", _round(min(float(np.subtract(*np.quantile(amounts, [0.95, 0.05]))), 10 * spread))
+
+
+def _round(amount: float) -> float:
+    rounded = float(f"{amount:.2g}")
+    return int(rounded) if rounded.is_integer() and rounded < 2**53 else rounded
+
+
+def _value(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_line(key, item) for key, item in value.items())} }}"
+    if isinstance(value, Sequence) and not isinstance(value, str):
+        return f"[{', '.join(map(_value, value))}]"
+    return str(tomlkit.item(value).as_string())
+
+
+def _line(key: str, value: Any, comment: str = "") -> str:
+    return f"{tomlkit.key(key).as_string()} = {_value(value)}" + (f"  # {comment}" if comment else "")

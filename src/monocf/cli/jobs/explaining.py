@@ -1,0 +1,190 @@
+"""A file of rows to results, a batch at a time, on the terminal or in a file."""
+
+import sys
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from rich.text import Text
+
+from monocf.cli.terminal import err, out, safe, say
+from monocf.errors import MonocfWarning
+from monocf.explainer.core import Explainer
+from monocf.explainer.results import STATUSES, Explanation
+from monocf.tables import Checkpoint, write_stream
+
+Advance = Callable[[int], None]
+
+_REASONS = 4
+_DIAGNOSIS = {"best_probability": pl.Float64, "best_advice": pl.String, "blockers": pl.String, "loosening": pl.String}
+_HEADLINES = {
+    "already": ("already accepted", "dim"),
+    "found": ("found", "green"),
+    "impossible": ("impossible", "yellow"),
+    "not_found": ("not found", "yellow"),
+    "timeout": ("out of time", "yellow"),
+    "unreadable": ("unreadable", "red"),
+    "error": ("error", "bold red"),
+}
+
+
+@dataclass
+class Job:
+    """What to work out for each row. `options` are the arguments of `Explainer.explain`."""
+
+    explainer: Explainer
+    options: Mapping[str, Any]
+    diagnose: bool
+    reasons: bool
+    _slice_rows: int = 200
+
+    def to_terminal(self, batches: Iterable[pl.DataFrame], limit: int | None, advance: Advance) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for start, batch in _numbered(batches):
+            for offset, rows in self._slices(batch, advance):
+                shown = len(rows) if limit is None else max(limit - start - offset, 0)
+                explanations = self.explainer.explain(rows, **self.options)
+                counts.update(explanations.counts())
+                if shown:
+                    self._print(rows[:shown], explanations[:shown], start + offset)
+        return counts
+
+    def to_stream(self, batches: Iterable[pl.DataFrame], advance: Advance) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        frames = (_counted(self._frame(batch, start, advance), counts) for start, batch in _numbered(batches))
+        write_stream(frames, sys.stdout.buffer, "csv")
+        return counts
+
+    def to_file(
+        self,
+        batches: Iterable[pl.DataFrame],
+        path: Path,
+        fingerprint: Mapping[str, str],
+        resume: bool,
+        advance: Advance,
+    ) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        with Checkpoint(path, fingerprint, resume) as checkpoint:
+            for frame in checkpoint.batches():
+                _counted(frame, counts)
+            if checkpoint.done:
+                say(f"Resuming after {counts.total():,} rows.", "dim", err)
+                advance(counts.total())
+            try:
+                for start, batch in islice(_numbered(batches), checkpoint.done, None):
+                    checkpoint.add(_counted(self._frame(batch, start, advance), counts))
+                checkpoint.finish()
+            except BaseException:
+                if checkpoint.done:
+                    say(f"Stopped. The finished batches are kept in {checkpoint.folder}, for --resume.", "dim", err)
+                raise
+        return counts
+
+    def _slices(self, batch: pl.DataFrame, advance: Advance) -> Iterator[tuple[int, pl.DataFrame]]:
+        """A batch in parts that grow until each takes about a second, so that the bar moves however slow rows are."""
+        offset = 0
+        while True:
+            began, rows = time.monotonic(), batch.slice(offset, self._slice_rows)
+            yield offset, rows
+            advance(len(rows))
+            if len(rows) == self._slice_rows and time.monotonic() - began < 0.5:
+                self._slice_rows *= 2
+            if (offset := offset + len(rows)) == len(batch):
+                return
+
+    def _frame(self, batch: pl.DataFrame, start: int, advance: Advance) -> pl.DataFrame:
+        frames = []
+        for offset, rows in self._slices(batch, advance):
+            frame: pl.DataFrame = self.explainer.explain(rows, **self.options).to_frame()
+            if not self._has_ids(rows):
+                frame = frame.with_columns(pl.col("id") + start + offset)
+            if self.diagnose or self.reasons:
+                is_first = frame["rank"].fill_null(1) == 1
+                more = self._more_columns(rows, frame["status"].filter(is_first).to_list())
+                frame = frame.hstack(more[is_first.cum_sum() - 1])
+            frames.append(frame)
+        return pl.concat(frames, rechunk=True)
+
+    def _more_columns(self, rows: pl.DataFrame, statuses: list[str]) -> pl.DataFrame:
+        columns = []
+        if self.diagnose:
+            stuck, diagnoses = self._diagnoses(rows, statuses)
+            found = diagnoses.to_frame() if stuck else None
+            for name, dtype in _DIAGNOSIS.items():
+                cells = pl.Series(name, [None] * len(rows), dtype)
+                columns.append(cells if found is None else cells.scatter(stuck, found[name]))
+        if self.reasons:
+            reasons = self._reasons(rows, statuses)
+            padded = [[*reasons.get(at, ()), *[None] * _REASONS] for at in range(len(rows))]
+            columns += [
+                pl.Series(f"reason_{n + 1}", [texts[n] for texts in padded], pl.String) for n in range(_REASONS)
+            ]
+        return pl.DataFrame(columns)
+
+    def _diagnoses(self, rows: pl.DataFrame, statuses: list[str]) -> tuple[list[int], Any]:
+        stuck = [at for at, status in enumerate(statuses) if self.diagnose and status in ("impossible", "not_found")]
+        options = {name: self.options[name] for name in ("max_changes", "time_limit", "features")}
+        return stuck, self.explainer.diagnose(rows[stuck], **options) if stuck else []
+
+    def _reasons(self, rows: pl.DataFrame, statuses: list[str]) -> dict[int, list[str]]:
+        refused = [at for at, status in enumerate(statuses) if self.reasons and status not in ("already", "unreadable")]
+        found = self.explainer.reasons(rows[refused], _REASONS) if refused else []
+        return {at: [reason.text for reason in item.reasons] for at, item in zip(refused, found, strict=True)}
+
+    def _has_ids(self, rows: pl.DataFrame) -> bool:
+        id = self.explainer._settings.id
+        if id is not None and id not in rows.columns:
+            warnings.warn(f"The rows have no column {id!r}, so each id is a position, from 0.", MonocfWarning, 2)
+        return id in rows.columns
+
+    def _print(self, rows: pl.DataFrame, explanations: list[Explanation], start: int) -> None:
+        statuses: list[str] = [explanation.status for explanation in explanations]
+        diagnoses = dict(zip(*self._diagnoses(rows, statuses), strict=True))
+        reasons, has_ids = self._reasons(rows, statuses), self._has_ids(rows)
+        for at, explanation in enumerate(explanations):
+            text = _paragraph(explanation.id if has_ids else f"Row {start + at}", explanation)
+            for sentence in diagnoses[at].summary if at in diagnoses else ():
+                text.append(f"\n  {safe(sentence)}")
+            if reasons.get(at):
+                text.append("\n  Principal reasons for the refusal:")
+                text.append("".join(f"\n  - {safe(reason)}" for reason in reasons[at]))
+            out.print(text, soft_wrap=True)
+
+
+def summary(counts: Mapping[str, int]) -> str:
+    total = sum(counts.values())
+    parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts.get(status))
+    return f"{total:,} row{'s' * (total != 1)}{': ' * bool(parts)}{parts}"
+
+
+def _paragraph(name: object, explanation: Explanation) -> Text:
+    headline, style = _HEADLINES[explanation.status]
+    if explanation.proved and explanation.status != "already":
+        headline += ", proved cheapest" if explanation.counterfactuals else ", proved"
+    text = Text.assemble((safe("(no id)" if name is None else name), "bold"), "  ", (headline, style))
+    if explanation.probability is not None:
+        text.append(f"  (probability {explanation.probability:.3f})", "dim")
+    for rank, answer in enumerate(explanation.counterfactuals, start=1):
+        text.append(f"\n  {rank}. {safe(answer.advice)}")
+        text.append(f"  (cost {answer.cost:.3g}, probability {answer.probability:.3f})", "dim")
+    if explanation.message:
+        text.append(f"\n  {safe(explanation.message)}")
+    return text
+
+
+def _numbered(batches: Iterable[pl.DataFrame]) -> Iterator[tuple[int, pl.DataFrame]]:
+    start = 0
+    for batch in batches:
+        yield start, batch
+        start += len(batch)
+
+
+def _counted(frame: pl.DataFrame, counts: Counter[str]) -> pl.DataFrame:
+    counts.update(dict(frame["status"].filter(frame["rank"].fill_null(1) == 1).value_counts().iter_rows()))
+    return frame
