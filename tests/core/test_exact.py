@@ -1,0 +1,122 @@
+"""`exact` against brute force, over random small models and limits."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from brute import are_valid, assert_exact, moves
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from problems import random_features, random_model, random_request, random_table, rejected_rows
+from stumps import model_of
+
+from monocf import Feature
+from monocf.search import masks
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+@settings(max_examples=70)
+@given(seeds)
+def test_answers_equal_brute_force(seed):
+    random = np.random.default_rng(seed)
+    table, request = random_table(random), random_request(random)
+    model = random_model(random, table)
+    assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
+@settings(max_examples=25)
+@given(seeds)
+def test_walking_the_trees_equals_brute_force(seed):
+    random = np.random.default_rng(seed)
+    table, request = random_table(random), random_request(random)
+    model = random_model(random, table, depth=int(random.integers(2, 12)))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(masks, "MAX_LEAVES", 0)
+        assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
+@settings(max_examples=25)
+@given(seeds, st.sampled_from([-np.inf, 0, np.inf]))
+def test_a_cutoff_on_an_attained_probability_is_decided_as_the_model_decides(seed, nudge):
+    random = np.random.default_rng(seed)
+    table, request, features = random_table(random), random_request(random), random_features(random)
+    model = random_model(random, table)
+    first = assert_exact(model, table, rejected_rows(model, table, request), features, **request)
+    for attained in [answer.probability for found in first for answer in found.counterfactuals][:1]:
+        request["cutoff"] = float(np.nextafter(attained, nudge)) if nudge else attained
+        assert_exact(model, table, table.loc[[found.id for found in first]], features, **request)
+
+
+@settings(max_examples=30)
+@given(seeds)
+def test_ties_follow_the_total_order(seed):
+    """Equal scales and round leaves make many costs tie, and many margins exactly 0."""
+    random = np.random.default_rng(seed)
+    columns = ["w", "x", "y", "z"]
+
+    def tree(depth):
+        if depth == 0:
+            return int(random.integers(-2, 2))
+        return (columns[random.integers(4)], int(random.integers(1, 5)), tree(depth - 1), tree(depth - 1))
+
+    model = model_of(columns, *(tree(2) for _ in range(4)))
+    table = pd.DataFrame(random.integers(0, 5, (60, 4)), columns=columns)
+    request = random_request(random)
+    features = {name: Feature("any", scale=10) for name in columns}
+    assert_exact(model, table, rejected_rows(model, table, request), features, **request)
+
+
+def linked_problem(random):
+    table = random_table(random).drop(columns="grade")
+    flags = pd.get_dummies(table.pop("colour"), prefix="is", drop_first=random.random() < 0.5, dtype=int)
+    table = pd.concat([table, flags], axis=1)
+    formulas = ["b / (a + c)", "a - 2 * c", "a / b", "a * b + is_red", "abs(a - c)"]
+    derived = {"first": formulas[random.integers(len(formulas))], "second": "first * a + fixed"}
+    for name, formula in derived.items():
+        table[name] = table.eval(formula).replace([np.inf, -np.inf], np.nan)
+    if random.random() < 0.3:
+        table["first"] = table["first"].round(1)
+    features = {name: x for name, x in random_features(random).items() if name != "grade"} or {"a": "any"}
+    features |= {name: Feature(features[name].change, weight=0.3) for name in ("c", "colour") if name in features}
+    rules = [rule for rule in ("c <= a", "b / a <= 0.05", "first <= 3") if random.random() < 0.3]
+    return table, features, {"derived": derived, "rules": rules, "one_hot": {"colour": list(flags.columns)}}
+
+
+@settings(max_examples=60)
+@given(seeds)
+def test_derived_features_rules_margins_and_companions_equal_brute_force(seed):
+    random = np.random.default_rng(seed)
+    (table, features, options), request = linked_problem(random), random_request(random)
+    model = random_model(random, table)
+    labels = model.predict(table) ^ (random.random(len(table)) < 0.1)
+    companions = [xgboost.XGBClassifier(n_estimators=4, max_depth=depth).fit(table, labels) for depth in (2, 3)]
+    options |= {"also": companions[: random.integers(3)], "margin": (0, 0, 0.1)[random.integers(3)]}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(masks, "MAX_LEAVES", 0 if random.random() < 0.3 else 64)
+        assert_exact(model, table, rejected_rows(model, table, request), features, **request, **options)
+
+
+def test_going_further_keeps_the_outcome_where_that_is_claimed():
+    claims = {(linked, holds): 0 for linked in (False, True) for holds in (False, True)}
+    for seed in range(40):
+        random, linked = np.random.default_rng(seed), seed % 2 == 1
+        table, features, options = linked_problem(random) if linked else (random_table(random), None, {})
+        features = {name: x for name, x in (features or random_features(random)).items() if name in "abc"} or {
+            "a": "up"
+        }
+        features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
+        model = random_model(random, table, depth=2, monotone=seed % 3 > 0)
+        rows = rejected_rows(model, table, {"desired": 1, "cutoff": None}, count=3)
+        for at, explanation in enumerate(assert_exact(model, table, rows, features, **options)):
+            row = rows.iloc[[at]]
+            for answer in explanation.counterfactuals:
+                claims[linked, answer.holds_beyond] += 1
+                assert ("at least" in answer.advice or "at most" in answer.advice) == answer.holds_beyond
+                further = [answer.changes]
+                for name, new in answer.changes.items():
+                    own = row[name].iloc[0]
+                    values = [x for x, *_ in moves(table[name], own, features[name])[0] if (x - new) * (new - own) >= 0]
+                    further = [changes | {name: value} for changes in further for value in values]
+                assert not answer.holds_beyond or are_valid(model, row, further, **options).all()
+    assert min(claims.values()) > 0, claims
