@@ -1,7 +1,7 @@
 """Changes as sentences."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -27,6 +27,10 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
     return f"{sign}{number}{'' if unit == '%' else ' '}{unit}"
 
 
+def listed(phrases: Sequence[str]) -> str:
+    return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
 class Adviser:
     """Writes advice, and remembers its phrases: a batch repeats the same few values many times."""
 
@@ -44,7 +48,7 @@ class Adviser:
         phrases = [
             self._start(at, old, new > old) + self._end(at, new, new > old, holds_beyond) for at, old, new in changes
         ]
-        text = phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+        text = listed(phrases)
         if derived:
             effects = ", ".join(f"{self.labels[at]} becomes {self.value(at, value, 4)}" for at, value in derived)
             text = f"{text} ({effects})"

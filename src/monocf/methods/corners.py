@@ -1,6 +1,5 @@
 """State a problem to the compiled corner search."""
 
-from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -33,7 +32,7 @@ class CornerSearch:
         # One person's limits differ from the explainer's in a feature or two, and reuse the rest.
         self._mover = lru_cache(maxsize=4 * len(problem.schema.columns))(partial(_mover, problem, forest))
         self._movers = lru_cache(maxsize=8)(self._gather)
-        self._bar = lru_cache(maxsize=8)(partial(set_bar, forest, self.masks))
+        self._bar = set_bar(forest, self.masks, np.zeros(1))
 
     def search(
         self,
@@ -41,11 +40,10 @@ class CornerSearch:
         request: Request,
         families: Families | None = None,
         *,
-        level: float = 0.0,
-        accepts: Callable[[Floats], Bools] | None = None,
+        levels: Floats | None = None,
         any_will_do: bool = False,
     ) -> Found:
-        """`accepts` settles close calls with the model itself; by default it asks whether the point is valid."""
+        """The forest must reach 0, or each row's own level. It may be blurred only where that means a valid answer."""
         schema, limits = self.problem.schema, request.limits
         movers, links = self._movers(limits)
         reach = np.column_stack([limit.reach(rows[:, limit.index]) for limit in limits])
@@ -63,6 +61,7 @@ class CornerSearch:
             np.array(schema.rule_states(rows), order="C"),
             np.array(allowed[:, movers.column], order="C"),
             np.concatenate([[0], np.cumsum(counts)]),
+            np.zeros(len(rows), dtype=np.int64) if levels is None else np.arange(len(rows)),
             np.full(len(rows), time_limit),
         )
         cap = min(request.max_changes or len(limits), len(limits))
@@ -73,9 +72,10 @@ class CornerSearch:
 
         def referee(at: Ints, moved: Ints, values: Floats) -> tuple[Bools, Floats]:
             points = changed(schema, rows[at], column_of[moved], values)
-            return accepts(points) if accepts else self.problem.validate(points)[1], self.forest.sums(points)
+            return self.problem.validate(points)[1], self.forest.sums(points)
 
-        space = Space(self.forest, self.masks, movers, links, self._bar(level))
+        bar = self._bar if levels is None else set_bar(self.forest, self.masks, np.array(levels))
+        space = Space(self.forest, self.masks, movers, links, bar)
         row, cost, moved, values, timed_out = find_corners(space, batch, wanted, referee, request.threads)
         return Found(row, cost, column_of[moved], values, timed_out, exhaustive=True)
 

@@ -61,16 +61,26 @@ class Forest:
     def edges(self, column: int) -> Floats:
         return self.trees.edges[self.trees.edge_starts[column] : self.trees.edge_starts[column + 1]]
 
+    def bins(self, points: Floats) -> Ints:
+        bins = np.empty(points.shape, dtype=np.int64)
+        _bin_all(self.trees, np.array(points, order="C"), bins)
+        return bins
+
     def sums(self, points: Floats) -> Floats:
         """Each sum at each point, to the last bit. A sum that counts against the combiner is negated."""
         totals = np.zeros((len(points), len(self.trees.single)))
-        _add_up(self.trees, np.array(points, order="C"), np.empty(points.shape[1], dtype=np.int64), totals)
+        _add_up(self.trees, self.bins(points), totals)
         return totals
 
     def combine(self, sums: Floats) -> tuple[Floats, Floats]:
         """The interval in which the library's own result lies."""
         low, high, _ = bound(self.combiner, 0, spans_of(sums)).T
         return low, high
+
+    def sharpened(self) -> "Forest":
+        """The same forest with the library's rounding left out, so that its result is one number."""
+        data = np.where(self.combiner.code[:, :1] == Op.BLUR, 0.0, self.combiner.data)
+        return Forest(self.trees, self.combiner._replace(data=data))
 
     @cached_property
     def levels(self) -> list[Ints]:
@@ -192,10 +202,15 @@ def add(total: float, leaf: float, single: bool) -> float:
 
 
 @entry
-def _add_up(trees: Trees, points: Floats, bins: Ints, totals: Floats) -> None:
+def _bin_all(trees: Trees, points: Floats, bins: Ints) -> None:
     for row in range(len(points)):
-        for column in range(len(bins)):
-            bins[column] = bin_of(trees, column, points[row, column])
+        for column in range(points.shape[1]):
+            bins[row, column] = bin_of(trees, column, points[row, column])
+
+
+@entry
+def _add_up(trees: Trees, all_bins: Ints, totals: Floats) -> None:
+    for row, bins in enumerate(all_bins):
         for at in range(len(trees.single)):
             for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
                 node = trees.roots[tree]

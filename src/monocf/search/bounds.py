@@ -75,6 +75,7 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
     """Movers from rank `open_from` on may take any of their values. The BASE mask covers all but the chosen lanes."""
     trees, masks, work = search.trees, search.masks, search.work
     work.counts[STEPS] += 1
+    level = search.rows.level[row]
     masked, linked = len(masks.words) > 0, len(search.links.column) > 0
     if linked or not masked:
         work.amounts[SCORE] = -np.inf
@@ -92,14 +93,14 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
             for tree in range(np.uint64(trees.sum_starts[at]), np.uint64(trees.sum_starts[at + 1])):
                 total += masks.coarse[tree, lowest_bit(reachable[tree])]
             work.amounts[SCORE] = total
-            if total <= search.bar.hopeless[at]:
+            if total <= search.bar.hopeless[level, at]:
                 return False
-        if total >= search.bar.certain:
+        if total >= search.bar.certain[level]:
             return True
     is_point = open_from >= len(search.movers.column)
     for at in range(size):
         is_point &= near[at] == far[at]
-    return _settle(trees, masks, search.bar, work, is_point)
+    return _settle(trees, masks, search.bar, work, search.bar.levels[level], is_point)
 
 
 @inlined
@@ -146,7 +147,7 @@ def _narrow_by_derived(trees: Trees, masks: Masks, columns: Ints, work: Work) ->
 
 
 @kernel
-def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, is_point: bool) -> bool:
+def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, level: float, is_point: bool) -> bool:
     """Decide in the library's own arithmetic."""
     for at in range(len(trees.single)):
         total = 0.0
@@ -154,11 +155,11 @@ def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, is_point: bool) ->
             for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
                 total = add(total, masks.leaves[tree, lowest_bit(work.words[REACHABLE, tree])], trees.single[at])
         else:
-            total = work.amounts[SCORE] = walk_best(trees, work, at)
+            total = work.amounts[SCORE] = walk_best(trees, work.bin_spans, work.trail, at)
         work.sums[at, LOW], work.sums[at, HIGH], work.sums[at, GAP] = total, total, 0.0
     low, high, _ = run(bar.combiner, 0, work.sums, work.registers)
-    if high < bar.level or low >= bar.level:
-        return bool(low >= bar.level)
+    if high < level or low >= level:
+        return bool(low >= level)
     # Too close to call from here. The combiner rises with each sum, so the model's earlier verdicts may cover it.
     for sign, verdicts in ((-1.0, bar.refused), (1.0, bar.accepted)):
         for known in range(len(verdicts)):

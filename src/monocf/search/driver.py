@@ -1,5 +1,6 @@
 """Allocate for the kernels, run them on threads, and rerun the rows that needed a verdict or more room."""
 
+import math
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -31,6 +32,7 @@ from monocf.search.state import (
 _FIRST_ROOM = 8
 _MAX_SLOTS = 2**22  # of answers in one round, which bounds its memory
 _NEVER = 2**62
+_RESOLUTION = 8  # bits of a coarse sum that are finer than its error anyway
 
 # Given rows and a change to each, as movers and values: the model's verdicts, and the forest's sums.
 Referee = Callable[[Ints, Ints, Floats], tuple[Bools, Floats]]
@@ -57,27 +59,26 @@ class Space:
     bar: Bar
 
 
-def set_bar(forest: Forest, masks: Masks, level: float = 0.0) -> Bar:
+def set_bar(forest: Forest, masks: Masks, levels: Floats) -> Bar:
     """Find the coarse sums that decide without the combiner."""
     trees, count = forest.trees, len(forest.trees.single)
-    hopeless, certain = np.full(count, -_NEVER), _NEVER
+    hopeless, certain = np.full((len(levels), count), -_NEVER), np.full(len(levels), _NEVER)
     best = np.add.reduceat(trees.top[trees.roots], trees.sum_starts[:-1]) + masks.errors
 
-    def first_passing(at: int, end: int) -> tuple[float, float]:
-        """Narrow down where one end of the combiner's interval reaches the level, the other sums at their best."""
-        low, high = masks.units[at] * -(2.0**31), masks.units[at] * 2.0**31
-        for _ in range(5):
-            trials = np.tile(best, (64, 1))
-            trials[:, at] = np.linspace(low, high, 64)
-            failing = int(np.clip(np.count_nonzero(forest.combine(trials)[end] < level), 1, 63))
-            low, high = trials[failing - 1, at], trials[failing, at]
-        return low, high
+    def last_failing(at: int, end: int) -> Ints:
+        """Where one end of the combiner's interval falls short of each level, with the other sums at their best."""
+        failing, trials = np.full(len(levels), -(2**31)), np.tile(best, (len(levels), 1))
+        for bit in range(31, _RESOLUTION - 1, -1):
+            trials[:, at] = (failing + 2**bit) * masks.units[at]
+            failing += 2**bit * (forest.combine(trials)[end] < levels)
+        return failing
 
     for at in range(count if len(masks.words) else 0):
-        hopeless[at] = np.floor((first_passing(at, 1)[0] - masks.errors[at]) / masks.units[at])
+        error = math.ceil(masks.errors[at] / masks.units[at])
+        hopeless[:, at] = last_failing(at, 1) - error
         if count == 1:
-            certain = int(np.ceil((first_passing(at, 0)[1] + masks.errors[at]) / masks.units[at]))
-    return Bar(forest.combiner, float(level), hopeless, certain, np.empty((0, count)), np.empty((0, count)))
+            certain[:] = last_failing(at, 0) + 2**_RESOLUTION + error
+    return Bar(forest.combiner, levels, hopeless, certain, np.empty((0, count)), np.empty((0, count)))
 
 
 def find_corners(space: Space, rows: Rows, wanted: Wanted, referee: Referee, threads: int) -> Corners:
@@ -124,9 +125,8 @@ def _take(rows: Rows, batch: Ints) -> Rows:
     starts, counts = rows.family_starts[batch], np.diff(rows.family_starts)[batch]
     new_starts = np.concatenate([[0], np.cumsum(counts)])
     families = rows.families[np.repeat(starts - new_starts[:-1], counts) + np.arange(new_starts[-1])]
-    return Rows(
-        rows.points[batch], rows.reach[batch], rows.rule_states[batch], families, new_starts, rows.time_left[batch]
-    )
+    by_row = {name: getattr(rows, name)[batch] for name in ("points", "reach", "rule_states", "level", "time_left")}
+    return Rows(**by_row, families=families, family_starts=new_starts)
 
 
 def _run(space: Space, bar: Bar, rows: Rows, wanted: Wanted, room: int, threads: int) -> Answers:

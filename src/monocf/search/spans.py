@@ -105,7 +105,7 @@ def _include_derived(trees: Trees, work: Work, column: int, low: float, high: fl
 
 
 @kernel
-def walk_best(trees: Trees, work: Work, at: int) -> float:
+def walk_best(trees: Trees, bin_spans: Ints, trail: Ints, at: int) -> float:
     """One sum of each tree's best reachable leaf, without masks."""
     total = 0.0
     for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
@@ -113,20 +113,20 @@ def walk_best(trees: Trees, work: Work, at: int) -> float:
         while True:
             left, right = trees.nodes[node, LEFT], trees.nodes[node, RIGHT]
             if left != LEAF and trees.top[node] > best:
-                span = work.bin_spans[trees.nodes[node, COLUMN]]
+                span = bin_spans[trees.nodes[node, COLUMN]]
                 go_left, go_right = sides(trees, node, span[LOW], span[HIGH]) if span[HIGH] >= 0 else (False, False)
                 if span[GAP]:
                     go_left |= trees.nodes[node, MISSING_LEFT] == 1
                     go_right |= trees.nodes[node, MISSING_LEFT] == 0
                 node = left if go_left else right
                 if go_left and go_right:
-                    node, work.trail[waiting] = (left, right) if trees.top[left] > trees.top[right] else (right, left)
+                    node, trail[waiting] = (left, right) if trees.top[left] > trees.top[right] else (right, left)
                     waiting += 1
                 continue
             best = max(best, trees.top[node])
             if waiting == 0:
                 break
             waiting -= 1
-            node = work.trail[waiting]
+            node = trail[waiting]
         total = add(total, best, trees.single[at])
     return total

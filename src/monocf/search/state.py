@@ -27,12 +27,12 @@ HELD, REST_HELD, REST_OPEN = range(3)
 
 
 class Bar(NamedTuple):
-    """A point is accepted when the combiner reaches `level`."""
+    """A point is accepted when the combiner reaches a level. There is one level for all rows, or one for each."""
 
     combiner: Program
-    level: float
-    hopeless: Ints  # a coarse sum at or below this fails, whatever the other sums are
-    certain: int  # a lone coarse sum at or above this passes
+    levels: Floats
+    hopeless: Ints  # by level and sum: a coarse sum at or below this fails, whatever the other sums are
+    certain: Ints  # a lone coarse sum at or above this passes
     # Sums so close to the bar that the model itself was asked.
     accepted: Floats
     refused: Floats
@@ -66,6 +66,7 @@ class Rows(NamedTuple):
     # Where there are any, an answer's movers must all lie in one of the row's families.
     families: Bools
     family_starts: Ints
+    level: Ints  # which of the bar's levels
     time_left: Ints  # nanoseconds
 
 
