@@ -50,6 +50,10 @@ class Metric:
         _add_distances(profiles, np.ascontiguousarray(profile), self.spans, distances)
         return distances
 
+    def to_nearest(self, profiles: Floats, others: Floats) -> Floats:
+        """The distance from each of the others to the nearest of the profiles."""
+        return np.array([self.to_each(profiles, other).min(initial=np.inf) for other in others.T], dtype=np.float64)
+
 
 def count_differences(profiles: Floats, profile: Floats, thresholds: Floats) -> Ints:
     """In how many features each profile is at least the threshold away from the given one."""

@@ -33,13 +33,13 @@ class GCF(CaseMethod):
         min_share: Features are dropped, the least important first, until this share of all pairs are explanation cases.
     """
 
-    _adapts: ClassVar[bool] = True
+    _bare: ClassVar[bool] = False  # for the experiment: try one explanation case, and do not adapt
 
     def _find(self, problem: Problem, rows: Floats, request: Request) -> Found:
         pairing = pairing_for(problem, self, request.max_changes)
         if obstacle := pairing.obstacle(request.limits):
             return unanswered(len(rows), obstacle)
-        return _Run(problem, pairing, rows, request, self._adapts).finish()
+        return _Run(problem, pairing, rows, request, self._bare).finish()
 
 
 class _Trials(NamedTuple):
@@ -54,8 +54,8 @@ class _Trials(NamedTuple):
 class _Run:
     """One call. Each row is a generator of trials, so that many rows share each call of the model."""
 
-    def __init__(self, problem: Problem, pairing: Pairing, rows: Floats, request: Request, adapts: bool) -> None:
-        self.problem, self.pairing, self.rows, self.request, self.adapts = problem, pairing, rows, request, adapts
+    def __init__(self, problem: Problem, pairing: Pairing, rows: Floats, request: Request, bare: bool) -> None:
+        self.problem, self.pairing, self.rows, self.request, self.bare = problem, pairing, rows, request, bare
         self.profiles = pairing.metric.profiles(rows)
         self.columns = np.array([limit.index for limit in request.limits])
         self.alone = np.zeros(len(pairing.rejected.positions), dtype=bool)  # known to have no useful partner
@@ -93,12 +93,14 @@ class _Run:
         runs = nearest_first(pairing.metric.to_each(pairing.rejected.profiles, profile))
         for case in chain.from_iterable(run[~self.alone[run]].tolist() for run in runs):
             partners = pairing.partners(case, self.request.limits)
+            if self.bare:
+                partners = Partners(partners.positions[:1], partners.differs[:1])
             self.alone[case] = not len(partners.positions)
-            # The case's pairs are all equally near the row, so each is tried. With none, this only minds the clock.
             self.precedents[row, 0] = -1 if self.alone[case] else pairing.rejected.positions[case]
+            # The case's pairs are all equally near the row, so each is tried. With none, this only minds the clock.
             yield _Trials(*partners, partners.positions, np.zeros_like(partners.positions))
             if len(partners.positions):
-                if self.adapts:
+                if not self.bare:
                     yield from self._adaptations(row, partners.distinct())
                 return
 
