@@ -8,18 +8,21 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def _compiler(**options: Any) -> Callable[[_Function], _Function]:
-    compiler: Callable[[_Function], _Function] = numba.njit(_nrt=False, error_model="numpy", **options)
+def _compiler(decorator: Any, **options: Any) -> Callable[[_Function], _Function]:
+    compiler: Callable[[_Function], _Function] = decorator(_nrt=False, error_model="numpy", **options)
     return compiler
 
 
-_INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-entry = _compiler(cache=True, nogil=True, no_cfunc_wrapper=True)  # called from Python
-kernel = _compiler(**_INNER)  # called from other kernels only, and cached as part of them
-inlined = _compiler(forceinline=True, **_INNER)  # the same, where passing the arguments would cost more than the body
-view = _compiler(inline="always")  # returns part of an array, which numba allows only where no call remains
+# Called from Python, without the GIL.
+entry = _compiler(numba.njit, cache=True, nogil=True, no_cfunc_wrapper=True)
+# Called from other kernels only, and cached as part of them.
+kernel = _compiler(register_jitable, no_cfunc_wrapper=True)
+# The same, where a call would cost more than the body.
+inlined = _compiler(register_jitable, no_cfunc_wrapper=True, forceinline=True)
+# For a function with one caller and large callees. numba optimises all callees again for each function that it compiles.
+spliced = _compiler(numba.njit, inline="always")

@@ -7,14 +7,15 @@ bound that needs no slack.
 import numpy as np
 
 from monocf.arrays import Ints
-from monocf.compiled import inlined, kernel, view
+from monocf.compiled import inlined, kernel
 from monocf.features.intervals import GAP, HIGH, LOW, run
 from monocf.models.forest import Trees, add, missing_bin
-from monocf.search.masks import Masks, Words
+from monocf.search.masks import EVERY_LEAF, Masks
 from monocf.search.native import lowest_bit, nanoseconds, read_flag
 from monocf.search.spans import describe, walk_best
 from monocf.search.state import (
-    BASE,
+    AFTER,
+    BEFORE,
     BLOCKS,
     COMPLETE,
     DEADLINE,
@@ -22,8 +23,8 @@ from monocf.search.state import (
     NEEDS_VERDICT,
     NEXT_CHECK,
     OUT_OF_TIME,
-    REACHABLE,
     SCORE,
+    SCRATCH,
     STEPS,
     Bar,
     Search,
@@ -43,60 +44,64 @@ def running(search: Search) -> bool:
     return bool(counts[ENDING] == COMPLETE)
 
 
-@view
-def block_row(search: Search, block: int, at: int) -> Words:
-    words: Words = search.work.words[BLOCKS + block * (len(search.movers.column) + 1) + at]
-    return words
+@inlined
+def block_row(search: Search, block: int, at: int) -> int:
+    return BLOCKS + block * (len(search.movers.column) + 1) + at
 
 
-@view
-def bin_row(search: Search, column: int, table: int, its_bin: int) -> Words:
+@inlined
+def bin_row(search: Search, column: int, table: int, its_bin: int) -> int:
     """The leaves that a bin reaches (table 0), it or a lower one (1), or it or a higher one (2)."""
-    words: Words = search.masks.words[
-        search.masks.first_rows[column] + table * (missing_bin(search.trees, column) + 1) + its_bin
-    ]
-    return words
+    return int(search.masks.first_rows[column] + table * (missing_bin(search.trees, column) + 1) + its_bin)
 
 
-@inlined
-def intersect(result: Words, first: Words, second: Words, third: Words) -> None:
-    for tree in range(len(result)):
-        result[tree] = first[tree] & second[tree] & third[tree]
+@kernel
+def narrow(search: Search, result: int, source: int, first: int, second: int) -> None:
+    """Set a working row to another, ANDed with two rows of the masks. Without masks this does nothing."""
+    target, start = search.work.words[result], search.work.words[source]
+    one, other = search.masks.words[first], search.masks.words[second]
+    # Two loops, since the compiler will not vectorise one whose source may be its target.
+    if result == source:
+        for tree in range(len(target)):
+            target[tree] &= one[tree] & other[tree]
+    else:
+        for tree in range(len(target)):
+            target[tree] = start[tree] & one[tree] & other[tree]
 
 
-@inlined
-def narrow(result: Words, first: Words, second: Words) -> None:
-    for tree in range(len(result)):
-        result[tree] &= first[tree] & second[tree]
-
-
-@inlined
+@kernel
 def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_from: int) -> bool:
-    """Movers from rank `open_from` on may take any of their values. The BASE mask covers all but the chosen lanes."""
+    """Movers from rank `open_from` on may take any of their values."""
     trees, masks, work = search.trees, search.masks, search.work
     work.counts[STEPS] += 1
-    level = search.rows.level[row]
-    masked, linked = len(masks.words) > 0, len(search.links.column) > 0
+    level, masked, linked = search.rows.level[row], masks.words.shape[1] > 0, len(search.links.column) > 0
     if linked or not masked:
         work.amounts[SCORE] = -np.inf
-        if not describe(
-            trees, search.movers, search.links, search.rows, search.lanes, work, row, size, near, far, open_from
-        ):
+        if not describe(search, row, size, near, far, open_from):
             return False
     if masked:
-        _find_reachable(search, size, near, far)
+        start, picked = work.counts[BEFORE], _pick_rows(search, size, near, far)
+        while picked > 3:
+            narrow(search, SCRATCH, start, work.picks[picked - 1], work.picks[picked - 2])
+            start, picked = SCRATCH, picked - 2
         if linked:
+            narrow(search, SCRATCH, start, EVERY_LEAF, EVERY_LEAF)
             _narrow_by_derived(trees, masks, search.links.column, work)
-        reachable, total = work.words[REACHABLE], 0
+            start = SCRATCH
+        a, b, c = masks.words[work.picks[0]], masks.words[work.picks[1]], masks.words[work.picks[2]]
+        d, e, coarse, total = work.words[start], work.words[work.counts[AFTER]], masks.coarse, 0
         for at in range(len(trees.single)):
             total = 0
             for tree in range(np.uint64(trees.sum_starts[at]), np.uint64(trees.sum_starts[at + 1])):
-                total += masks.coarse[tree, lowest_bit(reachable[tree])]
+                total += coarse[tree, lowest_bit(a[tree] & b[tree] & c[tree] & d[tree] & e[tree])]
             work.amounts[SCORE] = total
             if total <= search.bar.hopeless[level, at]:
                 return False
         if total >= search.bar.certain[level]:
             return True
+        reachable = work.words[SCRATCH]
+        for tree in range(len(reachable)):
+            reachable[tree] = a[tree] & b[tree] & c[tree] & d[tree] & e[tree]
     is_point = open_from >= len(search.movers.column)
     for at in range(size):
         is_point &= near[at] == far[at]
@@ -104,34 +109,26 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
 
 
 @inlined
-def _find_reachable(search: Search, size: int, near: Ints, far: Ints) -> None:
-    lanes, work = search.lanes, search.work
-    reachable, base = work.words[REACHABLE], work.words[BASE]
-    if size == 0:
-        intersect(reachable, base, base, base)
+def _pick_rows(search: Search, size: int, near: Ints, far: Ints) -> int:
+    picks, bins, picked = search.work.picks, search.lanes.bin, 0
+    picks[0] = picks[1] = picks[2] = EVERY_LEAF
     for at in range(size):
-        mover = work.chosen[at] >> 1
-        column, low, high = search.movers.column[mover], lanes.bin[near[at]], lanes.bin[far[at]]
-        if search.movers.steady[mover] or near[at] == far[at]:
-            first = second = bin_row(search, column, 0, high)
+        mover = search.work.chosen[at] >> 1
+        column, low, high = search.movers.column[mover], bins[near[at]], bins[far[at]]
+        if search.movers.steady[mover] or near[at] == far[at] or low == high:
+            picks[picked] = bin_row(search, column, 0, high)
         else:
             # A nominal lane starts at the row's own category, wherever that stands among the rest.
-            inner = lanes.bin[near[at] + 1]
-            first, second = (
-                bin_row(search, column, 1, max(low, high)),
-                bin_row(search, column, 2, min(low, high, inner)),
-            )
-            if low == high == inner:
-                first = second = bin_row(search, column, 0, high)
-        if at == 0:
-            intersect(reachable, base, first, second)
-        else:
-            narrow(reachable, first, second)
+            picks[picked] = bin_row(search, column, 1, max(low, high))
+            picked += 1
+            picks[picked] = bin_row(search, column, 2, min(low, high, bins[near[at] + 1]))
+        picked += 1
+    return picked
 
 
 @kernel
 def _narrow_by_derived(trees: Trees, masks: Masks, columns: Ints, work: Work) -> None:
-    reachable = work.words[REACHABLE]
+    reachable = work.words[SCRATCH]
     for column in columns:
         if column < 0:
             continue
@@ -151,9 +148,9 @@ def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, level: float, is_p
     """Decide in the library's own arithmetic."""
     for at in range(len(trees.single)):
         total = 0.0
-        if len(masks.words):
+        if masks.words.shape[1]:
             for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
-                total = add(total, masks.leaves[tree, lowest_bit(work.words[REACHABLE, tree])], trees.single[at])
+                total = add(total, masks.leaves[tree, lowest_bit(work.words[SCRATCH, tree])], trees.single[at])
         else:
             total = work.amounts[SCORE] = walk_best(trees, work.bin_spans, work.trail, at)
         work.sums[at, LOW], work.sums[at, HIGH], work.sums[at, GAP] = total, total, 0.0

@@ -31,6 +31,7 @@ from monocf.search.state import (
 
 _FIRST_ROOM = 8
 _MAX_SLOTS = 2**22  # of answers in one round, which bounds its memory
+_MAX_HALVINGS = 2200  # of a range of floats
 _NEVER = 2**62
 _RESOLUTION = 8  # bits of a coarse sum that are finer than its error anyway
 
@@ -73,7 +74,7 @@ def set_bar(forest: Forest, masks: Masks, levels: Floats) -> Bar:
             failing += 2**bit * (forest.combine(trials)[end] < levels)
         return failing
 
-    for at in range(count if len(masks.words) else 0):
+    for at in range(count if masks.words.size else 0):
         error = math.ceil(masks.errors[at] / masks.units[at])
         hopeless[:, at] = last_failing(at, 1) - error
         if count == 1:
@@ -184,7 +185,7 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
 
     trees, movers = space.forest.trees, len(space.movers.column)
     columns, rungs = len(trees.edge_starts) - 1, len(space.movers.values) + 2 * movers
-    depth = width * (rungs.bit_length() + 1) + 2
+    depth = min(rungs, width * _MAX_HALVINGS) + 2
     registers = max(len(space.links.program.code), len(space.forest.combiner.code))
     return Lanes(ints(2 * movers), ints(2 * movers), np.empty(rungs), ints(rungs), np.empty(rungs)), Work(
         # Padding keeps each thread's counters on a cache line of their own.
@@ -195,8 +196,9 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
         promise=np.zeros(movers),
         chosen=ints(width + 1),
         cursor=ints(width + 1),
-        boxes=ints(depth, 3, width),
-        inner_boxes=ints(depth, 2, width),
+        picks=ints(2 * width + 3),
+        boxes=np.empty((depth, 3, width), dtype=np.int64),
+        inner_boxes=np.empty((depth, 2, width), dtype=np.int64),
         words=aligned((BLOCKS + 3 * (movers + 1), space.masks.words.shape[1])),
         spans=np.empty((columns, 3)),
         bin_spans=ints(columns, 3),

@@ -18,11 +18,13 @@ MAX_LEAVES = 64
 MAX_BYTES = 512 * 2**20
 _VECTOR = 16  # rows are padded to a whole number of vector registers
 
+EVERY_LEAF = 0  # the row that rules nothing out
+
 Words = NDArray[np.uint64]
 
 
 class Masks(NamedTuple):
-    """Empty where trees are too deep or have too many thresholds. The search then walks them."""
+    """Of no width where trees are too deep or have too many thresholds. The search then walks them."""
 
     # Three tables a column, one row a bin: leaves that the bin reaches, then those that it or a lower bin reaches,
     # then those that it or a higher bin reaches.
@@ -42,11 +44,16 @@ def build_masks(forest: Forest) -> Masks:
     is_leaf = trees.nodes[reached, LEFT] == LEAF
     leaves = reached[is_leaf]
     widest = np.bincount(tree_of[leaves]).max()
-    first_rows = 3 * np.cumsum([0, *sizes])
+    first_rows = 1 + 3 * np.cumsum([0, *sizes])
     if widest > MAX_LEAVES or first_rows[-1] * padded * 8 > MAX_BYTES:
         nothing = np.zeros(len(trees.single))
         return Masks(
-            np.empty((0, 0), np.uint64), first_rows, np.empty((0, 0)), np.empty((0, 0), np.int32), nothing, nothing
+            np.empty((first_rows[-1], 0), np.uint64),
+            first_rows,
+            np.empty((0, 0)),
+            np.empty((0, 0), np.int32),
+            nothing,
+            nothing,
         )
 
     leaves = leaves[np.lexsort((-trees.top[leaves], tree_of[leaves]))]
@@ -60,6 +67,7 @@ def build_masks(forest: Forest) -> Masks:
         below[inner] = below[trees.nodes[inner, LEFT]] | below[trees.nodes[inner, RIGHT]]
 
     words = aligned((first_rows[-1], padded))
+    words[EVERY_LEAF] = ~np.uint64(0)
     splits = reached[~is_leaf]
     for column, size in enumerate(sizes):
         at = splits[trees.nodes[splits, COLUMN] == column]

@@ -4,15 +4,17 @@ import math
 
 import numpy as np
 
-from monocf.compiled import entry, inlined, kernel, view
+from monocf.compiled import entry, inlined, kernel, spliced
 from monocf.models.forest import bin_of, first_above, missing_bin
-from monocf.search.bounds import bin_row, block_row, intersect, may_accept, narrow, running
+from monocf.search.bounds import bin_row, block_row, may_accept, narrow, running
 from monocf.search.boxes import FAR, NEAR, afford, explore
-from monocf.search.masks import Words
+from monocf.search.masks import EVERY_LEAF
 from monocf.search.native import nanoseconds, read_flag
+from monocf.search.reference import refer_to
 from monocf.search.spans import hold
 from monocf.search.state import (
-    BASE,
+    AFTER,
+    BEFORE,
     BUDGET,
     COMPLETE,
     DEADLINE,
@@ -28,9 +30,12 @@ from monocf.search.state import (
     Search,
 )
 
+_REFOLD = 0.9  # the open masks are folded afresh once the budget is down to this share
+
 
 @entry
-def search_rows(search: Search, start: int, end: int) -> None:
+def search_rows(state: Search, start: int, end: int) -> None:
+    search = refer_to(state)
     counts = search.work.counts
     for row in range(start, end):
         if read_flag(search.wanted.stop):
@@ -40,15 +45,17 @@ def search_rows(search: Search, start: int, end: int) -> None:
         search.work.amounts[BUDGET] = math.inf
         _lay_out(search, row)
         # Single changes come first: they are quick, set a budget, and cut the lanes short for every larger set.
-        _search_sets(search, row, 1, 1)
+        _fold_held(search)
+        _search_singles(search, row)
         if search.wanted.max_changes > 1 and counts[ENDING] == COMPLETE:
             _order_by_promise(search, row)
-            _search_sets(search, row, 2, search.wanted.max_changes)
+            _fold_held(search)
+            _search_sets(search, row)
         search.answers.ending[row], search.answers.found[row] = counts[ENDING], counts[FOUND]
         search.rows.time_left[row] = counts[DEADLINE] - nanoseconds()
 
 
-@inlined
+@kernel
 def _lay_out(search: Search, row: int) -> None:
     trees, movers, lanes, work = search.trees, search.movers, search.lanes, search.work
     point = search.rows.points[row]
@@ -78,17 +85,27 @@ def _lay_out(search: Search, row: int) -> None:
             count += 1
     work.counts[MOVERS] = count
 
-    fixed = block_row(search, REST_HELD, len(movers.column))
-    fixed[:] = np.uint64(0xFFFFFFFFFFFFFFFF)
-    for column in range(len(point) if len(fixed) else 0):
+    fixed, waiting = block_row(search, REST_HELD, count), EVERY_LEAF
+    _fill(search, fixed)
+    for column in range(len(point)):
         is_fixed = True
         for rank in range(count):
             is_fixed &= movers.column[work.order[rank]] != column
         for derived in search.links.column:
             is_fixed &= derived != column
-        if is_fixed:
-            words = bin_row(search, column, 0, work.bins[column])
-            narrow(fixed, words, words)
+        if is_fixed and waiting == EVERY_LEAF:
+            waiting = bin_row(search, column, 0, work.bins[column])
+        elif is_fixed:
+            narrow(search, fixed, fixed, waiting, bin_row(search, column, 0, work.bins[column]))
+            waiting = EVERY_LEAF
+    narrow(search, fixed, fixed, waiting, waiting)
+
+
+@kernel
+def _fill(search: Search, row: int) -> None:
+    words = search.work.words[row]
+    for tree in range(len(words)):
+        words[tree] = ~np.uint64(0)
 
 
 @inlined
@@ -104,55 +121,84 @@ def _in_a_family(search: Search, row: int, size: int, mover: int) -> bool:
     return len(rows.families) == 0
 
 
-@view
-def _own_row(search: Search, rank: int) -> Words:
+@inlined
+def _own_row(search: Search, rank: int) -> int:
     column = search.movers.column[search.work.order[rank]]
     return bin_row(search, column, 0, search.work.bins[column])
 
 
 @kernel
-def _fold_rest(search: Search) -> None:
-    """Cut the lanes to the budget. For each rank, fold the masks of the movers from it on, both held and open."""
-    lanes, work = search.lanes, search.work
-    previous = len(search.movers.column)
-    fixed = block_row(search, REST_HELD, previous)
-    for block, at in ((REST_HELD, work.counts[MOVERS]), (REST_OPEN, work.counts[MOVERS])):
-        intersect(block_row(search, block, at), fixed, fixed, fixed)
-    for rank in range(work.counts[MOVERS] - 1, -1, -1):
-        mover = work.order[rank]
-        column = search.movers.column[mover]
-        low = high = work.bins[column]
-        for lane in (2 * mover, 2 * mover + 1):
-            last = lanes.last[lane] = (
-                first_above(lanes.cost, lanes.first[lane], lanes.last[lane] + 1, work.amounts[BUDGET]) - 1
-            )
-            low = min(low, lanes.bin[last], lanes.bin[min(lanes.first[lane] + 1, last)])
-            high = max(high, lanes.bin[last])
-        if len(fixed):
-            own = _own_row(search, rank)
-            intersect(block_row(search, REST_HELD, rank), block_row(search, REST_HELD, rank + 1), own, own)
-            up_to, onwards = bin_row(search, column, 1, high), bin_row(search, column, 2, low)
-            intersect(block_row(search, REST_OPEN, rank), block_row(search, REST_OPEN, rank + 1), up_to, onwards)
+def _fold_held(search: Search) -> None:
+    """For each rank, mask the fixed columns and the movers from that rank on, all at the row's values."""
+    for rank in range(search.work.counts[MOVERS] - 1, -1, -1):
+        result, own = block_row(search, REST_HELD, rank), _own_row(search, rank)
+        narrow(search, result, result + 1, own, own)
 
 
 @kernel
+def _fold_open(search: Search) -> None:
+    """The same with those movers anywhere that the budget allows."""
+    lanes, work = search.lanes, search.work
+    source = block_row(search, REST_HELD, work.counts[MOVERS])
+    for rank in range(work.counts[MOVERS] - 1, -1, -1):
+        mover = work.order[rank]
+        column, result = search.movers.column[mover], block_row(search, REST_OPEN, rank)
+        low = high = work.bins[column]
+        for lane in (2 * mover, 2 * mover + 1):
+            last = _cut_to_budget(search, lane)
+            low = min(low, lanes.bin[last], lanes.bin[min(lanes.first[lane] + 1, last)])
+            high = max(high, lanes.bin[last])
+        if search.movers.steady[mover]:
+            far = bin_row(search, column, 0, low if high == work.bins[column] else high)
+            narrow(search, result, source, far, far)
+        else:
+            narrow(search, result, source, bin_row(search, column, 1, high), bin_row(search, column, 2, low))
+        source = result
+
+
+@inlined
+def _cut_to_budget(search: Search, lane: int) -> int:
+    lanes = search.lanes
+    lanes.last[lane] = first_above(lanes.cost, lanes.first[lane], lanes.last[lane] + 1, search.work.amounts[BUDGET]) - 1
+    return int(lanes.last[lane])
+
+
+@inlined
+def _single_out(search: Search, rank: int) -> None:
+    """Hold every mover but one. Ranks must be taken in turn, from 0."""
+    held = block_row(search, HELD, 0)
+    if rank == 0:
+        _fill(search, held)
+    else:
+        narrow(search, held, held, _own_row(search, rank - 1), EVERY_LEAF)
+    search.work.counts[BEFORE], search.work.counts[AFTER] = held, block_row(search, REST_HELD, rank + 1)
+
+
+@spliced
+def _search_singles(search: Search, row: int) -> None:
+    lanes, work = search.lanes, search.work
+    for rank in range(work.counts[MOVERS]):
+        _single_out(search, rank)
+        for lane in (2 * work.order[rank], 2 * work.order[rank] + 1):
+            if lanes.last[lane] > lanes.first[lane]:
+                work.chosen[0] = lane
+                explore(search, row, 1, 1)
+
+
+@spliced
 def _order_by_promise(search: Search, row: int) -> None:
     """Put the movers that gain most first. Good answers then come early, and families of the rest fail early."""
     lanes, work = search.lanes, search.work
-    _fold_rest(search)
-    held, near, far = block_row(search, HELD, 0), work.boxes[0, NEAR], work.boxes[0, FAR]
-    held[:] = np.uint64(0xFFFFFFFFFFFFFFFF)
+    near, far = work.boxes[0, NEAR], work.boxes[0, FAR]
     for rank in range(work.counts[MOVERS]):
         mover = work.order[rank]
         work.promise[mover] = -math.inf
-        intersect(work.words[BASE], held, held, block_row(search, REST_HELD, rank + 1))
+        _single_out(search, rank)
         for lane in (2 * mover, 2 * mover + 1):
-            if lanes.last[lane] > lanes.first[lane]:
+            if _cut_to_budget(search, lane) > lanes.first[lane]:
                 work.chosen[0], near[0], far[0] = lane, lanes.first[lane] + 1, lanes.last[lane]
                 may_accept(search, row, 1, near, far, len(work.order))
                 work.promise[mover] = max(work.promise[mover], work.amounts[SCORE])
-        if len(held):
-            narrow(held, _own_row(search, rank), _own_row(search, rank))
     work.counts[ENDING] = COMPLETE  # only scores were wanted, not verdicts
     for placed in range(1, work.counts[MOVERS]):
         rank, mover = placed, work.order[placed]
@@ -161,45 +207,42 @@ def _order_by_promise(search: Search, row: int) -> None:
         work.order[rank] = mover
 
 
-@kernel
-def _search_sets(search: Search, row: int, smallest: int, largest: int) -> None:
-    """Depth first over sets of lanes, each set extended only by movers of later rank."""
+@spliced
+def _search_sets(search: Search, row: int) -> None:
+    """Depth first over sets of two lanes or more, each set extended only by movers of later rank."""
     lanes, work = search.lanes, search.work
-    _fold_rest(search)
-    folded_for, size = work.amounts[BUDGET], 0
-    held = block_row(search, HELD, 0)
-    held[:] = np.uint64(0xFFFFFFFFFFFFFFFF)
-    work.cursor[0] = 0
+    _fold_open(search)
+    _fill(search, block_row(search, HELD, 0))
+    folded_for, size, work.cursor[0] = work.amounts[BUDGET], 0, 0
     while size >= 0 and running(search):
         rank, side = work.cursor[size] >> 1, work.cursor[size] & 1
-        held = block_row(search, HELD, size)  # the movers of earlier rank that are not chosen
+        held = work.counts[BEFORE] = block_row(search, HELD, size)  # the movers of earlier rank that are not chosen
         if rank == work.counts[MOVERS]:
             size -= 1
             continue
         if side == 0:
-            if len(held) and rank > 0 and (size == 0 or work.order[rank - 1] != work.chosen[size - 1] >> 1):
-                narrow(held, _own_row(search, rank - 1), _own_row(search, rank - 1))
-            if work.amounts[BUDGET] < 0.9 * folded_for:
-                _fold_rest(search)
+            if rank > 0 and (size == 0 or work.order[rank - 1] != work.chosen[size - 1] >> 1):
+                narrow(search, held, held, _own_row(search, rank - 1), EVERY_LEAF)
+            if work.amounts[BUDGET] < _REFOLD * folded_for:
+                _fold_open(search)
                 folded_for = work.amounts[BUDGET]
-            if largest > 1 and not _family_may_accept(search, row, size, rank):
+            if not _family_may_accept(search, row, size, rank) or _explore_as_one(search, row, size, rank):
                 size -= 1
                 continue
         work.cursor[size] += 1
         lane = 2 * work.order[rank] + side
         if lanes.last[lane] == lanes.first[lane] or not _in_a_family(search, row, size, lane >> 1):
             continue
-        work.chosen[size] = lane
-        if size + 1 >= smallest:
-            intersect(work.words[BASE], held, held, block_row(search, REST_HELD, rank + 1))
-            explore(search, row, size + 1)
-        if size + 1 < largest:
+        work.chosen[size], work.counts[AFTER] = lane, block_row(search, REST_HELD, rank + 1)
+        if size > 0:
+            explore(search, row, size + 1, size + 1)
+        if size + 1 < search.wanted.max_changes:
             size += 1
             work.cursor[size] = 2 * (rank + 1)
-            intersect(block_row(search, HELD, size), held, held, held)
+            narrow(search, held + 1, held, EVERY_LEAF, EVERY_LEAF)
 
 
-@inlined
+@spliced
 def _family_may_accept(search: Search, row: int, size: int, rank: int) -> bool:
     """Bound at once all sets that extend the chosen lanes by movers from `rank` on."""
     lanes, work = search.lanes, search.work
@@ -208,8 +251,23 @@ def _family_may_accept(search: Search, row: int, size: int, rank: int) -> bool:
         near[at], far[at] = lanes.first[work.chosen[at]] + 1, lanes.last[work.chosen[at]]
         if near[at] > far[at]:
             return False
-    if not afford(search, size, near, far, work.amounts[BUDGET]):
+    work.counts[AFTER] = block_row(search, REST_OPEN, rank)
+    return afford(search, size, near, far, work.amounts[BUDGET]) >= 0 and may_accept(search, row, size, near, far, rank)
+
+
+@spliced
+def _explore_as_one(search: Search, row: int, size: int, rank: int) -> bool:
+    """Where the cap cannot bind and one answer is wanted, a whole family is one box. Say whether this one was."""
+    lanes, work = search.lanes, search.work
+    width = size + work.counts[MOVERS] - rank
+    if search.wanted.k > 1 or width > search.wanted.max_changes or len(search.rows.families):
         return False
-    held = block_row(search, HELD, size)
-    intersect(work.words[BASE], held, held, block_row(search, REST_OPEN, rank))
-    return may_accept(search, row, size, near, far, rank)
+    for at in range(size, width):
+        up = 2 * work.order[rank + at - size]
+        goes_up, goes_down = lanes.last[up] > lanes.first[up], lanes.last[up + 1] > lanes.first[up + 1]
+        if goes_up and goes_down:
+            return False
+        work.chosen[at] = up + goes_down
+    work.counts[AFTER] = block_row(search, REST_HELD, work.counts[MOVERS])
+    explore(search, row, width, size)
+    return True

@@ -8,7 +8,7 @@ from monocf.features.intervals import GAP, HIGH, LOW, run
 from monocf.models.forest import Trees, add, missing_bin, ordered_bin, sides
 from monocf.models.splits import COLUMN, LEFT, MISSING_LEFT, RIGHT
 from monocf.models.trees import LEAF
-from monocf.search.state import MOVERS, Lanes, Links, Movers, Rows, Work
+from monocf.search.state import MOVERS, Search, Work
 
 
 @inlined
@@ -34,20 +34,10 @@ def _include(work: Work, column: int, value: float, its_bin: int) -> None:
 
 
 @kernel
-def describe(
-    trees: Trees,
-    movers: Movers,
-    links: Links,
-    rows: Rows,
-    lanes: Lanes,
-    work: Work,
-    row: int,
-    size: int,
-    near: Ints,
-    far: Ints,
-    open_from: int,
-) -> bool:
+def describe(search: Search, row: int, size: int, near: Ints, far: Ints, open_from: int) -> bool:
     """Fill in the spans. False when every point of the box breaks a rule."""
+    trees, movers, links, rows = search.trees, search.movers, search.links, search.rows
+    lanes, work = search.lanes, search.work
     for rank in range(work.counts[MOVERS]):
         mover = work.order[rank]
         column = movers.column[mover]

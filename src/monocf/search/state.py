@@ -16,13 +16,14 @@ from monocf.search.masks import Masks, Words
 COMPLETE, OUT_OF_TIME, NEEDS_VERDICT, NEEDS_ROOM, SATISFIED = range(5)
 
 # `Work.counts`
-ENDING, STEPS, NEXT_CHECK, DEADLINE, FOUND, MOVERS = range(6)
+ENDING, STEPS, NEXT_CHECK, DEADLINE, FOUND, MOVERS, BEFORE, AFTER = range(8)
 
 # `Work.amounts`
 BUDGET, SCORE = range(2)
 
-# The rows of `Work.words`: two of scratch, and then three blocks with one row a mover and one more.
-REACHABLE, BASE, BLOCKS = range(3)
+# `Work.words` has a row of scratch, and then three blocks, each with one row a mover and one more. The rows that
+# `counts` names as BEFORE and AFTER together mask every column but those of the chosen lanes.
+SCRATCH, BLOCKS = range(2)
 HELD, REST_HELD, REST_OPEN = range(3)
 
 
@@ -107,7 +108,8 @@ class Work(NamedTuple):
     promise: Floats
     chosen: Ints  # lanes
     cursor: Ints
-    boxes: Ints  # a stack: near rungs, far rungs, and whether the near corner is known to fail
+    picks: Ints  # rows of the masks that make up the box
+    boxes: Ints  # a stack: near rungs, far rungs, and what is known of the corners
     inner_boxes: Ints  # the same for the test of minimality
     words: Words
     spans: Floats  # the current box by column: values, as in `intervals`
