@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -68,11 +69,11 @@ def _weights(problem: Problem, forest: Forest) -> Floats:
     trees = forest.trees
     splits = forest.reached[trees.nodes[forest.reached, COLUMN] >= 0]
     swing = trees.top[splits] - forest.bottom[splits]
-    weights = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(problem.schema.columns))
+    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(problem.schema.columns))
     for link in problem.schema.links:
         if link.column >= 0:
             weights[list(link.sources)] += weights[link.column]
-    return weights
+    return np.asarray(weights)
 
 
 def _point_spans(forest: Forest, points: Floats) -> Ints:

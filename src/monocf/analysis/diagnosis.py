@@ -82,7 +82,7 @@ class Diagnoses(Sequence[Diagnosis]):
 
     def to_frame(self) -> Any:
         """One row for each input row, in the input's library."""
-        texts = {
+        texts: dict[str, list[Any]] = {
             "best_advice": [item.best_advice for item in self],
             "blockers": [
                 "; ".join(f"{name} = {x}" for name, x in (item.blockers or {}).items()) or None for item in self

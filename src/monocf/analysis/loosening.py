@@ -94,8 +94,8 @@ class Loosener:
         """The feature with its direction and its grid, and no other limit."""
         column, free = limit.column, replace(limit, max_amount=math.inf, max_share=math.inf)
         if column.levels is not None:
-            values = sorted({*map(float, range(column.offered)), *(limit.values or ())})
-            return replace(free, low=0, high=len(column.levels) - 1, values=tuple(values))
+            levels = sorted({*map(float, range(column.offered)), *(limit.values or ())})
+            return replace(free, low=0, high=len(column.levels) - 1, values=tuple(levels))
         low, high = float(np.fmin(limit.low, column.low)), float(np.fmax(limit.high, column.high))
         if self.problem.reading is not None and len(edges := self.problem.reading.goal.edges(limit.index)):
             # The case base may be narrower than the data that the model learnt from.

@@ -153,7 +153,12 @@ class Explanations(Sequence[Explanation]):
         new = np.full((len(batch.schema.columns) + 1, len(row)), np.nan)
         new[found.columns, np.flatnonzero(counts[row] > 0)[:, None]] = found.values
         columns |= {f"new_{limit.column.name}": _typed(limit, new[limit.index]) for limit in batch.limits}
-        return with_ids(pl.DataFrame(columns), take(batch.ids, row), batch.library)
+        frame = with_ids(pl.DataFrame(columns), take(batch.ids, row), batch.library)
+        for limit in batch.limits:
+            # Only pandas has categoricals of numbers, and can keep the order of unordered ones.
+            if batch.library == "pandas" and limit.column.dtype_levels is not None:
+                frame[f"new_{limit.column.name}"] = limit.column.to_pandas(new[limit.index])
+        return frame
 
     @cached_property
     def _starts(self) -> Ints:
