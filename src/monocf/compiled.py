@@ -24,5 +24,5 @@ entry = _compiler(numba.njit, cache=True, nogil=True, no_cfunc_wrapper=True)
 kernel = _compiler(register_jitable, no_cfunc_wrapper=True)
 # The same, where a call would cost more than the body.
 inlined = _compiler(register_jitable, no_cfunc_wrapper=True, forceinline=True)
-# For a function with one caller and large callees. numba optimises all callees again for each function that it compiles.
+# For a function with one caller and large callees. numba optimises the callees again for each function it compiles.
 spliced = _compiler(numba.njit, inline="always")

@@ -167,7 +167,11 @@ def test_equal_costs_come_in_the_same_order_in_any_batch_and_process(tmp_path):
     expected = explainer.explain(rows, threads=1)
     assert all(changes(found) == [{"b": 50}, {"a": 50}] for found in expected)
     (tmp_path / "job").write_bytes(pickle.dumps((explainer, rows.sample(frac=1, random_state=0))))
-    script = "import pickle, sys; e, rows = pickle.load(sys.stdin.buffer); pickle.dump(e.explain(rows, threads=3), sys.stdout.buffer)"
+    script = """
+import pickle, sys
+explainer, rows = pickle.load(sys.stdin.buffer)
+pickle.dump(explainer.explain(rows, threads=3), sys.stdout.buffer)
+"""
     run = subprocess.run(
         [sys.executable, "-c", script], input=(tmp_path / "job").read_bytes(), capture_output=True, check=True
     )

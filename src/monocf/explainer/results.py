@@ -1,6 +1,6 @@
 """What `explain` returns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, get_args, overload
@@ -147,8 +147,8 @@ class Explanations(Sequence[Explanation]):
             "probability_before": pl.Series(batch.probability_before[row], nan_to_null=True),
             "probability": of_answers(batch.probability, pl.Float64),
             "holds_beyond": of_answers(batch.holds_beyond, pl.Boolean),
-            "advice": of_answers(list(self._advice(slice(None))), pl.String),
-            "message": pl.Series([batch.messages.get(at) for at in range(len(self))], dtype=pl.String).gather(row),
+            "advice": of_answers(self._advice, pl.String),
+            "message": pl.Series(list(map(batch.messages.get, range(len(self)))), dtype=pl.String).gather(row),
         }
         new = np.full((len(batch.schema.columns) + 1, len(row)), np.nan)
         new[found.columns, np.flatnonzero(counts[row] > 0)[:, None]] = found.values
@@ -168,13 +168,9 @@ class Explanations(Sequence[Explanation]):
     def _ids(self) -> list[Any]:
         return cells_of(self._batch.ids)
 
-    @cached_property
-    def _adviser(self) -> Adviser:
-        return Adviser(self._batch.schema, self._batch.features)
-
     def _explanation(self, row: int) -> Explanation:
         batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
-        details = zip(range(answers.start, answers.stop), self._advice(answers), self._derived(answers), strict=True)
+        details = zip(range(answers.start, answers.stop), self._advice[answers], self._derived(answers), strict=True)
         counterfactuals = tuple(
             Counterfactual(
                 self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
@@ -198,15 +194,14 @@ class Explanations(Sequence[Explanation]):
         columns = self._batch.schema.columns
         return {columns[at].name: columns[at].decode(value) for at, value in values if at >= 0}
 
-    def _advice(self, answers: slice) -> Iterator[str]:
-        batch, sentence = self._batch, self._adviser.sentence
-        columns, new = batch.found.columns[answers], batch.found.values[answers]
-        old, used = batch.rows[batch.found.row[answers, None], columns], columns >= 0
-        changes = list(zip(columns[used].tolist(), old[used].tolist(), new[used].tolist(), strict=True))
-        start, ends = 0, np.cumsum(used.sum(axis=1)).tolist()
-        for end, holds, derived in zip(ends, batch.holds_beyond[answers].tolist(), self._derived(answers), strict=True):
-            yield sentence(changes[start:end], holds, derived)
-            start = end
+    @cached_property
+    def _advice(self) -> list[str]:
+        batch, found = self._batch, self._batch.found
+        adviser, old = Adviser(batch.schema, batch.features), batch.rows[found.row[:, None], found.columns]
+        sentences = adviser.sentences(found.columns, old, found.values, batch.holds_beyond)
+        if not batch.schema.derived:
+            return sentences
+        return [text + adviser.effects(x) for text, x in zip(sentences, self._derived(slice(None)), strict=True)]
 
     def _derived(self, answers: slice) -> Sequence[Sequence[tuple[int, float]]]:
         schema, found = self._batch.schema, self._batch.found

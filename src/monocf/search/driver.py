@@ -145,7 +145,7 @@ def _run(space: Space, bar: Bar, rows: Rows, wanted: Wanted, room: int, threads:
 
     shared = (space.forest.trees, space.masks, bar, space.movers, space.links, rows, wanted, answers)
     searches = [Search(*shared, *_scratch(space, width)) for _ in range(threads)]
-    if not getattr(search_rows, "signatures", True):
+    if not getattr(search_rows, "overloads", True):
         search_rows(searches[0], 0, 0)  # compile here, where Ctrl-C can interrupt it
 
     def work(search: Search) -> None:

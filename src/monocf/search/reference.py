@@ -1,7 +1,7 @@
 """Pass a named tuple between kernels by its address.
 
 numba passes a tuple as one argument for each field of each array in it. For the search's state that is several hundred
-arguments a call, which is slow both to run and to compile. A reference has the same attributes, loaded as they are used.
+arguments a call, which is slow both to run and to compile. A reference has the same attributes, loaded on use.
 """
 
 from typing import Any
