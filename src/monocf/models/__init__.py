@@ -7,6 +7,7 @@ from typing import Any
 from monocf.models.base import Model
 from monocf.models.files import open_model
 from monocf.models.generic import Classifier
+from monocf.models.reader import overridden
 from monocf.models.trained import Trained, TrainedModel
 
 
@@ -19,7 +20,8 @@ def adapt(native: Any, takes_arrays: bool = False) -> Model:
     if isinstance(native, TrainedModel):
         return Trained(native)
     # A library whose model is at hand is imported already.
-    if (xgboost := sys.modules.get("xgboost")) and isinstance(native, xgboost.XGBModel | xgboost.Booster):
+    xgboost = sys.modules.get("xgboost")
+    if xgboost and isinstance(native, xgboost.XGBModel | xgboost.Booster) and not overridden(native):
         from monocf.models.xgboost import XGBoost
 
         return XGBoost(native)

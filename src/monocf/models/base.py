@@ -35,6 +35,13 @@ class Model(ABC):
         """For each schema column, the point values that the model cannot take: NaN, or levels that it never saw."""
         return {}
 
+    def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
+        """For each schema column, closed intervals of numbers that a step of the model refuses, as rows of two.
+
+        A point in one has no class, and the probability 0 for each.
+        """
+        return {}
+
     @abstractmethod
     def probabilities(self, schema: Schema, points: Floats) -> Floats:
         """The model's own probabilities, one column a class, widened to float64."""

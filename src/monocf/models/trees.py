@@ -14,6 +14,8 @@ LEAF = -1
 # How far a library's own link function may land from ours, in probability.
 FLOAT32_ROUNDING = 5e-7
 FLOAT64_ROUNDING = 1e-13
+# Taken from a difference, this turns "at least" into "above" and changes nothing else.
+TIE = 1e-300
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,15 @@ class Scores:
     raw: Formula  # the score before the link, higher being better: a weighted total of sums
 
 
+@dataclass(frozen=True)
+class Outputs:
+    """All that a wrapper can ask of the model inside it."""
+
+    classes: Sequence[Scores]
+    decisions: Sequence[Formula] = ()  # its decision_function, where it has one
+    single: bool = False  # its probabilities are float32
+
+
 def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
     """For a model whose second class has the probability sigmoid(margin)."""
     raw = margin if desired == 1 else -margin
@@ -88,6 +99,42 @@ def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) ->
     odds_against = fold(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
     probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).blur(rounding * len(margins) / 2)
     return Scores(probability, fold(Op.MIN, leads).blur(rounding * len(margins)), fold(Op.ADD, leads) / len(leads))
+
+
+def linked(margins: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
+    """Each class's scores under the usual link: sigmoid for one margin, and softmax for several."""
+    if len(margins) == 1:
+        return [binary_scores(margins[0], desired, rounding) for desired in (0, 1)]
+    return [softmax_scores(margins, desired, rounding) for desired in range(len(margins))]
+
+
+def one_versus_all(margins: Sequence[Formula]) -> list[Scores]:
+    """For a model with a sigmoid for each class, whose probabilities need not add up to 1."""
+    return highest_wins([apply(Op.SIGMOID, margin).blur(FLOAT64_ROUNDING) for margin in margins], margins)
+
+
+def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> list[Scores]:
+    """For a model that predicts the most probable class, and the first of them in a tie."""
+    scores = []
+    for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):
+        leads = [own - other - TIE * (at < desired) for at, other in enumerate(probabilities) if at != desired]
+        scores.append(Scores(own, fold(Op.MIN, leads), raw))
+    return scores
+
+
+def look_up(table: Floats, levels: Floats) -> Floats:
+    """The entry for each level. The last entry is for missing."""
+    return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
+
+
+def set_bits(words: Any) -> list[int]:
+    """The members of a bit set made of 32-bit words."""
+    return np.flatnonzero(np.unpackbits(np.array(words, dtype="<u4").view(np.uint8), bitorder="little")).tolist()
+
+
+def first_above_float32(thresholds: Any) -> Floats:
+    """The lowest float64 that is above each threshold once it is rounded to float32."""
+    return first_reaching_float32(np.nextafter(np.asarray(thresholds, dtype=np.float64), np.inf))
 
 
 def first_reaching_float32(thresholds: Any) -> Floats:

@@ -15,58 +15,136 @@ from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError
 from monocf.features.column import Column
 from monocf.features.feature import Level
+from monocf.features.formula import Formula
 from monocf.features.schema import Schema
 from monocf.models.base import Model, NotExact
+from monocf.models.flow import Flow, around, as_numbers
+from monocf.models.reader import TreeReader, no_probabilities, not_fitted
 from monocf.models.trees import (
     FLOAT32_ROUNDING,
     LEAF,
     Input,
+    Outputs,
     Scores,
     Tree,
     TreeSum,
-    binary_scores,
     first_reaching_float32,
+    linked,
+    look_up,
     rounding_to,
-    softmax_scores,
 )
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
 
 
-class XGBoost(Model):
+class XGBoostReader(TreeReader):
+    single = True
+    confuses_unseen = True  # XGBoost 3.2 silently takes a category that it never saw for another
+
     def __init__(self, native: Any) -> None:
         self.native = native
         self.wrapped = not isinstance(native, xgboost.Booster)
         if self.wrapped and not isinstance(native, xgboost.XGBClassifier):
             raise ModelError(f"Got an {type(native).__name__}. Expected a classifier: an XGBClassifier or a Booster.")
-        learner = self._document()["learner"]
+        learner = self._learner()
         self.objective = learner["objective"]["name"]
         shape = learner["learner_model_param"]
         if int(shape["num_target"]) > 1:
             raise ModelError(f"The model predicts {shape['num_target']} targets at once. Expected one outcome.")
         if not self.wrapped and self.objective not in (*_LOGISTIC, *_SOFTMAX):
-            raise ModelError(
-                f"The Booster's objective is {self.objective}, which gives no probabilities. "
-                f"Expected one of: {', '.join((*_LOGISTIC, *_SOFTMAX))}."
-            )
+            raise no_probabilities(self.objective, (*_LOGISTIC, *_SOFTMAX))
         self.classes = tuple(range(max(int(shape["num_class"]), 2)))
         self.names = tuple(learner["feature_names"]) or None
         self.width = int(shape["num_feature"])
-        if self.wrapped and native.missing is not None and not np.isnan(native.missing):
-            self.missing_codes = (float(native.missing),)
+        has_code = self.wrapped and native.missing is not None and not np.isnan(native.missing)
+        self.missing_codes = (float(native.missing),) if has_code else ()
         stored = _tree_model(learner).get("cats", {}).get("enc") or [{}] * self.width
         self.stored_levels = {at: stored[at] for at, kind in enumerate(learner["feature_types"]) if kind == "c"}
+        self.levels = {at: _intact_levels(stored) or () for at, stored in self.stored_levels.items()}
 
     @property
     def booster(self) -> Any:
         return self.native.get_booster() if self.wrapped else self.native
 
+    def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
+        for at, levels in self.levels.items():
+            if levels:
+                frame.isetitem(at, frame.iloc[:, at].astype("category").cat.set_categories(levels))
+        return frame
+
+    def enter(self, flow: Flow) -> Flow:
+        # A step may hand over a sparse matrix, whose absent zeros are missing.
+        gaps = [*self.missing_codes, *([0.0] if flow.route else [])]
+        breaks = {at: around(gaps) for at in range(len(flow.sources)) if gaps}
+        return flow.encoding(self.levels).breaking(breaks).then(self._matrix, altered={*breaks, *self.levels})
+
+    def sums(self) -> list[list[Tree]]:
+        learner = self._learner()
+        booster = learner["gradient_booster"]
+        if booster["name"] == "gblinear":
+            raise NotExact("its booster is gblinear, which has no trees")
+        if self.objective not in (*_LOGISTIC, *_SOFTMAX, "binary:logitraw"):
+            raise NotExact(f"its objective is {self.objective}")
+        model = _tree_model(learner)
+        # After early stopping the wrapper predicts with the best rounds, and a Booster with all of them.
+        best = self.booster.attr("best_iteration") if self.wrapped else None
+        count = model["iteration_indptr"][-1 if best is None else int(best) + 1]
+        weights = booster.get("weight_drop") or model.get("weight_drop")
+        dumps, outputs = model["trees"][:count], model["tree_info"][:count]
+        intercepts = _intercepts(self.booster)
+        sums = [[Tree.constant(intercept)] for intercept in intercepts]
+        for at, (dump, first_output) in enumerate(zip(dumps, outputs, strict=True)):
+            for output, leaves in enumerate(_leaves(dump), start=first_output):
+                if weights and self.wrapped and booster["name"] == "dart":
+                    # XGBoost 3.2 predicts in place with the intercept in each tree, and takes it out again.
+                    leaves = (leaves + intercepts[output]) - intercepts[output]
+                sums[output].append(_tree(dump, leaves * np.float32(weights[at]) if weights else leaves))
+        return sums
+
+    def link(self, totals: Sequence[Formula]) -> Outputs:
+        if self.objective != "binary:logitraw":
+            return Outputs(linked(totals, FLOAT32_ROUNDING), single=True)
+        # The wrapper takes the margin itself for a probability.
+        sides = ((1 - totals[0]).blur(FLOAT32_ROUNDING), -totals[0]), (totals[0].blur(FLOAT32_ROUNDING), totals[0])
+        return Outputs([Scores(probability, probability - 0.5, raw) for probability, raw in sides], single=True)
+
+    def importances(self) -> Any:
+        if self.wrapped:
+            return self.native.feature_importances_
+        gains = self.booster.get_score(importance_type="gain")
+        return [gains.get(name, 0.0) for name in self.names or [f"f{at}" for at in range(self.width or 0)]]
+
+    def _learner(self) -> Any:
+        try:
+            return json.loads(self.booster.save_raw("json"))["learner"]
+        except (ValueError, AttributeError):
+            raise not_fitted(self.native) from None
+
+    def _matrix(self, data: Any) -> Floats:
+        matrix = as_numbers(data, self.levels, absent=np.nan)
+        with np.errstate(over="ignore"):
+            return np.where(np.isin(matrix.astype(np.float32), np.float32(self.missing_codes)), np.nan, matrix)
+
+
+class XGBoost(Model):
+    """XGBoost on its own, which takes plain arrays and so needs no frame built for each call."""
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+        self.reader = reader = XGBoostReader(native)
+        self.classes, self.names, self.width = reader.classes, reader.names, reader.width
+        self.missing_codes, self.stored_levels = reader.missing_codes, reader.stored_levels
+        self.wrapped, self.objective = reader.wrapped, reader.objective
+
+    @property
+    def booster(self) -> Any:
+        return self.reader.booster
+
     def categories(self) -> Mapping[int, Sequence[Level]]:
-        return {at: _intact_levels(stored) or () for at, stored in self.stored_levels.items()}
+        return self.reader.levels
 
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
-        # XGBoost 3.2 silently takes a category that it never saw for another.
         refused = {}
         for at in self.stored_levels:
             codes = self._codes(at, schema.column_named(self.inputs[at]))
@@ -94,7 +172,7 @@ class XGBoost(Model):
             return schema.amounts(points, self.inputs)
         sources = self.sources(schema)
         matrix = np.column_stack([(source.read or np.asarray)(points[:, source.column]) for source in sources])
-        named = {at: _intact_levels(stored) for at, stored in self.stored_levels.items()}
+        named = self.reader.levels
         if not all(named.values()):
             return matrix
         frame = pd.DataFrame(matrix, columns=self.names)
@@ -120,46 +198,11 @@ class XGBoost(Model):
         return self.read_from(self.sources(schema), desired)
 
     def read_from(self, sources: Sequence[Input], desired: int) -> Scores:
-        learner = self._document()["learner"]
-        booster = learner["gradient_booster"]
-        if booster["name"] == "gblinear":
-            raise NotExact("its booster is gblinear, which has no trees")
-        if self.objective not in (*_LOGISTIC, *_SOFTMAX, "binary:logitraw"):
-            raise NotExact(f"its objective is {self.objective}")
-        model = _tree_model(learner)
-        # After early stopping the wrapper predicts with the best rounds, and a Booster with all of them.
-        best = self.booster.attr("best_iteration") if self.wrapped else None
-        count = model["iteration_indptr"][-1 if best is None else int(best) + 1]
-        weights = booster.get("weight_drop") or model.get("weight_drop")
-        dumps, outputs = model["trees"][:count], model["tree_info"][:count]
-        intercepts = _intercepts(self.booster, len(sources))
-        sums = [[Tree.constant(intercept)] for intercept in intercepts]
-        for at, (dump, first_output) in enumerate(zip(dumps, outputs, strict=True)):
-            for output, leaves in enumerate(_leaves(dump), start=first_output):
-                if weights and self.wrapped and booster["name"] == "dart":
-                    # XGBoost 3.2 predicts in place with the intercept in each tree, and takes it out again.
-                    leaves = (leaves + intercepts[output]) - intercepts[output]
-                sums[output].append(_tree(dump, leaves * np.float32(weights[at]) if weights else leaves))
-        margins = [TreeSum(trees, sources, single=True).total for trees in sums]
-        if self.objective in _SOFTMAX:
-            return softmax_scores(margins, desired, FLOAT32_ROUNDING)
-        if self.objective in _LOGISTIC:
-            return binary_scores(margins[0], desired, FLOAT32_ROUNDING)
-        # With binary:logitraw the wrapper takes the margin itself for a probability.
-        probability = (margins[0] if desired == 1 else 1 - margins[0]).blur(FLOAT32_ROUNDING)
-        return Scores(probability, probability - 0.5, margins[0] if desired == 1 else -margins[0])
+        totals = [TreeSum(trees, sources, single=True).total for trees in self.reader.sums()]
+        return self.reader.link(totals).classes[desired]
 
     def importances(self) -> Floats | None:
-        if self.wrapped:
-            return np.asarray(self.native.feature_importances_, dtype=np.float64)
-        gains = self.booster.get_score(importance_type="gain")
-        return np.array([gains.get(name, 0.0) for name in self.names or [f"f{at}" for at in range(len(self.inputs))]])
-
-    def _document(self) -> Any:
-        try:
-            return json.loads(self.booster.save_raw("json"))
-        except (ValueError, AttributeError):
-            raise ModelError(f"The {type(self.native).__name__} is not fitted. Fit it, or load one that is.") from None
+        return np.asarray(self.reader.importances(), dtype=np.float64)
 
     def _codes(self, at: int, column: Column) -> Floats:
         """XGBoost's code for each level of a category, and then for missing. NaN where it has none."""
@@ -173,24 +216,19 @@ class XGBoost(Model):
         return np.array([*(codes.get(level, np.nan) for level in column.levels or ()), np.nan])
 
 
-def look_up(table: Floats, levels: Floats) -> Floats:
-    """The entry for each level. The last entry is for missing."""
-    return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
-
-
 def _tree_model(learner: Any) -> Any:
     booster = learner["gradient_booster"]
     return booster.get("gbtree", booster)["model"]
 
 
-def _intercepts(booster: Any, width: int) -> Any:
+def _intercepts(booster: Any) -> Any:
     """Ask a copy whose leaves are 0, since `base_score` becomes a margin through the C library's own float32 log."""
     document = json.loads(booster[:1].save_raw("json"))
     for dump in _tree_model(document["learner"])["trees"]:
         for key in dump.keys() & {"split_conditions", "leaf_weights"}:
             dump[key] = [0.0] * len(dump[key])
     bare = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
-    return bare.inplace_predict(np.full((1, width), np.nan), predict_type="margin").ravel()
+    return bare.inplace_predict(np.full((1, booster.num_features()), np.nan), predict_type="margin").ravel()
 
 
 def _leaves(dump: Any) -> Any:
