@@ -11,11 +11,11 @@ from pydantic import Field
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.errors import ModelError
-from monocf.features.formula import Formula, Op
 from monocf.features.schema import Schema
 from monocf.models import adapt
 from monocf.models.agreement import PLATFORM_SLACK, probe_points, takes
 from monocf.models.base import Model, NotExact
+from monocf.models.domain import within
 from monocf.models.forest import Forest
 from monocf.models.packing import Packed, PackedRecord, pack, unpack
 from monocf.models.records import Count, Label, Record, dump_points, dump_table, parse_points, parse_table, require
@@ -33,6 +33,7 @@ class ModelRecord(Record):
     inputs: tuple[str, ...]
     takes_arrays: bool
     refused: dict[str, tuple[float, ...]]
+    out_of_range: dict[str, tuple[tuple[float, float], ...]] = {}  # noqa: RUF012 (pydantic copies defaults)
     importances: tuple[float, ...] | None
     library: PackedRecord | None
     left_out: str | None  # why `library` is None
@@ -81,6 +82,7 @@ class SavedModel:
             inputs=model.inputs,
             takes_arrays=getattr(model, "takes_arrays", False),
             refused={schema.columns[at].name: tuple(x) for at, x in sorted(model.refused(schema).items()) if len(x)},
+            out_of_range={schema.columns[at].name: x.tolist() for at, x in sorted(model.out_of_range(schema).items())},
             importances=None if importances is None else tuple(importances.tolist()),
             library=None,
             left_out=None,
@@ -143,7 +145,8 @@ class SavedModel:
         cls, record: ModelRecord, files: Mapping[str, bytes], schema: Schema, predict_decides: bool
     ) -> "SavedModel":
         require(record.desired < len(record.classes), "the desired class is not among the model's")
-        require({*record.inputs, *record.refused} <= schema.index.keys(), "a model reads a column that is not there")
+        named = {*record.inputs, *record.refused, *record.out_of_range}
+        require(named <= schema.index.keys(), "a model reads a column that is not there")
         require(record.importances is None or len(record.importances) == len(record.inputs), "importances are amiss")
         points = parse_points(schema, files["probes.parquet"])
         probes = Probes(points, *parse_table(files["answers.parquet"], _ANSWER_TYPES).values())
@@ -172,14 +175,13 @@ class StoredModel(Model):
         self.saved, self.native = saved, self
         self.classes, self.names, self.inputs = saved.record.classes, saved.record.inputs, saved.record.inputs
         self.scores = saved.trees.restore(saved.schema)
-        self.probability = Forest.build(saved.schema, _sharp(self.scores.probability))
-        self.lead = Forest.build(saved.schema, self.scores.lead)
+        self.probability = Forest.build(saved.schema, self.scores.probability).sharpened()
+        self.lead = Forest.build(saved.schema, self.scores.lead).sharpened()
         points, _, predicted = saved.probes
-        low, high = self.lead.combine(self.lead.sums(points))
-        near = (low <= PLATFORM_SLACK) & (high >= -PLATFORM_SLACK)
-        probability = self.probabilities(saved.schema, points)[:, saved.record.desired]
-        saved.compare(probability, np.where(near, predicted, low > 0))
-        self.tied = (low <= 0) & (high >= 0)
+        lead = self._result(self.lead, points, -1.0)
+        probability = self._result(self.probability, points, 0.0)
+        saved.compare(probability, np.where(np.abs(lead) <= PLATFORM_SLACK, predicted, lead > 0))
+        self.tied = lead == 0
 
     def __repr__(self) -> str:
         return f"<The stored trees of a {self.saved.record.kind}>"
@@ -188,9 +190,12 @@ class StoredModel(Model):
         self._check(schema)
         return {schema.index[name]: values for name, values in self.saved.record.refused.items()}
 
+    def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
+        return {schema.index[name]: np.reshape(gaps, (-1, 2)) for name, gaps in self.saved.record.out_of_range.items()}
+
     def probabilities(self, schema: Schema, points: Floats) -> Floats:
         self._check(schema)
-        probability = self.probability.combine(self.probability.sums(points))[0]
+        probability = self._result(self.probability, points, 0.0)
         others = 1 - probability if len(self.classes) == 2 else np.full(len(points), np.nan)
         result = np.tile(others[:, None], len(self.classes))
         result[:, self.saved.record.desired] = probability
@@ -198,9 +203,8 @@ class StoredModel(Model):
 
     def predictions(self, schema: Schema, points: Floats) -> Ints:
         self._check(schema)
-        low, high = self.lead.combine(self.lead.sums(points))
-        desired = self.saved.record.desired
-        return np.where(high >= 0 if self.saved.record.wins_ties else low > 0, desired, int(desired == 0))
+        lead, desired = self._result(self.lead, points, -1.0), self.saved.record.desired
+        return np.where(lead >= 0 if self.saved.record.wins_ties else lead > 0, desired, int(desired == 0))
 
     def read(self, schema: Schema, desired: int) -> Scores:
         self._check(schema)
@@ -211,17 +215,14 @@ class StoredModel(Model):
     def importances(self) -> Floats | None:
         return None if self.saved.record.importances is None else np.array(self.saved.record.importances)
 
+    def _result(self, forest: Forest, points: Floats, out_of_range: float) -> Floats:
+        result = forest.combine(forest.sums(points))[0]
+        for at, gaps in self.out_of_range(self.saved.schema).items():
+            result[within(gaps, points[:, at])] = out_of_range
+        return result
+
     def _check(self, schema: Schema) -> None:
         if schema is not self.saved.schema:
             layouts = [[(x.name, x.dtype, x.levels, x.members) for x in y.columns] for y in (schema, self.saved.schema)]
             if layouts[0] != layouts[1]:
                 raise ModelError("Stored trees fit only the columns they were saved with. Pass the original model.")
-
-
-def _sharp(formula: Formula) -> Formula:
-    """The formula without its allowances for rounding."""
-    done: dict[Formula, Formula] = {}
-    for part in formula.parts():
-        operands = tuple(done[operand] for operand in part.operands)
-        done[part] = operands[0] if part.op == Op.BLUR else Formula(part.op, operands, part.data)
-    return done[formula]

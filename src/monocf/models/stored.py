@@ -102,7 +102,9 @@ class StoredTrees:
         )
         fields = (tree, place[left[kept]], place[right[kept]], column[kept], cut[kept], subset[kept])
         table = (*fields, missing_left[kept] == 1, np.where(left[kept] == LEAF, binned.values[kept], 0.0))
-        nodes = {name: x.astype(dtype) for (name, dtype), x in zip(_NODE_TYPES.items(), table, strict=True)}
+        nodes: dict[str, Any] = {
+            name: x.astype(dtype) for (name, dtype), x in zip(_NODE_TYPES.items(), table, strict=True)
+        }
         return cls(outline.dump(), dump_table(nodes))
 
     def content(self) -> list[bytes]:

@@ -1,0 +1,235 @@
+"""Which way each feature moves the model: a proof, or two rows that show there is none."""
+
+import math
+import time
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats
+from monocf.errors import SettingError, suggest
+from monocf.features.feature import Feature
+from monocf.methods.problem import Problem
+from monocf.models.agreement import among, takes
+from monocf.models.bins import Bins
+from monocf.models.domain import within
+from monocf.models.forest import Forest
+from monocf.models.pairs import FOUND, NONE_LEFT, Cut
+from monocf.models.proof import FallSearch, spread
+
+if TYPE_CHECKING:
+    from monocf.explainer.core import Explainer
+
+Direction = Literal["increasing", "decreasing", "constant", "neither", "unknown"]
+Row = dict[str, Any]
+
+_DECLARED: dict[str, Direction] = {"more": "increasing", "up": "increasing", "less": "decreasing", "down": "decreasing"}
+_PROBE_ROWS, _PROBE_VALUES, _BLACK_BOX_ROUNDS = 32, 32, 16
+_NOISE = 1e-6  # a smaller change between probes may be rounding, so only the trees can vouch for it
+_GLANCE, _SLICE = 200_000, 2_000_000  # steps down a tree: for a first look at a cut, and between looks at the clock
+_TRIES = 20  # regions of one cut in which trees fall and the model does not, before the cut is given up
+
+
+class Pair(NamedTuple):
+    """Two rows that differ in one feature, its lower value first, and the model's own P(desired) for each."""
+
+    rows: tuple[Row, Row]
+    probabilities: tuple[float, float]
+
+
+@dataclass(frozen=True, repr=False)
+class Monotonicity:
+    """How P(desired) moves as one feature rises and every other input stays as it is.
+
+    Attributes:
+        direction: "increasing" (it never falls), "decreasing" (it never rises), "constant", "neither" or "unknown".
+        declared: The direction that `better`, or else `change`, asks for. None where they ask for none.
+        falls: Two rows between which it falls, where any were found.
+        rises: Two rows between which it rises, where any were found.
+    """
+
+    direction: Direction
+    declared: Direction | None
+    falls: Pair | None
+    rises: Pair | None
+
+    @property
+    def witness(self) -> tuple[Row, Row] | None:
+        """For "neither": two rows that go against the declared direction, or else between which P(desired) falls."""
+        pair = (self.rises if self.declared == "decreasing" else self.falls) or self.falls or self.rises
+        return pair.rows if pair and self.direction == "neither" else None
+
+    def __repr__(self) -> str:
+        declared = f", declared {self.declared}" if self.declared not in (None, self.direction) else ""
+        return f"<Monotonicity: {self.direction}{declared}>"
+
+
+class _NoSuchFeature(SettingError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])  # KeyError would quote it
+
+
+class _ByFeature(dict[str, Monotonicity]):
+    def __missing__(self, name: str) -> Monotonicity:
+        raise _NoSuchFeature(f"{name!r} is not among the features that the model reads. {suggest(name, self)}")
+
+
+def monotonicity(explainer: "Explainer", time_limit: float | None) -> dict[str, Monotonicity]:
+    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
+    if time_limit is not None and not (is_number and time_limit > 0):
+        raise SettingError(f"time_limit is {time_limit!r}. Expected seconds above 0, or None.")
+    schema, examiner = explainer._problem.schema, _Examiner(explainer._problem)
+    results = _ByFeature()
+    for at in sorted({schema.group_of.get(x, x) for x in map(schema.index.__getitem__, examiner.model.inputs)}):
+        column = schema.columns[at]
+        declared = None if column.nominal else declared_direction(explainer._settings.feature(column.name))
+        results[column.name] = examiner.examine(at, declared, math.inf if time_limit is None else time_limit)
+    return results
+
+
+def declared_direction(feature: Feature) -> Direction | None:
+    return _DECLARED.get(feature.better or feature.change)
+
+
+class _Examiner:
+    """`sign` is 1 where it looks for a fall as the feature rises, and -1 where it looks for a rise."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.schema, self.model = problem, problem.schema, problem.model
+        cases = problem.cases[takes(self.model, self.schema, problem.cases)]
+        self.refused, self.gaps = self.model.refused(self.schema), self.model.out_of_range(self.schema)
+        for at, gaps in self.gaps.items():
+            cases = cases[~within(gaps, cases[:, at])]
+        self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
+        self.forest = None if problem.reading is None else problem.reading.probability
+        if self.forest is not None:
+            self.bins = [Bins(self.forest, at, x, problem.cases[:, at]) for at, x in enumerate(self.schema.columns)]
+            self.allowed = [self._allowed(at, bins) for at, bins in enumerate(self.bins)]
+
+    def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
+        nominal, forest = self.schema.columns[at].nominal, self.forest
+        never = {1: False, -1: False} if forest is None else {1: forest.trends[0][at], -1: forest.trends[1][at]}
+        pairs: dict[int, Pair | None] = {1: None, -1: None}
+        deadline = time.monotonic() + seconds
+        for turn in range(0 if all(never.values()) else _BLACK_BOX_ROUNDS if forest is None else 1):
+            pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
+            if all(pairs.values()) or time.monotonic() > deadline:
+                break
+        open_signs = [sign for sign in (1, -1)[:: -1 if declared == "decreasing" else 1] if not never[sign]]
+        open_signs = [sign for sign in open_signs if not pairs[sign]]
+        for sign in open_signs:
+            if forest is not None and not (nominal and any(pairs.values())):
+                never[sign], pairs[sign] = self._search(forest, at, sign, seconds / len(open_signs))
+
+        direction: Direction = "unknown"
+        if all(pairs.values()) or (nominal and any(pairs.values())):
+            direction = "neither"
+        elif all(never.values()):
+            direction = "constant"
+        elif not nominal and any(never.values()):
+            direction = "increasing" if never[1] else "decreasing"
+        return Monotonicity(direction, declared, pairs[1], pairs[-1])
+
+    def _probe(self, at: int, turn: int) -> dict[int, Pair | None]:
+        """Sweep some rows of the case base along the feature, and keep the largest fall and rise."""
+        column, random = self.schema.columns[at], np.random.default_rng(turn)
+        if column.levels is None:
+            values = np.unique(self.problem.cases[:, at])
+        else:
+            values = np.arange(column.offered if column.ordered else len(column.levels), dtype=np.float64)
+        values = values[~column.is_missing(values) & self._takes(at, values)]
+        if self.forest is not None:
+            values = values[np.isin(self.bins[at].of(values), self.bins[at].order())]
+        if len(values) < 2:
+            return {1: None, -1: None}
+        values = np.sort(random.permutation(values)[:_PROBE_VALUES]) if turn else spread(values, _PROBE_VALUES)
+        rows = np.roll(self.rows, -turn * _PROBE_ROWS, axis=0)[:_PROBE_ROWS]
+        points, probability = self._sweep(rows, at, values)
+        return {sign: self._steepest(points, probability, sign, _NOISE) for sign in (1, -1)}
+
+    def _search(self, forest: Forest, at: int, sign: int, seconds: float) -> tuple[bool, Pair | None]:
+        """Whether it is proved that there is no such pair, and else the pair if one is found in time."""
+        search, order = FallSearch(forest, self.allowed), self.bins[at].order()
+        cuts = list(search.cuts(at, order[self.allowed[at][order]][::sign]))
+        if cuts:
+            search.run(cuts[0], 0)  # compiling is not counted against the limit
+        deadline, proved = time.monotonic() + seconds, True
+        # A first look at every cut, so that a hard one does not use up the time while an easy one has a witness.
+        for thorough in (False, True):
+            waiting, cuts = cuts, []
+            for cut in waiting:
+                if time.monotonic() > deadline:
+                    return False, None
+                outcome, tries = search.run(cut, _GLANCE), 0
+                while outcome != NONE_LEFT:
+                    if outcome == FOUND and (pair := self._confirm(cut, search.region(), sign)):
+                        return False, pair
+                    tries += outcome == FOUND
+                    if not thorough or tries == _TRIES or time.monotonic() > deadline:
+                        cuts.append(cut)
+                        break
+                    outcome = search.resume(cut, _SLICE)
+                proved &= not tries
+        return proved and not cuts, None
+
+    def _confirm(self, cut: Cut, region: dict[int, Bools], sign: int) -> Pair | None:
+        """Move rows of the case base into a region where trees fall, and ask the model."""
+        rows = self.rows[:_PROBE_ROWS].copy()
+        for at, inside in region.items():
+            bins = self.bins[at]
+            lived_in = np.intersect1d(np.flatnonzero(inside), bins.of(bins.seen))
+            choices = lived_in[lived_in != bins.missing] if (lived_in != bins.missing).any() else np.flatnonzero(inside)
+            value = bins.value_in(int(choices[(len(choices) - 1) // 2]), amount=False)
+            if not self._takes(at, np.array([value]))[0]:
+                value = float(bins.blanks[0].mean())  # the model's own code for missing, where it refuses NaN
+            outside = ~inside[bins.of(rows[:, at])]
+            rows[outside] = self._with(rows[outside], at, value)
+        values = np.array([self.bins[cut.column].value_in(bin, amount=True) for bin in sorted((cut.start, cut.end))])
+        if self.schema.columns[cut.column].is_missing(values).any():
+            return None
+        return self._steepest(*self._sweep(rows, cut.column, values), sign, 0.0)
+
+    def _sweep(self, rows: Floats, at: int, values: Floats) -> tuple[Floats, Floats]:
+        points = self._with(np.repeat(rows, len(values), axis=0), at, np.tile(values, len(rows)))
+        shape = (len(rows), len(values))
+        return points.reshape(*shape, -1), self.problem.probability(points).reshape(shape)
+
+    def _steepest(self, points: Floats, probability: Floats, sign: int, noise: float) -> Pair | None:
+        signed = sign * probability
+        drops = np.nan_to_num(np.maximum.accumulate(signed, axis=1) - signed)
+        row, end = np.unravel_index(drops.argmax(), drops.shape)
+        if not drops[row, end] > noise:
+            return None
+        start = end - 1 - signed[row, :end][::-1].argmax()
+        rows = self._cells(points[row, start]), self._cells(points[row, end])
+        return Pair(rows, (float(probability[row, start]), float(probability[row, end])))
+
+    def _cells(self, point: Floats) -> Row:
+        schema = self.schema
+        in_formulas = {at for link in schema.links for at in (link.column, *link.sources) if at >= 0}
+        columns = [*map(schema.column_named, self.model.inputs), *(schema.columns[at] for at in sorted(in_formulas))]
+        names = [name for column in columns for name in column.members or [column.name]]
+        return {name: schema.column_named(name).decode(point[schema.index[name]]) for name in names}
+
+    def _with(self, points: Floats, at: int, values: Floats | float) -> Floats:
+        """Set a feature in place. Derived columns stay: they are inputs like any other."""
+        points[:, at] = values
+        for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
+            points[:, member] = self.schema.member_values(member, points[:, at])
+        return points
+
+    def _takes(self, at: int, values: Floats) -> Bools:
+        fine = ~among(values, np.array(self.refused.get(at, ())))
+        if at in self.gaps:
+            fine &= ~within(self.gaps[at], values)
+        for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
+            fine &= self._takes(member, self.schema.member_values(member, values))
+        return fine
+
+    def _allowed(self, at: int, bins: Bins) -> Bools:
+        """The bins that hold a value which the model can be given."""
+        allowed = bins.filled() & self._takes(at, np.append(np.clip(0.0, bins.lows, bins.highs), np.nan))
+        allowed[-1] |= bool(len(bins.blanks))
+        return allowed
