@@ -32,7 +32,7 @@ class Axis:
         exact: Whether the model is constant across each cell. Otherwise a cell shows its middle.
         row: Where the row stands.
         allowed: From the lowest to the highest place that the row may take. Both are `row` where it cannot move.
-        view: The part worth showing: the row, its corners and the allowed range, without the case base's outliers.
+        view: The part worth showing: the row, its corners and what lies around them.
         levels: For a category, the name of each cell.
         reachable: For a category, whether the row may take each level. Its own is among them.
     """
@@ -251,10 +251,13 @@ class _Plan(NamedTuple):
     def _view(self, allowed: Span) -> Span:
         column, cases = self.problem.schema.columns[self.at], self.problem.cases[:, self.at]
         cases = np.append(cases[~column.is_missing(cases)], self.own)
-        usual = np.quantile(cases, [0.05, 0.95]).tolist()
-        held = np.array([self.own, *self.marks, *np.clip(usual, *allowed)])
-        if np.ptp(held) == 0:
-            held = np.append(held, allowed if allowed[0] < allowed[1] else usual if np.ptp(usual) else cases)
+        usual, held = np.quantile(cases, [0.05, 0.95]), np.array([self.own, *self.marks])
+        if np.ptp(held):
+            # Corners near the row need room more than the rest of the range does.
+            usual = np.clip(np.clip(usual, *allowed), self.own - 2 * np.ptp(held), self.own + 2 * np.ptp(held))
+        held = np.append(held, usual)
+        if not np.ptp(held):
+            held = np.append(cases, allowed)
         low, high, size = held.min(), held.max(), np.ptp(held) or column.step
         # Show what lies around, though not far past the values that exist.
         low = max(low - 0.2 * size, min(low, cases.min()) - 0.06 * size)

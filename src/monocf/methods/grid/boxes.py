@@ -13,8 +13,8 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.methods.grid.lanes import Prober
+from monocf.methods.grid.linear import cheapest_fill, leeway, rounded_up
 from monocf.methods.grid.trends import noise
-from monocf.search.ranking import TIE
 
 # A sweep follows this many boxes of each owner, and puts the rest aside for a wider one.
 _WIDTHS = (2, 16, 128, 1024, 8192)
@@ -22,6 +22,8 @@ _WIDTHS = (2, 16, 128, 1024, 8192)
 _SECOND_LOOKS = 4096
 # Rows part company when together they could follow more boxes than this.
 _ROOM = 100_000
+# Added to the guess for a box whose best corner fails, so that it comes last.
+_UNLIKELY = 1e3
 
 
 @dataclass
@@ -62,6 +64,10 @@ class Goal(ABC):
     def ceiling(self, row: Ints, owner: Ints) -> Floats:
         """The highest cost that is still of interest."""
 
+    def wants(self, boxes: Boxes) -> Bools:
+        """Which boxes may still hold something of interest."""
+        return boxes.floor <= self.ceiling(boxes.row, boxes.owner)
+
     @abstractmethod
     def notice(self, boxes: Boxes, rungs: Ints, is_near: bool) -> None:
         """Take a valid corner of each box."""
@@ -97,39 +103,35 @@ class Bisection:
                 return
             boxes, sweep = self._sweep(boxes, goal, width), sweep + 1
             goal.review()
-            has_effort = self.prober.probes[boxes.row] < self._allowance(boxes.row)
-            boxes = boxes[has_effort & (boxes.floor <= goal.ceiling(boxes.row, boxes.owner))]
-
-    def _allowance(self, row: Ints) -> Floats:
-        # A linear model's search nearly always ends by itself, and is worth waiting for.
-        return np.asarray(self.effort[row] * np.where(self.prober.linear[row], 8, 1))
+            has_effort = self.prober.probes[boxes.row] < self.effort[boxes.row]
+            boxes = boxes[has_effort & goal.wants(boxes)]
 
     def _sweep(self, boxes: Boxes, goal: Goal, width: int) -> Boxes:
         """Follow the most promising boxes to the end. Gives the others."""
         aside = [boxes[boxes.row < 0]]
         while len(boxes := boxes[self.prober.in_time(boxes.row)]):
-            widths = np.where(self.prober.probes[boxes.row] < self._allowance(boxes.row), width, _WIDTHS[0])
-            order = np.argsort(boxes.guess.astype(np.float32), kind="stable")
+            widths = np.where(self.prober.probes[boxes.row] < self.effort[boxes.row], width, _WIDTHS[0])
+            order = np.lexsort([*boxes.low.T[::-1], boxes.guess.astype(np.float32)])
             order = order[places(boxes.owner[order]) < widths[order]]
             order = order[places(boxes.row[order]) < widths[order] * self.owners[boxes.row[order]]]
             waiting = np.ones(len(boxes), dtype=bool)
             waiting[order] = False
             aside.append(boxes[waiting])
-            boxes = self._halve(boxes[np.tile(order, 2)], goal)
+            boxes = self._halve(boxes[order], goal)
         return Boxes.join(aside)
 
-    def _halve(self, halves: Boxes, goal: Goal) -> Boxes:
-        """`halves` holds each box twice over."""
-        count, prober = len(halves) // 2, self.prober
-        at, low, high, lanes = np.arange(count), halves.low[:count], halves.high[:count], halves.lanes[:count]
-        spread = np.where(high > low, (high - low) * prober.lanes.stride[lanes], -1)
-        axis = halves.axis[:count]
-        axis = np.where((axis >= 0) & (spread[at, axis] > 0), axis, spread.argmax(axis=1))
-        middle, best = (low[at, axis] + high[at, axis]) // 2, self._best_corner(halves)
-        halves.high[at, axis], halves.low[at + count, axis] = middle, middle + 1
+    def _halve(self, boxes: Boxes, goal: Goal) -> Boxes:
+        count, at = len(boxes), np.arange(len(boxes))
+        best, raised = self._best_corner(boxes), self._tighten(boxes, goal)
+        spread = (boxes.high - boxes.low) * self.prober.lanes.stride[boxes.lanes]
+        axis = np.where((boxes.axis >= 0) & (spread[at, boxes.axis] > 0), boxes.axis, spread.argmax(axis=1))
+        middle, halves = (boxes.low[at, axis] + boxes.high[at, axis]) // 2, boxes[np.tile(at, 2)]
+        halves.high[at, axis], halves.low[at + count, axis] = middle, np.minimum(middle + 1, boxes.high[at, axis])
         self._trim(halves, goal)
-        moved = (self._best_corner(halves) != best).any(axis=1)
-        alive = self._probe(halves, goal, np.arange(2 * count) >= count, moved)
+        # Tightening may have left one point, which has no upper half.
+        halves.floor[count:][spread[at, axis] == 0] = np.nan
+        moved = (self._best_corner(halves) != np.tile(best, (2, 1))).any(axis=1)
+        alive = self._probe(halves, goal, np.append(raised, at >= 0), moved)
         # While halving a lane leaves only one box, keep at it: that walks a flat stair in a few probes.
         halves.axis = np.tile(np.where(alive[:count] & alive[count:], -1, axis), 2)
         return halves[alive]
@@ -160,37 +162,52 @@ class Bisection:
         goal.notice(boxes[best], corner[best], is_near=False)
         alive[near] = False
         self._estimate(boxes, alive)
-        # Nominal levels have no order, so neither corner speaks for a box that spans two.
-        unordered = (prober.lanes.nominal[boxes.lanes] & (boxes.high > boxes.low)).any(axis=1)
         volume = boxes.volume
-        alive &= (volume > 1) & (boxes.hopeful | unordered | (volume > boxes.grain))
-        return alive & (boxes.floor <= goal.ceiling(boxes.row, boxes.owner))
+        alive &= (volume > 1) & (boxes.hopeful | self._unordered(boxes) | (volume > boxes.grain))
+        return alive & goal.wants(boxes)
 
     def _estimate(self, boxes: Boxes, alive: Bools) -> None:
         prober, lanes = self.prober, self.prober.lanes
-        spans = prober.costs(boxes.row, boxes.lanes, boxes.high) - prober.costs(boxes.row, boxes.lanes, boxes.low)
-        short, gain = np.maximum(prober.bar - boxes.near, 0), boxes.best - boxes.near
-        share = np.nan_to_num(np.minimum(short / np.maximum(gain, 1e-300), 2), nan=1)
-        boxes.guess = boxes.floor + spans.sum(axis=1) * share + 1e3 * ~boxes.hopeful
+        spans, gain = self._spans(boxes), boxes.best - boxes.near
+        share = np.minimum(np.maximum(prober.bar - boxes.near, 0) / np.maximum(gain, 1e-300), 2)
+        boxes.guess = boxes.floor + spans.sum(axis=1) * np.where(np.isnan(share), 1, share) + _UNLIKELY * ~boxes.hopeful
         if not prober.linear.any():
             return
-        efficiency, blur = np.maximum(lanes.efficiency[boxes.lanes], 0), noise(boxes.near, lanes.precision)
-        ordered = ~(lanes.nominal[boxes.lanes] & (spans > 0)).any(axis=1)
-        surprise = gain - (efficiency * spans).sum(axis=1) > 4 * (blur + noise(boxes.best, lanes.precision))
-        prober.linear[boxes.row[alive & ordered & surprise]] = False
-        linear = prober.linear[boxes.row] & ordered & ~np.isnan(boxes.near)
-        boxes.floor += np.where(linear, _cheapest_fill(short - 4 * blur, efficiency, spans) / TIE, 0)
+        linear, short, efficiency = self._knapsacks(boxes)
+        blur = noise(boxes.near, lanes.precision) + noise(boxes.best, lanes.precision)
+        prober.linear[boxes.row[alive & linear & (gain - (efficiency * spans).sum(axis=1) > 4 * blur)]] = False
+        linear &= prober.linear[boxes.row]
+        units = np.where(boxes.high > boxes.low, np.where(boxes.low > 0, lanes.unit[boxes.lanes], np.nan), np.inf)
+        boxes.floor += np.where(linear, rounded_up(cheapest_fill(short, efficiency, spans)[0], units), 0)
         boxes.guess = np.where(linear & boxes.hopeful, boxes.floor, boxes.guess)
 
+    def _tighten(self, boxes: Boxes, goal: Goal) -> Bools:
+        """Cut off the rungs that a linear model rules out, and say which near corners moved."""
+        prober = self.prober
+        if not prober.linear.any():
+            return np.zeros(len(boxes), dtype=bool)
+        linear, short, efficiency = self._knapsacks(boxes)
+        spare = goal.ceiling(boxes.row, boxes.owner) - prober.costs(boxes.row, boxes.lanes, boxes.low).sum(axis=1)
+        forward, back = leeway(short, efficiency, self._spans(boxes), spare) / prober.lanes.stride[boxes.lanes] + 1e-3
+        low, high, linear = boxes.low, boxes.high, linear[:, None] & (boxes.low > 0)
+        boxes.low = np.where(linear, np.maximum(low, np.ceil(high - back)), low).astype(np.int64)
+        boxes.high = np.where(linear, np.clip(low + forward, boxes.low, high), high).astype(np.int64)
+        return np.asarray((boxes.low > low).any(axis=1))
 
-def _cheapest_fill(short: Floats, efficiency: Floats, spans: Floats) -> Floats:
-    """The least that it costs to gain `short`, were there no steps: use up the most efficient lane first."""
-    order = np.argsort(-efficiency, axis=1)
-    cost = np.zeros(len(short))
-    for rate, span in zip(*(np.take_along_axis(array, order, axis=1).T for array in (efficiency, spans)), strict=True):
-        spent = np.clip(short / np.maximum(rate, 1e-100), 0, span)
-        cost, short = cost + spent, np.where(spent < span, 0, short - spent * rate)
-    return cost
+    def _knapsacks(self, boxes: Boxes) -> tuple[Bools, Floats, Floats]:
+        """Which boxes are linear, the log-odds that they surely lack, and the efficiency of their lanes."""
+        prober, lanes = self.prober, self.prober.lanes
+        linear = prober.linear[boxes.row] & ~self._unordered(boxes) & ~np.isnan(boxes.near)
+        short = np.fmax(prober.bar - boxes.near - 4 * noise(boxes.near, lanes.precision), 0)
+        return linear, short, np.maximum(lanes.efficiency[boxes.lanes], 0)
+
+    def _spans(self, boxes: Boxes) -> Floats:
+        high, low = (self.prober.costs(boxes.row, boxes.lanes, rungs) for rungs in (boxes.high, boxes.low))
+        return high - low
+
+    def _unordered(self, boxes: Boxes) -> Bools:
+        """Nominal levels have no order, so neither corner speaks for a box that spans two."""
+        return np.asarray((self.prober.lanes.nominal[boxes.lanes] & (boxes.high > boxes.low)).any(axis=1))
 
 
 def places(keys: Ints) -> Ints:

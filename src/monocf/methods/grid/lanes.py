@@ -13,7 +13,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.intervals import HIGH, LOW, bound, spans_of
 from monocf.features.limits import Limit
 from monocf.methods.base import Request, changed
-from monocf.methods.grid.trends import log_odds, trend_of
+from monocf.methods.grid.trends import jitter_of, log_odds, trend_of
 from monocf.methods.problem import Problem
 
 _CELLS_A_CALL = 1_000_000
@@ -61,6 +61,8 @@ class Lanes:
         self.efficiency = np.array([way.efficiency for way in ways])
         # The least that one more rung can cost.
         self.stride = self.rate * [np.abs(np.diff(way.ladder)).min(initial=1e100) for way in ways]
+        # What every further rung costs a multiple of.
+        self.unit = self.rate * [way.limit.step if way.limit.values is None else np.nan for way in ways]
 
 
 class Prober:
@@ -78,6 +80,7 @@ class Prober:
             self.base[:, at] = lanes.starts[at] + first - 1
         self.required = problem.schema.rule_states(rows)
         self.bar = float(log_odds(np.array(problem.bar)))
+        self._knife_edge = 8 * jitter_of(problem)
         self.linear = np.full(len(rows), not np.isnan(lanes.efficiency).any())
         self.probes, self.seconds = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
         self.time_limit = request.time_limit or np.inf
@@ -92,11 +95,17 @@ class Prober:
 
     def values(self, row: Ints, lanes: Ints, rungs: Ints) -> Floats:
         cell = row[:, None] * self.own.shape[1] + lanes
-        return np.where(rungs > 0, self.lanes.values.take(self.base.take(cell) + rungs), self.own.take(cell))
+        return np.asarray(
+            np.where(rungs > 0, self.lanes.values.take(self.base.take(cell) + rungs), self.own.take(cell))
+        )
+
+    def moves(self, row: Ints, lanes: Ints, rungs: Ints) -> Floats:
+        own = self.own.take(row[:, None] * self.own.shape[1] + lanes)
+        return np.asarray(np.abs(self.values(row, lanes, rungs) - own))
 
     def costs(self, row: Ints, lanes: Ints, rungs: Ints) -> Floats:
         """For each point, the cost on each of its lanes."""
-        move = np.abs(self.values(row, lanes, rungs) - self.own.take(row[:, None] * self.own.shape[1] + lanes))
+        move = self.moves(row, lanes, rungs)
         return np.asarray(self.lanes.rate.take(lanes) * np.where(self.lanes.nominal.take(lanes), rungs, move))
 
     def ask(self, row: Ints, lanes: Ints, rungs: Ints) -> tuple[Floats, Bools, Bools]:
@@ -109,6 +118,8 @@ class Prober:
             probability[part], accepted[part] = self.problem.validate(points)
             if schema.rules:
                 valid[part] = (schema.rule_states(points) >= self.required[row[part]]).all(axis=1)
+        # Answers are checked again in another batch, where a point this close to the bar could fail.
+        accepted &= ~(np.abs(probability - self.problem.bar) < self._knife_edge)
         # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
         self.linear[row[accepted & (probability < self.problem.bar)]] = False
         if len(row):

@@ -13,9 +13,10 @@ from monocf.methods.grid.lanes import Lanes, Prober
 from monocf.methods.problem import Problem
 
 # Ruling out every cheaper point means tracing the whole boundary where costs along it nearly tie. That is done on
-# grids up to this many points. On larger ones a row gets a number of probes, which unlike a clock repeats exactly.
+# grids up to this many points. On larger ones a row gets a number of probes for each size of set,
+# which unlike a clock repeats exactly.
 SMALL_GRID = 10**8
-PROBES_AN_ANSWER = 4000
+PROBES_AN_ANSWER = 1000
 # Beyond this many sets of one size, only the most promising grow. The second applies once the probes are spent.
 _SETS, _FEW_SETS = 20_000, 200
 _SETS_A_BATCH, _ROWS_A_BATCH = 200_000, 512
@@ -47,18 +48,20 @@ def _search(prober: Prober, request: Request, cap: int, families: Families | Non
     goal = Cheapest(bisection, request)
     growers = [_Sets(prober, at, None if families is None else families[at]) for at in range(count)]
     points = np.zeros(count)
-    for _ in range(cap):
+    for size in range(1, cap + 1):
         spent = prober.probes >= bisection.effort
         sets = [grower.grow(goal.budget[at], _FEW_SETS if spent[at] else _SETS) for at, grower in enumerate(growers)]
         row, lanes = np.repeat(np.arange(count), [len(of_row) for of_row in sets]), np.concatenate(sets)
         if not len(row):
             break
         owner = _numbered(np.column_stack([row, prober.lanes.column[lanes]]))
-        goal.begin(owner.max() + 1)
+        goal.begin(owner.max() + 1, size)
         high = prober.length[row[:, None], lanes]
         points += np.bincount(row, high.prod(axis=1, dtype=np.float64), count)
         wanted = request.k or (np.bincount(row, minlength=count) if request.distinct else np.inf)
-        bisection.effort = np.where(points > SMALL_GRID, PROBES_AN_ANSWER * np.maximum(wanted, 5.0), np.inf)
+        # A linear model's search nearly always ends by itself, and is worth waiting for.
+        allowance = PROBES_AN_ANSWER * np.maximum(wanted, 5.0) * np.where(prober.linear, 8, 1)
+        bisection.effort = np.where(points > SMALL_GRID, prober.probes + allowance, np.inf)
         boxes, alive = bisection.open(goal, row, owner, lanes, np.ones_like(lanes), high)
         promise = np.where(boxes.hopeful, np.nan_to_num(boxes.guess, nan=np.inf), 1e6 - np.nan_to_num(boxes.best))
         for grower, of_row in zip(growers, np.split(promise, np.searchsorted(row, np.arange(1, count))), strict=True):

@@ -37,11 +37,24 @@ def log_odds(probability: Floats) -> Floats:
 
 def noise(scores: Floats, precision: float) -> Floats:
     """How far rounding may have moved some log-odds. A probability near 0 or 1 says little about them."""
-    return precision * (64 + np.exp(np.abs(scores)))
+    return np.asarray(precision * (64 + np.exp(np.abs(scores))))
 
 
 def trend_of(problem: Problem, at: int) -> Trend:
     return problem.once(("trend", at), lambda: _measure(problem, at))
+
+
+def jitter_of(problem: Problem) -> float:
+    """How far a probability was seen to depend on the batch around it. Matrix products round by position."""
+
+    def measure() -> float:
+        cases = problem.cases[problem.takes(problem.cases)][:PAIRS]
+        together = problem.probability(cases)
+        closest = np.argsort(np.abs(together - problem.bar))[:28]
+        apart = [problem.probability(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
+        return float(np.abs(np.concatenate(apart) - together[closest]).max(initial=0))
+
+    return problem.once("jitter", measure)
 
 
 def spot_check(problem: Problem, limits: Sequence[Limit]) -> Iterator[str]:
@@ -76,7 +89,8 @@ def _measure(problem: Problem, at: int) -> Trend:
     lower = random.integers(len(values) - gaps)
     ends = values[np.stack([lower, lower + gaps])]
     points = changed(schema, cases[np.tile(chosen, 2)], np.full((2 * PAIRS, 1), at), ends.reshape(-1, 1))
-    probability, valid = (result.reshape(2, PAIRS) for result in problem.validate(points))
+    probability, valid = problem.validate(points)
+    probability, valid = probability.reshape(2, PAIRS), valid.reshape(2, PAIRS)
     taken = ~np.isnan(probability).any(axis=0)
     points, chosen, ends = points[np.tile(taken, 2)], chosen[taken], ends[:, taken]
     probability, valid = probability[:, taken], valid[:, taken]
