@@ -1,0 +1,1 @@
+"""The experiment of "Counterfactuals as Explanations for Monotonic Classifiers", behind `monocf reproduce`."""
