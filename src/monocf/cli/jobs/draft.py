@@ -157,7 +157,7 @@ def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
 def _likely_codes(values: Floats) -> list[int]:
     """Values such as -9 and 999 that stand apart from the amounts."""
     distinct = np.unique(values)
-    codes = []
+    codes: list[float] = []
     negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
     # A short scale such as -2 to 8 runs on through zero.
     if len(negative) and len(rest) > 1 and np.isin(negative, _LOW_CODES).all():

@@ -1,6 +1,7 @@
 """The TOML spec, whose keys are the arguments of `monocf.fit`."""
 
 from collections.abc import Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +120,7 @@ def _features(entries: Mapping[str, Any]) -> dict[str, Feature]:
         while isinstance(inner, dict) and inner and not _is_feature(inner):
             part, inner = next(iter(inner.items()))
             parts.append(part)
-        if len(parts) > 1 and _is_feature(inner) and parts[-1] not in Feature.__annotations__:
+        if len(parts) > 1 and _is_feature(inner) and not get_close_matches(parts[-1], ["change"], cutoff=0.8):
             raise SettingError(f'A name with dots needs quotes. Write "{".".join(parts)}" = ...')
         if isinstance(entry, dict) and "change" not in entry and entry.keys() <= Feature.__annotations__.keys():
             raise SettingError(f'{name}: change is missing. Add change = "up", "down", "any" or "never".')

@@ -1,0 +1,33 @@
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+from monocf.cli import commands
+
+
+def _run(*words, status=0, stdin=None):
+    result = CliRunner().invoke(commands(), [str(word) for word in words], input=stdin, catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs a command in this process, in an empty folder, and checks its exit status."""
+    monkeypatch.chdir(tmp_path)
+    return _run
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    _run("demo", folder)
+    return folder
+
+
+@pytest.fixture
+def demo(run, demo_folder, tmp_path):
+    """`run`, in a folder that holds the demo's files."""
+    shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
+    return run
