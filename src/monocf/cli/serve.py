@@ -1,0 +1,70 @@
+"""`monocf serve`."""
+
+import os
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monocf.cli import common
+from monocf.cli.app import app
+from monocf.cli.terminal import err, say
+from monocf.errors import MonocfError
+
+if TYPE_CHECKING:
+    from monocf.tables import ReadOptions
+
+_HOST, _PORT = "127.0.0.1", 8000
+
+
+@app.command()
+def serve(
+    model: common.ExplainerFile,
+    rows: Annotated[
+        str | None, typer.Option(metavar="FILE", help=f"Rows for the page to offer: {common.TABLE_HELP}")
+    ] = None,
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any address but loopback needs a token in `MONOCF_TOKEN`.")
+    ] = _HOST,
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = _PORT,
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    header_row: common.HeaderRow = None,
+    sheet: common.Sheet = None,
+    format: common.Format = None,
+) -> None:
+    """Serve a what-if page and an HTTP API.
+
+    Everyone who can open the page sees the rows of `--rows`. The case base is never served.
+    """
+    serve_file(model, rows, host, port, common.read_options(separator, decimal, encoding, header_row, sheet, format))
+
+
+def serve_file(
+    path: Path,
+    rows: str | Path | None = None,
+    host: str = _HOST,
+    port: int = _PORT,
+    options: "ReadOptions | None" = None,
+) -> None:
+    """Serve until interrupted."""
+    if absent := [name for name in ("fastapi", "uvicorn") if find_spec(name) is None]:
+        raise MonocfError(f"Serving needs {' and '.join(absent)}. Install with: pip install 'monocf[serve]'")
+    from monocf.server.access import TOKEN_VARIABLE, Access
+
+    access = Access.for_address(host, os.environ)
+    from monocf.server.files import read_file
+    from monocf.server.running import Server, address_of, listen
+    from monocf.tables import ReadOptions
+
+    explainer = common.open_explainer(path)
+    table = None if rows is None else read_file(explainer, rows, options or ReadOptions())
+    with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        say(f"Serving {path} at {address_of(listener)}", "bold")
+        if access.token is not None:
+            say(f"Callers need the token in {TOKEN_VARIABLE}, and the page asks for it.", "dim", err)
+        server = Server(explainer, table, access)
+        server.serve_until_stopped(listener, lambda: say("Ready. Press Ctrl-C to stop.", "dim", err))

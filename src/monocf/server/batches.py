@@ -1,0 +1,76 @@
+"""Many rows under one time limit."""
+
+import logging
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monocf.arrays import Ints
+from monocf.explainer.core import Explainer
+from monocf.explainer.results import ERROR, FOUND, TIMEOUT, Explanation, Explanations
+from monocf.features.frames import Records
+from monocf.server import bounds
+from monocf.server.bounds import Refusal
+from monocf.server.messages import ExplainRequest
+from monocf.server.overrides import read_overrides
+
+_log = logging.getLogger("monocf.server")
+_NO_TIME = 1e-6
+
+
+def time_left(deadline: float) -> float:
+    return max(deadline - time.monotonic(), _NO_TIME)
+
+
+def explain_request(explainer: Explainer, request: ExplainRequest, arrived: float) -> list[Explanation]:
+    if request.method == "gcf" and not 0 < (request.max_changes or 0) <= bounds.GCF_CHANGES:
+        message = f"gcf borrows values from real cases, so max_changes may be at most {bounds.GCF_CHANGES} here."
+        raise Refusal(422, message, "body", "max_changes")
+    options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct")}
+    options["features"] = read_overrides(explainer, request.features)
+    results: dict[int, Explanation] = {}
+    for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
+        results.update(zip(positions.tolist(), explanations, strict=True))
+    return [*results.values()] if request.method == "exact" else [*map(_without_cases, results.values())]
+
+
+def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **options: Any) -> pl.DataFrame:
+    """The frame that `monocf explain` would write."""
+    frames: list[pl.DataFrame] = []
+    for positions, explanations in _rounds(explainer, table, arrived + bounds.SEARCH_SECONDS, options):
+        frame: pl.DataFrame = explanations.to_frame()
+        row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
+        frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
+        frames.append(frame.with_columns(row, id=frame["id"] if explainer._settings.id in table.columns else row))
+    return pl.concat(frames).sort("row", maintain_order=True).drop("row")
+
+
+def _rounds(
+    explainer: Explainer, rows: Sequence[Mapping[str, Any]] | pl.DataFrame, deadline: float, options: dict[str, Any]
+) -> Iterator[tuple[Ints, Explanations]]:
+    """Rows share the time equally. Those that run out go again, with what the quick ones left over."""
+    positions, share = np.arange(len(rows)), 0.0
+    while len(positions) or not share:
+        if (new_share := time_left(deadline) / max(len(positions), 1)) <= 2 * share:
+            return
+        share, chosen = new_share, positions.tolist()
+        some = rows[chosen] if isinstance(rows, pl.DataFrame) else chosen and Records([rows[x] for x in chosen], chosen)
+        explanations = explainer.explain(some, time_limit=share, threads=1, **options)
+        batch = explanations._batch
+        if (batch.status == ERROR).any():
+            _log.error("A row has the status 'error': the model rejected an answer. This is a bug in monocf.")
+        yield positions, explanations
+        # A row that is found has a message only if its time ran out.
+        positions = positions[[at for at in sorted(batch.messages) if batch.status[at] in (FOUND, TIMEOUT)]]
+
+
+def _without_cases(explanation: Explanation) -> Explanation:
+    """MBC and GCF say which cases they followed, and that would let a caller piece those cases together."""
+    answers = tuple(replace(answer, precedent=None) for answer in explanation.counterfactuals)
+    nothing = "Nothing was found, but this method does not cover every allowed change. Try method 'exact'."
+    message = nothing if explanation.status == "not_found" else explanation.message
+    return replace(explanation, counterfactuals=answers, message=message)

@@ -1,0 +1,89 @@
+"""Uploads and downloads, through the same readers and writers as the command line."""
+
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monocf.cli.common import row_batches
+from monocf.errors import DataError, MonocfWarning
+from monocf.explainer.batch import read_rows
+from monocf.explainer.core import Explainer
+from monocf.features.frames import Table, cells_of
+from monocf.server import bounds
+from monocf.server.bounds import Refusal
+from monocf.server.messages import Format, TableReply, TableRow
+from monocf.tables import ReadOptions, write_table
+
+_heard: ContextVar[list[str]] = ContextVar("heard")
+
+
+@contextmanager
+def warnings_kept_from_the_log() -> Iterator[None]:
+    """A reader's warning may quote a cell. It goes to whoever sent the file, and other warnings go nowhere."""
+
+    def keep(message: Warning | str, *_: Any, **__: Any) -> None:
+        if isinstance(message, MonocfWarning):
+            _heard.get([]).append(str(message))
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MonocfWarning)
+        warnings.showwarning = keep
+        yield
+
+
+def read_file(explainer: Explainer, source: str | Path, options: ReadOptions) -> pl.DataFrame:
+    batches: Any = row_batches(explainer, source, options, size=bounds.FILE_ROWS + 1)
+    with closing(batches):
+        table: pl.DataFrame = next(batches)
+    if len(table) > bounds.FILE_ROWS:
+        message = f"The table has more than {bounds.FILE_ROWS:,} rows. Split it, or use `monocf explain`."
+        raise Refusal(413, message, "body")
+    return table
+
+
+def read_upload(explainer: Explainer, body: bytes, options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:
+    """The table, and the readers' warnings."""
+    heard: list[str] = []
+    listening = _heard.set(heard)
+    with tempfile.TemporaryDirectory(prefix="monocf-") as folder:
+        path = Path(folder, "upload")
+        path.write_bytes(body)
+        try:
+            return read_file(explainer, path, options), heard
+        except DataError as error:
+            message = str(error).replace(repr(str(path)), "the file")
+            raise Refusal(422, message[0].upper() + message[1:], "body") from None
+        finally:
+            _heard.reset(listening)
+
+
+def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> TableReply:
+    """Each cell as the model reads it or, where it cannot, as the file has it."""
+    problem, table, id_name = explainer._problem, Table.wrap(frame), explainer._settings.id
+    points, faults = read_rows(problem, table)
+    readable = np.delete(np.arange(len(table)), list(faults))
+    accepted = dict(zip(readable.tolist(), problem.decide(points[readable])[1].tolist(), strict=True))
+    columns = {}
+    for column in (column for column in problem.schema.columns if column.name in table.names):
+        values, bad = column.encode(table[column.name])
+        cells = zip(values.tolist(), bad.tolist(), cells_of(table[column.name]), strict=True)
+        columns[column.name] = [str(raw) if is_bad else column.decode(value) for value, is_bad, raw in cells]
+    ids = cells_of(table[id_name]) if id_name is not None and id_name in table.names else range(len(table))
+    rows = [
+        TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
+        for at, id in enumerate(ids)
+    ]
+    return TableReply(rows, heard)
+
+
+def file_bytes(frame: pl.DataFrame, format: Format) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="monocf-") as folder:
+        write_table(frame, path := Path(folder, f"results.{format}"))
+        return path.read_bytes()

@@ -1,0 +1,169 @@
+"""What requests and replies hold. These classes check the one, and describe both to OpenAPI."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
+
+from monocf.analysis.reasons import Reason
+from monocf.explainer.results import Explanation
+from monocf.features.feature import Level
+from monocf.server import bounds
+
+Change = Literal["up", "down", "any", "never"]
+Format = Literal["csv", "tsv", "parquet", "xlsx", "jsonl"]
+
+Text = Annotated[str, Field(max_length=1_000)]
+_Words = Annotated[str, Field(max_length=100)]
+# Within these, no cost overflows and every value fits a model that works in float32.
+_Real = Annotated[StrictFloat, Field(ge=-1e18, le=1e18)]
+_Positive = Annotated[StrictFloat, Field(ge=1e-18, le=1e18)]
+_Level = Annotated[StrictInt, Field(ge=-(10**18), le=10**18)] | _Real | StrictBool | Text
+Row = dict[Text, StrictInt | StrictFloat | StrictBool | Text | None]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Override(_Body):
+    """One feature's limits for this request. An option that is left out keeps the explainer's value."""
+
+    change: Change | None = None
+    min: _Level | None = None
+    max: _Level | None = None
+    step: _Positive | None = None
+    values: Annotated[list[_Level], Field(max_length=bounds.LISTED_VALUES)] | None = None
+    max_move: _Positive | _Words | None = None
+    weight: _Positive | None = None
+    scale: _Positive | None = None
+    label: _Words | None = None
+    unit: _Words | None = None
+
+
+class _Limited(_Body):
+    features: dict[Text, Change | Override] | None = Field(None, description="Limits on top of the explainer's.")
+
+
+class Search(_Limited):
+    k: int = Field(5, ge=1, le=bounds.K, description="How many answers a row gets at most.")
+    max_changes: int | None = Field(3, ge=1, le=bounds.MAX_CHANGES, description="null lifts the cap.")
+    time_limit: float = Field(
+        bounds.SEARCH_SECONDS, gt=0, le=bounds.SEARCH_SECONDS, description="Seconds of search for the whole request."
+    )
+
+
+class ExplainRequest(Search):
+    rows: list[Row] = Field(max_length=bounds.ROWS)
+    method: Literal["exact", "mbc", "gcf"] = "exact"
+    distinct: bool = Field(True, description="At most one answer for each set of changed features.")
+
+
+class ReviewRequest(Search):
+    row: Row
+
+
+class SurfaceRequest(_Limited):
+    row: Row
+    axes: list[Text] = Field(min_length=2, max_length=2, description="The features along x and y.")
+    views: dict[Text, Annotated[list[_Real], Field(min_length=2, max_length=2)]] = Field(
+        {}, description="For a number, the range to show."
+    )
+
+
+@dataclass
+class ExplainReply:
+    explanations: list[Explanation]
+    model_hash: str
+
+
+@dataclass
+class LooseningReply:
+    """Send `features` and `max_changes` back to get the answer that `advice` describes."""
+
+    text: str
+    advice: str
+    features: dict[str, dict[str, Level | tuple[Level, ...]]]
+    max_changes: int | None
+
+
+@dataclass
+class DiagnosisReply:
+    summary: list[str]
+    proved: bool
+    best_probability: float | None
+    best_changes: dict[str, Level | None]
+    blockers: dict[str, Level | None] | None
+    loosenings: list[LooseningReply]
+
+
+@dataclass
+class ReviewReply:
+    """`values` is the row as it was read. `explanation` is null when no feature may change."""
+
+    accepted: bool
+    probability: float
+    values: dict[str, Level | None]
+    explanation: Explanation | None
+    diagnosis: DiagnosisReply | None
+    reasons: tuple[Reason, ...]
+    model_hash: str
+
+
+@dataclass
+class FeatureReply:
+    """`low` and `high` are the case base's range. A feature with `members` is sent as those 0/1 columns."""
+
+    name: str
+    label: str
+    unit: str | None
+    kind: Literal["number", "category"]
+    change: Change
+    low: Level | None
+    high: Level | None
+    levels: tuple[Level, ...] | None
+    ordered: bool
+    members: tuple[str, ...]
+    min: Level | None
+    max: Level | None
+    step: float | None
+    values: list[Level] | None
+    max_move: float | str | None
+
+
+@dataclass
+class SchemaReply:
+    """`cutoff` is null where the model's own predict chooses among more than two outcomes."""
+
+    features: list[FeatureReply]
+    derived: dict[str, str]
+    id: str | None
+    desired: Level
+    cutoff: float | None
+    model_hash: str
+
+
+@dataclass
+class TableRow:
+    """`id` is text, so that no digit is lost. `accepted` is null where the row is unreadable."""
+
+    id: str
+    accepted: bool | None
+    cells: dict[str, Level | None]
+
+
+@dataclass
+class TableReply:
+    rows: list[TableRow]
+    warnings: list[str]
+
+
+@dataclass
+class Fault:
+    loc: list[str | int]
+    msg: str
+
+
+@dataclass
+class ErrorReply:
+    detail: list[Fault]

@@ -1,0 +1,81 @@
+"""All that the page shows about one row."""
+
+from typing import Any
+
+from monocf.analysis.diagnosis import Diagnosis
+from monocf.analysis.surface import decision_surface
+from monocf.arrays import Floats
+from monocf.explainer.archive import model_hash
+from monocf.explainer.batch import read_rows
+from monocf.explainer.core import Explainer
+from monocf.features.feature import options_of
+from monocf.features.frames import Records
+from monocf.server import bounds
+from monocf.server.batches import time_left
+from monocf.server.bounds import Refusal
+from monocf.server.messages import (
+    DiagnosisReply,
+    LooseningReply,
+    Override,
+    ReviewReply,
+    ReviewRequest,
+    Row,
+    SurfaceRequest,
+)
+from monocf.server.overrides import read_overrides
+
+
+def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:
+    problem, deadline, rows = explainer._problem, arrived + request.time_limit, [request.row]
+    features, points = read_overrides(explainer, request.features), _points(explainer, request.row)
+    probability, accepted = problem.decide(points)
+    explanation = diagnosis = None
+    if limits := explainer._limits_with(features)[1]:
+        cap = request.max_changes
+        explanation = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)[0]
+        if explanation.status in ("impossible", "not_found"):
+            # A diagnosis searches up to three times for each feature, and each search gets the whole limit.
+            share = time_left(deadline) / (3 * len(limits) + 3)
+            diagnosis = _diagnosis(explainer.diagnose(rows, cap, time_limit=share, features=features)[0])
+    return ReviewReply(
+        bool(accepted[0]),
+        float(probability[0]),
+        {column.name: column.decode(x) for column, x in zip(problem.schema.columns, points[0].tolist(), strict=True)},
+        explanation,
+        diagnosis,
+        () if accepted[0] else explainer.reasons(rows)[0].reasons,
+        model_hash(explainer),
+    )
+
+
+def surface(explainer: Explainer, request: SurfaceRequest, arrived: float) -> dict[str, Any]:
+    features, views = read_overrides(explainer, request.features), {}
+    for name, (low, high) in request.views.items():
+        if not low < high:
+            raise Refusal(422, "Expected a low end, and then a higher one.", "body", "views", name)
+        views[name] = low, high
+    _points(explainer, request.row)
+    seconds = time_left(arrived + bounds.SEARCH_SECONDS)
+    return decision_surface(explainer, request.row, request.axes, features, views=views, time_limit=seconds).to_dict()
+
+
+def _points(explainer: Explainer, row: Row) -> Floats:
+    """The row as the model reads it. A fault begins with its column's name, which tells a form where to show it."""
+    points, faults = read_rows(explainer._problem, Records([row]))
+    if faults:
+        named = [name for name in explainer._problem.schema.index if faults[0].startswith(f"{name} is ")]
+        raise Refusal(422, faults[0], "body", "row", *sorted(named, key=len)[-1:])
+    return points
+
+
+def _diagnosis(found: Diagnosis) -> DiagnosisReply:
+    loosenings = []
+    for loosening in found.loosenings:
+        features = {
+            name: {option: given for option, given in options_of(feature).items() if option in Override.model_fields}
+            for name, feature in loosening.features.items()
+        }
+        loosenings.append(LooseningReply(loosening.text, loosening.advice, features, loosening.max_changes))
+    return DiagnosisReply(
+        found.summary, found.proved, found.best_probability, found.best_changes, found.blockers, loosenings
+    )

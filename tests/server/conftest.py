@@ -1,0 +1,62 @@
+import threading
+import tomllib
+from contextlib import ExitStack, contextmanager
+
+import httpx
+import pytest
+
+import monocf
+from monocf.cli.jobs import synthetic
+
+pytest.importorskip("fastapi")
+pytest.importorskip("uvicorn")
+
+from monocf.server.access import Access
+from monocf.server.running import Server, address_of, listen
+
+
+@contextmanager
+def _serving(explainer, rows=None, token=None, ready=True):
+    server = Server(explainer, rows, Access(token=token))
+    if ready:
+        server.get_ready()
+    with listen("127.0.0.1", 0) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        try:
+            with httpx.Client(base_url=address_of(listener), timeout=60, trust_env=False) as client:
+                client.server, client.address = server, address_of(listener)
+                yield client
+        finally:
+            server.should_exit = True
+            thread.join(30)
+
+
+@pytest.fixture
+def serve():
+    """Start a real server on loopback, and get a client for it."""
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(_serving(*arguments, **options))
+
+
+@pytest.fixture(scope="session")
+def lender():
+    return monocf.fit(synthetic.loans(800), **tomllib.loads(synthetic.SPEC))
+
+
+@pytest.fixture(scope="session")
+def applicants():
+    return synthetic.applicants(60)
+
+
+@pytest.fixture(scope="session")
+def people(lender, applicants):
+    """The first applicant of each status."""
+    pairs = zip(lender.explain(applicants), applicants.to_dicts(), strict=True)
+    return {explanation.status: row for explanation, row in reversed(list(pairs))}
+
+
+@pytest.fixture(scope="module")
+def client(lender, applicants):
+    with _serving(lender, applicants) as client:
+        yield client

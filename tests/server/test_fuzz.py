@@ -1,0 +1,38 @@
+"""Schemathesis sends what the server's own description allows, and much that it does not."""
+
+import json
+import subprocess
+import sys
+from itertools import permutations
+
+import pytest
+
+CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+
+
+@pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
+def test_no_request_gets_a_5xx_or_an_undescribed_reply(client, lender, tmp_path):
+    pytest.importorskip("schemathesis")
+    description = client.get("/openapi.json").json()
+    schemas = description["components"]["schemas"]
+    # The description takes any column names. With random ones, no request would get as far as the search.
+    amount = {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 30_000}, {"type": ["number", "null"]}]}
+    cells = dict.fromkeys(lender.features, amount) | {"credit_history": {"enum": ["poor", "fair", "good", None]}}
+    row, name = {"type": "object", "properties": cells, "required": list(cells)}, {"enum": list(cells)}
+    explain, review, surface = (schemas[f"{x}Request"]["properties"] for x in ("Explain", "Review", "Surface"))
+    explain["rows"] |= {"items": row, "maxItems": 3}
+    review["row"] = surface["row"] = row
+    surface["axes"] = {"enum": [list(pair) for pair in permutations(cells, 2)]}
+    surface["views"] |= {"propertyNames": name, "maxProperties": 1}
+    for body in (explain, review, surface):
+        body["features"]["anyOf"][0] |= {"propertyNames": name, "maxProperties": 2}
+    (tmp_path / "openapi.json").write_text(json.dumps(description))
+
+    words = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", client.address]
+    options = f"--checks {CHECKS} --phases fuzzing --mode all --seed 1 --max-examples 40 --suppress-health-check all"
+    report = "--report har --report-har-path calls.har"
+    run = subprocess.run([*words, *options.split(), *report.split()], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    calls = json.loads((tmp_path / "calls.har").read_text())["log"]["entries"]
+    answered = {x["request"]["url"].removeprefix(client.address) for x in calls if x["response"]["status"] == 200}
+    assert {"/v1/explain", "/v1/review", "/v1/surface"} <= answered
