@@ -143,7 +143,10 @@ def test_the_witness_goes_against_the_declared_direction():
 
 def test_directions_are_of_the_desired_class():
     cases = whole_numbers("income", "debt", "age")
-    for desired, expected in [(1, ["increasing", "decreasing", "constant"]), (0, ["decreasing", "increasing", "constant"])]:
+    for desired, expected in [
+        (1, ["increasing", "decreasing", "constant"]),
+        (0, ["decreasing", "increasing", "constant"]),
+    ]:
         results = quietly(income_and_debt("age"), cases, desired=desired).monotonicity()
         assert [result.direction for result in results.values()] == expected
 
@@ -193,7 +196,12 @@ def test_lightgbm_constraints_are_checked_and_not_believed(method, blanks):
     for seed in range(3):
         frame, score = training_rows(seed, blanks)
         model = lightgbm.LGBMClassifier(
-            n_estimators=40, min_child_samples=3, monotone_constraints=[1, -1, 0], mc_method=method, n_jobs=1, verbose=-1
+            n_estimators=40,
+            min_child_samples=3,
+            monotone_constraints=[1, -1, 0],
+            mc_method=method,
+            n_jobs=1,
+            verbose=-1,
         ).fit(frame, score > 0)
         expected = by_brute_force(model, {name: [*range(-1, 9), np.nan] for name in NAMES}, noise=1e-13)
         explainer = quietly(model, frame, {"a": "up", "b": "down"}, desired=True)
@@ -234,7 +242,9 @@ def test_several_sums_are_never_proved_wrongly(kind, without_probing):
 def test_three_classes_are_proved_through_the_leads():
     """Every margin rises with `a`, and the desired one the most."""
     frame = pd.DataFrame({"a": [0.0] * 3 + [1.0] * 3})
-    document = json.loads(xgboost.XGBClassifier(n_estimators=1).fit(frame, [0, 1, 2] * 2).get_booster().save_raw("json"))
+    document = json.loads(
+        xgboost.XGBClassifier(n_estimators=1).fit(frame, [0, 1, 2] * 2).get_booster().save_raw("json")
+    )
     steps = json.loads(model_of(["a"], *(("a", 1, 0, x) for x in (1, 3, 2))).get_booster().save_raw("json"))
     document["learner"]["gradient_booster"]["model"]["trees"] = steps["learner"]["gradient_booster"]["model"]["trees"]
     model = xgboost.XGBClassifier()
@@ -256,7 +266,11 @@ def test_categories_and_groups(probing, request):
     features = {"grade": Feature("up", levels=grades), "town": "any"}
     explainer = monocf.fit(table.assign(y=score > 2), "y", True, features, folds=0, one_hot={"x": ["x_on", "x_off"]})
     results = explainer.monotonicity()
-    assert {name: x.direction for name, x in results.items()} == {"grade": "increasing", "town": "neither", "x": "neither"}
+    assert {name: x.direction for name, x in results.items()} == {
+        "grade": "increasing",
+        "town": "neither",
+        "x": "neither",
+    }
     assert_shown(explainer.model, "town", results["town"], dtypes=object)
     assert {(row["x_on"], row["x_off"]) for row in results["x"].witness} == {(0, 1), (1, 0)}
 

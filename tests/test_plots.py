@@ -50,7 +50,9 @@ def build(model, cases, features=FEATURES, **options):
 
 
 def trees(cases, depth=3, **options):
-    return XGBClassifier(n_estimators=25, max_depth=depth, enable_categorical=True, **options).fit(cases, outcomes(cases))
+    return XGBClassifier(n_estimators=25, max_depth=depth, enable_categorical=True, **options).fit(
+        cases, outcomes(cases)
+    )
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 """Save every kind of model under one set of library versions, and load it under another.
 
-    python tests/storage/cross_version.py write DIR
-    python tests/storage/cross_version.py read DIR
+python tests/storage/cross_version.py write DIR
+python tests/storage/cross_version.py read DIR
 """
 
 import json

@@ -37,8 +37,10 @@ def test_a_file_gives_the_answers_of_the_model_that_was_saved(name, tmp_path):
     (model, cases, features, labels), path = saved(name, tmp_path)
     path = path.rename(tmp_path / "model")
     frames = [Explainer(x, cases, features, desired=labels[1]).explain(cases[:15]).to_frame() for x in (model, path)]
-    assert frames[0].drop(columns=["probability", "probability_before"]).equals(
-        frames[1].drop(columns=["probability", "probability_before"])
+    assert (
+        frames[0]
+        .drop(columns=["probability", "probability_before"])
+        .equals(frames[1].drop(columns=["probability", "probability_before"]))
     )
     np.testing.assert_allclose(frames[0].probability, frames[1].probability, rtol=1e-12)
 
