@@ -260,3 +260,51 @@ def test_parquet_text_must_be_utf8(tmp_path):
     pq.write_table(pa.table({"a": pa.array([b"caf\xe9"]).view(pa.string())}), tmp_path / "table.parquet")
     with pytest.raises(DataError, match="not a readable Parquet"):
         read_table(tmp_path / "table.parquet")
+
+
+@pytest.mark.parametrize(
+    ("content", "id", "fault"),
+    [
+        ("id;a;b\nx;1.000;2,5\ny;1;2;3\nz;3;4\n", "y", "row 3 should have 3 cells, not 4"),
+        ("id;a;b\nx;1.000;2,5\ny\nz;3;4\n", "y", "row 3 should have 3 cells, not 1"),
+        ("a;id;b\n1.000;x;2,5\n1;200;y;5\n3;z;4\n", None, "row 3 should have 3 cells, not 4"),
+        ('{"id": "x", "a": 1000, "b": 2.5}\n{"id": "y", "a\n{"id": "z", "a": 3, "b": 4}', None, "line 2 is not a JSON"),
+    ],
+)
+def test_a_broken_row_can_be_kept_with_no_cell_to_misread(saved, content, id, fault):
+    with pytest.warns(MonocfWarning, match="(Row 3|Line 2) .* unreadable"):
+        (frame,) = read_batches(saved(content), names=["a", "b"], text=["id"], keep_broken=True)
+    first, broken, last = frame["id", "a", "b"].rows()
+    assert (first, broken[0], last) == (("x", "1000", "2.5"), id, ("z", "3", "4"))
+    assert all(fault in cell for cell in broken[1:])
+
+
+def test_a_shifted_first_row_does_not_set_the_width(saved):
+    with pytest.raises(DataError, match="Row 2 has 4 cells"):
+        read_table(saved("a,b,c\n1,200,5,\n1,2,3\n4,5,6\n"))
+
+
+def test_json_that_is_not_lines_is_never_kept(saved):
+    with pytest.raises(DataError, match="Line 1"):
+        next(read_batches(saved('[\n{"a": 1},\n{"a": 2}\n]', "table.json"), keep_broken=True))
+
+
+@pytest.mark.parametrize("rows", [3, 99, 100, 121, 122])
+@pytest.mark.parametrize("foot", ["\nConfidential\n", "Source: HR,,\n* provisional,,\n", "Total,3,6\n\nSee\nthe notes\n"])
+def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, foot):
+    monkeypatch.setattr(grid, "CHUNK_CELLS", 300)
+    with pytest.warns(MonocfWarning) as heard:
+        frame = read_table(saved("id,a,b\n" + "x,1,2\n" * rows + foot))
+    assert "left out as a footnote" in str(heard[0].message)
+    assert frame.rows() == [("x", "1", "2")] * rows
+
+
+def test_a_last_row_with_only_an_id_is_no_footnote(saved):
+    assert read_table(saved("id,a,b\nx,1,2\nAnn Lee,,\n"))["id"].to_list() == ["x", "Ann Lee"]
+
+
+def test_a_name_that_polars_cannot_hold_is_refused(saved, tmp_path):
+    pq.write_table(pa.table({"a\0b": [1]}), tmp_path / "table.parquet")
+    for path in (tmp_path / "table.parquet", saved('{"\\ud800": 1}')):
+        with pytest.raises(DataError, match="Rename it"):
+            read_table(path)

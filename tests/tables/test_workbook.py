@@ -67,3 +67,9 @@ def test_the_unpacked_size_is_limited(saved, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(DataError, match="limit is 1,000"):
         read_table(saved(data=TABLE))
+
+
+def test_a_footnote_is_not_a_row(saved):
+    table = [["name", "age", "income"], ["Ann", 30, 1200], ["Bo", 40, None], [], ["Source: payroll"]]
+    with pytest.warns(MonocfWarning, match="Row 5 was left out as a footnote: 'Source: payroll'"):
+        assert read_table(saved(data=table))["name"].to_list() == ["Ann", "Bo"]

@@ -85,16 +85,23 @@ def open_explainer(path: Path) -> "Explainer":
 
 
 def row_batches(
-    explainer: "Explainer", source: str | Path, options: "ReadOptions", extra: Sequence[str] = (), size: int = 50_000
+    explainer: "Explainer",
+    source: str | Path,
+    options: "ReadOptions",
+    extra: Sequence[str] = (),
+    size: int = 50_000,
 ) -> Iterator["pl.DataFrame"]:
-    """The columns that the explainer reads, its id column where the file has it, and `extra`."""
+    """The columns that the explainer reads, its id column where the file has it, and `extra`.
+
+    A broken row becomes an unreadable one, unless there are `extra` columns: nothing would check their cells.
+    """
     from monocf.tables import read_batches
 
     schema, id = explainer._problem.schema, explainer._settings.id
     names = [*(column.name for column in schema.columns if not column.members), *extra]
     needed, text = [name for name in names if name not in schema.derived], [] if id is None else [id]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
-    for batch in read_batches(source, options, names=names, text=text, batch_rows=size):
+    for batch in read_batches(source, options, names=names, text=text, keep_broken=not extra, batch_rows=size):
         if absent := [name for name in needed if name not in batch.columns]:
             spare = [name for name in batch.columns if name not in names and name != id]
             hint = suggest(absent[0], spare) if spare else ""

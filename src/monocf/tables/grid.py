@@ -3,6 +3,7 @@
 import datetime
 import json
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, dropwhile, islice
 from typing import Any
@@ -11,8 +12,9 @@ import polars as pl
 
 from monocf.errors import DataError, MonocfWarning
 from monocf.tables.convention import Convention
-from monocf.tables.layout import SAMPLE_ROWS, Layout, Row, Wanted, is_total
+from monocf.tables.layout import NOTE_ROWS, SAMPLE_ROWS, Layout, Row, Wanted, count_notes, is_total
 from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ReadOptions, shown
+from monocf.tables.text import BrokenLine
 from monocf.tables.workbook import Percent
 
 _KEY_SAMPLE_CELLS = 4 * CHUNK_CELLS
@@ -41,8 +43,25 @@ class _Columns:
         self._typed = separator is None
         self._convention = Convention(options.decimal, comma_separated=separator == ",")
         self._percentages: set[str] = set()
+        self._keeps_broken, self._has_warned = wanted.broken, False
+        self._faults: dict[int, str] = {}
+
+    def broken(self, at: int, fault: str, message: str) -> None:
+        """Stop, or note that a row of the next frame has cells that cannot be told apart."""
+        if not self._keeps_broken:
+            raise DataError(message)
+        if not self._has_warned:
+            self._has_warned = True
+            _warn(f"{message} Until then it is unreadable, as is any other such row.")
+        self._faults[at] = f"#BROKEN: {fault}"
 
     def frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
+        frame, faults, self._faults = self._frame(columns), self._faults, {}
+        # The marks go in last, so that they have no say in the decimal mark.
+        marked = (x.scatter(list(faults), list(faults.values())) for x in frame if faults and x.name not in self._ids)
+        return frame.with_columns(marked)
+
+    def _frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
         if not self._typed:
             return self._text(columns)
         # A number that is stored as a number has no convention, so it goes around the rewriting.
@@ -92,7 +111,7 @@ def row_chunks(
     if layout.is_units(start):
         _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
         start += 1
-    widths = _widths(sample[header], sample[start : start + 1])
+    widths = _widths(sample[header], sample[start:])
     end = min(widths)
     found = {at: name for at, name in layout.column_names(header).items() if at < end or separator is None}
     positions = list(found)
@@ -104,29 +123,46 @@ def row_chunks(
     size = max(SAMPLE_ROWS, CHUNK_CELLS // max(widths))
     chunk = list(islice(rows, size))
     while True:
-        following = list(islice(rows, 1))
-        if chunk and not following and is_total(chunk):
-            _warn(f"Row {chunk.pop()[0]} was left out as a row of totals.")
+        following = list(islice(rows, NOTE_ROWS + 2))
+        if len(following) < NOTE_ROWS + 2:
+            chunk, following = _without_foot(chunk + following, positions), []
         if separator is None:
             chunk = [(number, (cells + blank)[: len(blank)]) for number, cells in chunk]
-        for number, cells in chunk:
+        for at, (number, cells) in enumerate(chunk):
             if separator and len(cells) != end and (len(cells) not in widths or any(cells[end:])):
-                raise DataError(
+                columns.broken(
+                    at,
+                    f"row {number} should have {end} cells, not {len(cells)}",
                     f"Row {number} has {len(cells)} cells, and the header in row {sample[header][0]} has "
                     f"{end}. Complete or remove the row, put quotes around any cell that holds "
-                    f"{separator!r}, or pass --separator or --header-row."
+                    f"{separator!r}, or pass --separator or --header-row.",
                 )
+                # Only the first cell cannot have shifted, and that is where an id usually is.
+                chunk[at] = number, (cells[0] if kept.get(0) in wanted.text else "", *blank[1:])
         by_position = list(zip(*(cells for _, cells in chunk), strict=False))
         yield columns.frame({name: by_position[at] if chunk else [] for at, name in kept.items()})
         if not following:
             return
-        chunk = following + list(islice(rows, size - 1))
+        chunk = following + list(islice(rows, size - len(following)))
 
 
-def _widths(header: Row, first: list[Row]) -> set[int]:
-    """How many cells a row may have: the header's number, or the first row's if only trailing separators differ."""
+def _without_foot(rows: list[Row], positions: list[int]) -> list[Row]:
+    """A table's last rows, less its footnotes and totals. In a narrow table, a cell alone is likely to be data."""
+    if len(positions) > 2 and (notes := count_notes(rows, positions[0])):
+        number, cells = rows[-notes]
+        which = f"Row {number} was" if notes == 1 else f"Rows {number} to {rows[-1][0]} were"
+        _warn(f"{which} left out as a footnote: {shown(cells[positions[0]])}.")
+        rows = rows[:-notes]
+    if rows and is_total(rows):
+        _warn(f"Row {rows.pop()[0]} was left out as a row of totals.")
+    return rows
+
+
+def _widths(header: Row, rows: list[Row]) -> set[int]:
+    """How many cells a row may have: the header's number, or the usual one if only trailing separators differ."""
     widths = {len(header[1])}
-    for _, cells in first:
+    for usual, _ in Counter(len(cells) for _, cells in rows).most_common(1):
+        cells = next(cells for _, cells in rows if len(cells) == usual)
         shorter, longer = sorted((header[1], cells), key=len)
         if not any(longer[len(shorter) :]):
             widths.add(len(cells))
@@ -151,8 +187,10 @@ def record_chunks(
     records = chain(iter(sample), records)
     del sample
     while chunk := list(islice(records, max(SAMPLE_ROWS, CHUNK_CELLS // len(keys)))):
-        for number, fields in chunk:
-            if not known.issuperset(fields):
+        for at, (number, fields) in enumerate(chunk):
+            if isinstance(fields, BrokenLine):
+                columns.broken(at, f"line {number} is not a JSON object", fields.message)
+            elif not known.issuperset(fields):
                 for key in fields.keys() - known:
                     if not wanted.only or wanted.matches([key]):
                         raise DataError(

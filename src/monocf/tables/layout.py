@@ -9,7 +9,7 @@ from typing import Any
 
 from monocf.errors import DataError
 from monocf.tables.cells import MISSING, fold, fold_name, match_names
-from monocf.tables.options import check_width
+from monocf.tables.options import check_width, shown
 
 Row = tuple[int, tuple[Any, ...]]
 """A row's number in its file, from 1, and its cells. An empty cell is an empty string.
@@ -18,19 +18,22 @@ Tuples, unlike lists, drop out of the garbage collector's scans, which would oth
 """
 
 SAMPLE_ROWS = 100
+NOTE_ROWS = 20
 
 _AMOUNT = re.compile(r"\W{0,4}\d[\d\s.,'\u2019]*(?:[eE][+-]?\d+)?\W{0,3}")
 _CODE = re.compile(r"[A-Za-z_]{1,4}\d+")
+_NOTE = re.compile(r"^[*\u2020]|: |\S+ \S+ \S+ ")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns that a caller expects, those of them that are ids, and whether to drop the rest."""
+    """The columns that a caller expects, the ids among them, and whether to drop the rest and to keep broken rows."""
 
     names: Sequence[str]
     text: Collection[str]
     only: bool
+    broken: bool = False
 
     def matches(self, cells: Sequence[object]) -> int:
         return len({fold_name(name) for name in self.names} & {fold_name(str(cell)) for cell in cells})
@@ -43,6 +46,8 @@ class Wanted:
         kept = {at: name for at, name in enumerate(found) if name in renamed or not self.only}
         if twice := [name for name in kept.values() if counts[name] > 1]:
             raise DataError(f"More than one column is called {twice[0]!r}. Rename or remove all but one.")
+        if unusable := [name for name in kept.values() if re.search("[\0\ud800-\udfff]", name)]:
+            raise DataError(f"Column name {shown(unusable[0])} holds a NUL, or is not valid Unicode. Rename it.")
         if patterns := [name for name in kept.values() if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
             raise DataError(f"Column name {patterns[0]!r} would be taken as a pattern for many columns. Rename it.")
         return {at: renamed.get(name, name) for at, name in kept.items()}
@@ -129,6 +134,19 @@ class Layout:
         """The name at each position that has a name or data. One with no name is called what pandas calls it."""
         used = sorted(set().union(*self.filled[header:]))
         return {at: self.filled[header].get(at, f"Unnamed: {at}") for at in used}
+
+
+def count_notes(rows: list[Row], first_column: int) -> int:
+    """How many of the last rows are footnotes: text alone in the first column, set apart or written like a note."""
+    count = 0
+    for back in range(1, min(len(rows) - 1, NOTE_ROWS) + 1):
+        (number, cells), above = rows[-back], rows[-back - 1][0]
+        filled = _filled(cells)
+        if filled.keys() != {first_column} or not _is_word(text := filled[first_column]):
+            break
+        if number > above + 1 or _NOTE.search(text):
+            count = back
+    return count
 
 
 def is_total(rows: list[Row]) -> bool:

@@ -35,6 +35,7 @@ def read_batches(
     names: Collection[str] = (),
     text: Collection[str] = (),
     only_names: bool = False,
+    keep_broken: bool = False,
     batch_rows: int = 50_000,
 ) -> Iterator[pl.DataFrame]:
     """A table in batches of exactly `batch_rows` rows, but for the last. A table with no rows gives one empty batch.
@@ -42,10 +43,13 @@ def read_batches(
     `source` is a path, or "-" for standard input. `names` are the columns expected: they locate the header and the
     sheet, and loose matches are renamed to them. `text` are expected columns that hold ids, and are never rewritten.
     `only_names` drops all other columns. Parquet keeps its types; every other format gives String columns.
+
+    A CSV row with the wrong number of cells, or a JSON line with no whole object, is an error. With `keep_broken` it
+    stays as a row, in which every cell but the ids says what is wrong and so is neither a number nor a category.
     """
     if batch_rows < 1:
         raise SettingError(f"batch_rows is {batch_rows}. Expected 1 or more.")
-    wanted = Wanted(list(dict.fromkeys([*names, *text])), frozenset(text), only_names)
+    wanted = Wanted(list(dict.fromkeys([*names, *text])), frozenset(text), only_names, keep_broken)
     label = "standard input" if str(source) == "-" else repr(str(source))
     try:
         with _as_file(source) as path:

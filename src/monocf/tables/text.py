@@ -104,19 +104,29 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return record
 
 
+class BrokenLine(dict[str, Any]):
+    """The empty record that stands for a line with no whole object."""
+
+    def __init__(self, message: str) -> None:
+        self.message = message
+
+
 def json_records(lines: Iterator[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each line's object, with its line number."""
-    decode = json.JSONDecoder(object_pairs_hook=_unique_keys).decode
+    """Each line's object, with its line number. A file that does not begin with one is not JSON Lines at all."""
+    decode, record = json.JSONDecoder(object_pairs_hook=_unique_keys).decode, None
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
+        is_first = record is None
         try:
             record = decode(line)
             if not isinstance(record, dict):
                 raise ValueError("it is not an object")
         except (ValueError, RecursionError) as error:
-            raise DataError(
+            record = BrokenLine(
                 f"Line {number} is {shown(line.strip())}: {getattr(error, 'msg', error)}. "
                 'Expected JSON Lines, with one whole object such as {"age": 30} on each line.'
-            ) from error
+            )
+            if is_first:
+                raise DataError(record.message) from error
         yield number, record
