@@ -78,6 +78,7 @@ export class Surface {
     if (reply && !isRetry && !this.#keepViews(reply)) return this.#ask(true);
     byId("surface-error").textContent = error?.message ?? "";
     byId("plot").inert = false;
+    for (const axis of reply?.axes ?? []) axis.whole = Number.isInteger(this.features.find(({ name }) => name === axis.name).step);
     this.#drawn = reply;
     this.#draw();
   }

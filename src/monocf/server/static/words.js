@@ -19,10 +19,10 @@ export function shown(feature, cell) {
 }
 
 /** It takes more digits where rounding would make a probability seem to equal the cutoff, or to cross it. */
-export function percent(probability, cutoff = probability) {
+export function percent(probability, cutoff) {
   const rounded = (value, digits) => Number((100 * value).toFixed(digits));
-  const digits = [1, 2, 3, 4].find((count) => rounded(probability, count) !== rounded(cutoff, count));
-  return `${rounded(probability, digits ?? 4)}%`;
+  const digits = cutoff === undefined ? null : [1, 2, 3, 4].find((count) => rounded(probability, count) !== rounded(cutoff, count));
+  return `${digits ? (100 * probability).toFixed(digits) : rounded(probability, 4)}%`;
 }
 
 /** A number where the text is plainly one. Other text is left for the server to read or refuse. */
