@@ -11,6 +11,8 @@ import pytest
 import monocf
 from monocf import Explainer, MonocfError, SettingError
 from monocf.cli import serve as command
+from monocf.cli.demo import demo
+from monocf.server import running
 from monocf.server.access import Access
 from monocf.server.running import listen
 
@@ -94,7 +96,7 @@ def test_a_crash_is_logged_without_its_text(client, people, monkeypatch, caplog,
 
 def test_a_missing_extra_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "uvicorn", None)
-    with pytest.raises(MonocfError, match=re.escape("needs uvicorn. Install with: pip install 'monocf[serve]'")):
+    with pytest.raises(MonocfError, match=re.escape("needs uvicorn. In monocf's folder, run: pip install '.[serve]'")):
         command.serve_file(Path("loan.mcf"))
 
 
@@ -108,6 +110,19 @@ def test_an_explainer_that_cannot_search_stops_the_server(lender, applicants, tm
     monocf.fit(applicants.drop("applicant_id"), target="gender", desired="male").save(tmp_path / "fixed.mcf")
     with pytest.raises(SettingError, match="No feature may change"):
         command.serve_file(tmp_path / "fixed.mcf", port=0)
+
+
+def test_the_demo_opens_its_page_once_that_is_ready(tmp_path, monkeypatch):
+    def browse(address):
+        with httpx.Client(base_url=address, trust_env=False) as api:
+            raise MonocfError(f"{api.get('/healthz').json()['status']} with {len(api.get('/v1/rows').json()['rows'])}")
+
+    monkeypatch.delenv("MONOCF_TOKEN", raising=False)
+    monkeypatch.setattr(running, "listen", lambda host, _: listen(host, 0))
+    monkeypatch.setattr(command, "_at_a_desktop", lambda: True)
+    monkeypatch.setattr(command.webbrowser, "open", browse)
+    with pytest.raises(MonocfError, match="ready with 500"):
+        demo(tmp_path, serve=True)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")

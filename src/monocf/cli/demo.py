@@ -34,7 +34,7 @@ def demo(
     if serve:
         from monocf.cli.serve import serve_file
 
-        serve_file(model, rows=applicants)
+        serve_file(model, rows=applicants, browse=True)
         return
     say("\nNext, ask why some cannot be helped, or start on a table of your own:")
     say("  " + common.command_line("explain", model, applicants, "--show", 8, "--diagnose", "--reasons"))

@@ -1,6 +1,8 @@
 """`monocf serve`."""
 
 import os
+import sys
+import webbrowser
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,7 +12,7 @@ import typer
 
 from monocf.cli import common
 from monocf.cli.app import app
-from monocf.cli.terminal import err, say
+from monocf.cli.terminal import err, out, say
 from monocf.errors import MonocfError
 
 if TYPE_CHECKING:
@@ -49,10 +51,11 @@ def serve_file(
     host: str = _HOST,
     port: int = _PORT,
     options: "ReadOptions | None" = None,
+    browse: bool = False,
 ) -> None:
-    """Serve until interrupted."""
+    """Serve until interrupted. `browse` opens the page too, where a person is at a desktop."""
     if absent := [name for name in ("fastapi", "uvicorn") if find_spec(name) is None]:
-        raise MonocfError(f"Serving needs {' and '.join(absent)}. Install with: pip install 'monocf[serve]'")
+        raise MonocfError(f"Serving needs {' and '.join(absent)}. In monocf's folder, run: pip install '.[serve]'")
     from monocf.server.access import TOKEN_VARIABLE, Access
 
     access = Access.for_address(host, os.environ)
@@ -67,4 +70,16 @@ def serve_file(
         if access.token is not None:
             say(f"Callers need the token in {TOKEN_VARIABLE}, and the page asks for it.", "dim", err)
         server = Server(explainer, table, access)
-        server.serve_until_stopped(listener, lambda: say("Ready. Press Ctrl-C to stop.", "dim", err))
+
+        def on_ready() -> None:
+            say("Ready. Press Ctrl-C to stop.", "dim", err)
+            if browse and _at_a_desktop():
+                webbrowser.open(address_of(listener))
+
+        server.serve_until_stopped(listener, on_ready)
+
+
+def _at_a_desktop() -> bool:
+    """Without a screen, Python would start a text browser, which takes over the terminal."""
+    has_screen = sys.platform in ("win32", "darwin") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+    return has_screen and out.is_terminal

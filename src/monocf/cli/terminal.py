@@ -73,7 +73,7 @@ def announce_compiling() -> None:
         def on_start(self, _: object) -> None:
             if not self.given:
                 self.given = True
-                say("Compiling for this machine. That happens once, and can take a minute or two.", "dim", err)
+                say("Compiling for this machine. That happens once, and takes about half a minute.", "dim", err)
 
         def on_end(self, _: object) -> None:
             pass

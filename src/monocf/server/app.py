@@ -77,7 +77,7 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
 
     def check_ready() -> None:
         if not ready.is_set():
-            raise Refusal(503, "The search is compiling, which takes about a minute the first time.")
+            raise Refusal(503, "The search is compiling, which takes about half a minute the first time.")
 
     async def run(work: Callable[[float], Response]) -> Response:
         check_ready()
