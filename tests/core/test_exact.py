@@ -32,8 +32,22 @@ def test_walking_the_trees_equals_brute_force(seed):
     table, request = random_table(random), random_request(random)
     model = random_model(random, table, depth=int(random.integers(2, 12)))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(masks, "MAX_LEAVES", 0)
+        patch.setattr(masks, "MAX_BYTES", 0)
         assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
+@settings(max_examples=15)
+@given(seeds)
+def test_trees_of_over_64_leaves_beside_small_ones_equal_brute_force(seed):
+    random = np.random.default_rng(seed)
+    table, request = random_table(random, size=900), random_request(random)
+    noise = random.random(len(table)) < 0.5
+    options = {"n_estimators": 3, "min_child_weight": 0, "learning_rate": 0.6, "enable_categorical": True}
+    deep = xgboost.XGBClassifier(max_depth=16, **options).fit(table, noise)
+    model = xgboost.XGBClassifier(max_depth=3, **options).fit(table, noise, xgb_model=deep.get_booster())
+    leaves = [tree.count("leaf=") for tree in model.get_booster().get_dump()]
+    assert min(leaves) <= 64 < max(leaves)
+    assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
 
 
 @settings(max_examples=25)
@@ -93,7 +107,7 @@ def test_derived_features_rules_margins_and_companions_equal_brute_force(seed):
     companions = [xgboost.XGBClassifier(n_estimators=4, max_depth=depth).fit(table, labels) for depth in (2, 3)]
     options |= {"also": companions[: random.integers(3)], "margin": (0, 0, 0.1)[random.integers(3)]}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(masks, "MAX_LEAVES", 0 if random.random() < 0.3 else 64)
+        patch.setattr(masks, "MAX_BYTES", 0 if random.random() < 0.3 else masks.MAX_BYTES)
         assert_exact(model, table, rejected_rows(model, table, request), features, **request, **options)
 
 

@@ -10,19 +10,22 @@ from monocf.arrays import Ints
 from monocf.compiled import inlined, kernel
 from monocf.features.intervals import GAP, HIGH, LOW, run
 from monocf.models.forest import Trees, add, missing_bin
-from monocf.search.masks import EVERY_LEAF, Masks
+from monocf.search.blocks import BLOCK, differences, load, store
+from monocf.search.masks import EVERY_LEAF, FIELDS, WORD, Masks
 from monocf.search.native import lowest_bit, nanoseconds, read_flag
 from monocf.search.spans import describe, walk_best
 from monocf.search.state import (
     AFTER,
     BEFORE,
-    BLOCKS,
+    BEST,
     COMPLETE,
     DEADLINE,
     ENDING,
     NEEDS_VERDICT,
+    NEXT_BEST,
     NEXT_CHECK,
     OUT_OF_TIME,
+    RUNS,
     SCORE,
     SCRATCH,
     STEPS,
@@ -32,6 +35,7 @@ from monocf.search.state import (
 )
 
 _STEPS_PER_CHECK = 64
+_ONE = np.uint64(1)
 
 
 @inlined
@@ -45,8 +49,8 @@ def running(search: Search) -> bool:
 
 
 @inlined
-def block_row(search: Search, block: int, at: int) -> int:
-    return BLOCKS + block * (len(search.movers.column) + 1) + at
+def run_row(search: Search, which: int, at: int) -> int:
+    return RUNS + which * (len(search.movers.column) + 1) + at
 
 
 @inlined
@@ -55,18 +59,12 @@ def bin_row(search: Search, column: int, table: int, its_bin: int) -> int:
     return int(search.masks.first_rows[column] + table * (missing_bin(search.trees, column) + 1) + its_bin)
 
 
-@kernel
+@inlined
 def narrow(search: Search, result: int, source: int, first: int, second: int) -> None:
     """Set a working row to another, ANDed with two rows of the masks. Without masks this does nothing."""
-    target, start = search.work.words[result], search.work.words[source]
-    one, other = search.masks.words[first], search.masks.words[second]
-    # Two loops, since the compiler will not vectorise one whose source may be its target.
-    if result == source:
-        for tree in range(len(target)):
-            target[tree] &= one[tree] & other[tree]
-    else:
-        for tree in range(len(target)):
-            target[tree] = start[tree] & one[tree] & other[tree]
+    words, masks = search.work.words, search.masks.words
+    for at in range(0, words.shape[1], BLOCK):
+        store(words, result, at, load(words, source, at) & load(masks, first, at) & load(masks, second, at))
 
 
 @kernel
@@ -80,28 +78,18 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
         if not describe(search, row, size, near, far, open_from):
             return False
     if masked:
-        start, picked = work.counts[BEFORE], _pick_rows(search, size, near, far)
-        while picked > 3:
-            narrow(search, SCRATCH, start, work.picks[picked - 1], work.picks[picked - 2])
-            start, picked = SCRATCH, picked - 2
+        start, picked, total = work.counts[BEFORE], _pick_rows(search, size, near, far), 0
         if linked:
             narrow(search, SCRATCH, start, EVERY_LEAF, EVERY_LEAF)
             _narrow_by_derived(trees, masks, search.links.column, work)
             start = SCRATCH
-        a, b, c = masks.words[work.picks[0]], masks.words[work.picks[1]], masks.words[work.picks[2]]
-        d, e, coarse, total = work.words[start], work.words[work.counts[AFTER]], masks.coarse, 0
         for at in range(len(trees.single)):
-            total = 0
-            for tree in range(np.uint64(trees.sum_starts[at]), np.uint64(trees.sum_starts[at + 1])):
-                total += coarse[tree, lowest_bit(a[tree] & b[tree] & c[tree] & d[tree] & e[tree])]
+            total = _small_trees(search, at, start, picked) + _wide_trees(search, at, start, picked)
             work.amounts[SCORE] = total
             if total <= search.bar.hopeless[level, at]:
                 return False
         if total >= search.bar.certain[level]:
             return True
-        reachable = work.words[SCRATCH]
-        for tree in range(len(reachable)):
-            reachable[tree] = a[tree] & b[tree] & c[tree] & d[tree] & e[tree]
     is_point = open_from >= len(search.movers.column)
     for at in range(size):
         is_point &= near[at] == far[at]
@@ -109,9 +97,54 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
 
 
 @inlined
+def _small_trees(search: Search, at: int, start: int, picked: int) -> int:
+    """Their share of a coarse sum. Few best leaves differ from the last box's, so only those are looked up."""
+    masks, words, picks = search.masks.words, search.work.words, search.work.picks
+    total, after, end = search.work.totals[at], search.work.counts[AFTER], search.masks.sum_starts[at + 1]
+    for first in range(search.masks.sum_starts[at], end, WORD):
+        changed = np.uint64(0)
+        for block in range(first, min(first + WORD, end), BLOCK):
+            leaves = load(words, start, block) & load(words, after, block)
+            for pick in picks[:picked]:
+                leaves = leaves & load(masks, pick, block)
+            # No field is empty, so taking 1 from each flips its bits up to the lowest that is set, and no further.
+            best = leaves & (leaves ^ (leaves - load(masks, FIELDS, block)))
+            store(words, NEXT_BEST, block, best)
+            changed |= differences(best, load(words, BEST, block)) << np.uint64(block - first)
+        while changed:
+            # One tree a word in each pass, since a loop over a word's trees would end unpredictably.
+            waiting, changed = changed, np.uint64(0)
+            while waiting:
+                word, waiting = np.uint64(first) + lowest_bit(waiting), waiting & (waiting - _ONE)
+                old, new = words[BEST, word], words[NEXT_BEST, word]
+                lost, gained, place = lowest_bit(old & ~new), lowest_bit(new & ~old), word * np.uint64(WORD)
+                total += search.masks.coarse[place + gained] - search.masks.coarse[place + lost]
+                words[BEST, word] = old = old ^ (_ONE << lost) ^ (_ONE << gained)
+                changed |= np.uint64(old != new) << (word - np.uint64(first))
+    search.work.totals[at] = total
+    return int(total)
+
+
+@inlined
+def _wide_trees(search: Search, at: int, start: int, picked: int) -> int:
+    masks, words, after, total = search.masks, search.work.words, search.work.counts[AFTER], 0
+    for tree in range(masks.wide_starts[at], masks.wide_starts[at + 1]):
+        word = np.uint64(masks.wide[tree])
+        while True:
+            leaves = words[start, word] & words[after, word]
+            for pick in search.work.picks[:picked]:
+                leaves &= masks.words[pick, word]
+            words[BEST, word] = leaves
+            if leaves:
+                break
+            word += _ONE
+        total += masks.coarse[word * np.uint64(WORD) + lowest_bit(leaves)]
+    return total
+
+
+@inlined
 def _pick_rows(search: Search, size: int, near: Ints, far: Ints) -> int:
     picks, bins, picked = search.work.picks, search.lanes.bin, 0
-    picks[0] = picks[1] = picks[2] = EVERY_LEAF
     for at in range(size):
         mover = search.work.chosen[at] >> 1
         column, low, high = search.movers.column[mover], bins[near[at]], bins[far[at]]
@@ -139,8 +172,8 @@ def _narrow_by_derived(trees: Trees, masks: Masks, columns: Ints, work: Work) ->
         first = masks.words[start + high + (low != high) * (missing + 1)]
         second = masks.words[start + low + (low != high) * 2 * (missing + 1)]
         if_missing, enabled = masks.words[start + missing], np.uint64(-gap)
-        for tree in range(len(reachable)):
-            reachable[tree] &= (first[tree] & second[tree]) | (if_missing[tree] & enabled)
+        for word in range(len(reachable)):
+            reachable[word] &= (first[word] & second[word]) | (if_missing[word] & enabled)
 
 
 @kernel
@@ -150,7 +183,11 @@ def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, level: float, is_p
         total = 0.0
         if masks.words.shape[1]:
             for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
-                total = add(total, masks.leaves[tree, lowest_bit(work.words[SCRATCH, tree])], trees.single[at])
+                place = masks.places[tree]
+                while not work.words[BEST, place // WORD]:
+                    place += WORD
+                place += np.int64(lowest_bit(work.words[BEST, place // WORD] >> np.uint64(place % WORD)))
+                total = add(total, masks.leaves[place], trees.single[at])
         else:
             total = work.amounts[SCORE] = walk_best(trees, work.bin_spans, work.trail, at)
         work.sums[at, LOW], work.sums[at, HIGH], work.sums[at, GAP] = total, total, 0.0

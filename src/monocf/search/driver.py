@@ -11,13 +11,14 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.models.forest import Forest
-from monocf.search.masks import Masks, aligned
+from monocf.search.masks import FIELDS, Masks, aligned
 from monocf.search.sets import search_rows
 from monocf.search.state import (
-    BLOCKS,
+    BEST,
     NEEDS_ROOM,
     NEEDS_VERDICT,
     OUT_OF_TIME,
+    RUNS,
     Answers,
     Bar,
     Lanes,
@@ -183,10 +184,12 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
     def ints(*shape: int) -> Ints:
         return np.zeros(shape, dtype=np.int64)
 
-    trees, movers = space.forest.trees, len(space.movers.column)
+    trees, masks, movers = space.forest.trees, space.masks, len(space.movers.column)
     columns, rungs = len(trees.edge_starts) - 1, len(space.movers.values) + 2 * movers
     depth = min(rungs, width * _MAX_HALVINGS) + 2
     registers = max(len(space.links.program.code), len(space.forest.combiner.code))
+    words, totals = aligned((RUNS + 3 * (movers + 1), masks.words.shape[1])), ints(len(trees.single) + 16)[8:]
+    words[BEST], totals[: len(trees.single)] = masks.words[FIELDS], masks.peaks
     return Lanes(ints(2 * movers), ints(2 * movers), np.empty(rungs), ints(rungs), np.empty(rungs)), Work(
         # Padding keeps each thread's counters on a cache line of their own.
         counts=ints(32)[8:],
@@ -196,10 +199,11 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
         promise=np.zeros(movers),
         chosen=ints(width + 1),
         cursor=ints(width + 1),
-        picks=ints(2 * width + 3),
+        picks=ints(2 * width + 16),
         boxes=np.empty((depth, 3, width), dtype=np.int64),
         inner_boxes=np.empty((depth, 2, width), dtype=np.int64),
-        words=aligned((BLOCKS + 3 * (movers + 1), space.masks.words.shape[1])),
+        words=words,
+        totals=totals,
         spans=np.empty((columns, 3)),
         bin_spans=ints(columns, 3),
         motion=ints(movers),

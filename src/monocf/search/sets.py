@@ -6,7 +6,7 @@ import numpy as np
 
 from monocf.compiled import entry, inlined, kernel, spliced
 from monocf.models.forest import bin_of, first_above, missing_bin
-from monocf.search.bounds import bin_row, block_row, may_accept, narrow, running
+from monocf.search.bounds import bin_row, may_accept, narrow, run_row, running
 from monocf.search.boxes import FAR, NEAR, afford, explore
 from monocf.search.masks import EVERY_LEAF
 from monocf.search.native import nanoseconds, read_flag
@@ -85,7 +85,7 @@ def _lay_out(search: Search, row: int) -> None:
             count += 1
     work.counts[MOVERS] = count
 
-    fixed, waiting = block_row(search, REST_HELD, count), EVERY_LEAF
+    fixed, waiting = run_row(search, REST_HELD, count), EVERY_LEAF
     _fill(search, fixed)
     for column in range(len(point)):
         is_fixed = True
@@ -104,8 +104,8 @@ def _lay_out(search: Search, row: int) -> None:
 @kernel
 def _fill(search: Search, row: int) -> None:
     words = search.work.words[row]
-    for tree in range(len(words)):
-        words[tree] = ~np.uint64(0)
+    for at in range(len(words)):
+        words[at] = ~np.uint64(0)
 
 
 @inlined
@@ -131,7 +131,7 @@ def _own_row(search: Search, rank: int) -> int:
 def _fold_held(search: Search) -> None:
     """For each rank, mask the fixed columns and the movers from that rank on, all at the row's values."""
     for rank in range(search.work.counts[MOVERS] - 1, -1, -1):
-        result, own = block_row(search, REST_HELD, rank), _own_row(search, rank)
+        result, own = run_row(search, REST_HELD, rank), _own_row(search, rank)
         narrow(search, result, result + 1, own, own)
 
 
@@ -139,10 +139,10 @@ def _fold_held(search: Search) -> None:
 def _fold_open(search: Search) -> None:
     """The same with those movers anywhere that the budget allows."""
     lanes, work = search.lanes, search.work
-    source = block_row(search, REST_HELD, work.counts[MOVERS])
+    source = run_row(search, REST_HELD, work.counts[MOVERS])
     for rank in range(work.counts[MOVERS] - 1, -1, -1):
         mover = work.order[rank]
-        column, result = search.movers.column[mover], block_row(search, REST_OPEN, rank)
+        column, result = search.movers.column[mover], run_row(search, REST_OPEN, rank)
         low = high = work.bins[column]
         for lane in (2 * mover, 2 * mover + 1):
             last = _cut_to_budget(search, lane)
@@ -166,12 +166,12 @@ def _cut_to_budget(search: Search, lane: int) -> int:
 @inlined
 def _single_out(search: Search, rank: int) -> None:
     """Hold every mover but one. Ranks must be taken in turn, from 0."""
-    held = block_row(search, HELD, 0)
+    held = run_row(search, HELD, 0)
     if rank == 0:
         _fill(search, held)
     else:
         narrow(search, held, held, _own_row(search, rank - 1), EVERY_LEAF)
-    search.work.counts[BEFORE], search.work.counts[AFTER] = held, block_row(search, REST_HELD, rank + 1)
+    search.work.counts[BEFORE], search.work.counts[AFTER] = held, run_row(search, REST_HELD, rank + 1)
 
 
 @spliced
@@ -212,11 +212,11 @@ def _search_sets(search: Search, row: int) -> None:
     """Depth first over sets of two lanes or more, each set extended only by movers of later rank."""
     lanes, work = search.lanes, search.work
     _fold_open(search)
-    _fill(search, block_row(search, HELD, 0))
+    _fill(search, run_row(search, HELD, 0))
     folded_for, size, work.cursor[0] = work.amounts[BUDGET], 0, 0
     while size >= 0 and running(search):
         rank, side = work.cursor[size] >> 1, work.cursor[size] & 1
-        held = work.counts[BEFORE] = block_row(search, HELD, size)  # the movers of earlier rank that are not chosen
+        held = work.counts[BEFORE] = run_row(search, HELD, size)  # the movers of earlier rank that are not chosen
         if rank == work.counts[MOVERS]:
             size -= 1
             continue
@@ -233,7 +233,7 @@ def _search_sets(search: Search, row: int) -> None:
         lane = 2 * work.order[rank] + side
         if lanes.last[lane] == lanes.first[lane] or not _in_a_family(search, row, size, lane >> 1):
             continue
-        work.chosen[size], work.counts[AFTER] = lane, block_row(search, REST_HELD, rank + 1)
+        work.chosen[size], work.counts[AFTER] = lane, run_row(search, REST_HELD, rank + 1)
         if size > 0:
             explore(search, row, size + 1, size + 1)
         if size + 1 < search.wanted.max_changes:
@@ -251,7 +251,7 @@ def _family_may_accept(search: Search, row: int, size: int, rank: int) -> bool:
         near[at], far[at] = lanes.first[work.chosen[at]] + 1, lanes.last[work.chosen[at]]
         if near[at] > far[at]:
             return False
-    work.counts[AFTER] = block_row(search, REST_OPEN, rank)
+    work.counts[AFTER] = run_row(search, REST_OPEN, rank)
     return afford(search, size, near, far, work.amounts[BUDGET]) >= 0 and may_accept(search, row, size, near, far, rank)
 
 
@@ -268,6 +268,6 @@ def _explore_as_one(search: Search, row: int, size: int, rank: int) -> bool:
         if goes_up and goes_down:
             return False
         work.chosen[at] = up + goes_down
-    work.counts[AFTER] = block_row(search, REST_HELD, work.counts[MOVERS])
+    work.counts[AFTER] = run_row(search, REST_HELD, work.counts[MOVERS])
     explore(search, row, width, size)
     return True

@@ -21,9 +21,10 @@ ENDING, STEPS, NEXT_CHECK, DEADLINE, FOUND, MOVERS, BEFORE, AFTER = range(8)
 # `Work.amounts`
 BUDGET, SCORE = range(2)
 
-# `Work.words` has a row of scratch, and then three blocks, each with one row a mover and one more. The rows that
-# `counts` names as BEFORE and AFTER together mask every column but those of the chosen lanes.
-SCRATCH, BLOCKS = range(2)
+# `Work.words` has a row of scratch, each tree's best leaf in the last box and in the next, and then three runs, each
+# with one row a mover and one more. The rows that `counts` names as BEFORE and AFTER together mask every column but
+# those of the chosen lanes.
+SCRATCH, BEST, NEXT_BEST, RUNS = range(4)
 HELD, REST_HELD, REST_OPEN = range(3)
 
 
@@ -112,6 +113,7 @@ class Work(NamedTuple):
     boxes: Ints  # a stack: near rungs, far rungs, and what is known of the corners
     inner_boxes: Ints  # the same for the test of minimality
     words: Words
+    totals: Ints  # by sum: the coarse values of the small trees' leaves in row BEST
     spans: Floats  # the current box by column: values, as in `intervals`
     bin_spans: Ints  # and bins
     motion: Ints  # by mover: 0 if it is held in the box, 1 if it may move, 2 if it must
