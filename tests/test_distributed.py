@@ -78,6 +78,7 @@ def test_dask_gives_the_rows_of_one_process(explainer, client):
 def test_dask_survives_a_killed_worker(explainer, client, tmp_path):
     import dask.dataframe as dd
     import psutil
+    from distributed import wait
 
     def held(rows, gate):
         while rows.index[0] >= 120 and not gate.exists():
@@ -86,13 +87,16 @@ def test_dask_survives_a_killed_worker(explainer, client, tmp_path):
 
     frame = dd.from_pandas(ROWS, npartitions=8)
     lazy = distributed.explain(explainer, frame.map_partitions(held, tmp_path / "open", meta=frame._meta))
-    pids, parts = client.run(os.getpid), client.compute(lazy.to_delayed())
-    next(iter(sys.modules["distributed"].as_completed(parts, timeout=120)))
+    pids, tasks = client.run(os.getpid), lazy.to_delayed()
+    # The held half comes second, since it would take every worker's only thread.
+    wait(parts := client.compute(tasks[:4]), timeout=120)
+    parts += client.compute(tasks[4:])
     # The victim holds a finished partition, which has to be worked out again.
     victim = next(workers[0] for workers in client.who_has(parts).values() if workers)
     psutil.Process(pids[victim]).kill()
     (tmp_path / "open").touch()
     result = pd.concat(client.gather(parts), ignore_index=True)
+    assert victim not in client.nthreads()
     assert records(result) == records(explainer.explain(ROWS).to_frame())
 
 
@@ -103,6 +107,8 @@ def test_spark_gives_the_rows_of_one_process(explainer, monkeypatch, tmp_path):
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     settings = {
         "spark.ui.enabled": "false",
+        # The job is too short to repay the JVM's optimising compiler.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         "spark.driver.host": "127.0.0.1",
         "spark.sql.warehouse.dir": str(tmp_path),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "50",

@@ -1,8 +1,10 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
+import monocf
 from monocf.cli import commands
 
 
@@ -16,6 +18,7 @@ def _run(*words, status=0, stdin=None):
 def run(tmp_path, monkeypatch):
     """Runs a command in this process, in an empty folder, and checks its exit status."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(monocf.__file__).parents[1]))  # For commands in a process of their own.
     return _run
 
 

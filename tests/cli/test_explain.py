@@ -83,6 +83,17 @@ def test_a_bad_row_stops_no_other_and_no_rows_is_no_error(demo):
     assert Path("out.csv").read_text().startswith("id,status,")
 
 
+def test_a_ragged_row_and_unneeded_twin_columns_stop_no_other(demo):
+    header, *lines = ROWS[:4].write_csv().splitlines()
+    lines[1] = lines[1].replace(",", ",1,", 1)
+    Path("applicants.csv").write_text(f"{header},note,note\n" + "".join(f"{line},a,b\n" for line in lines))
+    assert "Row 3 has 11 cells" in demo(*EXPLAIN, "-k", 1, "-o", "out.parquet").stderr
+    result, expected = pl.read_parquet("out.parquet"), monocf.load("loan.mcf").explain(ROWS[:4], k=1).to_frame()
+    assert_frame_equal(result[[0, 2, 3]], expected[[0, 2, 3]])
+    assert result["id", "status"].row(1) == (ROWS["applicant_id"][1], "unreadable")
+    assert "row 3 should have 10 cells, not 11" in result["message"][1]
+
+
 def test_an_answer_that_the_model_rejects_exits_1(demo, monkeypatch):
     validate = Problem.validate
     monkeypatch.setattr(Problem, "validate", lambda *given: (lambda p, valid: (p, valid & False))(*validate(*given)))
@@ -128,6 +139,27 @@ def test_resume_refuses_another_job_and_keeps_the_saved_work(demo, monkeypatch):
     monocf.fit(pl.read_csv("loans.csv")[:99], "approved", "yes", {"income": "up"}, folds=0).save("other.mcf")
     assert "the model changed" in demo("explain", "other.mcf", *words[2:], "--resume", status=2).stderr
     assert "Resuming after 500 rows" in demo(*words, "--resume", "--threads", 1).stderr
+
+
+@pytest.mark.parametrize(("room", "kept"), [(2_000, 0), (60_000, 10)])
+def test_a_full_disk_leaves_the_earlier_output_and_work_to_resume(demo, room, kept):
+    resource = pytest.importorskip("resource")
+    words = (*EXPLAIN, "--batch-size", 50, "--resume", "-o", "out.csv")
+    demo(*EXPLAIN, "-o", "unbroken.csv")
+    Path("out.csv").write_text("earlier")
+    before, limits = set(Path().iterdir()), resource.getrlimit(resource.RLIMIT_FSIZE)
+    # The system then refuses writes part-way, as a full disk does: in the first batch, or in the output itself.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        result = demo(*words, status=2)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (result.stdout, "Cannot write" in result.stderr) == ("", True)
+    assert Path("out.csv").read_text() == "earlier"
+    assert set(Path().iterdir()) - before <= {Path("out.csv.partial")}
+    assert len(list(Path().glob("out.csv.partial/*.batch"))) == kept
+    demo(*words)
+    assert Path("out.csv").read_bytes() == Path("unbroken.csv").read_bytes()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")

@@ -169,10 +169,11 @@ def test_stored_numbers_have_no_convention(saved):
 
 
 def test_names_choose_the_header_and_the_columns(saved):
-    path = saved("p,q,r,s,t\nnote,note,LOAN AMOUNT,code,age\nx,y,5,1.234,30\n".replace(",", ";"))
-    frame = read_table(path, names=["age", "loan_amount", "absent"], only_names=True)
-    assert frame.to_dicts() == [{"loan_amount": "5", "age": "30"}]
-    assert not read_table(path, names=["absent"], only_names=True, options=ReadOptions(header_row=2)).columns
+    path = saved("p,q,r,s,t\nnote,note,LOAN AMOUNT,code,age\nx,y,5,k,30\n".replace(",", ";"))
+    frame = read_table(path, names=["age", "loan_amount", "absent"], lenient=True)
+    assert frame.to_dicts() == [{"loan_amount": "5", "code": "k", "age": "30"}]
+    with pytest.raises(DataError, match="More than one column is called 'note'"):
+        read_table(path, names=["age", "note"], lenient=True)
 
 
 def test_an_unnamed_column_is_called_what_pandas_calls_it(saved):
@@ -184,8 +185,8 @@ def test_a_late_json_key_is_never_dropped_quietly(saved, monkeypatch):
     monkeypatch.setattr(grid, "_KEY_SAMPLE_CELLS", 4)
     path = saved('{"a": 1}\n' * 5 + '{"a": 1, "b": 2}\n')
     with pytest.raises(DataError, match="'b' first appears on line 6"):
-        read_table(path, names=["a", "B"], only_names=True)
-    assert read_table(path, names=["a"], only_names=True).height == 6
+        read_table(path, names=["a", "B"], lenient=True)
+    assert read_table(path, names=["a"], lenient=True).height == 6
 
 
 def test_the_decimal_mark_holds_across_chunks(saved, monkeypatch):
@@ -273,7 +274,7 @@ def test_parquet_text_must_be_utf8(tmp_path):
 )
 def test_a_broken_row_can_be_kept_with_no_cell_to_misread(saved, content, id, fault):
     with pytest.warns(MonocfWarning, match="(Row 3|Line 2) .* unreadable"):
-        (frame,) = read_batches(saved(content), names=["a", "b"], text=["id"], keep_broken=True)
+        (frame,) = read_batches(saved(content), names=["a", "b"], text=["id"], lenient=True)
     first, broken, last = frame["id", "a", "b"].rows()
     assert (first, broken[0], last) == (("x", "1000", "2.5"), id, ("z", "3", "4"))
     assert all(fault in cell for cell in broken[1:])
@@ -286,11 +287,13 @@ def test_a_shifted_first_row_does_not_set_the_width(saved):
 
 def test_json_that_is_not_lines_is_never_kept(saved):
     with pytest.raises(DataError, match="Line 1"):
-        next(read_batches(saved('[\n{"a": 1},\n{"a": 2}\n]', "table.json"), keep_broken=True))
+        next(read_batches(saved('[\n{"a": 1},\n{"a": 2}\n]', "table.json"), lenient=True))
 
 
 @pytest.mark.parametrize("rows", [3, 99, 100, 121, 122])
-@pytest.mark.parametrize("foot", ["\nConfidential\n", "Source: HR,,\n* provisional,,\n", "Total,3,6\n\nSee\nthe notes\n"])
+@pytest.mark.parametrize(
+    "foot", ["\nConfidential\n", "Source: HR,,\n* provisional,,\n", "Total,3,6\n\nSee\nthe notes\n"]
+)
 def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, foot):
     monkeypatch.setattr(grid, "CHUNK_CELLS", 300)
     with pytest.warns(MonocfWarning) as heard:

@@ -101,7 +101,7 @@ def row_batches(
     names = [*(column.name for column in schema.columns if not column.members), *extra]
     needed, text = [name for name in names if name not in schema.derived], [] if id is None else [id]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
-    for batch in read_batches(source, options, names=names, text=text, keep_broken=not extra, batch_rows=size):
+    for batch in read_batches(source, options, names=names, text=text, lenient=not extra, batch_rows=size):
         if absent := [name for name in needed if name not in batch.columns]:
             spare = [name for name in batch.columns if name not in names and name != id]
             hint = suggest(absent[0], spare) if spare else ""

@@ -43,7 +43,7 @@ class _Columns:
         self._typed = separator is None
         self._convention = Convention(options.decimal, comma_separated=separator == ",")
         self._percentages: set[str] = set()
-        self._keeps_broken, self._has_warned = wanted.broken, False
+        self._keeps_broken, self._has_warned = wanted.lenient, False
         self._faults: dict[int, str] = {}
 
     def broken(self, at: int, fault: str, message: str) -> None:
@@ -192,7 +192,7 @@ def record_chunks(
                 columns.broken(at, f"line {number} is not a JSON object", fields.message)
             elif not known.issuperset(fields):
                 for key in fields.keys() - known:
-                    if not wanted.only or wanted.matches([key]):
+                    if not wanted.lenient or wanted.matches([key]):
                         raise DataError(
                             f"Key {shown(key)} first appears on line {number}. Add it to the first line, as null."
                         )

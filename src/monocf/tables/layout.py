@@ -28,12 +28,11 @@ _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale",
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns that a caller expects, the ids among them, and whether to drop the rest and to keep broken rows."""
+    """The columns that a caller expects, the ids among them, and `read_batches`'s `lenient`."""
 
     names: Sequence[str]
     text: Collection[str]
-    only: bool
-    broken: bool = False
+    lenient: bool
 
     def matches(self, cells: Sequence[object]) -> int:
         return len({fold_name(name) for name in self.names} & {fold_name(str(cell)) for cell in cells})
@@ -43,14 +42,23 @@ class Wanted:
         check_width(len(found))
         counts = Counter(found)
         renamed = {old: new for new, old in match_names(self.names, list(counts)).items()}
-        kept = {at: name for at, name in enumerate(found) if name in renamed or not self.only}
-        if twice := [name for name in kept.values() if counts[name] > 1]:
-            raise DataError(f"More than one column is called {twice[0]!r}. Rename or remove all but one.")
-        if unusable := [name for name in kept.values() if re.search("[\0\ud800-\udfff]", name)]:
-            raise DataError(f"Column name {shown(unusable[0])} holds a NUL, or is not valid Unicode. Rename it.")
-        if patterns := [name for name in kept.values() if name == "*" or (name[:1], name[-1:]) == ("^", "$")]:
-            raise DataError(f"Column name {patterns[0]!r} would be taken as a pattern for many columns. Rename it.")
-        return {at: renamed.get(name, name) for at, name in kept.items()}
+        kept = {}
+        for at, name in enumerate(found):
+            if (fault := _name_fault(name, counts[name])) is None:
+                kept[at] = renamed.get(name, name)
+            elif name in renamed or not self.lenient:
+                raise DataError(fault)
+        return kept
+
+
+def _name_fault(name: str, count: int) -> str | None:
+    if count > 1:
+        return f"More than one column is called {shown(name)}. Rename or remove all but one."
+    if re.search("[\0\ud800-\udfff]", name):
+        return f"Column name {shown(name)} holds a NUL, or is not valid Unicode. Rename it."
+    if name == "*" or (name[:1], name[-1:]) == ("^", "$"):
+        return f"Column name {shown(name)} would be taken as a pattern for many columns. Rename it."
+    return None
 
 
 def _filled(cells: Sequence[object]) -> dict[int, str]:

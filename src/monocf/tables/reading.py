@@ -34,22 +34,22 @@ def read_batches(
     *,
     names: Collection[str] = (),
     text: Collection[str] = (),
-    only_names: bool = False,
-    keep_broken: bool = False,
+    lenient: bool = False,
     batch_rows: int = 50_000,
 ) -> Iterator[pl.DataFrame]:
     """A table in batches of exactly `batch_rows` rows, but for the last. A table with no rows gives one empty batch.
 
     `source` is a path, or "-" for standard input. `names` are the columns expected: they locate the header and the
     sheet, and loose matches are renamed to them. `text` are expected columns that hold ids, and are never rewritten.
-    `only_names` drops all other columns. Parquet keeps its types; every other format gives String columns.
+    Parquet keeps its types; every other format gives String columns.
 
-    A CSV row with the wrong number of cells, or a JSON line with no whole object, is an error. With `keep_broken` it
-    stays as a row, in which every cell but the ids says what is wrong and so is neither a number nor a category.
+    `lenient` goes on past two kinds of error. A column that is not expected, and whose name cannot be used, is dropped.
+    A CSV row with the wrong number of cells, or a JSON line with no whole object, stays as a row in which every cell
+    but the ids says what is wrong, and so is neither a number nor a category.
     """
     if batch_rows < 1:
         raise SettingError(f"batch_rows is {batch_rows}. Expected 1 or more.")
-    wanted = Wanted(list(dict.fromkeys([*names, *text])), frozenset(text), only_names, keep_broken)
+    wanted = Wanted(list(dict.fromkeys([*names, *text])), frozenset(text), lenient)
     label = "standard input" if str(source) == "-" else repr(str(source))
     try:
         with _as_file(source) as path:
@@ -66,11 +66,11 @@ def read_table(
     *,
     names: Collection[str] = (),
     text: Collection[str] = (),
-    only_names: bool = False,
+    lenient: bool = False,
     batch_rows: int = 50_000,
 ) -> pl.DataFrame:
     """The batches of `read_batches` as one frame."""
-    batches = read_batches(source, options, names=names, text=text, only_names=only_names, batch_rows=batch_rows)
+    batches = read_batches(source, options, names=names, text=text, lenient=lenient, batch_rows=batch_rows)
     return pl.concat(batches, rechunk=True)
 
 
