@@ -17,7 +17,7 @@ from monocf import Explainer, Feature, MonocfError
 from monocf.analysis import monotonicity as analysis
 from monocf.cli import commands
 from monocf.models import pairs, proof
-from monocf.models.proof import proved_trends
+from monocf.models.bins import Intake
 
 NAMES = ["a", "b", "c"]
 SMALL = pd.DataFrame({name: np.arange(5.0) for name in NAMES})
@@ -32,7 +32,8 @@ def quietly(*arguments, **options):
 
 def trends(explainer, name):
     problem = explainer._problem
-    return proved_trends(problem.reading.goal, problem.schema, problem.cases, problem.schema.index[name])
+    prover = proof.Prover(problem.reading.goal, Intake(problem.schema, [problem.model]), problem.cases)
+    return tuple(prover.stretch(problem.schema.index[name], sign) != proof.NOWHERE for sign in (1, -1))
 
 
 def by_brute_force(model, axes, dtypes=None, desired=1, noise=0.0):

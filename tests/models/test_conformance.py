@@ -5,6 +5,8 @@ import pytest
 from brute import accepts, assert_exact
 from zoo import ZOO, build
 
+from monocf import Feature
+
 
 def some_rows(cases, rejected):
     """Mostly rejected rows, and of those some with an empty cell."""
@@ -23,6 +25,8 @@ def test_answers_are_those_of_brute_force(name, rule):
     model, cases, features, labels = build(name)
     desired = labels[{"own predict": 1, "cutoff": 0, "attained cutoff": -1}[rule]]
     cutoff = 0.6 if rule == "cutoff" else None
+    if desired in (0, "refuse"):  # the lowest scores have this class, so the opposite moves help
+        features = features | {"income": Feature("down", step=1), "debt ratio": Feature("up", step=0.1)}
     if rule == "attained cutoff":
         probability = accepts(model, cases, desired, None)[0]
         cutoff = float(np.quantile(probability[(probability > 0.2) & (probability < 1)], 0.5, method="higher"))

@@ -127,7 +127,7 @@ def test_without_its_library_a_file_opens_and_can_be_saved_again(explainer_of, p
         stored.save(path.with_name("again.mcf"))
     assert path.with_name("again.mcf").read_bytes() == path.read_bytes()
     with pytest.raises(ModelError, match="only the class"):
-        Explainer(stored.model, build("lightgbm").cases, desired="refuse")
+        Explainer(stored.model, build("lightgbm").cases, desired="grant")
 
 
 def test_a_model_that_predicts_differently_gives_way_to_the_stored_trees(explainer_of, path, rewrite):
@@ -148,10 +148,10 @@ class Scorecard:
         return np.column_stack([1 - probability, probability])
 
 
-@pytest.mark.filterwarnings("ignore:The model cannot be read exactly")
 def test_a_model_with_no_safe_format_is_left_out_and_taken_back(path):
     cases, outcomes = table(gaps=False)
-    explainer = Explainer(Scorecard(), cases, features_of(cases), also=[xgb().fit(cases, outcomes), Scorecard(0.1)])
+    with pytest.warns(MonocfWarning, match="cannot be read exactly"):
+        explainer = Explainer(Scorecard(), cases, features_of(cases), also=[xgb().fit(cases, outcomes), Scorecard(0.1)])
     with pytest.warns(MonocfWarning, match="left out.*Scorecard has no file format but pickle") as caught:
         explainer.save(path)
     assert len(caught) == 2
@@ -169,12 +169,12 @@ def test_a_model_with_no_safe_format_is_left_out_and_taken_back(path):
     assert_same(loaded, answers(explainer, records(cases, 5)))
 
 
-@pytest.mark.filterwarnings("ignore:The model cannot be read exactly")
 @pytest.mark.parametrize(("function", "is_kept"), [(np.tanh, True), (lambda x: x * 2, False)])
 def test_a_function_transformer_may_hold_only_a_ufunc(function, is_kept, path):
     cases, outcomes = table(gaps=False)
     model = make_pipeline(FunctionTransformer(function), LogisticRegression()).fit(cases, outcomes)
-    explainer = Explainer(model, cases, features_of(cases))
+    with pytest.warns(MonocfWarning, match="cannot be read exactly"):
+        explainer = Explainer(model, cases, features_of(cases))
     if is_kept:
         explainer.save(path)
         np.testing.assert_array_equal(monocf.load(path).model.predict_proba(cases), model.predict_proba(cases))

@@ -12,8 +12,8 @@ from monocf.arrays import Bools, Floats
 from monocf.errors import SettingError, suggest
 from monocf.features.feature import Feature
 from monocf.methods.problem import Problem
-from monocf.models.agreement import among, takes
-from monocf.models.bins import Bins
+from monocf.models.agreement import takes
+from monocf.models.bins import Intake
 from monocf.models.domain import within
 from monocf.models.forest import Forest
 from monocf.models.pairs import FOUND, NONE_LEFT, Cut
@@ -99,14 +99,13 @@ class _Examiner:
     def __init__(self, problem: Problem) -> None:
         self.problem, self.schema, self.model = problem, problem.schema, problem.model
         cases = problem.cases[takes(self.model, self.schema, problem.cases)]
-        self.refused, self.gaps = self.model.refused(self.schema), self.model.out_of_range(self.schema)
-        for at, gaps in self.gaps.items():
+        self.intake = Intake(self.schema, [self.model])
+        for at, gaps in self.model.out_of_range(self.schema).items():
             cases = cases[~within(gaps, cases[:, at])]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
         self.forest = None if problem.reading is None else problem.reading.probability
         if self.forest is not None:
-            self.bins = [Bins(self.forest, at, x, problem.cases[:, at]) for at, x in enumerate(self.schema.columns)]
-            self.allowed = [self._allowed(at, bins) for at, bins in enumerate(self.bins)]
+            self.bins, self.allowed = self.intake.bins(self.forest, problem.cases)
 
     def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
         nominal, forest = self.schema.columns[at].nominal, self.forest
@@ -139,7 +138,7 @@ class _Examiner:
             values = np.unique(self.problem.cases[:, at])
         else:
             values = np.arange(column.offered if column.ordered else len(column.levels), dtype=np.float64)
-        values = values[~column.is_missing(values) & self._takes(at, values)]
+        values = values[~column.is_missing(values) & self.intake.takes(at, values)]
         if self.forest is not None:
             values = values[np.isin(self.bins[at].of(values), self.bins[at].order())]
         if len(values) < 2:
@@ -182,7 +181,7 @@ class _Examiner:
             lived_in = np.intersect1d(np.flatnonzero(inside), bins.of(bins.seen))
             choices = lived_in[lived_in != bins.missing] if (lived_in != bins.missing).any() else np.flatnonzero(inside)
             value = bins.value_in(int(choices[(len(choices) - 1) // 2]), amount=False)
-            if not self._takes(at, np.array([value]))[0]:
+            if not self.intake.takes(at, np.array([value]))[0]:
                 value = float(bins.blanks[0].mean())  # the model's own code for missing, where it refuses NaN
             outside = ~inside[bins.of(rows[:, at])]
             rows[outside] = self._with(rows[outside], at, value)
@@ -219,17 +218,3 @@ class _Examiner:
         for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
             points[:, member] = self.schema.member_values(member, points[:, at])
         return points
-
-    def _takes(self, at: int, values: Floats) -> Bools:
-        fine = ~among(values, np.array(self.refused.get(at, ())))
-        if at in self.gaps:
-            fine &= ~within(self.gaps[at], values)
-        for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
-            fine &= self._takes(member, self.schema.member_values(member, values))
-        return fine
-
-    def _allowed(self, at: int, bins: Bins) -> Bools:
-        """The bins that hold a value which the model can be given."""
-        allowed = bins.filled() & self._takes(at, np.append(np.clip(0.0, bins.lows, bins.highs), np.nan))
-        allowed[-1] |= bool(len(bins.blanks))
-        return allowed

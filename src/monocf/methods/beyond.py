@@ -6,28 +6,33 @@ from monocf.arrays import Bools, Floats
 from monocf.features.intervals import HIGH, LOW, bound, spans_of
 from monocf.methods.base import Found, Request
 from monocf.methods.problem import Problem
+from monocf.models.bins import Intake
+from monocf.models.forest import Forest
+from monocf.models.proof import Prover
 
 
 def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found, points: Floats) -> Bools:
     """True where that is proved. `points` are the answers in full."""
     if problem.reading is None:
         return np.zeros(len(points), dtype=bool)
-    schema = problem.schema
+    schema, goal = problem.schema, problem.reading.goal
     ordered = np.array([not column.nominal for column in schema.columns])
     moved = (found.columns >= 0) & ordered[found.columns]
     went_up = found.values > rows[found.row[:, None], found.columns]
-    rising, falling = problem.reading.goal.trends
-    holds: Bools = (np.where(went_up, rising[found.columns], falling[found.columns]) | ~moved).all(axis=1)
-    if not schema.links:
+    holds = np.ones(len(points), dtype=bool)
+    # All that lies beyond each answer, up to the features' limits.
+    spans = spans_of(points) if schema.links else None
+    for limit in request.limits:
+        for sign, side, end in ((1, HIGH, limit.high), (-1, LOW, limit.low)):
+            which = np.flatnonzero((moved & (went_up == (sign > 0)) & (found.columns == limit.index)).any(axis=1))
+            holds[which] &= _never_falls(problem, goal, limit.index, sign, points[which, limit.index], end)
+            if spans is not None:
+                spans[which, limit.index, side] = end
+    if spans is None:
         return holds
 
-    # Bound each derived column and rule over all that lies beyond the answer, up to the features' limits.
-    spans = spans_of(points)
-    for limit in request.limits:
-        spans[(moved & went_up & (found.columns == limit.index)).any(axis=1), limit.index, HIGH] = limit.high
-        spans[(moved & ~went_up & (found.columns == limit.index)).any(axis=1), limit.index, LOW] = limit.low
     required = iter(schema.rule_states(rows)[found.row].T)
-    trees = problem.reading.goal.trees
+    trees = goal.trees
     for number, link in enumerate(schema.links):
         follows = (moved & np.isin(found.columns, list(link.sources))).any(axis=1)
         result = bound(schema.program, number, spans)
@@ -35,10 +40,26 @@ def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found,
         if link.column < 0:
             holds &= ~follows | (np.where(low <= 0, 0, 2 - gap) >= next(required))
             continue
-        value = points[:, link.column]
-        helps = ((low >= value) | falling[link.column]) & ((high <= value) | rising[link.column]) & (gap == 0)
-        for start, end in trees.blanks[trees.blank_starts[link.column] : trees.blank_starts[link.column + 1]]:
+        value, helps = points[:, link.column], gap == 0
+        for sign, ends in ((1, high), (-1, low)):
+            which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
+            helps[which] = _never_falls(problem, goal, link.column, sign, value[which], ends[which])
+        blanks = trees.blanks[trees.blank_starts[link.column] : trees.blank_starts[link.column + 1]]
+        # A formula, unlike an answer, can land on a missing code, which has no place in the order.
+        for start, end in [*blanks, *((code, code) for code in schema.columns[link.column].codes)]:
             helps &= (high < start) | (low > end)
         holds &= ~follows | helps | (low > high)
         spans[follows, link.column] = result[follows]
     return holds
+
+
+def _never_falls(problem: Problem, goal: Forest, column: int, sign: int, starts: Floats, ends: Floats | float) -> Bools:
+    """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
+    if not len(starts) or goal.trends[sign < 0][column]:
+        return np.ones(len(starts), dtype=bool)
+
+    def prover() -> Prover:
+        return Prover(goal, Intake(problem.schema, [model for model, _ in problem.judges]), problem.cases)
+
+    low, high = problem.once(("stretch", column, sign), lambda: problem.once("prover", prover).stretch(column, sign))
+    return np.asarray((np.minimum(starts, ends) >= low) & (np.maximum(starts, ends) <= high))

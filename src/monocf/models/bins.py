@@ -1,13 +1,17 @@
 """One column's bins in a forest: which hold any value, which have a place in its order, and a value from each."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.features.column import Column
+from monocf.features.schema import Schema
+from monocf.models.agreement import among
+from monocf.models.base import Model
+from monocf.models.domain import within
 from monocf.models.forest import Forest
 
 
@@ -86,3 +90,30 @@ class Bins:
         for digits in range(18):
             yield rounded(near * 10**digits) / 10**digits
         yield from (low / 2 + high / 2, low, high)
+
+
+class Intake:
+    """The values that some models can all be given. Monotonicity is claimed over those alone."""
+
+    def __init__(self, schema: Schema, models: Sequence[Model]) -> None:
+        self.schema = schema
+        self._refusals = [(model.refused(schema), model.out_of_range(schema)) for model in models]
+
+    def takes(self, at: int, values: Floats) -> Bools:
+        fine = np.ones(len(values), dtype=bool)
+        for refused, gaps in self._refusals:
+            fine &= ~among(values, np.array(refused.get(at, ())))
+            if at in gaps:
+                fine &= ~within(gaps[at], values)
+        for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
+            fine &= self.takes(member, self.schema.member_values(member, values))
+        return fine
+
+    def bins(self, forest: Forest, cases: Floats) -> tuple[list[Bins], list[Bools]]:
+        """Each column's bins, and which of them hold such a value, the missing bin last."""
+        columns = [Bins(forest, at, column, cases[:, at]) for at, column in enumerate(self.schema.columns)]
+        allowed = []
+        for at, bins in enumerate(columns):
+            allowed.append(bins.filled() & self.takes(at, np.append(np.clip(0.0, bins.lows, bins.highs), np.nan)))
+            allowed[at][-1] |= bool(len(bins.blanks))
+        return columns, allowed

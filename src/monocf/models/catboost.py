@@ -17,9 +17,10 @@ from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.feed import Feed
 from monocf.models.flow import Flow, as_numbers, take
-from monocf.models.reader import TreeReader, not_fitted
+from monocf.models.reader import TreeReader, no_probabilities, not_fitted
 from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, one_versus_all
 
+_LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 # A node: its split, its two children, and a leaf's value for each output.
 _Node = tuple[Any, int, int, Any]
 
@@ -28,9 +29,11 @@ class CatBoost(TreeReader):
     def __init__(self, native: Any) -> None:
         if not native.is_fitted():
             raise not_fitted(native)
-        self.loss = native.get_all_params().get("loss_function", "").partition(":")[0]
+        self.loss = _loss(native)
         if self.loss in ("MultiLogloss", "MultiCrossEntropy"):
             raise ModelError(f"The model's loss is {self.loss}, for several targets at once. Expected one outcome.")
+        if self.loss not in _LOSSES and not len(native.classes_):  # a classifier loads a regressor's file too
+            raise no_probabilities(self.loss, _LOSSES)
         super().__init__(native)
         self.classes = self.classes or (0, 1)
         names = native.feature_names_
@@ -91,6 +94,12 @@ class CatBoost(TreeReader):
         with TemporaryDirectory() as folder:
             self.native.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
             return json.loads(path.read_bytes())
+
+
+def _loss(native: Any) -> str:
+    # `get_all_params` fails for a model that `sum_models` made, which keeps little else.
+    params = json.loads(dict(native.get_metadata()).get("params", "{}"))
+    return str(params.get("loss_function", {}).get("type", "unknown"))
 
 
 def _oblivious(tree: Any) -> list[_Node]:

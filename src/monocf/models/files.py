@@ -1,6 +1,7 @@
 """Open a model that its own library saved."""
 
 import json
+from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
@@ -36,10 +37,10 @@ def open_model(path: Path) -> Any:
             raise ModelError(f"Cannot read the model in {str(path)!r}, because {reason}.") from reason
 
     try:
-        data = path.read_bytes()
+        data = path.read_bytes().removeprefix(BOM_UTF8)
     except OSError as error:
         raise ModelError(f"Cannot read {str(path)!r}: {error.strerror}. Expected the path of a saved model.") from error
-    start = data[:256].removeprefix(b"\xef\xbb\xbf").lstrip()
+    start = data[:256].lstrip()
     if start.startswith(b"PK") and b"monocf.json" in start:
         raise ModelError(
             f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."

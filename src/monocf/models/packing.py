@@ -3,6 +3,7 @@
 The message of a `ModelError` from this module completes "because ...".
 """
 
+import json
 import re
 import sys
 import tempfile
@@ -180,6 +181,10 @@ def _lightgbm(lightgbm: Any, record: PackedRecord, data: bytes) -> Any:
 
 
 def _catboost(catboost: Any, record: PackedRecord, data: bytes) -> Any:
+    is_binary = data.startswith(b"CBM")
+    # CatBoost takes as much of a JSON file as it can parse, and loads even one that holds no trees.
+    if not is_binary and "features_info" not in json.loads(data):
+        raise ModelError("it holds no CatBoost model")
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "model")).write_bytes(data)
-        return getattr(catboost, record.type)().load_model(str(path), "cbm" if data.startswith(b"CBM") else "json")
+        return getattr(catboost, record.type)().load_model(str(path), "cbm" if is_binary else "json")

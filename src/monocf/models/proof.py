@@ -12,44 +12,55 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.formula import Op, Program
-from monocf.features.schema import Schema
-from monocf.models.bins import Bins
+from monocf.models.bins import Intake
 from monocf.models.forest import Forest
 from monocf.models.pairs import NONE_LEFT, OPEN, SPENT, TRAIL, Cut, Work, explore
 from monocf.models.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
 from monocf.models.trees import LEAF
 
 TREND_BUDGET = 20_000_000  # steps down a tree, for one column and direction
+NOWHERE = (np.inf, -np.inf)
 _CUT_COST = 1_000  # what preparing a cut is charged, in such steps
 _PROBE_ROWS, _PROBE_BINS = 6, 10
 # A fall below this share of the leaves' total size is rounding, in the library's training or in our own float64 sum.
 _NOISE = 1e-13
 
 
-def proved_trends(forest: Forest, schema: Schema, cases: Floats, column: int) -> tuple[bool, bool]:
-    """Whether the result provably never falls as the column rises, and whether it never rises.
+class Prover:
+    """Proofs that hold to the last bit of the library's sums.
 
-    That holds to the last bit of the library's sums, over the bins in `Bins.order`. The work is bounded by a count and
-    not by a clock, so the answer is the same on every run.
+    The work is bounded by a count and not by a clock, so the answer is the same on every run.
     """
-    proved = [bool(trend[column]) for trend in forest.trends]
-    if all(proved):
-        return True, True
-    bins = Bins(forest, column, schema.columns[column], cases[:, column])
-    order = bins.order(any_step=True)
-    if len(order) < 2:
-        return True, True
-    rows, values = spread(cases, _PROBE_ROWS), bins.highs[spread(order, _PROBE_BINS)]
-    points = np.repeat(rows, len(values), axis=0)
-    points[:, column] = np.tile(values, len(rows))
-    changes = np.diff((forest.sums(points) @ channels(forest.combiner).T).reshape(len(rows), len(values), -1), axis=1)
-    for side, sign in enumerate((1, -1)):
-        if not proved[side] and (sign * changes >= 0).all():
-            filled = [Bins(forest, at, x, cases[:, at]).filled() for at, x in enumerate(schema.columns)]
-            search = FallSearch(forest, filled)
-            cuts = search.cuts(column, order[::sign], to_the_bit=True)
-            proved[side] = all(search.run(cut, TREND_BUDGET - search.spent) == NONE_LEFT for cut in cuts)
-    return proved[0], proved[1]
+
+    def __init__(self, forest: Forest, intake: Intake, cases: Floats) -> None:
+        self.forest, self.channels = forest, channels(forest.combiner)
+        self.bins, self.allowed = intake.bins(forest, cases)
+        self.rows = cases[np.all([intake.takes(at, cells) for at, cells in enumerate(cases.T)], axis=0)]
+        self.rows = spread(self.rows, _PROBE_ROWS)
+
+    def stretch(self, column: int, sign: int) -> tuple[float, float]:
+        """The values between which the result provably never falls as the column rises, or for -1 as it falls.
+
+        They leave out missing codes and refused numbers that lie past either end of the column's own amounts.
+        """
+        bins = self.bins[column]
+        order = bins.order(any_step=True)
+        order = order[self.allowed[column][order]][::sign]
+        if not len(order) or self._seen_to_fall(column, order):
+            return NOWHERE
+        search = FallSearch(self.forest, self.allowed)
+        cuts = search.cuts(column, order, to_the_bit=True)
+        if all(search.run(cut, TREND_BUDGET - search.spent) == NONE_LEFT for cut in cuts):
+            return float(bins.lows[order.min()]), float(bins.highs[order.max()])
+        return NOWHERE
+
+    def _seen_to_fall(self, column: int, order: Ints) -> bool:
+        """A few rows settle nearly every column of an unconstrained model, with no search to compile or prepare."""
+        values = self.bins[column].highs[spread(order, _PROBE_BINS)]
+        points = np.repeat(self.rows, len(values), axis=0)
+        points[:, column] = np.tile(values, len(self.rows))
+        totals = (self.forest.sums(points) @ self.channels.T).reshape(len(self.rows), len(values), len(self.channels))
+        return bool((np.diff(totals, axis=1) < 0).any())
 
 
 def spread(items: np.ndarray, count: int) -> np.ndarray:

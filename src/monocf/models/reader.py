@@ -48,10 +48,13 @@ class Reader:
     needs_frames = False  # even where it knows no column names
 
     def __init__(self, native: Any) -> None:
+        if isinstance(native, type):
+            raise ModelError(f"Got the class {native.__name__}. Expected a fitted model of that class.")
         if type(native).__module__.startswith("sklearn.") and not _is_fitted(native):
             raise not_fitted(native)
         if not callable(getattr(native, "predict_proba", None)):
-            raise ModelError(f"Got a {type(native).__name__}. Expected a fitted classifier with predict_proba.")
+            last = f" that ends in a {type(native[-1]).__name__}" if type(native).__name__ == "Pipeline" else ""
+            raise ModelError(f"Got a {type(native).__name__}{last}. Expected a fitted classifier with predict_proba.")
         self.native = native
         self.classes = plain(getattr(native, "classes_", (0, 1)))
         if any(isinstance(labels, tuple) for labels in self.classes):

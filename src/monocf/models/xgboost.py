@@ -154,7 +154,8 @@ class XGBoost(Model):
     def probabilities(self, schema: Schema, points: Floats) -> Floats:
         data = self.data(schema, points)
         if self.wrapped:
-            return np.asarray(self.native.predict_proba(data), dtype=np.float64)
+            # The columns are in order. Without trees, XGBoost would refuse an array for its lack of names.
+            return np.asarray(self.native.predict_proba(data, validate_features=False), dtype=np.float64)
         matrix = xgboost.DMatrix(data, feature_types=self.booster.feature_types, enable_categorical=True)
         as_margins = self.objective == "multi:softmax"
         result = self.booster.predict(matrix, output_margin=as_margins, validate_features=False)
@@ -163,7 +164,10 @@ class XGBoost(Model):
         return np.asarray(softmax(result, axis=1) if as_margins else result, dtype=np.float64)
 
     def predictions(self, schema: Schema, points: Floats) -> Ints:
-        result = self.native.predict(self.data(schema, points)) if self.wrapped else self.probabilities(schema, points)
+        if self.wrapped:
+            result = self.native.predict(self.data(schema, points), validate_features=False)
+        else:
+            result = self.probabilities(schema, points)
         return np.asarray(result if result.ndim == 1 else result.argmax(axis=1), dtype=np.int64)
 
     def data(self, schema: Schema, points: Floats) -> Any:

@@ -1,0 +1,110 @@
+"""Models that cannot be read exactly say why, give valid answers, and never claim a proof."""
+
+import pickle
+
+import numpy as np
+import pytest
+import sklearn
+from brute import accepts, are_valid
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from xgboost import XGBClassifier
+from zoo import calibrated, cat, forest, gb, kind, lgb, then, tree, xgb
+
+from monocf import Explainer, Feature, MonocfWarning
+
+
+class CautiousForest(RandomForestClassifier):
+    def predict(self, rows):
+        return (self.predict_proba(rows)[:, 1] > 0.8).astype(int)
+
+
+class ShrunkBoosting(XGBClassifier):
+    def predict_proba(self, rows):
+        return 0.1 + 0.8 * super().predict_proba(rows)
+
+
+class OwnScaler(StandardScaler):
+    pass
+
+
+def add_a_ratio(rows):
+    return rows.assign(ratio=rows["debt ratio"] / (1 + rows["income"]))
+
+
+def after(step):
+    return kind(lambda: make_pipeline(step, gb()), gaps=False)
+
+
+def patch(model):
+    model.predict = lambda rows: (model.predict_proba(rows)[:, 1] > 0.8).astype(int)
+
+
+# The reason that the warning must give, and a builder.
+INEXACT = {
+    "linear leaves": ("linear_tree", kind(lambda: lgb(linear_tree=True))),
+    "skipped trees": ("pred_early_stop", kind(lambda: lgb(pred_early_stop=True))),
+    "target statistics": (
+        "target statistics",
+        kind(lambda: cat(cat_features=["town"], one_hot_max_size=2), town="str"),
+    ),
+    "gblinear": ("gblinear", kind(lambda: XGBClassifier(booster="gblinear", n_estimators=30, n_jobs=1))),
+    "hinge": ("binary:hinge", kind(lambda: xgb(objective="binary:hinge"))),
+    "boosting from a model": ("init is a LogisticRegression", kind(lambda: gb(init=LogisticRegression()), gaps=False)),
+    "principal components": ("PCA mixes columns", after(PCA())),
+    "row norms": ("Normalizer mixes columns", after(Normalizer())),
+    "imputing from neighbours": ("KNNImputer mixes columns", after(KNNImputer())),
+    "a function": ("calls add_a_ratio", after(FunctionTransformer(add_a_ratio))),
+    "a subclass of a step": ("OwnScaler", after(OwnScaler())),
+    "own predict": ("CautiousForest has a predict of its own", kind(lambda: CautiousForest(6, random_state=0))),
+    "own probabilities": (
+        "ShrunkBoosting has a predict_proba of its own",
+        kind(lambda: ShrunkBoosting(n_estimators=8, n_jobs=1)),
+    ),
+    "patched": ("has a predict of its own", kind(xgb, train=then(patch))),
+    "inside a wrapper": ("linear_tree", kind(lambda: calibrated(lgb(linear_tree=True)))),
+    "voting": (
+        "VotingClassifier is not a tree model",
+        kind(lambda: VotingClassifier([("a", xgb()), ("b", forest())], voting="soft")),
+    ),
+}
+if "categorical_features" in sklearn.tree.DecisionTreeClassifier().get_params():
+    INEXACT["categories in a tree"] = (
+        "categorical_features",
+        kind(lambda: tree(categorical_features=[1], max_depth=5), town="int", gaps=False),
+    )
+
+
+@pytest.mark.parametrize("name", INEXACT)
+def test_it_says_why_and_gives_valid_answers_without_proof(name):
+    reason, builder = INEXACT[name]
+    model, cases, features, _ = builder()
+    with pytest.warns(MonocfWarning) as caught:
+        explainer = Explainer(model, cases, features)
+    assert any(f"{x.message}".startswith("The model cannot be read") and reason in f"{x.message}" for x in caught)
+
+    rows = cases[~accepts(model, cases, 1, None)[1]][:6]
+    explanations = explainer.explain(rows, k=2, max_changes=2, time_limit=None)
+    assert any(x.status == "found" for x in explanations)
+    for at, explanation in enumerate(explanations):
+        assert (explanation.status, explanation.proved) in [("found", False), ("not_found", False)]
+        if answers := explanation.counterfactuals:
+            assert are_valid(model, rows.iloc[[at]], [x.changes for x in answers]).all()
+            assert not any(x.holds_beyond for x in answers)
+
+    frozen = dict.fromkeys(features, "never") | {"income": Feature("up", max_move=0.5)}
+    assert {(x.status, x.proved) for x in explainer.explain(rows, features=frozen)} == {("not_found", False)}
+
+
+def test_one_inexact_companion_withdraws_every_proof():
+    model, cases, features, _ = kind(xgb)()
+    with pytest.warns(MonocfWarning) as caught:
+        explainer = Explainer(model, cases, features, also=[INEXACT["linear leaves"][1]().model])
+    assert any("linear_tree" in str(x.message) for x in caught)
+    frame = pickle.loads(pickle.dumps(explainer)).explain(cases[:8]).to_frame()
+    assert (frame["status"] == "found").any()
+    np.testing.assert_array_equal(frame["proved"], frame["status"] == "already")
