@@ -10,7 +10,7 @@ from brute import accepts, are_valid, assert_exact, moves
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from stumps import model_of
-from zoo import build, kind, lgb, xgb
+from zoo import build, gb, kind, lgb, xgb
 
 from monocf import Explainer, Feature, MonocfWarning
 from monocf.models import proof
@@ -57,10 +57,17 @@ def test_a_limit_that_reaches_among_the_missing_codes_is_not_covered():
 
 
 def test_numbers_that_a_step_refuses_count_only_within_the_limits():
-    model = make_pipeline(FunctionTransformer(np.log1p), xgb(monotone_constraints=(-1, 0), min_child_weight=0))
-    model.fit(CASES, CASES.a < 5)
+    model = make_pipeline(FunctionTransformer(np.log1p), gb()).fit(CASES.assign(b=0.0), CASES.a < 5)
     for lowest, holds in ((0, True), (-3, False)):
         assert best(model, features={"a": Feature("down", min=lowest)}, row={"a": 9, "b": 0}).holds_beyond == holds
+
+
+def test_a_logarithm_that_turns_low_numbers_into_missing_ones_breaks_a_constraint():
+    model = make_pipeline(FunctionTransformer(np.log1p), xgb(monotone_constraints=(-1, 0), min_child_weight=0))
+    model.fit(CASES, CASES.a < 5)
+    low, _ = Explainer(model, CASES, {"a": "down"}).monotonicity()["a"].witness
+    assert low["a"] < -1
+    assert not best(model, features={"a": Feature("down", min=-3)}, row={"a": 9, "b": 0}).holds_beyond
 
 
 def test_each_proof_is_made_once_and_only_for_a_move_that_needs_it(monkeypatch):

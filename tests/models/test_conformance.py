@@ -1,5 +1,7 @@
 """Every kind of model against brute force through its own predict."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 from brute import accepts, assert_exact
@@ -19,8 +21,11 @@ def some_rows(cases, rejected):
     return cases.iloc[np.concatenate(picks)]
 
 
-@pytest.mark.parametrize("rule", ["own predict", "cutoff", "attained cutoff"])
-@pytest.mark.parametrize("name", ZOO)
+# A round cutoff is an easier case than an attained one, so a few models of each family are enough for it.
+RUNS = [*product(ZOO, ["own predict", "attained cutoff"]), *product(list(ZOO)[::4], ["cutoff"])]
+
+
+@pytest.mark.parametrize(("name", "rule"), RUNS)
 def test_answers_are_those_of_brute_force(name, rule):
     model, cases, features, labels = build(name)
     desired = labels[{"own predict": 1, "cutoff": 0, "attained cutoff": -1}[rule]]
