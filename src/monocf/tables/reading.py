@@ -133,7 +133,7 @@ def _chunks(path: Path, options: ReadOptions, wanted: Wanted) -> Iterator[pl.Dat
     lines = read_lines(path, options.encoding)
     if format == "jsonl":
         return record_chunks(json_records(lines), wanted, options)
-    rows, separator = csv_rows(lines, options)
+    rows, separator = csv_rows(lines, options, wanted)
     return row_chunks(rows, wanted, options, separator)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from monocf.errors import DataError, MonocfWarning
-from monocf.tables.layout import Row
+from monocf.tables.layout import Row, Wanted
 from monocf.tables.options import MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS, ReadOptions, shown
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -52,11 +52,16 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
         ) from error
 
 
-def _sniff_separator(lines: list[str]) -> str | None:
-    sample = "".join(line[:1000].rstrip("\r\n") + "\n" for line in lines).replace("\0", "")
+def _sniff_separator(lines: list[str], wanted: Wanted) -> str | None:
+    starts = [line[:1000].rstrip("\r\n").replace("\0", "") for line in lines]
+    sample = "".join(f"{line}\n" for line in starts)
     candidates = [mark for mark in _SEPARATORS if mark in sample]
     if len(candidates) < 2:
         return candidates[0] if candidates else None
+    # The expected names are surer than the look of the cells, which may be full of the other marks.
+    names = {mark: max(wanted.matches(line.replace('"', "").split(mark)) for line in starts) for mark in candidates}
+    if len(best := [mark for mark in candidates if names[mark] == max(names.values())]) == 1:
+        return best[0]
     import clevercsv
 
     dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
@@ -65,7 +70,7 @@ def _sniff_separator(lines: list[str]) -> str | None:
     return str(dialect.delimiter)
 
 
-def csv_rows(lines: Iterator[str], options: ReadOptions) -> tuple[Iterator[Row], str]:
+def csv_rows(lines: Iterator[str], options: ReadOptions, wanted: Wanted) -> tuple[Iterator[Row], str]:
     """The rows that hold anything, each with its line number, and their separator."""
     head = list(islice(lines, (options.header_row or 0) + 40))
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?[,;\s]*', head[0], re.IGNORECASE) if head else None
@@ -74,7 +79,7 @@ def csv_rows(lines: Iterator[str], options: ReadOptions) -> tuple[Iterator[Row],
     for number in range(min((options.header_row or 1) - 1, len(head))):
         head[number] = "\n"  # Whatever stands above a stated header need not be CSV.
     stated = options.separator or (hint[1] if hint else "\t" if options.format == "tsv" else None)
-    separator = stated or _sniff_separator([line for line in head if line.strip()]) or ","
+    separator = stated or _sniff_separator([line for line in head if line.strip()], wanted) or ","
     return _split(chain(head, lines), separator), separator
 
 
