@@ -186,6 +186,12 @@ def test_a_report_with_empty_figures_still_reads(explainer, tmp_path, cells, fin
     assert json.loads((tmp_path / "figures.json").read_text()) == audit.to_dict()
 
 
+def test_features_that_tie_are_all_named(explainer):
+    rows = pd.DataFrame({"income": [3000], "debt": [2400], "defaults": [0]})
+    assert set(explainer.explain(rows)[0].counterfactuals[0].changes) == {"income", "debt"}
+    assert "Most often asked: Income <b> and debt, each for 1 of 1" in str(explainer.audit(rows))
+
+
 def test_a_broken_direction_is_flagged():
     table = history()
     cases = table[list(FEATURES)]

@@ -40,11 +40,11 @@ def render(figures: Figures) -> str:
 def _outcomes(figures: Figures) -> Iterator[Finding]:
     overall, cap = figures["overall"], figures["run"]["max_changes"]
     refused, statuses, cost = overall["refused"], overall["statuses"], overall["cost"]
-    yield Finding(f"The model refuses {_counted(refused, 'readable rows')}.")
+    yield Finding(f"The model refuses {_estimated(refused, 'readable rows')}.")
     if refused["count"]:
         within = f" with at most {_many(cap, 'change')}" if cap else ""
         stuck = f" For {statuses['impossible']:,}, no allowed change works." if statuses["impossible"] else ""
-        yield Finding(f"Recourse{within} exists for {_counted(overall['recourse'], 'refused rows')}.{stuck}")
+        yield Finding(f"Recourse{within} exists for {_estimated(overall['recourse'], 'refused rows')}.{stuck}")
     if cost["count"]:
         asked = _commonest(figures, "asked")
         yield Finding(f"The cheapest answer has a median cost of {_number(cost['median'])}. Most often asked: {asked}.")
@@ -53,8 +53,8 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
     if overall["blocking"]:
         fixed = statuses["impossible"] - overall["blocked_by_limits"]["count"]
         yield Finding(
-            f"Fixed facts alone guarantee the refusal of {fixed:,} of the rows where nothing works. "
-            f"Most often among them: {_commonest(figures, 'blocking')}."
+            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} where "
+            f"nothing works. Most often among those facts: {_commonest(figures, 'blocking')}."
         )
 
 
@@ -109,8 +109,11 @@ def _proofs(figures: Figures) -> Iterator[Finding]:
 
 
 def _commonest(figures: Figures, kind: str) -> str:
-    name, share = next(iter(figures["overall"][kind].items()))
-    return f"{figures['features'][name]['label']}, for {_counted(share)}"
+    """Names every feature that ties, since the order among them means nothing."""
+    shares = figures["overall"][kind]
+    top = next(iter(shares.values()))
+    *others, last = (figures["features"][name]["label"] for name in shares if shares[name]["count"] == top["count"])
+    return f"{', '.join(others)} and {last}, each for {_counted(top)}" if others else f"{last}, for {_counted(top)}"
 
 
 def _command(figures: Figures) -> str:
@@ -128,9 +131,15 @@ def _inline(options: dict[str, Any]) -> Any:
     return table
 
 
-def _counted(share: Figures, noun: str = "") -> str:
-    counts = f"{share['count']:,} of {share['of']:,} {noun}".strip()
-    return f"{counts} ({_percent(share['share'])})" if share["of"] else counts
+def _counted(share: Figures) -> str:
+    return f"{share['count']:,} of {share['of']:,} ({_percent(share['share'])})"
+
+
+def _estimated(share: Figures, noun: str) -> str:
+    counts = f"{share['count']:,} of {share['of']:,} {noun}"
+    if not share["of"]:
+        return counts
+    return f"{counts} ({_percent(share['share'])}; 95% interval {_percent(share['low'])} to {_percent(share['high'])})"
 
 
 def _many(count: int, noun: str) -> str:

@@ -51,7 +51,8 @@ def compare(
     views = {a.name: _shared_view(constrained, a, b) for a, b in zip(first, second, strict=True)}
     pictures = [decision_surface(explainer, row, names, views=views) for explainer in explainers]
     left, right = new_axes((12.4, 5.6), 2) if axes is None else axes
-    keys = [_draw(*panel) for panel in zip((left, right), explainers, pictures, strict=True)]
+    # Which way is better is the constrained explainer's to say: the other may declare no direction.
+    keys = [_draw(ax, constrained, picture) for ax, picture in zip((left, right), pictures, strict=True)]
     for ax, name, explainer, picture in zip(
         (left, right), ("Constrained", "Unconstrained"), explainers, pictures, strict=True
     ):
