@@ -110,10 +110,9 @@ def test_a_refitted_model_gives_no_false_proof():
         assert explainer.explain_one({"income": 40, "debt": 40}).status == "error"
 
 
-def test_a_model_that_disagrees_with_its_trees_gives_no_proof():
-    model = income_and_debt()
-    predict = model.predict_proba
-    model.predict_proba = lambda rows: predict(rows - 1)
+def test_a_model_that_disagrees_with_its_trees_gives_no_proof(monkeypatch):
+    model, predict = income_and_debt(), xgboost.XGBClassifier.predict_proba
+    monkeypatch.setattr(xgboost.XGBClassifier, "predict_proba", lambda self, rows: predict(self, rows - 1))
     with pytest.warns(MonocfWarning, match="disagree"):
         found = Explainer(model, CASES, BOTH, cutoff=0.5).explain_one({"income": 40, "debt": 20})
     assert (found.counterfactuals[0].changes, found.proved) == ({"income": 51}, False)

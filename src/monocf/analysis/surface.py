@@ -83,7 +83,7 @@ class Surface:
         plain: dict[str, Any] = _plain(
             {
                 "axes": [asdict(axis) for axis in self.axes],
-                "probability": np.where(np.isnan(self.probability), None, self.probability.astype(object)),
+                "probability": np.where(np.isnan(self.probability), np.array(None), self.probability),
                 "accepted": self.accepted,
                 "valid": self.valid,
                 "row": {key: getattr(result, key) for key in ("status", "proved", "probability", "message")},
@@ -223,7 +223,7 @@ class _Plan(NamedTuple):
         if self.limit is not None:
             own = np.full(len(values), self.own)
             reachable |= np.isin(values, self.limit.grid()) if column.nominal else self.limit.allows(own, values)
-        edges, places = np.arange(len(values) + 1) - 0.5, np.flatnonzero(reachable)
+        edges, places = np.arange(len(values) + 1, dtype=np.float64) - 0.5, np.flatnonzero(reachable)
         axis = Axis(
             *self._names(),
             edges,

@@ -11,6 +11,8 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Feature, Level
 from monocf.features.schema import Schema
 
+_PLURALS = {"years", "months", "weeks", "days", "hours", "minutes", "miles", "points", "times"}
+
 
 def show(cell: Level | None, unit: str | None = None, digits: int | None = None) -> str:
     """A cell as a person would write it. `digits` caps the significant digits of a fraction."""
@@ -27,6 +29,8 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
         return sign + number
     if unicodedata.category(unit[-1]) == "Sc":
         return sign + unit + number
+    if number == "1" and unit in _PLURALS:
+        unit = unit[:-1]
     return f"{sign}{number}{'' if unit == '%' else ' '}{unit}"
 
 
