@@ -289,6 +289,15 @@ def test_a_black_box_can_be_caught_but_never_cleared():
     assert_shown(Wave(), "a", results["a"])
 
 
+def test_a_refitted_model_is_not_cleared_by_its_old_trees():
+    model = xgboost.XGBClassifier(n_estimators=3, min_child_weight=0, n_jobs=1).fit(SMALL, SMALL.a > 1)
+    explainer = quietly(model, SMALL)
+    assert explainer.monotonicity()["a"].direction == "increasing"
+    model.fit(SMALL, SMALL.a <= 1)
+    with pytest.raises(MonocfError, match="no longer predicts"):
+        explainer.monotonicity()
+
+
 def test_mistakes_are_named():
     explainer = quietly(income_and_debt(), whole_numbers("income", "debt"))
     results = explainer.monotonicity()

@@ -72,10 +72,10 @@ def test_pickles_are_refused_whatever_they_are_called(compress, tmp_path):
         open_model(path)
 
 
-def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
+def test_a_missing_library_is_named(tmp_path, monkeypatch):
     _, path = saved("catboost.cbm", tmp_path)
     monkeypatch.setitem(sys.modules, "catboost", None)
-    with pytest.raises(ModelError, match=r"monocf\[catboost\]"):
+    with pytest.raises(ModelError, match="pip install catboost"):
         open_model(path)
 
 

@@ -121,7 +121,7 @@ def test_without_its_library_a_file_opens_and_can_be_saved_again(explainer_of, p
     explainer.save(path)
     with monkeypatch.context() as patch:
         patch.setitem(sys.modules, "lightgbm", None)
-        with pytest.warns(MonocfWarning, match=r"pip install 'monocf\[lightgbm\]'"):
+        with pytest.warns(MonocfWarning, match="pip install lightgbm"):
             stored = monocf.load(path)
         assert_same(pickle.loads(pickle.dumps(stored)), expected)
         stored.save(path.with_name("again.mcf"))

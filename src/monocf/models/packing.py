@@ -95,7 +95,7 @@ def restore(record: PackedRecord, data: bytes, *parts: Any) -> Any:
     try:
         library = import_module(record.name)
     except (ImportError, OSError) as error:
-        raise ModelError(f"{record.name} cannot be imported (pip install 'monocf[{record.name}]')") from error
+        raise ModelError(f"{record.name} cannot be imported (pip install {record.name})") from error
     try:
         if record.name == "sklearn":
             from monocf.models.skops import load_estimator
