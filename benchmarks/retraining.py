@@ -9,7 +9,6 @@ shares a resample with a companion.
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -65,21 +64,19 @@ def lines(data):
 
     yield (
         "| `margin` | Companions | Get advice | Accepted after resampling (worst judge) "
-        "| Accepted on new data (worst judge) | Median cost | Cost against plain | Seconds |"
+        "| Accepted on new data (worst judge) | Median cost | Cost against plain |"
     )
-    yield "|---:" * 8 + "|"
+    yield "|---:" * 7 + "|"
     plain = None
     for margin, companions in SETTINGS:
         options = {"cutoff": CUTOFF, "params": PARAMS, "folds": 0, "margin": margin, "companions": companions}
         explainer = monocf.fit(table, "good", 1, features, **options)
-        started = time.perf_counter()
         changed, costs, refused = follow_advice(explainer, applicants)
-        seconds = time.perf_counter() - started
         plain = costs if plain is None else plain
         # Over the same people, since those who lose their advice had the dearest.
         extra = costs.sum() / plain[costs.index].sum()
         cells = [margin, companions, f"{len(costs) / refused:.1%}", *(survival(panel, changed) for panel in panels)]
-        yield "| " + " | ".join(map(str, [*cells, f"{costs.median():.3f}", f"{extra:.2f}x", f"{seconds:.1f}"])) + " |"
+        yield "| " + " | ".join(map(str, [*cells, f"{costs.median():.3f}", f"{extra:.2f}x"])) + " |"
     yield f"\n{refused:,} of {APPLICANTS:,} applicants refused; {len(seen):,} training rows; 2 x {JUDGES} judges."
 
 

@@ -91,7 +91,8 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
     if not picks:
         return []
     changes = [{n: axis[i][0] for n, axis, i in zip(names, axes, pick, strict=True) if i} for pick in picks]
-    valid = are_valid(model, row, changes, desired, cutoff, **options)
+    missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
+    valid = are_valid(model, row, changes, desired, cutoff, missing=missing, **options)
     picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
     if not changes:
         return []
@@ -120,7 +121,7 @@ def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     for other in options.get("also") or ():
         valid &= accepts(other, frame, desired, cutoff)[1]
     for rule in options.get("rules") or ():
-        valid &= _rule_state(frame, rule) >= _rule_state(row, rule)[0]
+        valid &= _rule_state(frame, rule, options.get("missing")) >= _rule_state(row, rule, options.get("missing"))[0]
     return valid
 
 
@@ -175,7 +176,8 @@ def _evaluate(frame, formula):
     return values.where(np.isfinite(values))
 
 
-def _rule_state(frame, rule):
+def _rule_state(frame, rule, missing=None):
     """0 where a rule of the form `left <= right` is broken, 1 where it is undefined, and 2 where it holds."""
+    frame = frame.assign(**{name: frame[name].mask(frame[name].isin(codes)) for name, codes in (missing or {}).items()})
     left, right = (_evaluate(frame, side.strip()) for side in rule.split("<="))
     return np.where(left.isna() | right.isna(), 1, 2 * (left <= right))

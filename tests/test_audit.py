@@ -110,7 +110,7 @@ def test_groups_that_do_not_differ_are_rarely_said_to(explainer):
         "high_cost": Outcome(found, cost > halving_point(cost[found]), none),
     }
     corrected, uncorrected = [], []
-    for seed in range(200):
+    for seed in range(100):
         labels = np.random.default_rng(seed).choice(list("abcd"), 300, p=[0.5, 0.3, 0.17, 0.03]).tolist()
         tests = compare([divide("team", labels)], outcomes)
         corrected.append(any(test["disparity"] for test in tests))

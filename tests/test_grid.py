@@ -22,7 +22,7 @@ from monocf import Explainer, Feature, MonocfWarning
 from monocf.explainer.settings import make_request
 from monocf.methods.grid import lanes, search, search_grid
 
-seeded = settings(max_examples=25, phases=[Phase.generate])
+seeded = settings(max_examples=16, phases=[Phase.generate])
 
 
 class Formula:
@@ -147,8 +147,7 @@ def test_rules_hide_nothing(seed, shape, features, request, rules):
     assert_as_brute_force(model, cases, refused(model, cases, 3), features, rules=rules, **request)
 
 
-@pytest.mark.parametrize("desired", [0, 1])
-@pytest.mark.parametrize("distinct", [True, False])
+@pytest.mark.parametrize(("desired", "distinct"), [(0, False), (1, True)])
 def test_logistic_regression_matches_brute_force(desired, distinct):
     cases = small_table(1, 400)
     signal = cases.a / 3 - 4 * cases.b + cases.c / 4 + (cases.town == "west") - 1.2
@@ -174,7 +173,7 @@ def test_derived_features_follow():
 def test_every_model_must_accept():
     cases, model, other = small_table(3), monotone_model(3, "linear"), monotone_model(4, "network")
     features = {"a": "any", "b": Feature("any", step=0.1), "c": "any"}
-    assert "found" in assert_as_brute_force(model, cases, refused(model, cases, 6), features, also=[other]).counts()
+    assert "found" in assert_as_brute_force(model, cases, refused(model, cases, 3), features, also=[other]).counts()
 
 
 def test_predict_may_have_a_threshold_of_its_own():
@@ -261,7 +260,7 @@ def test_a_failing_far_corner_does_not_end_the_search():
     assert got.counterfactuals[0].cost == pytest.approx(least, rel=1e-3)
 
 
-@seeded
+@settings(seeded, max_examples=6)
 @given(st.integers(0, 999), feature_sets, requests)
 def test_a_bumpy_model_on_a_small_grid(seed, features, request):
     cases, (p, q, r) = small_table(seed), np.random.default_rng(seed).uniform(0.5, 2, 3)

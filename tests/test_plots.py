@@ -224,6 +224,12 @@ def test_compare_marks_where_better_is_refused(explainer, unconstrained):
     assert not unconstrained.model.predict(at(NUMBERS[:2], middles + across)).any()
 
 
+def test_compare_takes_the_directions_from_the_constrained_side(explainer, unconstrained, cases):
+    free = Explainer(unconstrained.model, cases, dict.fromkeys(NUMBERS, "any"))
+    _, right = plots.compare(explainer, free, ROW, NUMBERS[:2], axes(2, (12, 5)))
+    assert drawn(right, "setbacks") is not None
+
+
 def test_bars_add_up_to_each_answers_cost(explainer, cases):
     ax = plots.alternatives(explainer, ROW, axes(), k=4, distinct=False)
     ax.figure.canvas.draw()

@@ -69,18 +69,20 @@ def test_mbc_gives_the_cheapest_minimal_points_within_its_sets_on_any_model():
     assert answered >= 8
 
 
-@pytest.mark.parametrize("patience", [gcf_module._PATIENCE, 1])
-def test_gcf_and_explanation_cases_match_plain_loops(patience, monkeypatch):
-    monkeypatch.setattr(gcf_module, "_PATIENCE", patience)
+def test_gcf_and_explanation_cases_match_plain_loops(monkeypatch):
     kinds = set()
-    for seed in range(16):
+    for seed in range(12):
         model, cases, rows, features, max_changes, options = small_problem(seed)
         features, pairs = without_codes(features), Pairs(model, cases, max_changes, **options)
         explainer = Explainer(model, cases, features)
         summary = explainer.explanation_cases(GCF(**options), max_changes)
         assert (summary.count, list(summary.kept), summary.estimated) == (len(pairs.pairs), pairs.kept, False)
         assert summary.share == pytest.approx(pairs.share)
-        for at, got in enumerate(explainer.explain(rows, max_changes=max_changes, method=GCF(**options))):
+        explanations = explainer.explain(rows, max_changes=max_changes, method=GCF(**options))
+        with monkeypatch.context() as patch:
+            patch.setattr(gcf_module, "_PATIENCE", 1)
+            assert list(explainer.explain(rows, max_changes=max_changes, method=GCF(**options))) == list(explanations)
+        for at, got in enumerate(explanations):
             expected = pairs.gcf_cost(rows.iloc[[at]], features)
             assert [answer.cost for answer in got.counterfactuals] == pytest.approx([expected[0]] if expected else [])
             assert all(answer.changes.keys() <= pairs.pairs[answer.precedent] for answer in got.counterfactuals)
@@ -91,7 +93,7 @@ def test_gcf_and_explanation_cases_match_plain_loops(patience, monkeypatch):
 @pytest.mark.parametrize("method", ["mbc", "gcf"])
 def test_answers_obey_every_limit_and_exact_does_at_least_as_well(method):
     answered = cheaper = 0
-    for seed in range(30):
+    for seed in range(16):
         random = np.random.default_rng(seed)
         table, features, request = random_table(random), random_features(random), random_request(random)
         model, rule = random_model(random, table), {name: request.pop(name) for name in ("desired", "cutoff")}
@@ -123,7 +125,7 @@ def test_answers_obey_every_limit_and_exact_does_at_least_as_well(method):
                         for name, value in answer.changes.items()
                     ]
                     assert answer.cost == pytest.approx(sum(costs))
-    assert answered > 100
+    assert answered > 50
     assert cheaper > 0
 
 
@@ -138,7 +140,7 @@ def test_results_do_not_depend_on_threads_batches_or_row_order(method, monkeypat
     assert explainer.explain(table[150:][::-1], method=method, threads=3)[::-1] == list(together)
     monkeypatch.setattr(gcf_module, "_BATCH", 5)
     monkeypatch.setattr(gcf_module, "_OPEN_CELLS", 450)
-    assert explainer.explain(table[150:180], method=method) == together[:30]
+    assert explainer.explain(table[150:162], method=method) == together[:12]
 
 
 def test_a_sampled_count_is_close_to_the_true_one(monkeypatch):

@@ -13,7 +13,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.intervals import HIGH, LOW, bound, spans_of
 from monocf.features.limits import Limit
 from monocf.methods.base import Request, changed
-from monocf.methods.grid.trends import jitter_of, log_odds, trend_of
+from monocf.methods.grid.trends import accepts_below_bar, jitter_of, log_odds, trend_of
 from monocf.methods.problem import Problem
 
 _CELLS_A_CALL = 1_000_000
@@ -81,7 +81,8 @@ class Prober:
         self.required = problem.schema.rule_states(rows)
         self.bar = float(log_odds(np.array(problem.bar)))
         self._knife_edge = 8 * jitter_of(problem)
-        self.linear = np.full(len(rows), not np.isnan(lanes.efficiency).any())
+        # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
+        self.linear = np.full(len(rows), not (np.isnan(lanes.efficiency).any() or accepts_below_bar(problem)))
         self.probes, self.seconds = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
         self.time_limit = request.time_limit or np.inf
         self.timed_out = np.zeros(len(rows), dtype=bool)
@@ -120,7 +121,7 @@ class Prober:
                 valid[part] = (schema.rule_states(points) >= self.required[row[part]]).all(axis=1)
         # Answers are checked again in another batch, where a point this close to the bar could fail.
         accepted &= ~(np.abs(probability - self.problem.bar) < self._knife_edge)
-        # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
+        # The case base may not have shown a lower threshold.
         self.linear[row[accepted & (probability < self.problem.bar)]] = False
         if len(row):
             # Rows share a call's time by their part in it, so none pays for the size of the batch.

@@ -57,6 +57,16 @@ def jitter_of(problem: Problem) -> float:
     return problem.once("jitter", measure)
 
 
+def accepts_below_bar(problem: Problem) -> bool:
+    """Whether some case shows that `predict` has a threshold of its own, lower than the one that we take it to have."""
+
+    def measure() -> bool:
+        probability, valid = problem.validate(problem.cases)
+        return bool((valid & (probability < problem.bar)).any())
+
+    return problem.cutoff is None and problem.once("accepts below bar", measure)
+
+
 def spot_check(problem: Problem, limits: Sequence[Limit]) -> Iterator[str]:
     """A warning for each feature whose one allowed direction was seen to lower P(desired)."""
     for limit in limits:
