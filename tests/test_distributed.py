@@ -42,6 +42,32 @@ def records(table):
     return pa.table(table).to_pylist()
 
 
+# This comes before the Dask cluster, whose workers use CPU time even when idle.
+@pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
+def test_spark_gives_the_rows_of_one_process(explainer, monkeypatch, tmp_path):
+    sql = pytest.importorskip("pyspark.sql")
+    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    settings = {
+        "spark.ui.enabled": "false",
+        # The job is too short to repay the JVM's optimising compiler.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.driver.host": "127.0.0.1",
+        "spark.sql.warehouse.dir": str(tmp_path),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "50",
+    }
+    rows = ROWS.assign(number=range(len(ROWS)))
+    with sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as spark:
+        frame = spark.createDataFrame(pa.table(rows)).withColumn(
+            "income", sql.functions.col("income").cast("decimal(9,2)")
+        )
+        lazy = distributed.explain(explainer, frame.repartition(6, "credit_history"), k=2, id="number")
+        assert lazy.schema["id"].dataType == frame.schema["number"].dataType
+        result = lazy.toArrow().sort_by([("id", "ascending"), ("rank", "ascending")])
+        assert distributed.explain(explainer, frame.filter("income < 0")).count() == 0
+    assert records(result) == records(explainer.explain(rows.drop(columns="applicant_id"), k=2).to_frame())
+
+
 @pytest.fixture(scope="module")
 def client():
     cluster = pytest.importorskip("distributed")
@@ -98,31 +124,6 @@ def test_dask_survives_a_killed_worker(explainer, client, tmp_path):
     result = pd.concat(client.gather(parts), ignore_index=True)
     assert victim not in client.nthreads()
     assert records(result) == records(explainer.explain(ROWS).to_frame())
-
-
-@pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java")
-def test_spark_gives_the_rows_of_one_process(explainer, monkeypatch, tmp_path):
-    sql = pytest.importorskip("pyspark.sql")
-    monkeypatch.setenv("PYSPARK_PYTHON", sys.executable)
-    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    settings = {
-        "spark.ui.enabled": "false",
-        # The job is too short to repay the JVM's optimising compiler.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
-        "spark.driver.host": "127.0.0.1",
-        "spark.sql.warehouse.dir": str(tmp_path),
-        "spark.sql.execution.arrow.maxRecordsPerBatch": "50",
-    }
-    rows = ROWS.assign(number=range(len(ROWS)))
-    with sql.SparkSession.builder.master("local[1]").config(map=settings).getOrCreate() as spark:
-        frame = spark.createDataFrame(pa.table(rows)).withColumn(
-            "income", sql.functions.col("income").cast("decimal(9,2)")
-        )
-        lazy = distributed.explain(explainer, frame.repartition(6, "credit_history"), k=2, id="number")
-        assert lazy.schema["id"].dataType == frame.schema["number"].dataType
-        result = lazy.toArrow().sort_by([("id", "ascending"), ("rank", "ascending")])
-        assert distributed.explain(explainer, frame.filter("income < 0")).count() == 0
-    assert records(result) == records(explainer.explain(rows.drop(columns="applicant_id"), k=2).to_frame())
 
 
 def test_a_workers_models_use_one_thread_and_the_users_are_left_alone():

@@ -91,7 +91,16 @@ def test_a_ragged_row_and_unneeded_twin_columns_stop_no_other(demo):
     result, expected = pl.read_parquet("out.parquet"), monocf.load("loan.mcf").explain(ROWS[:4], k=1).to_frame()
     assert_frame_equal(result[[0, 2, 3]], expected[[0, 2, 3]])
     assert result["id", "status"].row(1) == (ROWS["applicant_id"][1], "unreadable")
-    assert "row 3 should have 10 cells, not 11" in result["message"][1]
+    assert result["message"][1] == "In the file, row 3 should have 10 cells, not 11."
+
+
+def test_a_missing_value_that_the_model_never_met_is_pointed_out(demo):
+    ROWS[:3].with_columns(income=pl.Series(["4000", "n/a", "5000"]), card_debt=pl.lit("lots")).write_csv("rows.csv")
+    (warning,) = demo("explain", "loan.mcf", "rows.csv").stderr.splitlines()
+    assert "'income' has missing values here and none in the case base" in warning
+    pl.read_csv("loans.csv").with_columns(pl.col("income").shift()).write_csv("loans.csv")
+    demo("fit", "loans.csv", "--spec", "spec.toml", "-o", "loan.mcf")
+    assert demo("explain", "loan.mcf", "rows.csv").stderr == ""
 
 
 def test_an_answer_that_the_model_rejects_exits_1(demo, monkeypatch):

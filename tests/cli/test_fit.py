@@ -134,3 +134,8 @@ def test_nothing_changeable_warns_and_then_refuses(run):
     prepare('target = "approved"\ndesired = "yes"\nfolds = 0', features="")
     assert run(*FIT).stderr.startswith("Warning: There can be no advice")
     assert "No feature may change" in run("explain", "m.mcf", "rows.csv", status=2).stderr
+
+
+def test_a_table_with_no_rows_cannot_be_fitted(demo):
+    pl.read_csv("loans.csv").clear().write_csv("loans.csv")
+    assert "has no rows" in demo("fit", "loans.csv", "--spec", "spec.toml", "-o", "m.mcf", status=2).stderr

@@ -12,6 +12,7 @@ from monocf import Explainer, Feature
 
 expect = pytest.importorskip("playwright.sync_api").expect
 expect.set_options(timeout=20_000)
+pytestmark = pytest.mark.xdist_group("page")
 
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 

@@ -285,14 +285,15 @@ def test_a_shifted_first_row_does_not_set_the_width(saved):
         read_table(saved("a,b,c\n1,200,5,\n1,2,3\n4,5,6\n"))
 
 
-def test_json_that_is_not_lines_is_never_kept(saved):
-    with pytest.raises(DataError, match="Line 1"):
-        next(read_batches(saved('[\n{"a": 1},\n{"a": 2}\n]', "table.json"), lenient=True))
+@pytest.mark.parametrize("content", ['[\n{"a": 1},\n{"a": 2}\n]', '// exported\n{"a": 1, "b": "x"}\n'])
+def test_json_that_is_not_lines_is_never_kept(saved, content):
+    with pytest.raises(DataError, match=r"Line 1 .* Expected JSON Lines"):
+        next(read_batches(saved(content, "upload"), lenient=True))
 
 
 @pytest.mark.parametrize("rows", [3, 99, 100, 121, 122])
 @pytest.mark.parametrize(
-    "foot", ["\nConfidential\n", "Source: HR,,\n* provisional,,\n", "Total,3,6\n\nSee\nthe notes\n"]
+    "foot", ["\nConfidential\n", "(3 rows)\n", "Source: HR,,\n* provisional,,\n", "Total,3,6\n\nSee\nthe notes\n"]
 )
 def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, foot):
     monkeypatch.setattr(grid, "CHUNK_CELLS", 300)
@@ -300,6 +301,11 @@ def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, 
         frame = read_table(saved("id,a,b\n" + "x,1,2\n" * rows + foot))
     assert "left out as a footnote" in str(heard[0].message)
     assert frame.rows() == [("x", "1", "2")] * rows
+
+
+def test_the_expected_names_settle_the_separator(saved):
+    path = saved("id\tamount\n" + "a,b;c,d\t1\n" * 3 + "e,f,g\t2\n")
+    assert read_table(path, names=["amount"], text=["id"]).rows() == [*[("a,b;c,d", "1")] * 3, ("e,f,g", "2")]
 
 
 def test_a_last_row_with_only_an_id_is_no_footnote(saved):

@@ -16,6 +16,7 @@ from monocf.features.formula import Formula, Op, Program, apply, compile_formula
 from monocf.features.frames import Records, Table, cells_of, find, take
 from monocf.features.intervals import evaluate
 from monocf.features.language import parse
+from monocf.tables.cells import BROKEN
 
 
 class Link(NamedTuple):
@@ -164,6 +165,8 @@ class Schema:
 
 
 def _bad_cell(column: Column, cell: Any) -> str:
+    if isinstance(cell, str) and cell.startswith(BROKEN):
+        return f"In the file, {cell.removeprefix(BROKEN)[:100]}."
     shown = repr(cell if len(str(cell)) <= 60 else f"{str(cell)[:57]}...")
     if column.levels is None:
         return f"{column.name} is {shown}. Expected a finite number, or an empty cell."

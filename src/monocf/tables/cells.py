@@ -13,6 +13,7 @@ from monocf.errors import DataError
 
 # "none" is a real category, and a dash is zero to an accountant, so neither is here.
 MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "\\n", "?", "."})
+BROKEN = "#BROKEN: "  # Begins each cell of a row that could not be split, and is followed by the reason.
 
 # Listed one by one, because Unicode's compatibility forms would also turn 10² into 102.
 _LOOKALIKES = (

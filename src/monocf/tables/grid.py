@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from monocf.errors import DataError, MonocfWarning
+from monocf.tables.cells import BROKEN
 from monocf.tables.convention import Convention
 from monocf.tables.layout import NOTE_ROWS, SAMPLE_ROWS, Layout, Row, Wanted, count_notes, is_total
 from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ReadOptions, shown
@@ -53,7 +54,7 @@ class _Columns:
         if not self._has_warned:
             self._has_warned = True
             _warn(f"{message} Until then it is unreadable, as is any other such row.")
-        self._faults[at] = f"#BROKEN: {fault}"
+        self._faults[at] = BROKEN + fault
 
     def frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
         frame, faults, self._faults = self._frame(columns), self._faults, {}
@@ -133,9 +134,9 @@ def row_chunks(
                 columns.broken(
                     at,
                     f"row {number} should have {end} cells, not {len(cells)}",
-                    f"Row {number} has {len(cells)} cells, and the header in row {sample[header][0]} has "
-                    f"{end}. Complete or remove the row, put quotes around any cell that holds "
-                    f"{separator!r}, or pass --separator or --header-row.",
+                    f"Row {number} has {len(cells)} cell{'s' * (len(cells) != 1)}, and the header in row "
+                    f"{sample[header][0]} has {end}. Complete or remove the row, put quotes around any cell that "
+                    f"holds {separator!r}, or pass --separator or --header-row.",
                 )
                 # Only the first cell cannot have shifted, and that is where an id usually is.
                 chunk[at] = number, (cells[0] if kept.get(0) in wanted.text else "", *blank[1:])

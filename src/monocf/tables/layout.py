@@ -22,7 +22,7 @@ NOTE_ROWS = 20
 
 _AMOUNT = re.compile(r"\W{0,4}\d[\d\s.,'\u2019]*(?:[eE][+-]?\d+)?\W{0,3}")
 _CODE = re.compile(r"[A-Za-z_]{1,4}\d+")
-_NOTE = re.compile(r"^[*\u2020]|: |\S+ \S+ \S+ ")
+_NOTE = re.compile(r"^[*\u2020(`]|: |\S+ \S+ \S+ ")
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal"}
 
 

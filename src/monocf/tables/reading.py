@@ -1,5 +1,6 @@
 """A file of any supported format, as batches of rows."""
 
+import re
 import shutil
 import sys
 import tempfile
@@ -25,6 +26,8 @@ _REFUSED = {
     b"\x80\x05": "It is a pickle, which could run code. Save the table as Parquet or CSV.",
 }
 _SUFFIXES = {".parquet": "parquet", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
+# Arrays and comments are not JSON Lines, but its reader is the one that can say so.
+_JSON = re.compile(rb'(?:(?:[#/`].*)?\n)*(?:\[\n*)?\{\n*"')
 _DEFAULTS = ReadOptions()
 
 
@@ -119,7 +122,7 @@ def _format(path: Path) -> str:
     for signature, format in _SIGNATURES.items():
         if start.startswith(signature):
             return format
-    if start.translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith((b'{"', b'[{"')):
+    if _JSON.match(start.translate(None, b"\xef\xbb\xbf\xff\xfe\0 \t\r")):
         return "jsonl"
     return _SUFFIXES.get(path.suffix.lower(), "csv")
 

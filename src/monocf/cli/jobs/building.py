@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from monocf.arrays import Bools, Floats
-from monocf.errors import SettingError, suggest
+from monocf.errors import DataError, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer
 from monocf.explainer.settings import Settings
@@ -29,6 +29,8 @@ def build(raw: pl.DataFrame, spec: Mapping[str, Any], model: Path | None) -> tup
         raise SettingError('The spec has no target. Add the column to predict, such as target = "approved".')
     if model is not None and (unused := [key for key in _TRAINING_KEYS if key in spec]):
         raise SettingError(f"With --model nothing is trained, so take {' and '.join(unused)} out of the spec.")
+    if raw.is_empty():
+        raise DataError("The table has no rows. Expected the rows to train on.")
     for key, names in (("target", [spec.get("target")]), ("id", [spec.get("id")]), ("ignore", spec.get("ignore", ()))):
         for name in (name for name in names if name is not None and name not in raw.columns):
             raise SettingError(f"{key} names {name!r}, which is not a column. {suggest(name, raw.columns)}")

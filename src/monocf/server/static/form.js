@@ -145,9 +145,9 @@ function limitsInWords(feature, applicant) {
   if (change === "never") return "Locked: stays as it is";
   const amount = feature.levels ? `${move} ${move === 1 ? "level" : "levels"}` : shown(feature, move);
   const parts = [
-    move != null && `by ${amount}`,
-    change !== "up" && min != null && (move == null || min !== feature.min) && `down to ${shown(feature, min)}`,
-    change !== "down" && max != null && (move == null || max !== feature.max) && `up to ${shown(feature, max)}`,
+    move != null && `by up to ${amount}`,
+    change !== "up" && min != null && (move == null || min !== feature.min) && `${move == null ? "down to" : "not below"} ${shown(feature, min)}`,
+    change !== "down" && max != null && (move == null || max !== feature.max) && `${move == null ? "up to" : "not above"} ${shown(feature, max)}`,
   ];
   return `${VERBS[change]} ${parts.filter(Boolean).join(", ")}`;
 }

@@ -20,6 +20,9 @@ export function drawPlot(holder, note, surface, cutoff, apply) {
   const acrossTicks = ticksOf(across, (right - left) / (across.levels ? 50 : 62));
   const [x, y] = [scaleOf(across, left, right), scaleOf(up, bottom, top)];
   const box = ([x0, x1], [y0, y1]) => `M${x(x0)} ${y(y0)}H${x(x1)}V${y(y1)}H${x(x0)}Z`;
+  // A box with no area would be drawn there and back, and its dashes would fill each other's gaps.
+  const [[x0, x1], [y0, y1]] = [across.allowed, up.allowed];
+  const reach = x0 === x1 || y0 === y1 ? `M${x(x0)} ${y(y0)}L${x(x1)} ${y(y1)}` : box(across.allowed, up.allowed);
   const inView = (line) => surface.axes.every(({ view }, at) => line[1][at] > view[0] && line[0][at] < view[1]);
   const steps = surface.staircase.filter(inView).map(([[x0, y0], [x1, y1]]) => `M${x(x0)} ${y(y0)}L${x(x1)} ${y(y1)}`);
   const person = { cx: x(across.row), cy: y(up.row) };
@@ -41,7 +44,7 @@ export function drawPlot(holder, note, surface, cutoff, apply) {
       "svg",
       { width, height, role: "group", "aria-label": `The decision by ${across.label} and ${up.label}` },
       svg("g", { class: "cells" }, cells(surface, cutoff, box)),
-      svg("path", { class: "reach", d: box(across.allowed, up.allowed) }),
+      svg("path", { class: "reach", d: reach }),
       svg("path", { class: "staircase", d: steps.join("") }),
       svg(
         "g",
