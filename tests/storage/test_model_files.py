@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import skops.io
 import xgboost
+from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from zoo import build
+from zoo import build, calibrated, hgb, kind, tree
 
 from monocf import Explainer, ModelError
 from monocf.models.files import open_model
@@ -100,3 +101,20 @@ def test_skops_files_may_hold_only_trusted_types_and_sound_trees(tmp_path):
     skops.io.dump(tree, path)
     with pytest.raises(ModelError, match="trees is damaged"):
         open_model(path)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: GridSearchCV(tree(), {"max_depth": [2, 4]}, cv=2),
+        lambda: GridSearchCV(tree(), {"max_depth": [2, 4]}, cv=KFold(2), scoring="roc_auc"),
+        lambda: TunedThresholdClassifierCV(hgb(), cv=2, thresholds=12),
+        lambda: calibrated(tree(max_depth=4), cv=StratifiedKFold(2)),
+    ],
+)
+def test_a_skops_file_may_say_how_its_model_was_tuned(make, tmp_path):
+    model, cases, features, _ = kind(make)()
+    skops.io.dump(model, path := tmp_path / "model.skops")
+    found, expected = (Explainer(given, cases, features).explain(cases[:8]).to_frame() for given in (path, model))
+    assert found.equals(expected)
+    assert (found["proved"] & (found["status"] == "found")).any()

@@ -30,11 +30,11 @@ def open_model(path: Path) -> Any:
     """The contents tell the library, whatever the file is called."""
     from monocf.models.packing import PackedRecord, restore
 
-    def read_as(library: Any, kind: str) -> Any:
+    def read_as(library: Any, kind: str, hint: str = "") -> Any:
         try:
             return restore(PackedRecord(name=library, version="", type=kind), data)
         except ModelError as reason:
-            raise ModelError(f"Cannot read the model in {str(path)!r}, because {reason}.") from reason
+            raise ModelError(f"Cannot read the model in {str(path)!r}, because {reason}.{hint}") from reason
 
     try:
         data = path.read_bytes().removeprefix(BOM_UTF8)
@@ -46,7 +46,7 @@ def open_model(path: Path) -> Any:
             f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."
         )
     if start.startswith(b"PK"):
-        return read_as("sklearn", "")
+        return read_as("sklearn", "", " If you can load it yourself, pass the model to monocf.Explainer.")
     if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
         return read_as("catboost", "CatBoostClassifier")
     if start.startswith((b"tree\n", b"tree\r\n")):
