@@ -47,9 +47,9 @@ def reproduce(
         study.write(results, comparisons)
 
     for name, group in results.groupby("dataset", sort=False):
-        _show(name.title(), report.main_table(group))
+        _show(name.title(), report.main_table(group, intervals=False))
     _show("Verdicts", report.verdict_table(comparisons, differences=False))
-    say(f"Wrote {output / 'report.md'}, which explains these tables, with results.csv and the pictures beside it.")
+    say(f"Wrote {output / 'report.md'}, which explains these tables and adds intervals, and the files beside it.")
 
 
 def _show(title: str, cells: list[list[Any]]) -> None:

@@ -14,12 +14,13 @@ def variant_name(row: Any) -> str:
     return f"{'exact' if row.method == 'exact' else row.method.upper()} {'mono ' * row.monotone}{row.max_changes}"
 
 
-def main_table(results: pd.DataFrame) -> Cells:
+def main_table(results: pd.DataFrame, intervals: bool = True) -> Cells:
     """For one dataset."""
     cells = [["Variant", "Sim_query", "kept", "paper", "Sim_data", "kept", "paper", "Coverage", "paper"]]
     for row in results.itertuples():
         figures = [row.sim_query, row.sim_query_kept, row.paper_sim_query, row.sim_data, row.sim_data_kept]
-        interval = "" if pd.isna(row.coverage_low) else f" ({row.coverage_low:.2f} to {row.coverage_high:.2f})"
+        shown = intervals and pd.notna(row.coverage_low)
+        interval = f" ({row.coverage_low:.2f} to {row.coverage_high:.2f})" if shown else ""
         coverage = [_figure(row.coverage) + interval, _figure(row.paper_coverage)]
         cells.append([variant_name(row), *map(_figure, [*figures, row.paper_sim_data]), *coverage])
     return cells
