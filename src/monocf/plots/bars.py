@@ -13,7 +13,10 @@ from monocf.explainer.core import Explainer
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
 
 MAX_SHOWN = 12
-_LOOKS = [{"facecolor": colour, "hatch": hatch} for hatch, colour in product((None, "///", "..", "xx"), SERIES)]
+_LOOKS: list[dict[str, Any]] = [
+    {"facecolor": colour, "hatch": hatch, "edgecolor": "white"}
+    for hatch, colour in product((None, "///", "..", "xx"), SERIES)
+]
 
 
 def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **options: Any) -> Axes:
@@ -34,7 +37,7 @@ def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **optio
     places, ends = np.arange(len(answers)), np.zeros(len(answers))
     key: list[tuple[str, Artist]] = []
     for number, limit in enumerate(used):
-        column, look = limit.column, {"edgecolor": "white", **_LOOKS[number % len(_LOOKS)]}
+        column, look = limit.column, _LOOKS[number % len(_LOOKS)]
         moved = np.array([column.name in answer.changes for answer in answers])
         new = column.encode([answer.changes[column.name] for answer in answers if column.name in answer.changes])[0]
         costs = limit.cost(np.full(len(new), point[limit.index]), new)

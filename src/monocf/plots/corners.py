@@ -99,7 +99,7 @@ class Labels(Artist):
             taken += [text.get_window_extent(renderer) for text in texts if text.get_text()]
         for rank, note in self._notes.items():
             note.xy = tuple(flat[rank])
-            half = Text.get_window_extent(note, renderer).size / 2 + 4 * point
+            half = np.asarray(Text.get_window_extent(note, renderer).size) / 2 + 4 * point
             # Labels prefer the side away from the row, where they cover no boundary.
             away = np.where(marks[rank] >= marks[-1] - point, 1, -1)
             turns = away * np.array([(1, 1), (1, 0), (0, 1), (1, -1), (-1, 1), (-1, -1), (-1, 0), (0, -1)])

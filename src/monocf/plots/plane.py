@@ -85,7 +85,7 @@ def _draw(ax: Axes, explainer: Explainer, picture: Surface) -> dict[str, Artist]
     key["This row"] = ax.plot(x.row, y.row, zorder=6, gid="row", **ROW)[0]
     if picture.corners:
         places = np.array([place for place, _ in picture.corners])
-        crowded = {"markersize": 4, "markeredgewidth": 0} if len(places) > 30 else {}
+        crowded: dict[str, Any] = {"markersize": 4, "markeredgewidth": 0} if len(places) > 30 else {}
         key["Corner (x; y)"] = ax.plot(*places.T, zorder=7, gid="corners", **CORNER | crowded)[0]
         Labels(ax, picture)
     if any(axis.allowed[0] < axis.allowed[1] for axis in picture.axes):

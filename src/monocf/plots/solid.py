@@ -46,9 +46,9 @@ def surface_3d(explainer: Explainer, row: Any, features: Sequence[str] | None = 
         space.add_collection3d(solid)
         key["Accepted"] = Patch(color=ACCEPTED)
     key["This row"] = space.plot(*own[:, None], zorder=6, gid="row", **ROW)[0]
-    for axis, cuts in enumerate(edges):
+    for along, cuts in enumerate(edges):
         ray = np.tile(own, (2, 1))
-        ray[:, axis] = cuts[[0, -1]]
+        ray[:, along] = cuts[[0, -1]]
         space.plot(*ray.T, color=GREY, linewidth=0.8, linestyle=(0, (4, 3)), zorder=5)
     if picture.corners:
         places = np.array([place for place, _ in picture.corners])
@@ -99,8 +99,8 @@ def _faces(edges: list[Floats], inside: Bools, normal: int, rising: bool) -> Flo
     others = [axis for axis in range(3) if axis != normal]
     faces = np.empty((len(at), 4, 3))
     faces[:, :, normal] = edges[normal][at, None]
-    faces[:, :, others[0]] = edges[others[0]][first[:, None] + [0, 1, 1, 0]]
-    faces[:, :, others[1]] = edges[others[1]][second[:, None] + [0, 0, 1, 1]]
+    faces[:, :, others[0]] = edges[others[0]][np.add.outer(first, [0, 1, 1, 0])]
+    faces[:, :, others[1]] = edges[others[1]][np.add.outer(second, [0, 0, 1, 1])]
     return faces
 
 
