@@ -146,6 +146,7 @@ def test_the_case_base_shows_only_in_its_ranges(serve):
     assert client.get("/v1/rows/results").status_code == 404
 
 
+@pytest.mark.filterwarnings("ignore:.* has missing values here")
 def test_an_upload_is_read_as_the_command_line_reads_it(client):
     text = (
         "Applications\n\napplicant_id;Income;loan amount;term_months;card_debt;years_employed;credit_history;gender\n"
