@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 from zoo import build, calibrated, hgb, kind, tree
 
-from monocf import Explainer, ModelError
+from monocf import Explainer, ModelError, MonocfWarning
 from monocf.models.files import open_model
 
 FORMATS = {
@@ -118,3 +118,14 @@ def test_a_skops_file_may_say_how_its_model_was_tuned(make, tmp_path):
     found, expected = (Explainer(given, cases, features).explain(cases[:8]).to_frame() for given in (path, model))
     assert found.equals(expected)
     assert (found["proved"] & (found["status"] == "found")).any()
+
+
+@pytest.mark.filterwarnings("error::monocf.MonocfWarning")
+def test_a_skops_file_of_another_version_gets_a_warning(tmp_path, monkeypatch):
+    skops.io.dump(build("hgb").model, tmp_path / "new.skops")
+    open_model(tmp_path / "new.skops")
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn.base.__version__", "1.5.0")
+        skops.io.dump(build("hgb").model, tmp_path / "old.skops")
+    with pytest.warns(MonocfWarning, match=r"saved by scikit-learn 1\.5\.0"):
+        open_model(tmp_path / "old.skops")

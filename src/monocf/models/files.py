@@ -1,11 +1,12 @@
 """Open a model that its own library saved."""
 
 import json
+import warnings
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
-from monocf.errors import ModelError
+from monocf.errors import ModelError, MonocfWarning
 
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 # A pickle, and joblib's compressions of one: zlib, gzip, bzip2, xz and lz4.
@@ -46,7 +47,16 @@ def open_model(path: Path) -> Any:
             f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."
         )
     if start.startswith(b"PK"):
-        return read_as("sklearn", "", " If you can load it yourself, pass the model to monocf.Explainer.")
+        from monocf.models.skops import other_version
+
+        model = read_as("sklearn", "", " If you can load it yourself, pass the model to monocf.Explainer.")
+        if version := other_version(data):
+            message = (
+                f"{str(path)!r} was saved by scikit-learn {version}, and another version is installed, under which it "
+                f"may predict differently. To explain the model as it was, install {version}."
+            )
+            warnings.warn(message, MonocfWarning, stacklevel=2)
+        return model
     if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
         return read_as("catboost", "CatBoostClassifier")
     if start.startswith((b"tree\n", b"tree\r\n")):

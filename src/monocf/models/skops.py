@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
 import skops.io
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils import check_array
@@ -93,7 +94,7 @@ def load_estimator(data: bytes, parts: Sequence[Any] = ()) -> Any:
         raise ModelError(f"it unpacks to over {MAX_UNPACKED // 2**30} GiB")
     try:
         with warnings.catch_warnings():
-            # In a .mcf file, trial rows show whether the version matters.
+            # In a .mcf file, trial rows show whether the version matters. For any other, `open_model` warns.
             warnings.simplefilter("ignore", InconsistentVersionWarning)
             estimator = skops.io.loads(data, trusted=list(TRUSTED))
     except skops.io.exceptions.UntrustedTypesFoundException as error:
@@ -105,6 +106,19 @@ def load_estimator(data: bytes, parts: Sequence[Any] = ()) -> Any:
         return parts[value[_PART]] if type(value) is dict and _PART in value else value
 
     return _rebuilt(estimator, swap)
+
+
+def other_version(data: bytes) -> str | None:
+    """The version of scikit-learn that wrote a file, if it is not the one installed."""
+    versions: set[str] = set()
+
+    def note(node: dict[str, Any]) -> dict[str, Any]:
+        if "_sklearn_version" in node:
+            versions.add(json.loads(node["_sklearn_version"]["content"]))
+        return node
+
+    json.loads(zipfile.ZipFile(io.BytesIO(data)).read("schema.json"), object_hook=note)
+    return min(versions - {sklearn.__version__}, default=None)
 
 
 def _is_sklearn(value: Any) -> bool:
