@@ -103,11 +103,20 @@ class XGBoostReader(TreeReader):
         return sums
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
+        classes = linked(totals, FLOAT32_ROUNDING)
         if self.objective != "binary:logitraw":
-            return Outputs(linked(totals, FLOAT32_ROUNDING), single=True)
-        # The wrapper takes the margin itself for a probability.
-        sides = ((1 - totals[0]).blur(FLOAT32_ROUNDING), -totals[0]), (totals[0].blur(FLOAT32_ROUNDING), totals[0])
-        return Outputs([Scores(probability, probability - 0.5, raw) for probability, raw in sides], single=True)
+            return Outputs(classes, single=True)
+        # The wrapper's predict takes the margin itself for a probability.
+        sides = (1 - totals[0]).blur(FLOAT32_ROUNDING), totals[0].blur(FLOAT32_ROUNDING)
+        shares = sides if self._gives_margins() else [scores.probability for scores in classes]
+        parts = zip(shares, sides, classes, strict=True)
+        return Outputs([Scores(share, side - 0.5, scores.raw) for share, side, scores in parts], single=True)
+
+    def _gives_margins(self) -> bool:
+        """With binary:logitraw, predict_proba gives the margin in XGBoost 3.2, and its sigmoid in 3.5."""
+        row = np.full((1, self.booster.num_features()), np.nan)
+        margin = self.native.predict(row, output_margin=True, validate_features=False)[0]
+        return bool(self.native.predict_proba(row, validate_features=False)[0, 1] == margin)
 
     def importances(self) -> Any:
         if self.wrapped:
