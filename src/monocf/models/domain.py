@@ -44,8 +44,7 @@ class Domain:
 
 
 def within(gaps: Floats, values: Floats) -> Bools:
-    inside: Bools = ((values[:, None] >= gaps[:, 0]) & (values[:, None] <= gaps[:, 1])).any(axis=1)
-    return inside
+    return np.asarray(((values[:, None] >= gaps[:, 0]) & (values[:, None] <= gaps[:, 1])).any(axis=1))
 
 
 def far(column: Column) -> float:
@@ -99,8 +98,10 @@ def find_domain(
         return np.concatenate(list(map(passing, np.array_split(columns, 2), np.array_split(values, 2))))
 
     def tried(values: Mapping[int, Floats]) -> dict[int, Bools]:
+        if not values:
+            return {}
         sizes = [len(cells) for cells in values.values()]
-        passed = passing(np.repeat(list(values), sizes), np.concatenate(list(values.values()))) if values else []
+        passed = passing(np.repeat(list(values), sizes), np.concatenate(list(values.values())))
         return dict(zip(values, np.split(passed, np.cumsum(sizes)), strict=False))
 
     for end in (-1, 0):

@@ -167,7 +167,7 @@ def _near(column: Column, edges: Floats) -> Floats:
     """
     decimals = np.array([float(f"{edge:.{digits}g}") for edge in edges.tolist() for digits in range(4, 14)])
     near = np.concatenate([shifted(column, edges, np.arange(-4, 4)), decimals])
-    return near[np.abs(near) <= LARGEST]
+    return np.asarray(near[np.abs(near) <= LARGEST])
 
 
 def _by_edges(edges: Floats, table: Floats, values: Floats) -> Floats:

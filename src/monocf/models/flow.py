@@ -72,7 +72,7 @@ class Flow:
 
 def around(values: Iterable[Any]) -> Floats:
     """Breaks that set each number apart, whether it is compared in float64 or in float32."""
-    numbers = [float(value) for value in plain(list(values)) if isinstance(value, Real) and np.isfinite(value)]
+    numbers = [float(x) for x in plain(list(values)) if isinstance(x, Real) and np.isfinite(float(x))]
     spans = np.array([span for x in numbers for span in ((x, x), rounding_to(x))]).reshape(-1, 2)
     return np.concatenate([spans[:, 0], np.nextafter(spans[:, 1], np.inf)])
 

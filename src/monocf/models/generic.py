@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,6 +21,8 @@ from monocf.models.feed import Feed
 from monocf.models.flow import Flow
 from monocf.models.reader import Reader, reader_for
 from monocf.models.trees import LEAF, Input, Scores, Tree, TreeSum
+
+_Answers = TypeVar("_Answers", bound=np.ndarray)
 
 
 class Classifier(Model):
@@ -136,7 +138,9 @@ class Classifier(Model):
                 landmarks[at] = np.append(marks, np.nan_to_num([column.low, column.high]))
         return landmarks
 
-    def _where_taken(self, schema: Schema, points: Floats, ask: Callable[[Schema, Floats], Any], rest: Any) -> Any:
+    def _where_taken(
+        self, schema: Schema, points: Floats, ask: Callable[[Schema, Floats], _Answers], rest: _Answers
+    ) -> _Answers:
         taken = self._domain(schema).takes(points)
         if taken.all():
             return ask(schema, points)

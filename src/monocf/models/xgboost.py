@@ -133,7 +133,8 @@ class XGBoostReader(TreeReader):
     def _matrix(self, data: Any) -> Floats:
         matrix = as_numbers(data, self.levels, absent=np.nan)
         with np.errstate(over="ignore"):
-            return np.where(np.isin(matrix.astype(np.float32), np.float32(self.missing_codes)), np.nan, matrix)
+            codes = np.array(self.missing_codes, dtype=np.float32)
+            return np.where(np.isin(matrix.astype(np.float32), codes), np.nan, matrix)
 
 
 class XGBoost(Model):
