@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -26,3 +26,17 @@ kernel = _compiler(register_jitable, no_cfunc_wrapper=True)
 inlined = _compiler(register_jitable, no_cfunc_wrapper=True, forceinline=True)
 # For a function with one caller and large callees. numba optimises the callees again for each function it compiles.
 spliced = _compiler(numba.njit, inline="always")
+
+
+def _either(_: Any, condition: Any, if_so: Any, if_not: Any) -> Any:
+    """A choice without a jump, where the processor could not predict one."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        choice = builder.select(*arguments)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return if_so(condition, if_so, if_so), generate
+
+
+either = intrinsic(_either)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.compiled import entry, inlined
+from monocf.compiled import either, entry, inlined
 from monocf.features.formula import Formula, Op, Program, compile_formulas, variable
 from monocf.features.intervals import bound, spans_of
 from monocf.features.schema import Schema
@@ -177,13 +177,12 @@ def ordered_bin(trees: Trees, column: int, value: float) -> int:
 @inlined
 def first_above(values: Floats, start: int, end: int, limit: float) -> int:
     """Bisect an ascending stretch of `values`. Gives `end` where nothing is above."""
-    while start < end:
-        middle = (start + end) >> 1
-        if values[middle] <= limit:
-            start = middle + 1
-        else:
-            end = middle
-    return start
+    low, count = np.uint64(start), np.uint64(end - start)
+    while count:
+        half = count >> np.uint64(1)
+        low = either(values[low + half] <= limit, low + count - half, low)
+        count = half
+    return int(np.int64(low))
 
 
 @inlined

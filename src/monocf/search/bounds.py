@@ -35,7 +35,8 @@ from monocf.search.state import (
 )
 
 _STEPS_PER_CHECK = 64
-_ONE = np.uint64(1)
+_USUAL_PICKS = 3
+_ZERO, _ONE, _BLOCK, _WORDS_OF_A_BLOCK = map(np.uint64, (0, 1, BLOCK, 2**BLOCK - 1))
 
 
 @inlined
@@ -73,6 +74,8 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
     trees, masks, work = search.trees, search.masks, search.work
     work.counts[STEPS] += 1
     level, masked, linked = search.rows.level[row], masks.words.shape[1] > 0, len(search.links.column) > 0
+    # Boxes with open movers resemble each other more than they do the rest, so each kind has its own last box.
+    last = BEST + (open_from < len(search.movers.column))
     if linked or not masked:
         work.amounts[SCORE] = -np.inf
         if not describe(search, row, size, near, far, open_from):
@@ -84,7 +87,7 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
             _narrow_by_derived(trees, masks, search.links.column, work)
             start = SCRATCH
         for at in range(len(trees.single)):
-            total = _small_trees(search, at, start, picked) + _wide_trees(search, at, start, picked)
+            total = _small_trees(search, at, start, picked, last) + _wide_trees(search, at, start, picked, last)
             work.amounts[SCORE] = total
             if total <= search.bar.hopeless[level, at]:
                 return False
@@ -93,48 +96,55 @@ def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_
     is_point = open_from >= len(search.movers.column)
     for at in range(size):
         is_point &= near[at] == far[at]
-    return _settle(trees, masks, search.bar, work, search.bar.levels[level], is_point)
+    return _settle(trees, masks, search.bar, work, last, search.bar.levels[level], is_point)
 
 
 @inlined
-def _small_trees(search: Search, at: int, start: int, picked: int) -> int:
-    """Their share of a coarse sum. Few best leaves differ from the last box's, so only those are looked up."""
-    masks, words, picks = search.masks.words, search.work.words, search.work.picks
-    total, after, end = search.work.totals[at], search.work.counts[AFTER], search.masks.sum_starts[at + 1]
-    for first in range(search.masks.sum_starts[at], end, WORD):
-        changed = np.uint64(0)
-        for block in range(first, min(first + WORD, end), BLOCK):
-            leaves = load(words, start, block) & load(words, after, block)
-            for pick in picks[:picked]:
-                leaves = leaves & load(masks, pick, block)
-            # No field is empty, so taking 1 from each flips its bits up to the lowest that is set, and no further.
-            best = leaves & (leaves ^ (leaves - load(masks, FIELDS, block)))
-            store(words, NEXT_BEST, block, best)
-            changed |= differences(best, load(words, BEST, block)) << np.uint64(block - first)
-        while changed:
-            # One tree a word in each pass, since a loop over a word's trees would end unpredictably.
-            waiting, changed = changed, np.uint64(0)
-            while waiting:
-                word, waiting = np.uint64(first) + lowest_bit(waiting), waiting & (waiting - _ONE)
-                old, new = words[BEST, word], words[NEXT_BEST, word]
-                lost, gained, place = lowest_bit(old & ~new), lowest_bit(new & ~old), word * np.uint64(WORD)
-                total += search.masks.coarse[place + gained] - search.masks.coarse[place + lost]
-                words[BEST, word] = old = old ^ (_ONE << lost) ^ (_ONE << gained)
-                changed |= np.uint64(old != new) << (word - np.uint64(first))
-    search.work.totals[at] = total
+def _small_trees(search: Search, at: int, start: int, picked: int, last: int) -> int:
+    """Their share of a coarse sum. Few best leaves differ from the last box's, so only those are looked up.
+
+    Which ones differ is unpredictable, so they go through a queue that is kept without branching.
+    """
+    masks, coarse, words, queue = search.masks.words, search.masks.coarse, search.work.words, search.work.queue
+    picks, after, head, tail = search.work.picks, search.work.counts[AFTER], _ZERO, _ZERO
+    first, second, third = picks[0], picks[1], picks[2]
+    for block in range(search.masks.sum_starts[at], search.masks.sum_starts[at + 1], BLOCK):
+        leaves = load(words, start, block) & load(words, after, block)
+        leaves = leaves & load(masks, first, block) & load(masks, second, block) & load(masks, third, block)
+        for pick in range(_USUAL_PICKS, picked):
+            leaves = leaves & load(masks, picks[np.uint64(pick)], block)
+        # No field is empty, so taking 1 from each flips its bits up to the lowest that is set, and no further.
+        best = leaves & (leaves ^ (leaves - load(masks, FIELDS, block)))
+        store(words, NEXT_BEST, block, best)
+        changed = differences(best, load(words, last, block))
+        queue[tail] = np.uint64(block) << _BLOCK | changed
+        tail += np.uint64(changed != 0)
+    total, olds, news = search.work.totals[last - BEST, at], words[last], words[NEXT_BEST]
+    while head < tail:
+        # An entry is a block, with a bit for each of its words that differs. Settle one tree, and queue the rest.
+        entry, head = queue[head], head + _ONE
+        word = (entry >> _BLOCK) + lowest_bit(entry)
+        old, new, place = olds[word], news[word], word * np.uint64(WORD)
+        lost, gained = lowest_bit(old & ~new), lowest_bit(new & ~old)
+        total += coarse[place + gained] - coarse[place + lost]
+        olds[word] = old = old ^ (_ONE << lost) ^ (_ONE << gained)
+        queue[tail] = entry = entry & (entry - np.uint64(old == new))
+        tail += np.uint64(entry & _WORDS_OF_A_BLOCK != 0)
+    search.work.totals[last - BEST, at] = total
     return int(total)
 
 
 @inlined
-def _wide_trees(search: Search, at: int, start: int, picked: int) -> int:
+def _wide_trees(search: Search, at: int, start: int, picked: int, last: int) -> int:
     masks, words, after, total = search.masks, search.work.words, search.work.counts[AFTER], 0
     for tree in range(masks.wide_starts[at], masks.wide_starts[at + 1]):
         word = np.uint64(masks.wide[tree])
         while True:
             leaves = words[start, word] & words[after, word]
-            for pick in search.work.picks[:picked]:
-                leaves &= masks.words[pick, word]
-            words[BEST, word] = leaves
+            pick = 0
+            while leaves and pick < picked:
+                leaves, pick = leaves & masks.words[np.uint64(search.work.picks[pick]), word], pick + 1
+            words[last, word] = leaves
             if leaves:
                 break
             word += _ONE
@@ -145,6 +155,8 @@ def _wide_trees(search: Search, at: int, start: int, picked: int) -> int:
 @inlined
 def _pick_rows(search: Search, size: int, near: Ints, far: Ints) -> int:
     picks, bins, picked = search.work.picks, search.lanes.bin, 0
+    for at in range(_USUAL_PICKS):
+        picks[at] = EVERY_LEAF
     for at in range(size):
         mover = search.work.chosen[at] >> 1
         column, low, high = search.movers.column[mover], bins[near[at]], bins[far[at]]
@@ -177,16 +189,16 @@ def _narrow_by_derived(trees: Trees, masks: Masks, columns: Ints, work: Work) ->
 
 
 @kernel
-def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, level: float, is_point: bool) -> bool:
+def _settle(trees: Trees, masks: Masks, bar: Bar, work: Work, last: int, level: float, is_point: bool) -> bool:
     """Decide in the library's own arithmetic."""
     for at in range(len(trees.single)):
         total = 0.0
         if masks.words.shape[1]:
             for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
                 place = masks.places[tree]
-                while not work.words[BEST, place // WORD]:
+                while not work.words[last, place // WORD]:
                     place += WORD
-                place += np.int64(lowest_bit(work.words[BEST, place // WORD] >> np.uint64(place % WORD)))
+                place += np.int64(lowest_bit(work.words[last, place // WORD] >> np.uint64(place % WORD)))
                 total = add(total, masks.leaves[place], trees.single[at])
         else:
             total = work.amounts[SCORE] = walk_best(trees, work.bin_spans, work.trail, at)

@@ -15,6 +15,7 @@ from monocf.search.masks import FIELDS, Masks, aligned
 from monocf.search.sets import search_rows
 from monocf.search.state import (
     BEST,
+    BEST_OPEN,
     NEEDS_ROOM,
     NEEDS_VERDICT,
     OUT_OF_TIME,
@@ -188,8 +189,8 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
     columns, rungs = len(trees.edge_starts) - 1, len(space.movers.values) + 2 * movers
     depth = min(rungs, width * _MAX_HALVINGS) + 2
     registers = max(len(space.links.program.code), len(space.forest.combiner.code))
-    words, totals = aligned((RUNS + 3 * (movers + 1), masks.words.shape[1])), ints(len(trees.single) + 16)[8:]
-    words[BEST], totals[: len(trees.single)] = masks.words[FIELDS], masks.peaks
+    words, totals = aligned((RUNS + 3 * (movers + 1), masks.words.shape[1])), ints(2, len(trees.single) + 16)
+    words[[BEST, BEST_OPEN]], totals[:, : len(trees.single)] = masks.words[FIELDS], masks.peaks
     return Lanes(ints(2 * movers), ints(2 * movers), np.empty(rungs), ints(rungs), np.empty(rungs)), Work(
         # Padding keeps each thread's counters on a cache line of their own.
         counts=ints(32)[8:],
@@ -197,12 +198,14 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
         bins=ints(columns),
         order=ints(movers),
         promise=np.zeros(movers),
+        scores=np.empty(rungs),
         chosen=ints(width + 1),
         cursor=ints(width + 1),
         picks=ints(2 * width + 16),
         boxes=np.empty((depth, 3, width), dtype=np.int64),
         inner_boxes=np.empty((depth, 2, width), dtype=np.int64),
         words=words,
+        queue=np.empty(len(masks.places) + 16, dtype=np.uint64),
         totals=totals,
         spans=np.empty((columns, 3)),
         bin_spans=ints(columns, 3),

@@ -84,6 +84,8 @@ def _lay_out(search: Search, row: int) -> None:
             work.order[count] = mover
             count += 1
     work.counts[MOVERS] = count
+    for at in range(rung):
+        work.scores[at] = math.nan
 
     fixed, waiting = run_row(search, REST_HELD, count), EVERY_LEAF
     _fill(search, fixed)
@@ -180,9 +182,11 @@ def _search_singles(search: Search, row: int) -> None:
     for rank in range(work.counts[MOVERS]):
         _single_out(search, rank)
         for lane in (2 * work.order[rank], 2 * work.order[rank] + 1):
-            if lanes.last[lane] > lanes.first[lane]:
-                work.chosen[0] = lane
+            if _cut_to_budget(search, lane) > lanes.first[lane]:
+                work.chosen[0], steps = lane, work.counts[STEPS]
                 explore(search, row, 1, 1)
+                if work.counts[STEPS] == steps + 1:
+                    work.scores[lanes.last[lane]] = work.amounts[SCORE]
 
 
 @spliced
@@ -197,7 +201,9 @@ def _order_by_promise(search: Search, row: int) -> None:
         for lane in (2 * mover, 2 * mover + 1):
             if _cut_to_budget(search, lane) > lanes.first[lane]:
                 work.chosen[0], near[0], far[0] = lane, lanes.first[lane] + 1, lanes.last[lane]
-                may_accept(search, row, 1, near, far, len(work.order))
+                work.amounts[SCORE] = work.scores[far[0]]
+                if math.isnan(work.amounts[SCORE]):
+                    may_accept(search, row, 1, near, far, len(work.order))
                 work.promise[mover] = max(work.promise[mover], work.amounts[SCORE])
     work.counts[ENDING] = COMPLETE  # only scores were wanted, not verdicts
     for placed in range(1, work.counts[MOVERS]):

@@ -21,10 +21,10 @@ ENDING, STEPS, NEXT_CHECK, DEADLINE, FOUND, MOVERS, BEFORE, AFTER = range(8)
 # `Work.amounts`
 BUDGET, SCORE = range(2)
 
-# `Work.words` has a row of scratch, each tree's best leaf in the last box and in the next, and then three runs, each
-# with one row a mover and one more. The rows that `counts` names as BEFORE and AFTER together mask every column but
-# those of the chosen lanes.
-SCRATCH, BEST, NEXT_BEST, RUNS = range(4)
+# `Work.words` has a row of scratch, each tree's best leaf in the last box, the last open one and the next, and then
+# three runs, each with one row a mover and one more. The rows that `counts` names as BEFORE and AFTER together mask
+# every column but those of the chosen lanes.
+SCRATCH, BEST, BEST_OPEN, NEXT_BEST, RUNS = range(5)
 HELD, REST_HELD, REST_OPEN = range(3)
 
 
@@ -107,13 +107,15 @@ class Work(NamedTuple):
     bins: Ints  # of the row
     order: Ints  # the movers that can move, most promising first
     promise: Floats
+    scores: Floats  # by rung: the bound on a single change up to it, or NaN
     chosen: Ints  # lanes
     cursor: Ints
     picks: Ints  # rows of the masks that make up the box
     boxes: Ints  # a stack: near rungs, far rungs, and what is known of the corners
     inner_boxes: Ints  # the same for the test of minimality
     words: Words
-    totals: Ints  # by sum: the coarse values of the small trees' leaves in row BEST
+    queue: Words
+    totals: Ints  # for the rows BEST and BEST_OPEN, by sum: the coarse values of the small trees' leaves
     spans: Floats  # the current box by column: values, as in `intervals`
     bin_spans: Ints  # and bins
     motion: Ints  # by mover: 0 if it is held in the box, 1 if it may move, 2 if it must
