@@ -177,7 +177,7 @@ def ordered_bin(trees: Trees, column: int, value: float) -> int:
 @inlined
 def first_above(values: Floats, start: int, end: int, limit: float) -> int:
     """Bisect an ascending stretch of `values`. Gives `end` where nothing is above."""
-    low, count = np.uint64(start), np.uint64(end - start)
+    low, count = np.uint64(start), np.uint64(np.int64(end) - start)
     while count:
         half = count >> np.uint64(1)
         low = either(values[low + half] <= limit, low + count - half, low)

@@ -158,16 +158,13 @@ def _pick_rows(search: Search, size: int, near: Ints, far: Ints) -> int:
     for at in range(_USUAL_PICKS):
         picks[at] = EVERY_LEAF
     for at in range(size):
-        mover = search.work.chosen[at] >> 1
-        column, low, high = search.movers.column[mover], bins[near[at]], bins[far[at]]
-        if search.movers.steady[mover] or near[at] == far[at] or low == high:
-            picks[picked] = bin_row(search, column, 0, high)
-        else:
+        mover, pick = search.work.chosen[at] >> 1, search.lanes.mask[far[at]]
+        if not search.movers.steady[mover] and near[at] != far[at] and bins[near[at]] != bins[far[at]]:
             # A nominal lane starts at the row's own category, wherever that stands among the rest.
-            picks[picked] = bin_row(search, column, 1, max(low, high))
-            picked += 1
-            picks[picked] = bin_row(search, column, 2, min(low, high, bins[near[at] + 1]))
-        picked += 1
+            column, low, high = search.movers.column[mover], bins[near[at]], bins[far[at]]
+            picks[picked], picked = bin_row(search, column, 1, max(low, high)), picked + 1
+            pick = bin_row(search, column, 2, min(low, high, bins[near[at] + 1]))
+        picks[picked], picked = pick, picked + 1
     return picked
 
 

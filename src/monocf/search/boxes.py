@@ -65,7 +65,7 @@ def _middle(search: Search, near: int, far: int) -> int:
     """The last rung of the near half, by cost."""
     cost = search.lanes.cost
     if cost[near] == cost[far]:
-        return (near + far) >> 1
+        return near + (far - near - 1) // 2
     return first_above(cost, near + 1, far, (cost[near] + cost[far]) / 2) - 1
 
 

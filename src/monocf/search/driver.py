@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -185,13 +185,18 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
     def ints(*shape: int) -> Ints:
         return np.zeros(shape, dtype=np.int64)
 
+    def positions(*shape: int) -> Any:
+        """Unsigned, so that indexing with them need not allow for negative numbers."""
+        return np.empty(shape, dtype=np.uint32)
+
     trees, masks, movers = space.forest.trees, space.masks, len(space.movers.column)
     columns, rungs = len(trees.edge_starts) - 1, len(space.movers.values) + 2 * movers
     depth = min(rungs, width * _MAX_HALVINGS) + 2
     registers = max(len(space.links.program.code), len(space.forest.combiner.code))
     words, totals = aligned((RUNS + 3 * (movers + 1), masks.words.shape[1])), ints(2, len(trees.single) + 16)
     words[[BEST, BEST_OPEN]], totals[:, : len(trees.single)] = masks.words[FIELDS], masks.peaks
-    return Lanes(ints(2 * movers), ints(2 * movers), np.empty(rungs), ints(rungs), np.empty(rungs)), Work(
+    lanes = Lanes(ints(2 * movers), ints(2 * movers), np.empty(rungs), ints(rungs), ints(rungs), np.empty(rungs))
+    return lanes, Work(
         # Padding keeps each thread's counters on a cache line of their own.
         counts=ints(32)[8:],
         amounts=np.zeros(32)[8:],
@@ -202,8 +207,8 @@ def _scratch(space: Space, width: int) -> tuple[Lanes, Work]:
         chosen=ints(width + 1),
         cursor=ints(width + 1),
         picks=ints(2 * width + 16),
-        boxes=np.empty((depth, 3, width), dtype=np.int64),
-        inner_boxes=np.empty((depth, 2, width), dtype=np.int64),
+        boxes=positions(depth, 3, width),
+        inner_boxes=positions(depth, 2, width),
         words=words,
         queue=np.empty(len(masks.places) + 16, dtype=np.uint64),
         totals=totals,

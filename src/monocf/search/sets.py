@@ -80,12 +80,12 @@ def _lay_out(search: Search, row: int) -> None:
                     lanes.cost[rung] = movers.rate[mover] * (1.0 if nominal else movers.values[at] - sign * own)
             lanes.last[lane] = rung
             rung += 1
+        for at in range(began, rung):
+            lanes.mask[at], work.scores[at] = bin_row(search, column, 0, lanes.bin[at]), math.nan
         if rung > began + 2:
             work.order[count] = mover
             count += 1
     work.counts[MOVERS] = count
-    for at in range(rung):
-        work.scores[at] = math.nan
 
     fixed, waiting = run_row(search, REST_HELD, count), EVERY_LEAF
     _fill(search, fixed)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from monocf.arrays import Ints
 from monocf.compiled import inlined, kernel
 from monocf.features.intervals import GAP, HIGH, LOW, run
@@ -50,7 +52,7 @@ def describe(search: Search, row: int, size: int, near: Ints, far: Ints, open_fr
     for at in range(size):
         mover, own = work.chosen[at] >> 1, lanes.first[work.chosen[at]]
         _clear(work, movers.column[mover])
-        for rung in (near[at], min(near[at] + 1, far[at]), far[at]):
+        for rung in (np.int64(near[at]), min(near[at] + 1, far[at]), np.int64(far[at])):
             _include(work, movers.column[mover], lanes.value[rung], lanes.bin[rung])
         work.motion[mover] = (near[at] > own) + (far[at] > own)
 

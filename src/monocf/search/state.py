@@ -98,6 +98,7 @@ class Lanes(NamedTuple):
     last: Ints
     cost: Floats
     bin: Ints
+    mask: Ints  # the row of the masks for that bin
     value: Floats
 
 
