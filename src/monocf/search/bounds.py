@@ -68,6 +68,17 @@ def narrow(search: Search, result: int, source: int, first: int, second: int) ->
         store(words, result, at, load(words, source, at) & load(masks, first, at) & load(masks, second, at))
 
 
+@inlined
+def tells_apart(search: Search, source: int, first: int, second: int) -> bool:
+    """Whether two rows of the masks differ on a leaf of a working row."""
+    words, masks = search.work.words, search.masks.words
+    for at in range(0, words.shape[1], BLOCK):
+        leaves = load(words, source, at)
+        if differences(leaves & load(masks, first, at), leaves & load(masks, second, at)):
+            return True
+    return False
+
+
 @kernel
 def may_accept(search: Search, row: int, size: int, near: Ints, far: Ints, open_from: int) -> bool:
     """Movers from rank `open_from` on may take any of their values."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from monocf.compiled import entry, inlined, kernel, spliced
 from monocf.models.forest import bin_of, first_above, missing_bin
-from monocf.search.bounds import bin_row, may_accept, narrow, run_row, running
+from monocf.search.bounds import bin_row, may_accept, narrow, run_row, running, tells_apart
 from monocf.search.boxes import FAR, NEAR, afford, explore
 from monocf.search.masks import EVERY_LEAF
 from monocf.search.native import nanoseconds, read_flag
@@ -26,11 +26,13 @@ from monocf.search.state import (
     REST_HELD,
     REST_OPEN,
     SCORE,
+    SCRATCH,
     STEPS,
     Search,
 )
 
 _REFOLD = 0.9  # the open masks are folded afresh once the budget is down to this share
+_FEW_CHANGES = 3  # one answer of so few is found sooner than idle rungs are dropped
 
 
 @entry
@@ -50,6 +52,8 @@ def search_rows(state: Search, start: int, end: int) -> None:
         if search.wanted.max_changes > 1 and counts[ENDING] == COMPLETE:
             _order_by_promise(search, row)
             _fold_held(search)
+            if search.masks.words.shape[1] and (search.wanted.k > 1 or search.wanted.max_changes > _FEW_CHANGES):
+                _drop_idle_rungs(search)
             _search_sets(search, row)
         search.answers.ending[row], search.answers.found[row] = counts[ENDING], counts[FOUND]
         search.rows.time_left[row] = counts[DEADLINE] - nanoseconds()
@@ -140,22 +144,51 @@ def _fold_held(search: Search) -> None:
 @kernel
 def _fold_open(search: Search) -> None:
     """The same with those movers anywhere that the budget allows."""
-    lanes, work = search.lanes, search.work
+    work = search.work
     source = run_row(search, REST_HELD, work.counts[MOVERS])
     for rank in range(work.counts[MOVERS] - 1, -1, -1):
         mover = work.order[rank]
         column, result = search.movers.column[mover], run_row(search, REST_OPEN, rank)
-        low = high = work.bins[column]
-        for lane in (2 * mover, 2 * mover + 1):
-            last = _cut_to_budget(search, lane)
-            low = min(low, lanes.bin[last], lanes.bin[min(lanes.first[lane] + 1, last)])
-            high = max(high, lanes.bin[last])
+        low, high = _bins_in_budget(search, mover)
         if search.movers.steady[mover]:
             far = bin_row(search, column, 0, low if high == work.bins[column] else high)
             narrow(search, result, source, far, far)
         else:
             narrow(search, result, source, bin_row(search, column, 1, high), bin_row(search, column, 2, low))
         source = result
+
+
+@kernel
+def _drop_idle_rungs(search: Search) -> None:
+    """Many thresholds lie in branches that the row cannot reach. Crossing one changes no leaf, so is never minimal."""
+    lanes, work, movers = search.lanes, search.work, search.movers
+    source = run_row(search, REST_HELD, work.counts[MOVERS])
+    for mover in work.order[: work.counts[MOVERS]]:
+        column, (low, high) = movers.column[mover], _bins_in_budget(search, mover)
+        narrow(search, SCRATCH, source, bin_row(search, column, 1, high), bin_row(search, column, 2, low))
+        source = SCRATCH
+    for mover in work.order[: work.counts[MOVERS]]:
+        if movers.nominal[mover] or movers.linked[mover]:
+            continue
+        for lane in (2 * mover, 2 * mover + 1):
+            kept = lanes.first[lane]
+            for rung in range(kept + 1, lanes.last[lane] + 1):
+                if tells_apart(search, SCRATCH, lanes.mask[kept], lanes.mask[rung]):
+                    kept += 1
+                    lanes.cost[kept], lanes.value[kept] = lanes.cost[rung], lanes.value[rung]
+                    lanes.bin[kept], lanes.mask[kept] = lanes.bin[rung], lanes.mask[rung]
+            lanes.last[lane] = kept
+
+
+@inlined
+def _bins_in_budget(search: Search, mover: int) -> tuple[int, int]:
+    lanes = search.lanes
+    low = high = search.work.bins[search.movers.column[mover]]
+    for lane in (2 * mover, 2 * mover + 1):
+        last = _cut_to_budget(search, lane)
+        low = min(low, lanes.bin[last], lanes.bin[min(lanes.first[lane] + 1, last)])
+        high = max(high, lanes.bin[last])
+    return low, high
 
 
 @inlined
