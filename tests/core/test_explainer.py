@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 import xgboost
 from brute import are_valid
+from sklearn.model_selection import FixedThresholdClassifier
 from stumps import income_and_debt, model_of, whole_numbers
 
 from monocf import Explainer, Feature, MonocfError, MonocfWarning
@@ -95,7 +96,7 @@ def test_an_unseen_category_is_not_taken_for_another():
 def test_an_answer_that_the_model_rejects_is_an_error():
     model = income_and_debt()
     explainer, predict = Explainer(model, CASES, BOTH), model.predict
-    model.predict = lambda rows: predict(rows) * (rows[:, 1] != 30)
+    model.predict = lambda rows, **_: predict(rows) * (rows[:, 1] != 30)
     with pytest.warns(MonocfWarning, match="1 of 4 rows"):
         found = explainer.explain(pd.DataFrame(ROWS))
     assert [x.status for x in found] == ["error", "already", "found", "impossible"]
@@ -108,6 +109,26 @@ def test_a_refitted_model_gives_no_false_proof():
     model.set_params(n_estimators=6).fit(CASES, CASES["income"] > 50)
     with pytest.warns(MonocfWarning, match="no longer predicts"):
         assert explainer.explain_one({"income": 40, "debt": 40}).status == "error"
+
+
+def test_a_refitted_companion_gives_no_stale_proof():
+    model = xgboost.XGBClassifier(n_estimators=5).fit(CASES, CASES["income"] > 50)
+    companion = xgboost.XGBClassifier(n_estimators=5).fit(CASES, CASES["debt"] < 30)
+    explainer, row = Explainer(model, CASES, {"income": "up"}, cutoff=0.5, also=[companion]), {"income": 40, "debt": 40}
+    assert explainer.explain_one(row).status == "impossible"
+    companion.fit(CASES, CASES["income"] > 50)
+    with pytest.warns(MonocfWarning, match="no longer predicts"):
+        assert explainer.explain_one(row).status == "error"
+
+
+def test_a_changed_threshold_gives_no_stale_proof():
+    model = FixedThresholdClassifier(xgboost.XGBClassifier(n_estimators=5), threshold=0.8)
+    model.fit(CASES, (CASES["income"] > 50) & ((CASES["debt"] < 30) | (CASES.index % 2 == 0)))
+    explainer, row = Explainer(model, CASES, {"income": "up"}), {"income": 40, "debt": 60}
+    assert explainer.explain_one(row).status == "impossible"
+    model.set_params(threshold=0.3)
+    with pytest.warns(MonocfWarning, match="no longer predicts"):
+        assert explainer.explain_one(row).status == "error"
 
 
 def test_a_model_that_disagrees_with_its_trees_gives_no_proof(monkeypatch):

@@ -10,9 +10,8 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.errors import ModelError, SettingError, suggest
-from monocf.explainer.batch import _has_drifted
 from monocf.features.feature import Feature
-from monocf.methods.problem import Problem
+from monocf.methods.problem import REFITTED, Problem
 from monocf.models.agreement import takes
 from monocf.models.bins import Intake
 from monocf.models.domain import within
@@ -104,8 +103,8 @@ class _Examiner:
         for at, gaps in self.model.out_of_range(self.schema).items():
             cases = cases[~within(gaps, cases[:, at])]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
-        if _has_drifted(problem, self.rows, problem.probability(self.rows)):
-            raise ModelError("The model no longer predicts as it did when the explainer was built. Build a new one.")
+        if problem.has_drifted(self.rows, problem.probability(self.rows)):
+            raise ModelError(REFITTED)
         self.forest = None if problem.reading is None else problem.reading.probability
         if self.forest is not None:
             self.bins, self.allowed = self.intake.bins(self.forest, problem.cases)

@@ -13,13 +13,13 @@ from monocf.analysis.shapley import shapley_of
 from monocf.arrays import Bools, Floats, Ints
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.explainer.advice import Adviser
-from monocf.explainer.batch import _has_drifted, read_rows
+from monocf.explainer.batch import read_rows
 from monocf.explainer.display import SHOWN
 from monocf.explainer.settings import count
 from monocf.features.feature import Feature
 from monocf.features.frames import Cells, cells_of, ids_of, take, with_ids
 from monocf.features.schema import Schema
-from monocf.methods.problem import Problem
+from monocf.methods.problem import REFITTED, Problem
 
 if TYPE_CHECKING:
     from monocf.explainer.core import Explainer
@@ -230,8 +230,8 @@ def principal_reasons(
     probability, refused = np.full(len(points), np.nan), readable.copy()
     probability[readable], accepted = problem.decide(points[readable])
     refused[readable] = ~accepted
-    if _has_drifted(problem, points[readable], probability[readable]):
-        raise ModelError("The model no longer predicts as it did when the explainer was built. Build a new explainer.")
+    if problem.has_drifted(points[readable], probability[readable]):
+        raise ModelError(REFITTED)
 
     shapley, contributions = shapley_of(problem), np.zeros(points.shape)
     contributions[refused] = shapley.values(points[refused])

@@ -11,10 +11,8 @@ from monocf.features.feature import Feature
 from monocf.features.frames import Records, Table, ids_of
 from monocf.methods.base import Found, Method, Request
 from monocf.methods.beyond import holds_beyond
-from monocf.methods.problem import Problem
-from monocf.models.agreement import PLATFORM_SLACK, among
-
-_DRIFT_PROBES = 16
+from monocf.methods.problem import REFITTED, Problem
+from monocf.models.agreement import among
 
 
 def read_rows(problem: Problem, table: Table | Records) -> tuple[Floats, dict[int, str]]:
@@ -54,9 +52,9 @@ def explain_rows(
     outcome[found.row] = FOUND
     outcome[found.row[~valid]] = ERROR
     notes = _notes(request)
-    if _has_drifted(problem, rows, before[rejected]):
+    if problem.has_drifted(rows, before[rejected]):
         outcome[:] = ERROR
-        notes[ERROR] = "The model no longer predicts as it did when the explainer was built. Build a new explainer."
+        notes[ERROR] = REFITTED
     for at in np.flatnonzero((outcome != FOUND) | found.timed_out).tolist():
         messages[int(rejected[at])] = (outcome[at] != ERROR and found.messages.get(at)) or notes[outcome[at]]
 
@@ -93,16 +91,6 @@ def _notes(request: Request) -> dict[int, str]:
         TIMEOUT: f"{limit} with nothing found. Raise time_limit, or allow fewer changes.",
         ERROR: "The model rejected an answer that the search found. This is a bug in monocf: please report it.",
     }
-
-
-def _has_drifted(problem: Problem, rows: Floats, probability: Floats) -> bool:
-    """The user still holds the model, and may have refitted it. The old trees would then give false proofs."""
-    if problem.reading is None or not len(rows):
-        return False
-    forest = problem.reading.probability
-    low, high = forest.combine(forest.sums(rows[:_DRIFT_PROBES]))
-    theirs = probability[:_DRIFT_PROBES]
-    return not ((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK)).all()
 
 
 def _keep(found: Found, kept: Bools, positions: Ints) -> Found:

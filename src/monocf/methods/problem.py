@@ -11,12 +11,15 @@ import numpy as np
 from monocf.arrays import Bools, Floats
 from monocf.features.formula import Op, fold
 from monocf.features.schema import Schema
-from monocf.models.agreement import among, check_reading, takes
+from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_reading, takes
 from monocf.models.base import Model, NotExact
 from monocf.models.forest import Forest
 from monocf.models.trees import Scores
 
+REFITTED = "A model no longer predicts as it did when the explainer was built. Build a new explainer."
+
 _Built = TypeVar("_Built")
+_DRIFT_PROBES = 16
 
 
 class Judge(NamedTuple):
@@ -32,6 +35,7 @@ class Reading(NamedTuple):
     scores: Scores  # of the main model
     probability: Forest  # its P(desired)
     goal: Forest  # at least 0 where an answer is valid: margin and companions included
+    close_calls: tuple[tuple[Judge, Floats, Bools], ...]  # cases on both sides of a model's bar, and its verdicts
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,6 +119,16 @@ class Problem:
         read = self.once("reading", self._read)
         return read if isinstance(read, str) else None
 
+    def has_drifted(self, points: Floats, probability: Floats) -> bool:
+        """The user still holds the models, and may have refitted one. The old trees would then give false proofs."""
+        if self.reading is None or not len(points):
+            return False
+        forest, theirs = self.reading.probability, probability[:_DRIFT_PROBES]
+        low, high = forest.combine(forest.sums(points[:_DRIFT_PROBES]))
+        return not ((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK)).all() or any(
+            (self._accepts(judge, cases) != verdicts).any() for judge, cases, verdicts in self.reading.close_calls
+        )
+
     def _accepts(self, judge: Judge, points: Floats) -> Bools:
         if not len(points):
             return np.empty(0, dtype=bool)
@@ -123,8 +137,9 @@ class Problem:
         return judge.model.probabilities(self.schema, points)[:, judge.desired] >= self.cutoff
 
     def _read(self) -> Reading | str:
-        readings = []
-        for model, desired in self.judges:
+        readings, close_calls = [], []
+        for judge in self.judges:
+            model, desired = judge
             try:
                 scores = model.read(self.schema, desired)
                 probability = Forest.build(self.schema, scores.probability)
@@ -134,7 +149,22 @@ class Problem:
             except NotExact as reason:
                 return str(reason)
             readings.append((scores, probability))
+            # The main model's probabilities come with each call. They show neither a new threshold nor another model.
+            if lead is not None or judge is not self.judges[0]:
+                cases = _nearest(usable, lead or probability, self.cutoff or 0.0)
+                close_calls.append((judge, cases, self._accepts(judge, cases)))
         leads = [scores.lead if self.cutoff is None else scores.probability - self.cutoff for scores, _ in readings]
         if self.margin:
             leads.append(readings[0][0].probability - self.bar)
-        return Reading(*readings[0], goal=Forest.build(self.schema, fold(Op.MIN, leads)))
+        return Reading(*readings[0], Forest.build(self.schema, fold(Op.MIN, leads)), tuple(close_calls))
+
+
+def _nearest(cases: Floats, forest: Forest, level: float) -> Floats:
+    """Cases that score just above and just below a level, but not so near that rounding decides."""
+    cases = cases[:: -(-len(cases) // CASE_PROBES)]
+    low, high = forest.combine(forest.sums(cases))
+    nearest = []
+    for gap in (low - level, level - high):
+        order = np.argsort(gap, kind="stable")
+        nearest.append(order[gap[order] > PLATFORM_SLACK][: _DRIFT_PROBES // 2])
+    return cases[np.concatenate(nearest)]
