@@ -171,6 +171,18 @@ def test_a_full_disk_leaves_the_earlier_output_and_work_to_resume(demo, room, ke
     assert Path("out.csv").read_bytes() == Path("unbroken.csv").read_bytes()
 
 
+def test_an_interrupt_that_python_drops_still_stops_the_job(demo, monkeypatch):
+    class Interrupted:
+        def __del__(self):
+            raise KeyboardInterrupt
+
+    add = Checkpoint.add
+    monkeypatch.setattr(Checkpoint, "add", lambda self, frame: (add(self, frame), Interrupted()))
+    stopped = demo(*EXPLAIN, "--batch-size", "30", "-o", "out.csv", status=130)
+    assert "for --resume" in stopped.stderr
+    assert not Path("out.csv").exists()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
 def test_killed_at_random_points_it_resumes_to_the_same_result(demo):
     applicants(3000)[:, 1:].write_csv("applicants.csv")

@@ -87,6 +87,7 @@ def explain(
         common.check_destination(file, rows, model)
 
     from monocf.cli.jobs.explaining import Job, summary
+    from monocf.cli.jobs.interrupts import interruptible
 
     explainer = common.open_explainer(model)
     search["features"] = _limits(explainer, features, lock or [])
@@ -98,7 +99,8 @@ def explain(
     batches = chain([first], batches)
 
     # A bar would be torn by results that scroll through it.
-    with nullcontext(lambda _: None) if file is None and out.is_terminal else progress("Explaining", total) as advance:
+    bar = nullcontext(lambda _: None) if file is None and out.is_terminal else progress("Explaining", total)
+    with bar as move_bar, interruptible(move_bar) as advance:
         if output is None:
             counts = job.to_terminal(batches, show, advance)
         elif file is None:
