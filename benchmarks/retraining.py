@@ -49,7 +49,7 @@ def survival(judges, changed):
 
 
 def lines(data):
-    cases, label, signs = _heloc(data)
+    cases, label, signs = heloc(data)
     random = np.random.default_rng(1)  # `fit` draws its companions from seed 0
     order = random.permutation(len(cases))
     applicants, (seen, unseen) = cases.iloc[order[:APPLICANTS]], np.array_split(order[APPLICANTS:], 2)

@@ -140,7 +140,7 @@ def large_files(data: Path) -> Iterator[Figure]:
 def _explain_a_forest(data: Path) -> tuple[str, float]:
     import resource
 
-    workload, (cases, label, _) = workloads.load("A", data), workloads._heloc(data)
+    workload, (cases, label, _) = workloads.load("A", data), workloads.heloc(data)
     model = RandomForestClassifier(random_state=0).fit(cases, label)
     rows = cases[model.predict_proba(cases)[:, 1] < workload.cutoff].sample(100, random_state=0)
     began = time.perf_counter()

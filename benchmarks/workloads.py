@@ -56,7 +56,7 @@ def load(name: str, data_dir: str | Path = DEFAULT_DATA) -> Workload:
     """Train the model of workload "A" to "E". Every column holds whole numbers, and class 1 is the desired one."""
     if name not in set(NAMES):
         raise ValueError(f"There is no workload {name!r}; choose one of {', '.join(NAMES)}.")
-    cases, label, signs = _wide() if name == "C" else _heloc(Path(data_dir))
+    cases, label, signs = _wide() if name == "C" else heloc(Path(data_dir))
     trees, depth = {"B": (500, 6), "C": (300, 6)}.get(name, (100, 4))
     model = XGBClassifier(
         n_estimators=trees,
@@ -83,7 +83,7 @@ def load(name: str, data_dir: str | Path = DEFAULT_DATA) -> Workload:
     )
 
 
-def _heloc(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
+def heloc(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
     for file, source in _SOURCES.items():
         if not (data_dir / file).is_file():
             raise MissingDataError(f"{data_dir / file} is missing. {source} Name its folder with --data.")

@@ -133,7 +133,7 @@ def test_a_changed_threshold_gives_no_stale_proof():
 
 def test_a_model_that_disagrees_with_its_trees_gives_no_proof(monkeypatch):
     model, predict = income_and_debt(), xgboost.XGBClassifier.predict_proba
-    monkeypatch.setattr(xgboost.XGBClassifier, "predict_proba", lambda self, rows: predict(self, rows - 1))
+    monkeypatch.setattr(xgboost.XGBClassifier, "predict_proba", lambda self, rows, **_: predict(self, rows - 1))
     with pytest.warns(MonocfWarning, match="disagree"):
         found = Explainer(model, CASES, BOTH, cutoff=0.5).explain_one({"income": 40, "debt": 20})
     assert (found.counterfactuals[0].changes, found.proved) == ({"income": 51}, False)

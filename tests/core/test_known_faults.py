@@ -95,7 +95,7 @@ def test_fixed_cells_and_ids_stay_bit_for_bit(library):
     model, seen = income_and_debt("z"), []
     explainer = Explainer(model, whole_numbers("income", "debt", "z"), BOTH, id="key")
     predict = model.predict_proba
-    model.predict_proba = lambda rows: seen.append(rows) or predict(rows)
+    model.predict_proba = lambda rows, **_: seen.append(rows) or predict(rows)
     found = explainer.explain(library.DataFrame({"key": [2**53 + 1], "income": [40], "debt": [20], "z": [0.123456789]}))
     assert (found[0].id, found.to_frame()["id"][0], changes(found[0])) == (2**53 + 1, 2**53 + 1, [{"income": 50}])
     assert seen[-1].tolist() == [[50, 20, 0.123456789]]
