@@ -16,7 +16,7 @@ import pandas as pd
 from xgboost import XGBClassifier
 
 import monocf
-from benchmarks.workloads import _FIXED, CUTOFF, DEFAULT_DATA, MissingDataError, _heloc
+from benchmarks.workloads import CUTOFF, DEFAULT_DATA, FIXED, MissingDataError, heloc
 
 APPLICANTS = 1500
 JUDGES = 20
@@ -56,7 +56,7 @@ def lines(data):
     panels = [train_judges(cases.iloc[rows], label[rows], signs, random) for rows in (seen, unseen)]
     table = cases.iloc[seen].assign(good=label[seen])
     features = {
-        name: monocf.Feature("never" if name in _FIXED else change, better=better)
+        name: monocf.Feature("never" if name in FIXED else change, better=better)
         for name, sign in signs.items()
         if sign
         for change, better in [("up", "more") if sign > 0 else ("down", "less")]

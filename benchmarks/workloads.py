@@ -20,7 +20,7 @@ DEFAULT_DATA = Path("../shared/data")
 CUTOFF = 0.6
 
 # Constrained in the model, but history that an applicant cannot act on.
-_FIXED = {
+FIXED = {
     "ExternalRiskEstimate",
     "MSinceOldestTradeOpen",
     "MaxDelq2PublicRecLast12M",
@@ -69,7 +69,7 @@ def load(name: str, data_dir: str | Path = DEFAULT_DATA) -> Workload:
     features = {
         column: "any" if name == "D" else "up" if signs[column] > 0 else "down"
         for column in cases
-        if signs[column] and column not in _FIXED
+        if signs[column] and column not in FIXED
     }
     rejected = cases[model.predict_proba(cases)[:, 1].astype(np.float64) < CUTOFF]
     return Workload(
