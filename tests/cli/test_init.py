@@ -1,3 +1,4 @@
+import re
 import tomllib
 from pathlib import Path
 
@@ -52,6 +53,14 @@ def test_codes_outliers_and_useless_columns(run):
 )
 def test_ids_are_spotted(run, name, cells, id):
     assert drafted(run, loans(100).drop("applicant_id").insert_column(0, pl.Series(name, cells))).get("id") == id
+
+
+def test_a_stray_spelling_is_pointed_out(run):
+    common = ["good", "no", "BBB", "married", "36 months"]
+    rare = ["good.", "Goood", "no.", "BBB+", "unmarried", "360 months"]
+    loans(156).with_columns(history=pl.Series(common * 30 + rare)).write_csv("rows.csv")
+    slips = re.findall(r'"([^"]+)" \(1 row\) may be a slip for "([^"]+)"', run(*INIT).stdout)
+    assert sorted(slips) == [("Goood", "good"), ("good.", "good"), ("no.", "no")]
 
 
 def test_any_column_name_works(run):

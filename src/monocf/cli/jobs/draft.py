@@ -4,6 +4,8 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from difflib import get_close_matches
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,9 +20,11 @@ from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table
 from monocf.tables import infer_types, match_levels, parse_numbers
+from monocf.tables.cells import fold
 
 FEW_VALUES = 10
 MANY_ROWS = 20  # With fewer, a column can be different in every row by chance.
+_RARER = 10  # A slip is at least this many times rarer than the spelling that was meant.
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
@@ -136,6 +140,7 @@ def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
         levels = ", ".join(_value(level) for level in column.levels[: min(column.offered, FEW_VALUES)])
         more = f" and {column.offered - FEW_VALUES:,} more" if column.offered > FEW_VALUES else ""
         notes = [f"{'ordered ' * column.ordered}category: {levels}{more}"]
+        notes += islice(_stray_spellings(cells), FEW_VALUES)
     else:
         codes = _likely_codes(values[~np.isnan(values)])
         column = describe(cells.name, series, Feature("never", missing=codes))
@@ -152,6 +157,21 @@ def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
     if _words(cells.name) & _PROTECTED_WORDS:
         notes.append("perhaps a protected attribute, to list in ignore")
     return options, notes
+
+
+def _stray_spellings(cells: pl.Series) -> Iterator[str]:
+    """Rare categories that are nearly a common one. Only the user can tell, so they are never merged."""
+    text = cells.drop_nulls().cast(pl.String).alias("level")
+    counts = text.value_counts().sort("count", "level", descending=[True, False]).rows()
+    bare = {level: fold(level).strip(".,;:!*'\" ") for level, _ in counts}
+    # "36 months" and "3 months" are close, and not the same.
+    digits = {level: re.sub(r"\D", "", level) for level in bare}
+    for level, count in counts:
+        common = {bare[x]: x for x, n in counts[:100] if n >= _RARER * count and digits[x] == digits[level]}
+        # The cutoff lets "goood" match "good", but not "BBB+" match "BBB", nor "unmarried" "married".
+        for near in get_close_matches(bare[level], common, n=1, cutoff=0.88):
+            rows = f"{count:,} row{'s' * (count != 1)}"
+            yield f"{_value(level)} ({rows}) may be a slip for {_value(common[near])}: correct it in the table"
 
 
 def _likely_codes(values: Floats) -> list[int]:
