@@ -95,7 +95,8 @@ def test_a_ragged_row_and_unneeded_twin_columns_stop_no_other(demo):
 
 
 def test_a_missing_value_that_the_model_never_met_is_pointed_out(demo):
-    ROWS[:3].with_columns(income=pl.Series(["4000", "n/a", "5000"]), card_debt=pl.lit("lots")).write_csv("rows.csv")
+    cells = {"income": pl.Series(["4000", "n/a", "5000"]), "card_debt": pl.Series(["lots", "0", "0"])}
+    ROWS[:3].with_columns(**cells).write_csv("rows.csv")
     (warning,) = demo("explain", "loan.mcf", "rows.csv").stderr.splitlines()
     assert "'income' has missing values here and none in the case base" in warning
     pl.read_csv("loans.csv").with_columns(pl.col("income").shift()).write_csv("loans.csv")

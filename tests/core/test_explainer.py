@@ -4,6 +4,7 @@ import pickle
 import signal
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -22,6 +23,8 @@ CASES = whole_numbers("income", "debt")
 BOTH = {"income": "up", "debt": "down"}
 ROWS = {"income": [40, 60, 40, None], "debt": [40, 20, 20, 20]}
 COLUMNS = ["id", "status", "proved", "rank", "cost", "probability_before", "probability", "holds_beyond", "advice"]
+
+pytestmark = pytest.mark.filterwarnings("ignore:'income' has missing values here")
 
 
 @pytest.fixture(scope="module")
@@ -290,3 +293,12 @@ monocf.fit(table, "y", True, {"x": "up"}, folds=0).explain(table).to_frame()
 print({"catboost", "dask", "fastapi", "lightgbm", "matplotlib", "pyspark", "skops", "typer"} & set(sys.modules))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_missing_value_that_the_model_never_met_is_pointed_out(explainer):
+    with pytest.warns(MonocfWarning, match="'income' has missing values here and none in the case base"):
+        explainer.explain_one({"income": None, "debt": 20})
+    with warnings.catch_warnings(action="error", category=MonocfWarning):
+        assert explainer.explain_one({"income": "lots", "debt": 20}).status == "unreadable"
+        with_gaps = CASES.assign(income=CASES["income"].shift())
+        Explainer(income_and_debt(), with_gaps, BOTH).explain_one({"income": None, "debt": 20})

@@ -146,7 +146,6 @@ def test_the_case_base_shows_only_in_its_ranges(serve):
     assert client.get("/v1/rows/results").status_code == 404
 
 
-@pytest.mark.filterwarnings("ignore:.* has missing values here")
 def test_an_upload_is_read_as_the_command_line_reads_it(client):
     text = (
         "Applications\n\napplicant_id;Income;loan amount;term_months;card_debt;years_employed;credit_history;gender\n"
@@ -157,6 +156,12 @@ def test_an_upload_is_read_as_the_command_line_reads_it(client):
     assert (first["cells"]["income"], first["cells"]["credit_history"]) == (4490.5, "good")
     assert (second["cells"]["income"], second["cells"]["card_debt"]) == ("lots", None)
     assert "gender" not in first["cells"]
+
+
+def test_a_missing_value_that_the_model_never_met_is_pointed_out(client, applicants):
+    text = applicants.head(3).with_columns(income=None).write_csv()
+    (warning,) = client.post("/v1/table", content=text).json()["warnings"]
+    assert warning.startswith("'income' has missing values here")
 
 
 def test_a_readers_warning_goes_to_the_sender(client, applicants):

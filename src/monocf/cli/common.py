@@ -4,10 +4,8 @@ A command that reads rows takes `separator: Separator = None` and its five compa
 `read_options`.
 """
 
-import math
 import os
 import shlex
-import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +14,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monocf.cli.terminal import announce_compiling
-from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.errors import DataError, SettingError, suggest
 
 if TYPE_CHECKING:
     import polars as pl
 
     from monocf.explainer.core import Explainer
-    from monocf.features.column import Column
     from monocf.tables import ReadOptions
 
 TABLE_HELP = "CSV, TSV, Parquet, xlsx or JSON Lines, or - for standard input."
@@ -103,8 +100,6 @@ def row_batches(
     schema, id = explainer._problem.schema, explainer._settings.id
     names = [*(column.name for column in schema.columns if not column.members), *extra]
     needed, text = [name for name in names if name not in schema.derived], [] if id is None else [id]
-    totals = zip(schema.columns, explainer._problem.cases.sum(axis=0), strict=True)
-    complete = [column for column, total in totals if column.name in needed and not math.isnan(total)]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
     for batch in read_batches(source, options, names=names, text=text, lenient=not extra, batch_rows=size):
         if absent := [name for name in needed if name not in batch.columns]:
@@ -114,22 +109,7 @@ def row_batches(
                 f"{'Standard input' if source == '-' else repr(str(source))} has no column {_some(absent)}. "
                 + (hint if hint.startswith("Did") else f"It has {_some(batch.columns)}.")
             )
-        _warn_of_gaps(batch, complete)
         yield batch[[name for name in dict.fromkeys([*text, *names]) if name in batch.columns]]
-
-
-def _warn_of_gaps(batch: "pl.DataFrame", complete: Sequence["Column"]) -> None:
-    """A model gives a missing value some score even if it never met one, and a forgotten income can then earn a yes."""
-    import numpy as np
-
-    from monocf.features.frames import Table
-
-    table = Table.wrap(batch)
-    for column in complete:
-        values, bad = column.encode(table[column.name])
-        if (np.isnan(values) & ~bad).any():
-            message = f"{column.name!r} has missing values here and none in the case base, so the model may misjudge"
-            warnings.warn(f"{message} those rows. Fill them in if you can.", MonocfWarning, stacklevel=2)
 
 
 def read_rows(

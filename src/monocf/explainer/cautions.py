@@ -1,11 +1,11 @@
-"""Warnings about settings that are allowed, and probably not meant."""
+"""Warnings about settings and rows that are allowed, and probably not meant."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monocf.arrays import Floats
+from monocf.arrays import Bools, Floats, Ints
 from monocf.explainer.settings import Settings
 from monocf.features.intervals import evaluate
 from monocf.features.limits import Limit
@@ -40,6 +40,20 @@ def cautions(problem: Problem, settings: Settings, limits: Sequence[Limit]) -> I
             "instead: answers are valid, but nothing is proved."
         )
         yield from spot_check(problem, limits)
+
+
+def unfamiliar_gaps(problem: Problem, points: Floats, readable: Bools | Ints) -> Iterator[str]:
+    """A model gives a missing value some score even if it never met one, and a forgotten income can then earn a yes."""
+    if not (gaps := np.isnan(points)).any():
+        return
+    schema = problem.schema
+    complete = problem.once("complete columns", lambda: ~np.isnan(problem.cases).any(axis=0))
+    for at in np.flatnonzero(gaps[readable].any(axis=0) & complete).tolist():
+        if at in schema.independent:
+            yield (
+                f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "
+                "misjudge those rows. Fill them in if you can."
+            )
 
 
 def _about_limit(limit: Limit, settings: Settings) -> Iterator[str]:

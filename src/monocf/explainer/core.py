@@ -13,8 +13,8 @@ import pandas as pd
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.batch import explain_rows
-from monocf.explainer.cautions import cautions
-from monocf.explainer.results import ERROR, Explanation, Explanations
+from monocf.explainer.cautions import cautions, unfamiliar_gaps
+from monocf.explainer.results import ERROR, UNREADABLE, Explanation, Explanations
 from monocf.explainer.settings import Settings, make_request
 from monocf.features.feature import Feature, FeatureLike, overridden, read_features
 from monocf.features.frames import Records, Table, rows_of
@@ -155,6 +155,8 @@ class Explainer:
         merged, limits = self._limits_with(features)
         request = make_request(limits, k, max_changes, distinct, time_limit, threads)
         batch = explain_rows(self._problem, self._table(rows), self._settings.id, merged, method_for(method), request)
+        for caution in unfamiliar_gaps(self._problem, batch.rows, batch.status != UNREADABLE):
+            warnings.warn(caution, MonocfWarning, stacklevel=2)
         if len(failed := np.flatnonzero(batch.status == ERROR)):
             message = (
                 f"{len(failed):,} of {len(batch.status):,} rows have the status 'error'. {batch.messages[failed[0]]}"

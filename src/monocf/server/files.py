@@ -14,6 +14,7 @@ import polars as pl
 from monocf.cli.common import row_batches
 from monocf.errors import DataError, MonocfWarning
 from monocf.explainer.batch import read_rows
+from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
 from monocf.features.frames import Table, cells_of
 from monocf.server import bounds
@@ -80,7 +81,7 @@ def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> Ta
         TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
         for at, id in enumerate(ids)
     ]
-    return TableReply(rows, heard)
+    return TableReply(rows, [*heard, *unfamiliar_gaps(problem, points, readable)])
 
 
 def file_bytes(frame: pl.DataFrame, format: Format) -> bytes:
