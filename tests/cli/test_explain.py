@@ -31,7 +31,7 @@ EXPLAIN = ("explain", "loan.mcf", "applicants.csv")
     ],
 )
 def test_the_output_is_what_python_gives(demo, words, options):
-    Path("limits.toml").write_text('income = { change = "up", max_move = 100 }')
+    Path("limits.toml").write_text("income = { max_move = 100 }")
     printed = demo(*EXPLAIN, "-o", "out.parquet", *words).stdout
     expected = monocf.load("loan.mcf").explain(ROWS, **options)
     assert_frame_equal(pl.read_parquet("out.parquet"), expected.to_frame())

@@ -1,4 +1,5 @@
 import inspect
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -63,10 +64,14 @@ def test_mistakes_are_named(tmp_path, text, message):
 
 
 def test_limits_for_one_run(tmp_path):
+    reader = partial(read_limits, standing={"a": Feature("up")})
     for text in ('a = "down"', '[features]\na = "down"'):
-        assert read(tmp_path, text, read_limits) == {"a": Feature("down")}
+        assert read(tmp_path, text, reader) == {"a": Feature("down")}
+    assert read(tmp_path, "a = { max_move = 5 }", reader) == {"a": Feature("up", max_move=5)}
+    with pytest.raises(SettingError, match="b: change is missing"):
+        read(tmp_path, "b = { max_move = 5 }", reader)
     with pytest.raises(SettingError, match="also sets 'cutoff'"):
-        read(tmp_path, 'cutoff = 0.7\n[features]\na = "down"', read_limits)
+        read(tmp_path, 'cutoff = 0.7\n[features]\na = "down"', reader)
 
 
 @pytest.mark.parametrize("path", sorted((Path(__file__).parents[2] / "examples").glob("*.toml")), ids=lambda x: x.stem)

@@ -302,3 +302,9 @@ def test_a_missing_value_that_the_model_never_met_is_pointed_out(explainer):
         assert explainer.explain_one({"income": "lots", "debt": 20}).status == "unreadable"
         with_gaps = CASES.assign(income=CASES["income"].shift())
         Explainer(income_and_debt(), with_gaps, BOTH).explain_one({"income": None, "debt": 20})
+
+
+def test_one_calls_limits_keep_the_direction(explainer):
+    row, limits = {"income": 40, "debt": 20}, {"income": {"max_move": 5}}
+    assert explainer.explain_one(row, features=limits).status == "impossible"
+    assert explainer.diagnose([row], features=limits)[0].loosening.features["income"].change == "up"

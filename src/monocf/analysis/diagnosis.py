@@ -112,7 +112,8 @@ def diagnose(
     request, points = make_request(batch.limits, 1, max_changes, True, time_limit, None), batch.rows[stuck]
     changeable = {limit.index for limit in batch.limits}
     locked = tuple(limit for limit in explainer._limits if limit.index not in changeable)
-    loosenings, slow = Loosener(problem, request, batch.features, read_features(overrides), locked).loosenings(points)
+    given = read_features(overrides, explainer.features)
+    loosenings, slow = Loosener(problem, request, batch.features, given, locked).loosenings(points)
     adviser, facts = Adviser(problem.schema, batch.features), blockers(problem, request, points)
     for at, row in enumerate(stuck):
         columns = problem.schema.columns

@@ -138,7 +138,7 @@ def _limits(explainer: "Explainer", file: Path | None, locked: list[str]) -> dic
     if file is not None:
         from monocf.cli.jobs.spec import read_limits
 
-        limits = read_limits(file)
+        limits = read_limits(file, explainer.features)
     schema = explainer._problem.schema
     known = [schema.columns[at].name for at in schema.independent]
     for name in locked:

@@ -238,7 +238,7 @@ class Explainer:
         if not overrides:
             return self._settings.features, self._limits
         schema, merged = self._problem.schema, dict(self._settings.features)
-        for name, override in read_features(overrides).items():
+        for name, override in read_features(overrides, merged).items():
             if name not in schema.index and name not in merged:
                 raise SettingError(f"features names {name!r}, which is not a feature. {suggest(name, schema.index)}")
             merged[name] = overridden(name, merged.get(name), override)

@@ -108,11 +108,17 @@ def plain(given: Any) -> Any:
     return given
 
 
-def read_features(given: Mapping[str, FeatureLike] | None) -> dict[str, Feature]:
-    """Expand the short forms: a direction alone, or a table from a spec."""
+def read_features(
+    given: Mapping[str, FeatureLike] | None, standing: Mapping[str, Feature] | None = None
+) -> dict[str, Feature]:
+    """Expand the short forms: a direction alone, or a table from a spec.
+
+    A table that overrides one of the `standing` features may leave out `change`, and keeps that feature's.
+    """
     if given is not None and not isinstance(given, Mapping):
         raise SettingError(f"features is {given!r}. Expected a mapping, such as {{'income': 'up'}}.")
-    return {str(name): _read_feature(str(name), entry) for name, entry in (given or {}).items()}
+    changes = {name: feature.change for name, feature in (standing or {}).items()}
+    return {str(name): _read_feature(str(name), x, changes.get(str(name))) for name, x in (given or {}).items()}
 
 
 def overridden(name: str, standing: Feature | None, override: Feature) -> Feature:
@@ -130,14 +136,14 @@ def overridden(name: str, standing: Feature | None, override: Feature) -> Featur
         raise SettingError(f"{name}: {error}") from None
 
 
-def _read_feature(name: str, entry: Any) -> Feature:
+def _read_feature(name: str, entry: Any, change: str | None) -> Feature:
     if isinstance(entry, Feature):
         return entry
     options = dict(entry) if isinstance(entry, Mapping) else {"change": entry}
     try:
         for option in options.keys() - _EXPECTED.keys():
             raise SettingError(f"{option!r} is not an option. {suggest(option, _EXPECTED)}")
-        return Feature(options.pop("change", None), **options)
+        return Feature(options.pop("change", change), **options)
     except SettingError as error:
         raise SettingError(f"{name}: {error}") from None
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import tomlkit
@@ -52,7 +53,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     return spec
 
 
-def read_limits(path: Path) -> dict[str, Feature]:
+def read_limits(path: Path, standing: Mapping[str, Feature]) -> dict[str, Feature]:
     """A file that holds only features, with or without the line `[features]`."""
     entries = _parse(path)
     try:
@@ -60,7 +61,7 @@ def read_limits(path: Path) -> dict[str, Feature]:
             for key in [key for key in entries if key != "features"]:
                 raise SettingError(f"Expected only [features], but it also sets {key!r}. That needs a new monocf fit.")
             entries = entries["features"]
-        return _features(entries)
+        return _features(entries, standing)
     except SettingError as error:
         raise SettingError(f"{path}: {error}") from None
 
@@ -114,7 +115,7 @@ def _check_section(section: str, entries: Mapping[str, Any]) -> None:
             raise SettingError(f"{key} stands under [{section}], and so belongs to it. Move it to the top of the file.")
 
 
-def _features(entries: Mapping[str, Any]) -> dict[str, Feature]:
+def _features(entries: Mapping[str, Any], standing: Mapping[str, Feature] = MappingProxyType({})) -> dict[str, Feature]:
     for name, entry in entries.items():
         inner, parts = entry, [name]
         while isinstance(inner, dict) and inner and not _is_feature(inner):
@@ -122,9 +123,10 @@ def _features(entries: Mapping[str, Any]) -> dict[str, Feature]:
             parts.append(part)
         if len(parts) > 1 and _is_feature(inner) and not get_close_matches(parts[-1], ["change"], cutoff=0.8):
             raise SettingError(f'A name with dots needs quotes. Write "{".".join(parts)}" = ...')
-        if isinstance(entry, dict) and "change" not in entry and entry.keys() <= Feature.__annotations__.keys():
+        lacks_change = isinstance(entry, dict) and "change" not in entry and name not in standing
+        if lacks_change and entry.keys() <= Feature.__annotations__.keys():
             raise SettingError(f'{name}: change is missing. Add change = "up", "down", "any" or "never".')
-    return read_features(entries)
+    return read_features(entries, standing)
 
 
 def _is_feature(value: Any) -> bool:
