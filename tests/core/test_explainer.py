@@ -308,3 +308,12 @@ def test_one_calls_limits_keep_the_direction(explainer):
     row, limits = {"income": 40, "debt": 20}, {"income": {"max_move": 5}}
     assert explainer.explain_one(row, features=limits).status == "impossible"
     assert explainer.diagnose([row], features=limits)[0].loosening.features["income"].change == "up"
+
+
+def test_a_misspelt_id_is_pointed_out():
+    explainer, rows = Explainer(income_and_debt(), CASES, BOTH, id="aplicant"), CASES.head(2)
+    with pytest.warns(MonocfWarning, match="Did you mean 'applicant'"):
+        explainer.explain(rows.assign(applicant=["a", "b"]))
+    with warnings.catch_warnings(action="error", category=MonocfWarning):
+        assert [x.id for x in explainer.explain(rows)] == [0, 1]
+        assert [x.id for x in explainer.explain(rows.assign(Aplicant=["a", "b"]))] == ["a", "b"]

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.errors import suggest
 from monocf.explainer.settings import Settings
+from monocf.features.frames import Records, Table, find
 from monocf.features.intervals import evaluate
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
@@ -54,6 +56,15 @@ def unfamiliar_gaps(problem: Problem, points: Floats, readable: Bools | Ints) ->
                 f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "
                 "misjudge those rows. Fill them in if you can."
             )
+
+
+def misspelt_id(name: str | None, table: Table | Records, schema: Schema) -> Iterator[str]:
+    """Rows may do without the id column. But where they have one much like it, positions were not what was meant."""
+    if name is None or name in table.names or isinstance(table, Records) or find(table, [], [name]):
+        return
+    spare = [column for column in table.names if column not in schema.index]
+    if (hint := suggest(name, spare)).startswith("Did"):
+        yield f"id is {name!r}, which is not a column of the rows, so results carry their index or position. {hint}"
 
 
 def _about_limit(limit: Limit, settings: Settings) -> Iterator[str]:

@@ -13,7 +13,7 @@ import pandas as pd
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.batch import explain_rows
-from monocf.explainer.cautions import cautions, unfamiliar_gaps
+from monocf.explainer.cautions import cautions, misspelt_id, unfamiliar_gaps
 from monocf.explainer.results import ERROR, UNREADABLE, Explanation, Explanations
 from monocf.explainer.settings import Settings, make_request
 from monocf.features.feature import Feature, FeatureLike, overridden, read_features
@@ -154,8 +154,10 @@ class Explainer:
         """
         merged, limits = self._limits_with(features)
         request = make_request(limits, k, max_changes, distinct, time_limit, threads)
-        batch = explain_rows(self._problem, self._table(rows), self._settings.id, merged, method_for(method), request)
-        for caution in unfamiliar_gaps(self._problem, batch.rows, batch.status != UNREADABLE):
+        problem, table, id = self._problem, self._table(rows), self._settings.id
+        batch = explain_rows(problem, table, id, merged, method_for(method), request)
+        gaps = unfamiliar_gaps(problem, batch.rows, batch.status != UNREADABLE)
+        for caution in (*misspelt_id(id, table, problem.schema), *gaps):
             warnings.warn(caution, MonocfWarning, stacklevel=2)
         if len(failed := np.flatnonzero(batch.status == ERROR)):
             message = (
