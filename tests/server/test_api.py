@@ -38,6 +38,7 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     expected = lender.explain(rows, **options)
     assert {"already", "found", "impossible", "unreadable"} <= set(expected.counts())
     reply = client.post("/v1/explain", json={"rows": rows, **options}).json()
+    del reply["warnings"]
     assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(lender)}
 
 
@@ -162,6 +163,10 @@ def test_a_missing_value_that_the_model_never_met_is_pointed_out(client, applica
     text = applicants.head(3).with_columns(income=None).write_csv()
     (warning,) = client.post("/v1/table", content=text).json()["warnings"]
     assert warning.startswith("'income' has missing values here")
+    row = applicants.row(0, named=True)
+    for cells, expected in ((row, []), (row | {"income": None}, [warning])):
+        assert client.post("/v1/explain", json={"rows": [cells]}).json()["warnings"] == expected
+        assert client.post("/v1/review", json={"row": cells}).json()["warnings"] == expected
 
 
 def test_a_readers_warning_goes_to_the_sender(client, applicants):

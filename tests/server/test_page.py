@@ -65,6 +65,13 @@ def test_lock_a_feature_apply_the_advice_and_be_accepted(page, client, lender, p
     assert seen == []
 
 
+def test_a_forgotten_value_is_pointed_out_beside_the_decision(page, client, people):
+    visit(page, client, people["found"])
+    expect(page.locator("#review-warnings")).to_be_empty()
+    box(page, "Monthly income").fill("")
+    expect(page.locator("#review-warnings")).to_contain_text("'income' has missing values")
+
+
 def test_the_keyboard_moves_a_slider_and_applies_a_corner(page, client, lender, people):
     row = people["found"]
     visit(page, client, row)

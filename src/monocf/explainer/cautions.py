@@ -54,7 +54,7 @@ def unfamiliar_gaps(problem: Problem, points: Floats, readable: Bools | Ints) ->
         if at in schema.independent:
             yield (
                 f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "
-                "misjudge those rows. Fill them in if you can."
+                "misjudge a row with one. Fill them in if you can."
             )
 
 

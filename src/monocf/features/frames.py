@@ -99,7 +99,7 @@ def find(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] 
         spare = [name for name in table.names if name not in found.values()]
         hint = suggest(absent[0], spare) if spare else ""
         shown = ", ".join(map(repr, absent[:8])) + (", ..." if len(absent) > 8 else "")
-        near = f" {hint}" if hint.startswith("Did") else f" It has: {', '.join(list(table.names)[:12])}."
+        near = f" {hint}" if hint.startswith("Did") else f" It has: {', '.join(list(table.names)[:12]) or 'none'}."
         raise DataError(f"The table has no column {shown}.{near}")
     return {name: table[spelling] for name, spelling in found.items()}
 

@@ -13,7 +13,6 @@ from starlette.types import ASGIApp
 
 from monocf import __version__
 from monocf.errors import MonocfError
-from monocf.explainer.archive import model_hash
 from monocf.explainer.core import Explainer
 from monocf.server import batches, bounds, files, form, messages, person
 from monocf.server.access import Access
@@ -108,12 +107,7 @@ def _add_search(routes: APIRouter, explainer: Explainer, run: Run) -> None:
     @routes.post("/v1/explain", response_model=messages.ExplainReply)
     async def explain(request: messages.ExplainRequest) -> Response:
         """The cheapest changes for each row, in input order."""
-
-        def work(arrived: float) -> Response:
-            explanations = batches.explain_request(explainer, request, arrived)
-            return as_json(messages.ExplainReply(explanations, model_hash(explainer)))
-
-        return await run(work)
+        return await run(lambda arrived: as_json(batches.explain_request(explainer, request, arrived)))
 
     @routes.post("/v1/review", response_model=messages.ReviewReply)
     async def review(request: messages.ReviewRequest) -> Response:

@@ -10,12 +10,14 @@ import numpy as np
 import polars as pl
 
 from monocf.arrays import Ints
+from monocf.explainer.archive import model_hash
+from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import ERROR, FOUND, TIMEOUT, Explanation, Explanations
+from monocf.explainer.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations
 from monocf.features.frames import Records
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
-from monocf.server.messages import ExplainRequest
+from monocf.server.messages import ExplainReply, ExplainRequest
 from monocf.server.overrides import read_overrides
 
 _log = logging.getLogger("monocf.server")
@@ -26,16 +28,20 @@ def time_left(deadline: float) -> float:
     return max(deadline - time.monotonic(), _NO_TIME)
 
 
-def explain_request(explainer: Explainer, request: ExplainRequest, arrived: float) -> list[Explanation]:
+def explain_request(explainer: Explainer, request: ExplainRequest, arrived: float) -> ExplainReply:
     if request.method == "gcf" and not 0 < (request.max_changes or 0) <= bounds.GCF_CHANGES:
         message = f"gcf borrows values from real cases, so max_changes may be at most {bounds.GCF_CHANGES} here."
         raise Refusal(422, message, "body", "max_changes")
     options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct")}
     options["features"] = read_overrides(explainer, request.features)
     results: dict[int, Explanation] = {}
+    gaps: set[str] = set()
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
-    return [*results.values()] if request.method == "exact" else [*map(_without_cases, results.values())]
+        batch = explanations._batch
+        gaps.update(unfamiliar_gaps(explainer._problem, batch.rows, batch.status != UNREADABLE))
+    shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
+    return ExplainReply([*shown], model_hash(explainer), sorted(gaps))
 
 
 def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **options: Any) -> pl.DataFrame:

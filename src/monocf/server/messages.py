@@ -75,6 +75,7 @@ class SurfaceRequest(_Limited):
 class ExplainReply:
     explanations: list[Explanation]
     model_hash: str
+    warnings: list[str]
 
 
 @dataclass
@@ -108,6 +109,7 @@ class ReviewReply:
     diagnosis: DiagnosisReply | None
     reasons: tuple[Reason, ...]
     model_hash: str
+    warnings: list[str]
 
 
 @dataclass

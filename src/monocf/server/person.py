@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from monocf.analysis.diagnosis import Diagnosis
 from monocf.analysis.surface import decision_surface
 from monocf.arrays import Floats
 from monocf.explainer.archive import model_hash
 from monocf.explainer.batch import read_rows
+from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
@@ -45,6 +48,7 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         diagnosis,
         () if accepted[0] else explainer.reasons(rows)[0].reasons,
         model_hash(explainer),
+        [*unfamiliar_gaps(problem, points, np.array([True]))],
     )
 
 

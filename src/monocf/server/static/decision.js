@@ -10,6 +10,7 @@ export function showDecision(schema, review, { id, edits }) {
   byId("decision").dataset.state = state;
   byId("verdict").textContent = { yes: "Accepted", no: "Refused", unknown: "No decision" }[state];
   byId("subject").textContent = id === null ? "New applicant" : `${id}${edits.length ? ", edited" : ""}`;
+  byId("review-warnings").textContent = review?.warnings.join(" ") ?? "";
   const probability = review ? `Probability ${percent(review.probability, cutoff ?? 0)}` : "";
   byId("gauge-value").textContent = byId("spoken").textContent = probability;
   byId("gauge-fill").style.width = `${100 * (review?.probability ?? 0)}%`;
