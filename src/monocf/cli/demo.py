@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monocf.cli import common
+from monocf.cli import commands, common
 from monocf.cli.app import app
 from monocf.cli.terminal import say
 from monocf.errors import MonocfError
@@ -43,7 +43,7 @@ def demo(
 
 def _run(*words: object) -> None:
     say(f"\n$ {common.command_line(*words)}", "bold cyan")
-    if status := app([str(word) for word in words], prog_name="monocf", standalone_mode=False):
+    if status := commands()([str(word) for word in words], prog_name="monocf", standalone_mode=False):
         raise typer.Exit(status)
 
 
