@@ -4,6 +4,7 @@ Every figure is a ratio within this run, or memory. Run it on an idle machine. I
 """
 
 import argparse
+import copy
 import hashlib
 import os
 import statistics
@@ -13,6 +14,8 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -76,10 +79,15 @@ def threads(data: Path) -> Iterator[Figure]:
     control = f"hashing gains {one / two:.2f}"
     for name in "AB":
         workload = workloads.load(name, data)
-        explainer, rows = explainer_of(workload), workload.rejected
-        runs = (lambda n=n, x=explainer, rows=rows: x.explain(rows, threads=n).to_frame() for n in (1, 2))
-        one, two = medians(*runs, rounds=9)
-        yield Figure(f"Two threads on {name}, k=5", f"{one / two:.2f} times one ({control})", "1.8", one >= 1.8 * two)
+        # The model's own predict, which checks the answers, gets as many threads as the search.
+        models = [copy.deepcopy(workload.model).set_params(n_jobs=n) for n in (1, 2)]
+        explainers = enumerate((explainer_of(replace(workload, model=model)) for model in models), 1)
+        calls = [partial(explainer.explain, workload.rejected, threads=n) for n, explainer in explainers]
+        framed = [lambda call=call: call().to_frame() for call in calls]
+        for work, runs in (("explain", calls), ("frame to frame", framed)):
+            one, two = medians(*runs, rounds=15)
+            measured = f"{one / two:.2f} times one ({control})"
+            yield Figure(f"Two threads on {name}, k=5, {work}", measured, "1.8", one >= 1.8 * two)
 
 
 def one_row(data: Path) -> Iterator[Figure]:

@@ -135,9 +135,10 @@ class Explanations(Sequence[Explanation]):
         # Answers keep their order. A row with none takes a null from past their end.
         answer = np.full(len(row), len(found.row))
         answer[counts[row] > 0] = np.arange(len(found.row))
+        picks = pl.Series(answer, dtype=pl.UInt32)
 
         def of_answers(values: Any, dtype: Any) -> pl.Series:
-            return pl.Series(values, dtype=dtype).extend_constant(None, 1).gather(answer)
+            return pl.Series(values, dtype=dtype).extend_constant(None, 1).gather(picks)
 
         columns = {
             "status": pl.Series(STATUSES).gather(batch.status[row]),

@@ -18,13 +18,14 @@ def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found,
     schema, goal = problem.schema, problem.reading.goal
     ordered = np.array([not column.nominal for column in schema.columns])
     moved = (found.columns >= 0) & ordered[found.columns]
-    went_up = found.values > rows[found.row[:, None], found.columns]
+    answers, columns = np.nonzero(moved)[0], found.columns[moved]
+    lanes = 2 * columns + (found.values[moved] > rows[found.row[answers], columns])
     holds = np.ones(len(points), dtype=bool)
     # All that lies beyond each answer, up to the features' limits.
     spans = spans_of(points) if schema.links else None
     for limit in request.limits:
         for sign, side, end in ((1, HIGH, limit.high), (-1, LOW, limit.low)):
-            which = np.flatnonzero((moved & (went_up == (sign > 0)) & (found.columns == limit.index)).any(axis=1))
+            which = answers[lanes == 2 * limit.index + (sign > 0)]
             holds[which] &= _never_falls(problem, goal, limit.index, sign, points[which, limit.index], end)
             if spans is not None:
                 spans[which, limit.index, side] = end
