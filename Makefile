@@ -21,7 +21,6 @@ lint: $(VENV)/everything
 
 bench: $(VENV)/everything $(VENV)/kernels .venv-rivals/installed
 	$(BIN)/python -m benchmarks.compare --data $(DATA) -o build/bench
-	$(BIN)/python -m benchmarks.speed --data $(DATA)
 
 lock: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \

@@ -34,8 +34,8 @@ DEPENDENCIES = "narwhals, numba, numpy, pandas, polars, pyarrow, pydantic, rich.
 class Figure(NamedTuple):
     work: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool = True
 
 
 def medians(*works: Callable[[], Any], rounds: int) -> list[float]:
@@ -77,17 +77,15 @@ def threads(data: Path) -> Iterator[Figure]:
             rounds=9,
         )
     control = f"hashing gains {one / two:.2f}"
-    for name in "AB":
+    for name, k, count in (("A", 1, None), ("A", 5, None), ("B", 5, None), ("C", 1, 200)):
         workload = workloads.load(name, data)
         # The model's own predict, which checks the answers, gets as many threads as the search.
         models = [copy.deepcopy(workload.model).set_params(n_jobs=n) for n in (1, 2)]
         explainers = enumerate((explainer_of(replace(workload, model=model)) for model in models), 1)
-        calls = [partial(explainer.explain, workload.rejected, threads=n) for n, explainer in explainers]
-        framed = [lambda call=call: call().to_frame() for call in calls]
-        for work, runs in (("explain", calls), ("frame to frame", framed)):
-            one, two = medians(*runs, rounds=15)
-            measured = f"{one / two:.2f} times one ({control})"
-            yield Figure(f"Two threads on {name}, k=5, {work}", measured, "1.8", one >= 1.8 * two)
+        calls = [partial(explainer.explain, workload.rejected[:count], k, threads=n) for n, explainer in explainers]
+        one, two = medians(*(lambda call=call: call().to_frame() for call in calls), rounds=15)
+        measured = f"{one / two:.2f} times one ({control})"
+        yield Figure(f"Two threads on {name}, k={k}", measured, "1.8", one >= 1.8 * two)
 
 
 def one_row(data: Path) -> Iterator[Figure]:
@@ -166,7 +164,18 @@ def deep_forest(data: Path) -> Iterator[Figure]:
     yield Figure("Default RandomForest on HELOC, k=1", f"{peak:.0f} MB ({times})", "under 2 GB", peak < 2000)
 
 
-PARTS = {part.__name__: part for part in (batch, threads, one_row, start_up, deep_forest, large_files)}
+def hard_rows(data: Path) -> Iterator[Figure]:
+    workload = workloads.load("C", data)
+    explainer, rows = explainer_of(workload), workload.rejected.head(10)
+    explainer.explain(rows, k=1, max_changes=1)
+    for k, cap in ((1, 3), (5, 3), (1, 4), (1, 5), (1, None)):
+        began = time.perf_counter()
+        proved = sum(found.proved for found in explainer.explain(rows, k, cap, threads=1))
+        measured = f"{(time.perf_counter() - began) / len(rows) * 1e3:,.0f} ms a row, {proved} of {len(rows)} proved"
+        yield Figure(f"C, k={k}, max_changes={cap}", measured)
+
+
+PARTS = {part.__name__: part for part in (batch, threads, one_row, start_up, deep_forest, large_files, hard_rows)}
 
 
 def main() -> int:
@@ -177,7 +186,7 @@ def main() -> int:
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     try:
         for figure in (figure for name in options.parts for figure in PARTS[name](options.data)):
-            print(f"| {' | '.join(figure[:3])} | {'met' if figure.met else 'MISSED'} |", flush=True)
+            print(f"| {' | '.join(figure[:3])} | {figure.target and ('met' if figure.met else 'MISSED')} |", flush=True)
             missed |= not figure.met
     except workloads.MissingDataError as error:
         parser.error(str(error))
