@@ -1,6 +1,8 @@
 # Needs only Python 3.11 or later and make. Each target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+# pyenv hides a version until it is named. Without any, uv downloads one.
+PYTHON312 ?= $(shell PYENV_VERSION=3.12 python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null)
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
