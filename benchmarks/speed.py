@@ -29,6 +29,7 @@ from monocf import Explainer
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
 DEPENDENCIES = "narwhals, numba, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
+_RSS_IN_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 
 
 class Figure(NamedTuple):
@@ -110,7 +111,7 @@ def python(*words: object) -> tuple[float, float]:
     done = subprocess.run([sys.executable, "-Sc", starter, sys.executable, *map(str, words)], capture_output=True)
     if done.returncode:
         sys.exit(os.fsdecode(done.stderr))
-    return time.perf_counter() - began, int(done.stdout) / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return time.perf_counter() - began, int(done.stdout) / _RSS_IN_A_MB
 
 
 def start_up(data: Path) -> Iterator[Figure]:
@@ -155,7 +156,7 @@ def _explain_a_forest(data: Path) -> tuple[str, float]:
     built = time.perf_counter()
     proved = sum(found.proved for found in explainer.explain(rows, k=1, threads=1))
     times = f"set-up {built - began:.1f} s, {(time.perf_counter() - built) * 10:.0f} ms a row, {proved} of 100 proved"
-    return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+    return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_IN_A_MB
 
 
 def deep_forest(data: Path) -> Iterator[Figure]:

@@ -38,7 +38,7 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     expected = lender.explain(rows, **options)
     assert {"already", "found", "impossible", "unreadable"} <= set(expected.counts())
     reply = client.post("/v1/explain", json={"rows": rows, **options}).json()
-    del reply["warnings"]
+    assert [text.split(" has missing values")[0] for text in reply.pop("warnings")] == ["'card_debt'"]
     assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(lender)}
 
 

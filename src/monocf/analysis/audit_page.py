@@ -9,7 +9,7 @@ import jinja2
 import tomlkit
 
 from monocf.analysis.audit_statistics import Figures
-from monocf.explainer.advice import show
+from monocf.explainer.advice import listed, show
 
 
 class Finding(NamedTuple):
@@ -112,8 +112,8 @@ def _commonest(figures: Figures, kind: str) -> str:
     """Names every feature that ties, since the order among them means nothing."""
     shares = figures["overall"][kind]
     top = next(iter(shares.values()))
-    *others, last = (figures["features"][name]["label"] for name in shares if shares[name]["count"] == top["count"])
-    return f"{', '.join(others)} and {last}, each for {_counted(top)}" if others else f"{last}, for {_counted(top)}"
+    labels = [figures["features"][name]["label"] for name in shares if shares[name]["count"] == top["count"]]
+    return f"{listed(labels)}, {'each ' * (len(labels) > 1)}for {_counted(top)}"
 
 
 def _command(figures: Figures) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import Floats
 from monocf.errors import suggest
 from monocf.explainer.settings import Settings
 from monocf.features.frames import Records, Table, find
@@ -44,13 +44,13 @@ def cautions(problem: Problem, settings: Settings, limits: Sequence[Limit]) -> I
         yield from spot_check(problem, limits)
 
 
-def unfamiliar_gaps(problem: Problem, points: Floats, readable: Bools | Ints) -> Iterator[str]:
+def unfamiliar_gaps(problem: Problem, points: Floats) -> Iterator[str]:
     """A model gives a missing value some score even if it never met one, and a forgotten income can then earn a yes."""
     if not (gaps := np.isnan(points)).any():
         return
     schema = problem.schema
     complete = problem.once("complete columns", lambda: ~np.isnan(problem.cases).any(axis=0))
-    for at in np.flatnonzero(gaps[readable].any(axis=0) & complete).tolist():
+    for at in np.flatnonzero(gaps.any(axis=0) & complete).tolist():
         if at in schema.independent:
             yield (
                 f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "

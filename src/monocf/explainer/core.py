@@ -156,7 +156,7 @@ class Explainer:
         request = make_request(limits, k, max_changes, distinct, time_limit, threads)
         problem, table, id = self._problem, self._table(rows), self._settings.id
         batch = explain_rows(problem, table, id, merged, method_for(method), request)
-        gaps = unfamiliar_gaps(problem, batch.rows, batch.status != UNREADABLE)
+        gaps = unfamiliar_gaps(problem, batch.rows[batch.status != UNREADABLE])
         for caution in (*misspelt_id(id, table, problem.schema), *gaps):
             warnings.warn(caution, MonocfWarning, stacklevel=2)
         if len(failed := np.flatnonzero(batch.status == ERROR)):

@@ -39,7 +39,7 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
         batch = explanations._batch
-        gaps.update(unfamiliar_gaps(explainer._problem, batch.rows, batch.status != UNREADABLE))
+        gaps.update(unfamiliar_gaps(explainer._problem, batch.rows[batch.status != UNREADABLE]))
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
     return ExplainReply([*shown], model_hash(explainer), sorted(gaps))
 

@@ -81,7 +81,7 @@ def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> Ta
         TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
         for at, id in enumerate(ids)
     ]
-    return TableReply(rows, [*heard, *unfamiliar_gaps(problem, points, readable)])
+    return TableReply(rows, [*heard, *unfamiliar_gaps(problem, points[readable])])
 
 
 def file_bytes(frame: pl.DataFrame, format: Format) -> bytes:

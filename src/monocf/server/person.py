@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from monocf.analysis.diagnosis import Diagnosis
 from monocf.analysis.surface import decision_surface
 from monocf.arrays import Floats
@@ -48,7 +46,7 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         diagnosis,
         () if accepted[0] else explainer.reasons(rows)[0].reasons,
         model_hash(explainer),
-        [*unfamiliar_gaps(problem, points, np.array([True]))],
+        [*unfamiliar_gaps(problem, points)],
     )
 
 
