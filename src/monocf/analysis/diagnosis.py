@@ -16,7 +16,8 @@ from monocf.explainer.display import SHOWN
 from monocf.explainer.results import IMPOSSIBLE, NOT_FOUND, Status
 from monocf.explainer.settings import make_request
 from monocf.features.feature import read_features
-from monocf.features.frames import Cells, with_ids
+from monocf.features.frames import Cells
+from monocf.features.ids import with_ids
 from monocf.methods.base import Request
 from monocf.methods.corners import CornerSearch
 from monocf.methods.problem import Problem, Reading

@@ -17,7 +17,8 @@ from monocf.explainer.batch import read_rows
 from monocf.explainer.display import SHOWN
 from monocf.explainer.settings import count
 from monocf.features.feature import Feature
-from monocf.features.frames import Cells, cells_of, ids_of, take, with_ids
+from monocf.features.frames import Cells, cells_of, take
+from monocf.features.ids import ids_of, with_ids
 from monocf.features.schema import Schema
 from monocf.methods.problem import REFITTED, Problem
 

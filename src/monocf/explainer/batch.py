@@ -8,7 +8,8 @@ import numpy as np
 from monocf.arrays import Bools, Floats, Ints
 from monocf.explainer.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
 from monocf.features.feature import Feature
-from monocf.features.frames import Records, Table, ids_of
+from monocf.features.frames import Records, Table
+from monocf.features.ids import ids_of
 from monocf.methods.base import Found, Method, Request
 from monocf.methods.beyond import holds_beyond
 from monocf.methods.problem import REFITTED, Problem

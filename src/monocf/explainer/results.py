@@ -12,7 +12,8 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.explainer.advice import Adviser
 from monocf.explainer.display import as_html, as_text
 from monocf.features.feature import Feature, Level
-from monocf.features.frames import Cells, cells_of, take, with_ids
+from monocf.features.frames import Cells, cells_of, take
+from monocf.features.ids import with_ids
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.methods.base import Found, changed

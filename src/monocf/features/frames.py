@@ -104,14 +104,6 @@ def find(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] 
     return {name: table[spelling] for name, spelling in found.items()}
 
 
-def ids_of(table: Table | Records, name: str | None) -> Cells:
-    """The id column, else the pandas index, else the position."""
-    found = {} if name is None else find(table, [], [name])
-    ids = next(iter(found.values())) if found else table.labels()
-    # Results are built on request, by when the user may have changed the table.
-    return take(ids, np.arange(len(table)))
-
-
 def typed(table: Table, features: Mapping[str, Feature], keep: Collection[str] = ()) -> Table:
     """A raw table with its text columns read as numbers or as tidy categories, apart from those in `keep`."""
     texts = [name for name in table.names if name not in keep and table[name].dtype in (nw.String, nw.Object)]
@@ -145,26 +137,6 @@ def as_text(cells: Cells) -> pl.Series:
         text: pl.Series = cells.to_native()
         return text
     return pl.Series([None if cell is None else str(cell) for cell in cells_of(cells)], dtype=pl.String)
-
-
-def with_ids(frame: pl.DataFrame, ids: Cells, library: str) -> Any:
-    """A result in the user's library, with their ids first and exactly as they were."""
-    if library == "polars" and not isinstance(ids, list):
-        return frame.insert_column(0, ids.to_native().alias("id"))
-    table = frame.to_arrow()
-    if library == "pyarrow" and not isinstance(ids, list):
-        return table.add_column(0, "id", ids.to_native())
-    # Left to itself pandas would turn whole numbers with gaps into floats, and booleans with gaps into objects.
-    nullable = {
-        field.type: pd.api.types.pandas_dtype(str(dtype).replace("Boolean", "boolean"))
-        for field, dtype in zip(table.schema, frame.dtypes, strict=True)
-        if dtype.is_integer() or dtype == pl.Boolean
-    }
-    result = table.to_pandas(types_mapper=nullable.get, use_threads=False)
-    if "proved" in result:
-        result["proved"] = result["proved"].astype(bool)
-    result.insert(0, "id", pd.Series(ids) if isinstance(ids, list) else ids.to_native().reset_index(drop=True))
-    return result
 
 
 def _plain_cell(cell: Any) -> Any:
