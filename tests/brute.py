@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from brute_rules import keeps_rule
 
 from monocf import Explainer, Feature, MonocfWarning
 
@@ -121,7 +122,7 @@ def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     for other in options.get("also") or ():
         valid &= accepts(other, frame, desired, cutoff)[1]
     for rule in options.get("rules") or ():
-        valid &= _rule_state(frame, rule, options.get("missing")) >= _rule_state(row, rule, options.get("missing"))[0]
+        valid &= keeps_rule(rule, row, frame, options.get("derived"), options.get("missing"))
     return valid
 
 
@@ -174,10 +175,3 @@ def _ungroup(frame, members):
 def _evaluate(frame, formula):
     values = pd.Series(frame.eval(formula, engine="python"), index=frame.index, dtype=float)
     return values.where(np.isfinite(values))
-
-
-def _rule_state(frame, rule, missing=None):
-    """0 where a rule of the form `left <= right` is broken, 1 where it is undefined, and 2 where it holds."""
-    frame = frame.assign(**{name: frame[name].mask(frame[name].isin(codes)) for name, codes in (missing or {}).items()})
-    left, right = (_evaluate(frame, side.strip()) for side in rule.split("<="))
-    return np.where(left.isna() | right.isna(), 1, 2 * (left <= right))

@@ -57,6 +57,9 @@ class Formula:
     def __neg__(self) -> "Formula":
         return self * -1.0
 
+    def __abs__(self) -> "Formula":
+        return apply(Op.ABS, self)
+
     def curve(self, x: Any, y: Any) -> "Formula":
         return Formula(Op.CURVE, (self,), np.column_stack([x, y]).astype(np.float64))
 
@@ -67,14 +70,15 @@ class Formula:
     def blank(self, low: float, high: float) -> "Formula":
         return Formula(Op.BLANK, (self,), (low, high))
 
-    def parts(self, seen: set["Formula"] | None = None) -> Iterator["Formula"]:
-        """Each part once, operands first."""
-        seen = set() if seen is None else seen
-        if self not in seen:
-            seen.add(self)
-            for operand in self.operands:
-                yield from operand.parts(seen)
-            yield self
+    def parts(self) -> Iterator["Formula"]:
+        """Each part once, operands first. A long formula is too deep for recursion."""
+        seen, waiting = set[Formula](), [self]
+        while waiting:
+            if unseen := [operand for operand in waiting[-1].operands if operand not in seen]:
+                waiting += reversed(unseen)
+            elif (part := waiting.pop()) not in seen:
+                seen.add(part)
+                yield part
 
     def variables(self) -> list[Any]:
         return list(dict.fromkeys(part.data for part in self.parts() if part.op == Op.VARIABLE))

@@ -10,7 +10,7 @@ from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature, Level
 from monocf.features.frames import Table
-from monocf.features.language import parse
+from monocf.features.language import parse, parse_rule
 from monocf.features.schema import Schema
 from monocf.tables import match_names
 
@@ -64,7 +64,7 @@ def infer_schema(
             raise SettingError(f"{name!r} is derived, so it must hold numbers. The case base has categories there.")
         parse(source, learn)
     for rule in rules:
-        parse(rule, learn, rule=True)
+        parse_rule(rule, learn)
 
     place = {name: at for at, name in enumerate(dict.fromkeys(known))}
     place |= {name: min(place[member] for member in members) for name, members in one_hot.items()}

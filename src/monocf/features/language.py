@@ -2,11 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, NoReturn
 
 from monocf.errors import SettingError
 from monocf.features.column import Column
+from monocf.features.comparisons import Comparison, Condition, Junction, RoundingError, compare, derived_error
 from monocf.features.formula import Formula, Op, apply, constant, fold, variable
 
 MAX_LENGTH = 10_000
@@ -27,14 +28,7 @@ _TOKEN = re.compile(
 _SUMS = {"+": Op.ADD, "-": Op.SUBTRACT}
 _PRODUCTS = {"*": Op.MULTIPLY, "/": Op.DIVIDE}
 _FUNCTIONS = {"min": Op.MIN, "max": Op.MAX, "abs": Op.ABS}
-_COMPARISONS: dict[str, Callable[[Formula, Formula], Formula]] = {
-    "<": lambda left, right: apply(Op.LESS, left, right),
-    "<=": lambda left, right: apply(Op.AT_MOST, left, right),
-    ">": lambda left, right: apply(Op.LESS, right, left),
-    ">=": lambda left, right: apply(Op.AT_MOST, right, left),
-    "==": lambda left, right: apply(Op.EQUAL, left, right),
-    "!=": lambda left, right: 1 - apply(Op.EQUAL, left, right),
-}
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
 class _Token(NamedTuple):
@@ -45,29 +39,37 @@ class _Token(NamedTuple):
 
 class _Value(NamedTuple):
     formula: Formula
-    is_truth: bool = False
+    condition: Condition | None = None  # set where the value is true or false
     column: Column | None = None  # set while the value is a bare column, whose levels may still be compared
     text: str | None = None
 
 
-def parse(source: str, column_named: Callable[[str], Column], *, rule: bool = False) -> Formula:
+def parse(source: str, column_named: Callable[[str], Column], derived: Collection[str] = ()) -> Formula:
     """A formula whose variables are column names. `column_named` raises for a name that it does not know."""
-    if not isinstance(source, str):
-        raise SettingError(f"Got {source!r}. Expected a formula as text, such as 'debt / income'.")
-    if len(source) > MAX_LENGTH:
-        raise SettingError(f"A formula has {len(source):,} characters. Expected at most {MAX_LENGTH:,}.")
-    parser = _Parser(source, column_named)
-    value = parser.either()
-    if parser.next.kind != "end":
-        parser.fail("an operator (+ - * / < <= > >= == != and or); put a name with spaces or signs in `backticks`")
-    if rule and not value.is_truth:
+    parser = _Parser(source, column_named, derived)
+    return parser.amount(parser.whole())
+
+
+def parse_rule(source: str, column_named: Callable[[str], Column], derived: Collection[str] = ()) -> Condition:
+    """The same for a formula that must be true or false."""
+    condition = _Parser(source, column_named, derived).whole().condition
+    if condition is None:
         raise SettingError(f"The rule {source!r} compares nothing. Expected something like 'debt <= income'.")
-    return parser.amount(value)
+    return condition
+
+
+def _truth(condition: Condition) -> _Value:
+    return _Value(condition.truth(), condition)
 
 
 class _Parser:
-    def __init__(self, source: str, column_named: Callable[[str], Column]) -> None:
-        self.source, self.column_named = source, column_named
+    def __init__(self, source: str, column_named: Callable[[str], Column], derived: Collection[str]) -> None:
+        if not isinstance(source, str):
+            raise SettingError(f"Got {source!r}. Expected a formula as text, such as 'debt / income'.")
+        if len(source) > MAX_LENGTH:
+            raise SettingError(f"A formula has {len(source):,} characters. Expected at most {MAX_LENGTH:,}.")
+        self.source, self.column_named, self.derived = source, column_named, derived
+        self.inexact: dict[str, RoundingError] = {}
         matches = _TOKEN.finditer(source.rstrip())
         self.tokens = [_Token(kind, m[kind], m.start(kind)) for m in matches if (kind := m.lastgroup)]
         if len(self.tokens) > MAX_TOKENS:
@@ -93,34 +95,47 @@ class _Parser:
         found = "it ends" if self.next.kind == "end" else f"found {self.next.text[:30]!r}"
         self.refuse(f"{found} at character {self.next.offset + 1}. Expected {expected}")
 
-    def either(self) -> _Value:
-        return self.join("or", Op.MAX, lambda: self.join("and", Op.MIN, self.negation))
-
-    def join(self, word: str, op: Op, operand: Callable[[], _Value]) -> _Value:
-        value = operand()
-        while self.take(word):
-            value = _Value(apply(op, self.truth(value, word), self.truth(operand(), word)), is_truth=True)
+    def whole(self) -> _Value:
+        value = self.either()
+        if self.next.kind != "end":
+            self.fail("an operator (+ - * / < <= > >= == != and or); put a name with spaces or signs in `backticks`")
         return value
+
+    def either(self) -> _Value:
+        return self.join("or", lambda: self.join("and", self.negation))
+
+    def join(self, word: str, operand: Callable[[], _Value]) -> _Value:
+        values = [operand()]
+        while self.take(word):
+            values.append(operand())
+        if len(values) == 1:
+            return values[0]
+        return _truth(Junction(word == "and", tuple(self.condition(value, word) for value in values)))
 
     def negation(self) -> _Value:
         if self.take("not"):
-            return _Value(1 - self.truth(self.nested(self.negation), "not"), is_truth=True)
+            return _truth(self.condition(self.nested(self.negation), "not").negated())
         left = self.sum()
         links = []
         while symbol := self.take(*_COMPARISONS):
             right = self.sum()
             links.append(self.compare(symbol, left, right))
             left = right
-        return _Value(fold(Op.MIN, links), is_truth=True) if links else left
+        return _truth(Junction(True, tuple(links)) if len(links) > 1 else links[0]) if links else left
 
-    def compare(self, symbol: str, left: _Value, right: _Value) -> Formula:
+    def compare(self, symbol: str, left: _Value, right: _Value) -> Comparison:
+        is_nominal = any(side.column is not None and side.column.nominal for side in (left, right))
+        has_distance = symbol not in ("==", "!=") or not is_nominal
+        return compare(symbol, *self.sides(symbol, left, right), self.inexact, has_distance=has_distance)
+
+    def sides(self, symbol: str, left: _Value, right: _Value) -> tuple[Formula, Formula]:
         for named, literal in ((left, right), (right, left)):
             if literal.text is not None and named.column is not None and named.column.levels is not None:
                 if named.column.nominal and symbol not in ("==", "!="):
                     self.refuse(f"{named.column.name} has no order, so only == and != apply")
                 level = constant(named.column.position(literal.text, "a formula"))
-                return _COMPARISONS[symbol](*((named.formula, level) if named is left else (level, named.formula)))
-        return _COMPARISONS[symbol](self.amount(left), self.amount(right))
+                return (named.formula, level) if named is left else (level, named.formula)
+        return self.amount(left), self.amount(right)
 
     def sum(self) -> _Value:
         return self.chain(_SUMS, lambda: self.chain(_PRODUCTS, self.factor))
@@ -150,6 +165,8 @@ class _Parser:
         if kind == "word" and self.take("("):
             return self.closed(self.call(text))
         column = self.column_named(text[1:-1].replace("``", "`") if kind == "quoted" else text)
+        if column.name in self.derived:
+            self.inexact[column.name] = derived_error(column.step)
         formula = variable(column.name)
         for code in column.codes:
             formula = formula.blank(code, code)
@@ -178,10 +195,10 @@ class _Parser:
         self.depth -= 1
         return value
 
-    def truth(self, value: _Value, word: str) -> Formula:
-        if not value.is_truth:
+    def condition(self, value: _Value, word: str) -> Condition:
+        if value.condition is None:
             self.refuse(f"{word!r} applies to comparisons, such as 'debt <= income'")
-        return value.formula
+        return value.condition
 
     def amount(self, value: _Value) -> Formula:
         if value.text is not None:

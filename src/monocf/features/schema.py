@@ -9,20 +9,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column
-from monocf.features.formula import Formula, Op, Program, apply, compile_formulas, variable
+from monocf.features.constraints import Constraints
+from monocf.features.formula import Formula, Program, compile_formulas, variable
 from monocf.features.frames import Records, Table, cells_of, find, take
-from monocf.features.intervals import evaluate
-from monocf.features.language import parse
+from monocf.features.intervals import HIGH, LOW, bound, evaluate
+from monocf.features.language import parse, parse_rule
 from monocf.tables.cells import BROKEN
 
 
 class Link(NamedTuple):
-    """A derived column or a rule. Its variables are column positions."""
+    """A derived column or a constraint. Its variables are column positions."""
 
-    column: int  # -1 for a rule
+    column: int  # -1 for a constraint
     formula: Formula
     sources: frozenset[int]  # the independent columns that it follows, directly or through other derived columns
 
@@ -50,8 +51,8 @@ class Schema:
 
     @cached_property
     def links(self) -> tuple[Link, ...]:
-        """The derived columns, each after those that it reads, and then the rules."""
-        formulas = {name: parse(source, self.column_named) for name, source in self.derived.items()}
+        """The derived columns, each after those that it reads, and then the constraints in their order."""
+        formulas = {name: parse(source, self.column_named, self.derived) for name, source in self.derived.items()}
         try:
             order = list(TopologicalSorter({name: f.variables() for name, f in formulas.items()}).static_order())
         except CycleError as error:
@@ -59,10 +60,14 @@ class Schema:
         links: list[Link] = []
         for name in filter(formulas.__contains__, order):
             formula = formulas[name].blank(LARGEST, np.inf).blank(-np.inf, -LARGEST)
-            if self.column_named(name).dtype == "float32":
-                formula = apply(Op.SINGLE, formula)
-            links.append(self._link(self.index[name], formula, links))
-        return (*links, *(self._link(-1, parse(rule, self.column_named, rule=True), links) for rule in self.rules))
+            links.append(_link(self.index[name], self._by_position(formula), links))
+        return (*links, *(_link(-1, formula, links) for formula in self.constraints.formulas))
+
+    @cached_property
+    def constraints(self) -> Constraints:
+        return Constraints(
+            [parse_rule(rule, self.column_named, self.derived) for rule in self.rules], self._by_position
+        )
 
     @cached_property
     def program(self) -> Program:
@@ -115,13 +120,19 @@ class Schema:
                 after[stale, link.column] = evaluate(self.program, number, after[stale])
         return after
 
-    def rule_states(self, points: Floats) -> Ints:
-        """For each point and rule: 0 if it is broken, 1 if it is undefined, 2 if it holds."""
-        truths = [evaluate(self.program, at, points) for at, link in enumerate(self.links) if link.column < 0]
-        return np.nan_to_num(2 * np.reshape(truths, (len(truths), len(points))).T, nan=1).astype(np.int64)
+    def follow_spans(self, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
+        """The same for boxes. The masks say, by box and column, which features move at some points and which at all."""
+        for number, link in enumerate(self.links):
+            if link.column >= 0:
+                # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
+                stored, fresh = spans[:, link.column], bound(self.program, number, spans)
+                either = np.column_stack([np.minimum(stored, fresh)[:, LOW], np.maximum(stored, fresh)[:, HIGH:]])
+                may, must = (mask[:, sorted(link.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move))
+                spans[:, link.column] = np.where(must, fresh, np.where(may, either, stored))
+        return spans
 
     def keeps_rules(self, before: Floats, after: Floats) -> Bools:
-        return np.asarray((self.rule_states(after) >= self.rule_states(before)).all(axis=1))
+        return self.constraints.passes(after, self.constraints.floors(before))
 
     def member_values(self, member: int, group_values: Floats) -> Floats:
         """A member column's point values where its group has the given ones."""
@@ -141,17 +152,15 @@ class Schema:
                 matrix[:, at] = column.amounts(matrix[:, at])
         return matrix
 
-    def _link(self, column: int, formula: Formula, earlier: Sequence[Link]) -> Link:
-        def by_position(name: str) -> Formula:
+    def _by_position(self, formula: Formula) -> Formula:
+        def position(name: str) -> Formula:
             at = self.index[name]
             if at not in self.group_of:
                 return variable(at)
             levels = np.arange(len(self.columns[self.group_of[at]].levels or ()), dtype=np.float64)
             return variable(self.group_of[at]).curve(levels, self.member_values(at, levels))
 
-        formula = formula.substitute(by_position)
-        behind = {link.column: link.sources for link in earlier}
-        return Link(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
+        return formula.substitute(position)
 
     def _read_group(self, group: Column, points: Floats, faults: dict[int, str]) -> Floats:
         flags = self.amounts(points, group.members)
@@ -162,6 +171,11 @@ class Schema:
             shown = ", ".join(f"{name} is {flag:g}" for name, flag in zip(group.members, flags[row], strict=True))
             faults.setdefault(row, f"{shown}. Expected one 1 and otherwise 0, since they encode {group.name}.")
         return np.where(valid, np.where(count == 0, len(group.members), flags.argmax(axis=1)), np.nan)
+
+
+def _link(column: int, formula: Formula, earlier: Sequence[Link]) -> Link:
+    behind = {link.column: link.sources for link in earlier}
+    return Link(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
 
 
 def _bad_cell(column: Column, cell: Any) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats
-from monocf.features.intervals import HIGH, LOW, bound, spans_of
+from monocf.features.intervals import HIGH, LOW, spans_of
 from monocf.methods.base import Found, Request
 from monocf.methods.problem import Problem
 from monocf.models.bins import Intake
@@ -32,15 +32,14 @@ def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found,
     if spans is None:
         return holds
 
-    required = iter(schema.rule_states(rows)[found.row].T)
+    moves = np.zeros(points.shape, dtype=bool)
+    moves[answers, columns] = True
+    schema.follow_spans(spans, moves, moves)
+    holds &= schema.constraints.must_pass(spans, schema.constraints.floors(rows).take(found.row))
     trees = goal.trees
-    for number, link in enumerate(schema.links):
-        follows = (moved & np.isin(found.columns, list(link.sources))).any(axis=1)
-        result = bound(schema.program, number, spans)
-        low, high, gap = result.T
-        if link.column < 0:
-            holds &= ~follows | (np.where(low <= 0, 0, 2 - gap) >= next(required))
-            continue
+    for link in (link for link in schema.links if link.column >= 0):
+        follows = moves[:, sorted(link.sources)].any(axis=1)
+        low, high, gap = spans[:, link.column].T
         value, helps = points[:, link.column], gap == 0
         for sign, ends in ((1, high), (-1, low)):
             which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
@@ -50,7 +49,6 @@ def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found,
         for start, end in [*blanks, *((code, code) for code in schema.columns[link.column].codes)]:
             helps &= (high < start) | (low > end)
         holds &= ~follows | helps | (low > high)
-        spans[follows, link.column] = result[follows]
     return holds
 
 

@@ -58,7 +58,7 @@ class CornerSearch:
         batch = Rows(
             np.array(rows, order="C"),
             reach,
-            np.array(schema.rule_states(rows), order="C"),
+            *schema.constraints.floors(rows),
             np.array(allowed[:, movers.column], order="C"),
             np.concatenate([[0], np.cumsum(counts)]),
             np.zeros(len(rows), dtype=np.int64) if levels is None else np.arange(len(rows)),

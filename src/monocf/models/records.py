@@ -77,7 +77,7 @@ class SchemaRecord(Record):
             fits &= column.levels is None or {*column.codes} <= {*range(size)}
             fits &= not column.members or size - len(column.members) in (0, 1)
             require(fits, f"the description of {column.name!r} contradicts itself")
-        require(len(schema.links) == len(self.derived) + len(self.rules), "a formula is unreadable")
+        require(len(schema.links) >= len(self.derived) + len(self.rules), "a formula is unreadable")
         return schema
 
 

@@ -128,7 +128,8 @@ def _take(rows: Rows, batch: Ints) -> Rows:
     starts, counts = rows.family_starts[batch], np.diff(rows.family_starts)[batch]
     new_starts = np.concatenate([[0], np.cumsum(counts)])
     families = rows.families[np.repeat(starts - new_starts[:-1], counts) + np.arange(new_starts[-1])]
-    by_row = {name: getattr(rows, name)[batch] for name in ("points", "reach", "rule_states", "level", "time_left")}
+    names = ("points", "reach", "floors", "may_be_missing", "level", "time_left")
+    by_row = {name: getattr(rows, name)[batch] for name in names}
     return Rows(**by_row, families=families, family_starts=new_starts)
 
 

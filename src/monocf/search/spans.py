@@ -70,7 +70,7 @@ def describe(search: Search, row: int, size: int, near: Ints, far: Ints, open_fr
             continue
         low, high, gap = run(links.program, link, work.spans, work.registers)
         if column < 0:
-            if (2 if high > 0 else int(gap)) < rows.rule_states[row, rule - 1]:
+            if high < rows.floors[row, rule - 1] and not (gap > 0 and rows.may_be_missing[row, rule - 1]):
                 return False
             continue
         # A derived column keeps the row's own value until one of its sources moves.

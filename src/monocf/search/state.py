@@ -64,7 +64,8 @@ class Links(NamedTuple):
 class Rows(NamedTuple):
     points: Floats
     reach: Floats  # by row and mover; negative where it may not move
-    rule_states: Ints  # by row and rule
+    floors: Floats  # by row and constraint, as in `features.constraints`
+    may_be_missing: Bools
     # Where there are any, an answer's movers must all lie in one of the row's families.
     families: Bools
     family_starts: Ints

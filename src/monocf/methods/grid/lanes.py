@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.features.intervals import HIGH, LOW, bound, spans_of
+from monocf.features.intervals import HIGH, LOW, spans_of
 from monocf.features.limits import Limit
 from monocf.methods.base import Request, changed
 from monocf.methods.grid.trends import accepts_below_bar, jitter_of, log_odds, trend_of
@@ -78,7 +78,7 @@ class Prober:
         for at, way in enumerate(lanes.ways):
             first, self.length[:, at] = _stretch(way, self.own[:, at])
             self.base[:, at] = lanes.starts[at] + first - 1
-        self.required = problem.schema.rule_states(rows)
+        self.floors = problem.schema.constraints.floors(rows)
         self.bar = float(log_odds(np.array(problem.bar)))
         self._knife_edge = 8 * jitter_of(problem)
         # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
@@ -117,8 +117,7 @@ class Prober:
         for part in (slice(start, start + size) for start in range(0, len(row), size)):
             points = changed(schema, self.rows[row[part]], columns[part], values[part])
             probability[part], accepted[part] = self.problem.validate(points)
-            if schema.rules:
-                valid[part] = (schema.rule_states(points) >= self.required[row[part]]).all(axis=1)
+            valid[part] = schema.constraints.passes(points, self.floors.take(row[part]))
         # Answers are checked again in another batch, where a point this close to the bar could fail.
         accepted &= ~(np.abs(probability - self.problem.bar) < self._knife_edge)
         # The case base may not have shown a lower threshold.
@@ -133,25 +132,15 @@ class Prober:
 
     def may_keep_rules(self, row: Ints, lanes: Ints, low: Ints, high: Ints) -> Bools:
         """False where every point of a box breaks a rule."""
-        schema, hopeful = self.problem.schema, np.ones(len(row), dtype=bool)
+        schema = self.problem.schema
         if not schema.rules:
-            return hopeful
+            return np.ones(len(row), dtype=bool)
         spans, columns, box = spans_of(self.rows[row]), self.lanes.column[lanes], np.arange(len(row))[:, None]
         ends = self.values(row, lanes, low), self.values(row, lanes, high)
         spans[box, columns, LOW], spans[box, columns, HIGH] = np.minimum(*ends), np.maximum(*ends)
-        required = iter(self.required[row].T)
-        for number, link in enumerate(schema.links):
-            result = bound(schema.program, number, spans)
-            if link.column < 0:
-                _, top, gap = result.T
-                hopeful &= np.where(top > 0, 2, np.maximum(gap, result[:, LOW] > top)) >= next(required)
-                continue
-            # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
-            follows, stored = np.isin(columns, list(link.sources)), spans[:, link.column]
-            either = np.column_stack([np.minimum(stored, result)[:, LOW], np.maximum(stored, result)[:, HIGH:]])
-            may, must = ((follows & (rungs > 0)).any(axis=1, keepdims=True) for rungs in (high, low))
-            spans[:, link.column] = np.where(must, result, np.where(may, either, stored))
-        return hopeful
+        may_move, must_move = np.zeros((2, *spans.shape[:2]), dtype=bool)
+        may_move[box, columns], must_move[box, columns] = high > 0, low > 0
+        return schema.constraints.may_pass(schema.follow_spans(spans, may_move, must_move), self.floors.take(row))
 
 
 def _stretch(way: Way, own: Floats) -> tuple[Ints, Ints]:

@@ -1,0 +1,133 @@
+"""Compare numbers as a person reads them.
+
+In float64, 0.7 * 11000 is 7699.999999999999, and yet a loan of 7,700 is not above it. So each side of a comparison
+carries a bound on its rounding error (a running error analysis), and sides that differ by no more than their errors are
+equal. The bound is itself a formula, so a comparison means the same on points and on intervals.
+"""
+
+import sys
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from monocf.features.formula import Formula, Op, apply, constant, fold
+
+# Twice the most that reading a decimal, or one operation, can be off by. The rest covers the bound's own rounding.
+_EPSILON = sys.float_info.epsilon
+
+Relation = Literal["<", "<=", "==", "!="]
+
+
+class RoundingError(NamedTuple):
+    """A value is off by at most `relative` times its size, plus `absolute`."""
+
+    relative: float
+    absolute: Formula | None = None
+
+    def total(self, value: Formula) -> Formula:
+        relative = abs(value) * self.relative
+        return relative if self.absolute is None else relative + self.absolute
+
+
+class Comparison(NamedTuple):
+    relation: Relation
+    difference: Formula  # the right side less the left
+    tolerance: Formula
+    has_distance: bool  # False between unordered categories, which are the same or not
+
+    def truth(self) -> Formula:
+        """1 where it holds, and 0 where it does not."""
+        distance = self.difference if self.relation in ("<", "<=") else abs(self.difference)
+        if self.relation in ("<", "!="):
+            return apply(Op.LESS, self.tolerance, distance)
+        return apply(Op.AT_MOST, -distance if self.relation == "<=" else distance, self.tolerance)
+
+    def slack(self) -> Formula:
+        """Where it fails, minus the amount by which it does."""
+        if self.relation == "!=" or not self.has_distance:
+            return constant(0)
+        return -abs(self.difference) if self.relation == "==" else self.difference
+
+    def negated(self) -> "Comparison":
+        if self.relation in ("==", "!="):
+            return self._replace(relation="!=" if self.relation == "==" else "==")
+        return self._replace(relation="<=" if self.relation == "<" else "<", difference=-self.difference)
+
+    def comparisons(self) -> list["Comparison"]:
+        return [self]
+
+
+class Junction(NamedTuple):
+    """Conditions joined by `and` or by `or`. A `not` is carried down to the comparisons, by De Morgan's laws."""
+
+    needs_all: bool
+    parts: tuple["Condition", ...]
+
+    def truth(self) -> Formula:
+        return fold(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
+
+    def negated(self) -> "Junction":
+        return Junction(not self.needs_all, tuple(part.negated() for part in self.parts))
+
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for part in self.parts for comparison in part.comparisons()]
+
+
+Condition = Comparison | Junction
+
+
+def compare(
+    symbol: str, left: Formula, right: Formula, inexact: Mapping[str, RoundingError], *, has_distance: bool = True
+) -> Comparison:
+    """`inexact` gives the error of each variable that holds a computed result, where others hold a decimal."""
+    if symbol in (">", ">="):
+        left, right = right, left
+    relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
+    tolerance = _error_of(left, inexact).total(left) + _error_of(right, inexact).total(right)
+    return Comparison(relations[symbol], right - left, tolerance, has_distance)
+
+
+def derived_error(step: float) -> RoundingError:
+    """The error allowed to a derived column, whose default step is about a tenth of a typical value.
+
+    It cannot be worked out from the inputs: the cell may be the table's own, even where an input is missing. The
+    absolute part is for results near zero, such as 0.3 - 0.1 - 0.2.
+    """
+    return RoundingError(1e-12, constant(1e-9 * step))
+
+
+def _error_of(formula: Formula, inexact: Mapping[str, RoundingError]) -> RoundingError:
+    errors: dict[Formula, RoundingError] = {}
+    for part in formula.parts():
+        if part.op == Op.VARIABLE and part.data in inexact:
+            errors[part] = inexact[part.data]
+        elif part.op in (Op.ABS, Op.BLANK):
+            errors[part] = errors[part.operands[0]]
+        elif part.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.MIN, Op.MAX):
+            errors[part] = _propagate(part, *(errors[operand] for operand in part.operands))
+        else:
+            errors[part] = RoundingError(_EPSILON)
+    return errors[formula]
+
+
+def _propagate(result: Formula, first: RoundingError, second: RoundingError) -> RoundingError:
+    left, right = result.operands
+    if result.op in (Op.ADD, Op.SUBTRACT):
+        # A sum can be far smaller than its terms, and keeps their errors all the same.
+        return RoundingError(_EPSILON, first.total(left) + second.total(right))
+    if result.op in (Op.MIN, Op.MAX):
+        return RoundingError(max(first.relative, second.relative), _sum(first.absolute, second.absolute))
+    relative = first.relative + second.relative + _EPSILON
+    if result.op == Op.MULTIPLY:
+        return RoundingError(relative, _sum(_scaled(first.absolute, right), _scaled(second.absolute, left)))
+    spread = _sum(first.absolute, _scaled(second.absolute, result))
+    # A divisor that is zero but for rounding makes this a division by zero, and so the comparison is missing.
+    divisor = abs(right) if second.absolute is None else apply(Op.MAX, abs(right) - second.absolute, 0)
+    return RoundingError(relative, None if spread is None else spread / divisor)
+
+
+def _scaled(error: Formula | None, factor: Formula) -> Formula | None:
+    return None if error is None else error * abs(factor)
+
+
+def _sum(first: Formula | None, second: Formula | None) -> Formula | None:
+    return second if first is None else first if second is None else first + second
