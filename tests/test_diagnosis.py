@@ -119,3 +119,15 @@ def test_diagnoses_of_random_problems_hold():
                 assert all(matches[[x for x in facts if x != fact]].all(axis=1).any() for fact in facts)
                 seen["blockers"] += 1
     assert min(seen.values()) > 0, seen
+
+
+@pytest.mark.parametrize(("needed", "changes"), [(25_000, [{"income": 25_000}]), (5_900_000, [])])
+def test_an_outlier_in_a_column_that_a_formula_reads(needed, changes):
+    cases = pd.DataFrame({"income": [1000, 4000, 9000, 6_000_000], "debt": [0, 500, 900, 100]})
+    model = model_of(["income", "debt"], ("income", needed, -2, 2))
+    explainer = Explainer(model, cases, {"income": Feature("up", max=20_000)}, rules=["debt <= income"])
+    (diagnosis,) = explainer.diagnose([{"income": 4000, "debt": 500}], time_limit=None)
+    assert diagnosis.status == "impossible"
+    assert [loosening.changes for loosening in diagnosis.loosenings] == changes
+    # The second lies beyond the values that can be tried, so the lack of a loosening proves nothing.
+    assert diagnosis.proved == bool(changes)

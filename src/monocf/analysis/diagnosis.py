@@ -37,7 +37,7 @@ class Diagnosis:
         blockers: Facts that cannot change and that get a refusal whatever all other features are. None of them can be
             left out. None where the fixed facts guarantee nothing, so that it is the limits that block.
         loosenings: For each limit that could give, the least it must give. The one with the cheapest answer is first.
-        proved: False if a search ran out of time, or the model is not read exactly.
+        proved: False if a search ran out of time or had too many values to try, or the model is not read exactly.
         summary: All of this as sentences.
     """
 
@@ -114,7 +114,7 @@ def diagnose(
     changeable = {limit.index for limit in batch.limits}
     locked = tuple(limit for limit in explainer._limits if limit.index not in changeable)
     given = read_features(overrides, explainer.features)
-    loosenings, slow = Loosener(problem, request, batch.features, given, locked).loosenings(points)
+    loosenings, cut_short = Loosener(problem, request, batch.features, given, locked).loosenings(points)
     adviser, facts = Adviser(problem.schema, batch.features), blockers(problem, request, points)
     for at, row in enumerate(stuck):
         columns = problem.schema.columns
@@ -125,7 +125,7 @@ def diagnose(
             if blocking is None
             else {columns[c].name: columns[c].decode(points[at, c]) for c in blocking},
             loosenings=tuple(loosenings[at]),
-            proved=items[row].proved and at not in slow,
+            proved=items[row].proved and at not in cut_short,
         )
     if problem.reading is not None:
         best, timed_out = _best_points(problem, problem.reading, request, points)

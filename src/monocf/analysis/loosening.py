@@ -11,7 +11,7 @@ import numpy as np
 from monocf.arrays import Floats
 from monocf.explainer.advice import Adviser, listed
 from monocf.features.feature import Feature
-from monocf.features.limits import Limit
+from monocf.features.limits import MAX_GRID, Limit
 from monocf.methods.base import Request
 from monocf.methods.exact import minimal_points
 from monocf.methods.problem import Problem
@@ -61,21 +61,25 @@ class Loosener:
         self.adviser = Adviser(problem.schema, features)
 
     def loosenings(self, rows: Floats) -> tuple[list[list[Loosening]], set[int]]:
-        """For each row, its loosenings, the cheapest answer first; and the rows on which a search ran out of time."""
-        request, slow = self.request, set[int]()
+        """For each row, its loosenings, the cheapest answer first; and the rows on which a search was cut short."""
+        request, cut_short = self.request, set[int]()
         options: list[list[Changes]] = [[] for _ in rows]
 
         def attempt(among: list[int], limits: Mapping[int, Limit], max_changes: int | None) -> list[int]:
             """Note the answers, and return the rows that have none."""
             if not among:
                 return []
-            trial = replace(request, limits=tuple(limits[at] for at in sorted(limits)), max_changes=max_changes)
+            searched = tuple(self._searchable(limits[at]) for at in sorted(limits))
+            trial = replace(request, limits=searched, max_changes=max_changes)
             found = minimal_points(self.problem, rows[among], trial)
             valid = self.problem.validate(found.points(self.problem.schema, rows[among]))[1]
-            slow.update(among[at] for at in np.flatnonzero(found.timed_out))
+            cut_short.update(among[at] for at in np.flatnonzero(found.timed_out))
             for at, columns, values in zip(found.row[valid], found.columns[valid], found.values[valid], strict=True):
                 options[among[at]].append({int(c): float(x) for c, x in zip(columns, values, strict=True) if c >= 0})
-            return [int(row) for row in np.delete(among, found.row[valid])]
+            unanswered = [int(row) for row in np.delete(among, found.row[valid])]
+            if any(limit != limits[limit.index] for limit in searched):
+                cut_short.update(unanswered)
+            return unanswered
 
         everyone, standing = list(range(len(rows))), {limit.index: limit for limit in request.limits}
         left = everyone
@@ -88,7 +92,7 @@ class Loosener:
         attempt([row for row in everyone if not options[row]], all_lifted, None)
         described = [[self._describe(row, x) for x in answers] for row, answers in zip(rows, options, strict=True)]
         unique = [{x.text: x for x in sorted(each, key=lambda x: -x.cost)}.values() for each in described]
-        return [sorted(each, key=lambda x: (x.cost, x.text)) for each in unique], slow
+        return [sorted(each, key=lambda x: (x.cost, x.text)) for each in unique], cut_short
 
     def _lifted(self, limit: Limit) -> Limit:
         """The feature with its direction and its grid, and no other limit."""
@@ -108,6 +112,18 @@ class Loosener:
             else sorted({float(x) for x in declared if low <= float(x) <= high} - {*column.codes})
         )
         return replace(free, low=float(low), high=float(high), values=None if values is None else tuple(values))
+
+    def _searchable(self, lifted: Limit) -> Limit:
+        """The part of a range around the standing one that has few enough values, where each must be considered."""
+        problem, standing = self.problem, self.limits[lifted.index]
+        is_listed = problem.reading is None or any(lifted.index in link.sources for link in problem.schema.links)
+        if not is_listed or lifted.values is not None or not (lifted.high - lifted.low) / lifted.step > MAX_GRID:
+            return lifted
+        width = (MAX_GRID - 1) * lifted.step
+        spare = max(width - (standing.high - standing.low), 0)
+        # Each side gets half of the spare width, and what the other side does not need.
+        low = max(lifted.low, standing.low - max(spare / 2, spare - (lifted.high - standing.high)))
+        return replace(lifted, low=low, high=min(lifted.high, low + width))
 
     def _one_way(self, limit: Limit) -> Iterator[Limit]:
         lifted = self._lifted(limit)

@@ -6,13 +6,16 @@ equal. The bound is itself a formula, so a comparison means the same on points a
 """
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
+from monocf.arrays import LARGEST
 from monocf.features.formula import Formula, Op, apply, constant, fold
 
 # Twice the most that reading a decimal, or one operation, can be off by. The rest covers the bound's own rounding.
 _EPSILON = sys.float_info.epsilon
+# For a derived column: shares of its own size, and of the largest term of its sums.
+_DERIVED_RELATIVE, _DERIVED_ABSOLUTE = 1e-12, 1e-14
 
 Relation = Literal["<", "<=", "==", "!="]
 
@@ -26,6 +29,10 @@ class RoundingError(NamedTuple):
     def total(self, value: Formula) -> Formula:
         relative = abs(value) * self.relative
         return relative if self.absolute is None else relative + self.absolute
+
+
+# The error of each column that holds a computed result. Any other holds a decimal.
+Inexact = Mapping[str, RoundingError]
 
 
 class Comparison(NamedTuple):
@@ -75,10 +82,7 @@ class Junction(NamedTuple):
 Condition = Comparison | Junction
 
 
-def compare(
-    symbol: str, left: Formula, right: Formula, inexact: Mapping[str, RoundingError], *, has_distance: bool = True
-) -> Comparison:
-    """`inexact` gives the error of each variable that holds a computed result, where others hold a decimal."""
+def compare(symbol: str, left: Formula, right: Formula, inexact: Inexact, *, has_distance: bool = True) -> Comparison:
     if symbol in (">", ">="):
         left, right = right, left
     relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
@@ -86,16 +90,28 @@ def compare(
     return Comparison(relations[symbol], right - left, tolerance, has_distance)
 
 
-def derived_error(step: float) -> RoundingError:
-    """The error allowed to a derived column, whose default step is about a tenth of a typical value.
+def derived_error(formula: Formula, inexact: Inexact, size_of: Callable[[str], float]) -> RoundingError:
+    """The error allowed to a derived column. `size_of` gives a column's largest size in the case base.
 
-    It cannot be worked out from the inputs: the cell may be the table's own, even where an input is missing. The
-    absolute part is for results near zero, such as 0.3 - 0.1 - 0.2.
+    It cannot follow the row's own inputs, since the cell may be the table's own even where an input is missing. The
+    absolute part is for sums that end near zero, such as 0.3 - 0.1 - 0.2.
     """
-    return RoundingError(1e-12, constant(1e-9 * step))
+    if _error_of(formula, inexact).absolute is None:
+        return RoundingError(_DERIVED_RELATIVE)
+    sizes: dict[Formula, float] = {}
+    for part in formula.parts():
+        operands = [sizes[operand] for operand in part.operands]
+        if part.op in (Op.VARIABLE, Op.CONSTANT):
+            size = size_of(part.data) if part.op == Op.VARIABLE else abs(part.data[0])
+        elif part.op in (Op.MULTIPLY, Op.DIVIDE):
+            size = operands[0] * operands[1] if part.op == Op.MULTIPLY else operands[0] / (operands[1] or 1)
+        else:
+            size = 1 if part.op in (Op.LESS, Op.AT_MOST) else max(operands)
+        sizes[part] = min(size, LARGEST)
+    return RoundingError(_DERIVED_RELATIVE, constant(_DERIVED_ABSOLUTE * sizes[formula]))
 
 
-def _error_of(formula: Formula, inexact: Mapping[str, RoundingError]) -> RoundingError:
+def _error_of(formula: Formula, inexact: Inexact) -> RoundingError:
     errors: dict[Formula, RoundingError] = {}
     for part in formula.parts():
         if part.op == Op.VARIABLE and part.data in inexact:

@@ -70,9 +70,9 @@ class Formula:
     def blank(self, low: float, high: float) -> "Formula":
         return Formula(Op.BLANK, (self,), (low, high))
 
-    def parts(self) -> Iterator["Formula"]:
+    def parts(self, seen: set["Formula"] | None = None) -> Iterator["Formula"]:
         """Each part once, operands first. A long formula is too deep for recursion."""
-        seen, waiting = set[Formula](), [self]
+        seen, waiting = set() if seen is None else seen, [self]
         while waiting:
             if unseen := [operand for operand in waiting[-1].operands if operand not in seen]:
                 waiting += reversed(unseen)

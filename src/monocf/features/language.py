@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from monocf.errors import SettingError
 from monocf.features.column import Column
-from monocf.features.comparisons import Comparison, Condition, Junction, RoundingError, compare, derived_error
+from monocf.features.comparisons import Comparison, Condition, Inexact, Junction, compare
 from monocf.features.formula import Formula, Op, apply, constant, fold, variable
 
 MAX_LENGTH = 10_000
@@ -44,15 +44,15 @@ class _Value(NamedTuple):
     text: str | None = None
 
 
-def parse(source: str, column_named: Callable[[str], Column], derived: Collection[str] = ()) -> Formula:
+def parse(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Formula:
     """A formula whose variables are column names. `column_named` raises for a name that it does not know."""
-    parser = _Parser(source, column_named, derived)
+    parser = _Parser(source, column_named, inexact)
     return parser.amount(parser.whole())
 
 
-def parse_rule(source: str, column_named: Callable[[str], Column], derived: Collection[str] = ()) -> Condition:
+def parse_rule(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Condition:
     """The same for a formula that must be true or false."""
-    condition = _Parser(source, column_named, derived).whole().condition
+    condition = _Parser(source, column_named, inexact).whole().condition
     if condition is None:
         raise SettingError(f"The rule {source!r} compares nothing. Expected something like 'debt <= income'.")
     return condition
@@ -63,13 +63,12 @@ def _truth(condition: Condition) -> _Value:
 
 
 class _Parser:
-    def __init__(self, source: str, column_named: Callable[[str], Column], derived: Collection[str]) -> None:
+    def __init__(self, source: str, column_named: Callable[[str], Column], inexact: Inexact | None) -> None:
         if not isinstance(source, str):
             raise SettingError(f"Got {source!r}. Expected a formula as text, such as 'debt / income'.")
         if len(source) > MAX_LENGTH:
             raise SettingError(f"A formula has {len(source):,} characters. Expected at most {MAX_LENGTH:,}.")
-        self.source, self.column_named, self.derived = source, column_named, derived
-        self.inexact: dict[str, RoundingError] = {}
+        self.source, self.column_named, self.inexact = source, column_named, inexact or {}
         matches = _TOKEN.finditer(source.rstrip())
         self.tokens = [_Token(kind, m[kind], m.start(kind)) for m in matches if (kind := m.lastgroup)]
         if len(self.tokens) > MAX_TOKENS:
@@ -165,8 +164,6 @@ class _Parser:
         if kind == "word" and self.take("("):
             return self.closed(self.call(text))
         column = self.column_named(text[1:-1].replace("``", "`") if kind == "quoted" else text)
-        if column.name in self.derived:
-            self.inexact[column.name] = derived_error(column.step)
         formula = variable(column.name)
         for code in column.codes:
             formula = formula.blank(code, code)

@@ -12,6 +12,7 @@ import pandas as pd
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column
+from monocf.features.comparisons import RoundingError, derived_error
 from monocf.features.constraints import Constraints
 from monocf.features.formula import Formula, Program, compile_formulas, variable
 from monocf.features.frames import Records, Table, cells_of, find, take
@@ -52,21 +53,17 @@ class Schema:
     @cached_property
     def links(self) -> tuple[Link, ...]:
         """The derived columns, each after those that it reads, and then the constraints in their order."""
-        formulas = {name: parse(source, self.column_named, self.derived) for name, source in self.derived.items()}
-        try:
-            order = list(TopologicalSorter({name: f.variables() for name, f in formulas.items()}).static_order())
-        except CycleError as error:
-            raise SettingError(f"Derived features go round in a circle: {' -> '.join(error.args[1])}.") from None
         links: list[Link] = []
-        for name in filter(formulas.__contains__, order):
-            formula = formulas[name].blank(LARGEST, np.inf).blank(-np.inf, -LARGEST)
+        for name in self._derived_errors:
+            formula = parse(self.derived[name], self.column_named, self._derived_errors)
+            formula = formula.blank(LARGEST, np.inf).blank(-np.inf, -LARGEST)
             links.append(_link(self.index[name], self._by_position(formula), links))
         return (*links, *(_link(-1, formula, links) for formula in self.constraints.formulas))
 
     @cached_property
     def constraints(self) -> Constraints:
         return Constraints(
-            [parse_rule(rule, self.column_named, self.derived) for rule in self.rules], self._by_position
+            [parse_rule(rule, self.column_named, self._derived_errors) for rule in self.rules], self._by_position
         )
 
     @cached_property
@@ -151,6 +148,24 @@ class Schema:
             if (column := self.column_named(name)).levels is not None:
                 matrix[:, at] = column.amounts(matrix[:, at])
         return matrix
+
+    @cached_property
+    def _derived_errors(self) -> dict[str, RoundingError]:
+        """How far rounding may have moved each derived column. Each comes after those that it reads."""
+
+        def size_of(name: str) -> float:
+            column = self.column_named(name)
+            return float(np.nan_to_num(max(abs(column.low), abs(column.high)), nan=1))
+
+        formulas = {name: parse(source, self.column_named) for name, source in self.derived.items()}
+        try:
+            order = list(TopologicalSorter({name: f.variables() for name, f in formulas.items()}).static_order())
+        except CycleError as error:
+            raise SettingError(f"Derived features go round in a circle: {' -> '.join(error.args[1])}.") from None
+        errors: dict[str, RoundingError] = {}
+        for name in filter(formulas.__contains__, order):
+            errors[name] = derived_error(formulas[name], errors, size_of)
+        return errors
 
     def _by_position(self, formula: Formula) -> Formula:
         def position(name: str) -> Formula:
