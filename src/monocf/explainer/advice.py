@@ -18,7 +18,7 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
     """A cell as a person would write it. `digits` caps the significant digits of a fraction."""
     if cell is None:
         return "missing"
-    if isinstance(cell, str | bool):
+    if isinstance(cell, str | bool) or np.isinf(float(cell)):
         return str(cell)
     if not float(cell).is_integer() and digits is not None:
         cell = float(f"{cell:.{max(digits, len(str(int(abs(cell)))))}g}")

@@ -14,6 +14,7 @@ from monocf.explainer.container import damage_in, read_entries, write_entries
 from monocf.explainer.core import Explainer
 from monocf.explainer.report import FitReport
 from monocf.explainer.settings import Settings
+from monocf.features.dtypes import as_printed
 from monocf.methods.problem import Judge, Problem
 from monocf.models.base import Model
 from monocf.models.files import open_model
@@ -98,6 +99,10 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
         manifest = _Manifest.parse(entries["explainer.json"])
         settings, schema = Settings(**vars(manifest.spec)), manifest.table.restore()
         cases, models = parse_points(schema, entries["cases.parquet"]), []
+        for at, column in enumerate(schema.columns):
+            # Version 1 held a float32 0.7 as 0.699999988.
+            if column.dtype == "float32" and manifest.models[0].dtypes is None:
+                cases[:, at] = as_printed(cases[:, at].astype("float32"))
         for at, record in enumerate(manifest.models):
             files = {name.removeprefix(f"models/{at}/"): data for name, data in entries.items()}
             models.append(SavedModel.parse(record, files, schema, settings.cutoff is None))

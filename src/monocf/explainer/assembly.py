@@ -2,16 +2,21 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
+from monocf.explainer.intake import dtypes_of, stored_columns
 from monocf.explainer.settings import Settings
+from monocf.features.column import categories_of
 from monocf.features.frames import Table
 from monocf.features.inference import infer_schema, table_names
+from monocf.features.original import OriginalRows
 from monocf.methods.problem import Judge, Problem
 from monocf.models import adapt
+from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK
 from monocf.models.base import Model
 from monocf.tables import match_levels
 
@@ -36,11 +41,22 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         one_hot=settings.one_hot,
         model_levels={m.inputs[at]: levels for m in reversed(models) for at, levels in m.categories().items()},
         model_codes=[code for model in models for code in model.missing_codes],
+        passes_through=all(model.takes_any_cell for model in models),
     )
-    judges = tuple(Judge(model, _position(settings.desired, model)) for model in models)
-    problem = Problem(schema, schema.encode_all(table), judges, settings.cutoff, settings.margin)
+    cases, found = schema.encode_all(table), stored_columns(schema, table)
+    original, judges = OriginalRows.of(schema, table, found), []
+    ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
+    ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
+    for model in models:
+        model.check_coding(schema, ordered)
+        if model.computes:
+            dtypes = dtypes_of(model, schema, found, original, cases, files=False)
+            model = model.retyped(model.usable(dtypes, schema, cases))
+        judges.append(Judge(model, _position(settings.desired, model)))
+    problem = Problem(schema, cases, tuple(judges), settings.cutoff, settings.margin)
     _try_out(problem)
-    return problem
+    misread = None if original is None else _misreading(problem, original)
+    return replace(problem, misread=misread) if misread else problem
 
 
 def _inputs(model: Model, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
@@ -64,6 +80,17 @@ def _position(desired: Any, model: Model) -> int:
             f"desired is {desired!r}, which is not a class of the model. {suggest(desired, model.classes)}"
         )
     return int(position)
+
+
+def _misreading(problem: Problem, original: OriginalRows) -> str | None:
+    """The trees are checked against a model's answers for points, so those must be its answers for the user's cells."""
+    rows = np.flatnonzero(problem.takes(problem.cases))
+    rows = rows[:: -(-len(rows) // CASE_PROBES)]
+    for model, _ in problem.judges:
+        ours, theirs = (model.probabilities(problem.schema, problem.cases[rows], x) for x in (None, original[rows]))
+        if count := (~np.isclose(ours, theirs, rtol=0, atol=PLATFORM_SLACK, equal_nan=True)).any(axis=1).sum():
+            return f"it scores {count:,} of {len(rows):,} cases differently once their cells are converted"
+    return None
 
 
 def _try_out(problem: Problem) -> None:

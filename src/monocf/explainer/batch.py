@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.explainer.intake import refusals, take_in
 from monocf.explainer.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
 from monocf.features.feature import Feature
 from monocf.features.frames import Records, Table
@@ -13,19 +14,14 @@ from monocf.features.ids import ids_of
 from monocf.methods.base import Found, Method, Request
 from monocf.methods.beyond import holds_beyond
 from monocf.methods.problem import REFITTED, Problem
-from monocf.models.agreement import among
+
+_MISREAD = "The model scores this row differently from its trees as monocf reads them. This is a bug in monocf: please report it."
 
 
 def read_rows(problem: Problem, table: Table | Records) -> tuple[Floats, dict[int, str]]:
     """A table's points, and why the model cannot be asked about each unreadable row."""
     points, faults = problem.schema.encode(table)
-    for at, values in problem.refused.items():
-        column = problem.schema.columns[at]
-        for row in np.flatnonzero(among(points[:, at], values)).tolist():
-            cell = column.decode(points[row, at])
-            why = "missing, which the model cannot take" if cell is None else f"{cell!r}, which the model never saw"
-            faults.setdefault(row, f"{column.name} is {why}.")
-    return points, faults
+    return points, refusals(problem, points) | faults
 
 
 def explain_rows(
@@ -36,17 +32,24 @@ def explain_rows(
     method: Method,
     request: Request,
 ) -> Batch:
-    points, messages = read_rows(problem, table)
+    standing = problem.schema
+    problem, points, messages, original = take_in(problem, table, request.limits)
+    if problem.schema is not standing:
+        limits = tuple(replace(limit, column=problem.schema.columns[limit.index]) for limit in request.limits)
+        request = replace(request, limits=limits)
     readable = np.ones(len(points), dtype=bool)
     readable[list(messages)] = False
     before, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
-    before[readable], accepted[readable] = problem.decide(points[readable] if messages else points)
+    before[readable], accepted[readable] = problem.decide(
+        points[readable] if messages else points, original and original[readable]
+    )
     rejected = np.flatnonzero(readable & ~accepted)
     rows = points[rejected]
 
     found = method._find(problem, rows, request) if len(rows) else _nothing()
     answers = found.points(problem.schema, rows)
-    after, valid = problem.validate(answers)
+    applied = original and original[rejected[found.row]].changed(found.columns, found.values, answers)
+    after, valid = problem.validate(answers, applied)
     if problem.schema.rules:
         valid &= problem.schema.keeps_rules(rows[found.row], answers)
     outcome = np.where(found.timed_out, TIMEOUT, IMPOSSIBLE if found.exhaustive else NOT_FOUND)
@@ -56,6 +59,9 @@ def explain_rows(
     if problem.has_drifted(rows, before[rejected]):
         outcome[:] = ERROR
         notes[ERROR] = REFITTED
+    elif problem.model.computes and (misread := problem.disagrees(rows, before[rejected])).any():
+        outcome[misread] = ERROR
+        notes[ERROR] = _MISREAD
     for at in np.flatnonzero((outcome != FOUND) | found.timed_out).tolist():
         messages[int(rejected[at])] = (outcome[at] != ERROR and found.messages.get(at)) or notes[outcome[at]]
 

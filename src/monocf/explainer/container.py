@@ -16,7 +16,7 @@ from monocf.errors import DataError
 from monocf.models.records import MAX_UNPACKED, require
 from monocf.tables.atomic import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_ENTRIES = 10_000
 _HEADER, _CHECKSUMS = "monocf.json", "SHA256SUMS"
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)

@@ -1,12 +1,14 @@
 """One column as the case base shows it, and its cells as numbers.
 
 Everything past this layer works on *points*: float64 rows that hold a number as it is, a category as its position in
-`levels`, and NaN for a missing cell.
+`levels`, and NaN for a missing cell. A number is the one that a person reads in the cell: a float32 that prints as 0.7 is
+0.7. It is rounded back to its dtype on its way to a model.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
@@ -16,15 +18,12 @@ import polars as pl
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
+from monocf.features.dtypes import SHORT_FLOATS, as_printed, as_stored, numpy_name
 from monocf.features.feature import Feature, Level
 from monocf.features.frames import Cells, Series, as_text, cells_of
 from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95
-_NUMPY_NAMES: dict[type, str] = {
-    dtype: dtype.__name__.lower()
-    for dtype in (nw.Int8, nw.Int16, nw.Int32, nw.Int64, nw.UInt8, nw.UInt16, nw.UInt32, nw.UInt64, nw.Float32)
-}
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,7 @@ class Column:
     high: float = math.nan
     step: float = 1.0
     quartile_range: float = 0.0
+    infinite: bool = False  # it may hold infinities, which a point holds as the largest float32
     # Categories. The first `offered` levels may be proposed; the rest are known only to a dtype or to the model.
     levels: tuple[Level, ...] | None = None
     offered: int = 0
@@ -43,6 +43,7 @@ class Column:
     dtype_levels: tuple[Level, ...] | None = None  # of a categorical dtype, which a model must get back as it was
     dtype_ordered: bool = False
     members: tuple[str, ...] = ()  # the 0/1 columns that a one-hot group stands for
+    objects: tuple[tuple[str, Any], ...] = ()  # cells such as intervals and dates, by the text that is their level
     # Both
     codes: tuple[float, ...] = ()  # point values that stand for a missing cell
 
@@ -53,13 +54,13 @@ class Column:
     def is_missing(self, values: Floats) -> Bools:
         missing: Bools = np.isnan(values)
         for code in self.codes:
-            missing |= values.astype(np.float32) == np.float32(code) if self.dtype == "float32" else values == code
+            missing |= as_stored(values, self.dtype) == as_stored(np.array(code), self.dtype)
         return missing
 
     def encode(self, series: Cells) -> tuple[Floats, Bools]:
         """The point values of some cells, and which cells are unreadable."""
         if self.levels is None:
-            return _read_numbers(series)
+            return _read_numbers(series, self.infinite)
         positions = _locate(series, self.levels)
         unknown = positions < 0
         return np.where(unknown, np.nan, positions), unknown
@@ -70,32 +71,63 @@ class Column:
             return None
         if self.levels is not None:
             return self.levels[int(value)]
-        if self.dtype == "float32":
-            return _shortest(value)
+        if self.infinite and abs(value) == LARGEST:
+            return math.copysign(math.inf, value)
+        if self.dtype in SHORT_FLOATS and abs(value) <= float(np.finfo(self.dtype).max):
+            return float(str(np.dtype(self.dtype).type(value)))
         return int(value) if "int" in self.dtype and float(value).is_integer() else float(value)
 
     def to_pandas(self, values: Floats) -> Any:
         """Cells for a model, typed as the case base had them."""
         if self.levels is None:
-            return values.astype(np.float32) if self.dtype == "float32" else values
-        positions = np.nan_to_num(values, nan=-1).astype(np.intp)
+            return self.amounts(values).astype(np.float32 if self.dtype in SHORT_FLOATS else np.float64)
+        positions, objects = np.nan_to_num(values, nan=-1).astype(np.intp), dict(self.objects)
         if self.dtype_levels is not None:
             cells = pd.Categorical.from_codes(positions, categories=list(self.levels))
             known = [*self.dtype_levels, *(level for level in self.levels if level not in self.dtype_levels)]
-            return cells.set_categories(known, ordered=self.dtype_ordered)
-        choices = [*self.levels, np.nan] if (positions < 0).any() else list(self.levels)
-        return pd.Series(choices).array.take(positions)
+            cells = cells.set_categories(known, ordered=self.dtype_ordered)
+            return cells.rename_categories(objects) if objects else cells
+        choices = [objects.get(level, level) for level in self.levels] if objects else list(self.levels)  # type: ignore[arg-type]
+        return pd.Series([*choices, np.nan] if (positions < 0).any() else choices).array.take(positions)
 
     def amounts(self, values: Floats) -> Floats:
         """What a model that takes numbers sees: for a category of numbers, the level itself."""
         if self.levels is None:
-            return values
+            values = as_stored(values, self.dtype)
+            return np.where(np.abs(values) == LARGEST, np.copysign(np.inf, values), values) if self.infinite else values
         if text := [level for level in self.levels if isinstance(level, str)]:
             raise DataError(
                 f"{self.name} holds text such as {text[0]!r}, where numbers are expected. "
                 "Pass the table as the model saw it in training."
             )
         return np.array([*self.levels, np.nan], dtype=np.float64)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+
+    def stored_as(self, series: Cells) -> "Column":
+        """The column for rows whose numbers have another precision than the case base's."""
+        if self.levels is not None or isinstance(series, list):
+            return self
+        dtype = numpy_name(series)
+        if dtype in SHORT_FLOATS and dtype != self.dtype:
+            return replace(self, dtype=dtype)
+        if self.dtype in SHORT_FLOATS and dtype != self.dtype and holds_numbers(series):
+            return replace(self, dtype="float64")
+        return self
+
+    def admitting(self, series: Cells, exactly: bool) -> "Column":
+        """The column, able to hold these cells. Unless `exactly`, another spelling of a level is still that level."""
+        if self.levels is None:
+            has_infinity = (np.abs(_read_numbers(series, infinite=True)[0]) == LARGEST).any()
+            return replace(self, infinite=True) if has_infinity else self
+        cells = {_level(cell): cell for cell in cells_of(series) if cell is not None}
+        new = _sorted(cells.keys() - set(self.levels))
+        if not exactly:
+            new = [level for level, at in zip(new, match_levels(new, self.levels), strict=True) if at < 0]
+        objects = [(str(level), cells[level]) for level in new if not isinstance(cells[level], Level)]
+        return replace(self, levels=(*self.levels, *new), objects=(*self.objects, *objects)) if new else self
+
+    def named(self, cells: Sequence[Any]) -> tuple[Level, ...]:
+        """The levels that stand for some cells."""
+        return tuple(map(_level, cells) if self.objects else cells)
 
     def position(self, level: Level, option: str) -> int:
         """Where a level that a setting names stands."""
@@ -113,26 +145,30 @@ def describe(
     feature: Feature | None = None,
     model_levels: Sequence[Level] | None = None,
     model_codes: Sequence[float] = (),
+    passed_through: bool = False,
 ) -> Column:
-    """Learn a column from the case base. `model_levels` is not None where the model takes it as a category."""
+    """Learn a column from the case base.
+
+    `model_levels` is not None where the model takes it as a category. A column that is `passed_through` never changes
+    and is read by the model alone, so it may hold anything.
+    """
     feature = feature or Feature("never")
     dtype = series.dtype
-    if dtype.is_temporal() or dtype.is_nested():
+    if (dtype.is_temporal() and not passed_through) or dtype.is_nested():
         raise DataError(f"{name} has the type {dtype}. Expected numbers or categories: convert it, or leave it out.")
-    is_category = feature.levels is not None or model_levels is not None or not _holds_numbers(series)
+    is_category = feature.levels is not None or model_levels is not None or not holds_numbers(series)
     if (feature.kind or ("category" if is_category else "number")) == "category":
-        return _describe_category(name, series, feature, model_levels or ())
+        return _describe_category(name, series, feature, model_levels or (), passed_through)
     if any(isinstance(code, str) for code in feature.missing or ()):
         raise SettingError(f"{name}: missing is {list(feature.missing or ())}. Expected numbers, as the column holds.")
-    values, _ = _read_numbers(series)
+    values, bad = _read_numbers(series)
     codes = tuple(sorted({float(code) for code in (*(feature.missing or ()), *model_codes)}))
-    column = Column(name, _NUMPY_NAMES.get(type(dtype), "float64"), codes=codes)
+    column = Column(name, (numpy_name(series) or "float64").replace("bool", "float64"), codes=codes)
+    column = column.admitting(series, exactly=True) if passed_through and bad.any() else column
     amounts = values[~column.is_missing(values)]
     if not len(amounts):
         return column
     low, first, third, high = np.quantile(amounts, [0, 0.25, 0.75, 1]).tolist()
-    if column.dtype == "float32":
-        low, high = _shortest(low), _shortest(high)
     return replace(column, low=low, high=high, step=default_step(amounts), quartile_range=third - first)
 
 
@@ -142,17 +178,19 @@ def default_step(amounts: Floats) -> float:
     return float(f"1e{math.floor(math.log10(np.median(np.abs(amounts[amounts != 0])))) - 1}")
 
 
-def _describe_category(name: str, series: Series, feature: Feature, model_levels: Sequence[Level]) -> Column:
-    present = {cell for cell in cells_of(series.unique()) if cell is not None}
-    if odd := [cell for cell in present if not isinstance(cell, Level)]:
+def _describe_category(
+    name: str, series: Series, feature: Feature, model_levels: Sequence[Level], passed_through: bool
+) -> Column:
+    cells = [cell for cell in cells_of(series.unique()) if cell is not None]
+    categories = categories_of(series)
+    odd = [cell for cell in (*cells, *(categories or ()), *model_levels) if not isinstance(cell, Level)]
+    if odd and not passed_through:
         raise DataError(f"{name} holds {odd[0]!r}. Expected text, numbers or booleans.")
-    dtype_levels, dtype_ordered = None, False
+    present, dtype_levels, dtype_ordered = set(map(_level, cells)), None, False
     if series.dtype in (nw.Categorical, nw.Enum):
         dtype_ordered = nw.is_ordered_categorical(series)
-        # A plain polars Categorical shares its categories with every other column in the process.
-        shared = series.implementation.is_polars() and not dtype_ordered
-        dtype_levels = tuple(_sorted(present) if shared else _dtype_levels(series))
-    known = _sorted({*present, *(dtype_levels or ()), *model_levels})
+        dtype_levels = tuple(_sorted(present) if categories is None else map(_level, categories))
+    known = _sorted({*present, *(dtype_levels or ()), *map(_level, model_levels)})
     codes = [known[int(at)] for at in match_levels(feature.missing or (), known) if at >= 0]
     codes += [code for code in feature.missing or () if not match_levels([code], known)[0] >= 0]
 
@@ -164,6 +202,8 @@ def _describe_category(name: str, series: Series, feature: Feature, model_levels
             raise SettingError(
                 f"{name}: levels leaves out {left_out[0]!r}, which the table holds. List it in levels, or in missing."
             )
+        if dtype_levels is not None and categories is None:
+            dtype_levels = tuple(dict.fromkeys([*offered, *dtype_levels]))
     else:
         offered = list(dtype_levels or ()) if dtype_ordered else [x for x in dtype_levels or known if x in present]
     offered = [level for level in offered if level not in codes]
@@ -175,38 +215,59 @@ def _describe_category(name: str, series: Series, feature: Feature, model_levels
         ordered=feature.levels is not None or dtype_ordered or (bool(known) and all(type(x) is bool for x in known)),
         dtype_levels=dtype_levels,
         dtype_ordered=dtype_ordered,
+        objects=tuple(sorted({str(cell): cell for cell in reversed(odd)}.items())),
         codes=tuple(float(levels.index(code)) for code in codes),
     )
 
 
-def _dtype_levels(series: Series) -> list[Level]:
-    if series.implementation.is_pandas_like():
+def categories_of(series: Series) -> list[Any] | None:
+    """A categorical column's categories, in the order of its codes. None where it has no order of its own."""
+    # A plain polars Categorical shares its categories with every other column in the process.
+    if series.dtype not in (nw.Categorical, nw.Enum) or (series.implementation.is_polars() and series.dtype != nw.Enum):
+        return None
+    if series.implementation.is_pandas_like() and hasattr(series.to_native(), "cat"):
         return list(series.to_native().cat.categories.tolist())
     return list(series.dtype.categories if isinstance(series.dtype, nw.Enum) else series.cat.get_categories())
+
+
+def _level(cell: Any) -> Level:
+    return cell if isinstance(cell, Level) else str(cell)
 
 
 def _sorted(levels: set[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def _holds_numbers(series: Series) -> bool:
+def holds_numbers(series: Series) -> bool:
     if series.dtype == nw.Object:
-        return all(type(cell) in (int, float) for cell in cells_of(series) if cell is not None)
+        return all(type(cell) in (int, float, Decimal) for cell in cells_of(series) if cell is not None)
     return series.dtype.is_numeric()
 
 
-def _read_numbers(series: Cells) -> tuple[Floats, Bools]:
+def _read_numbers(series: Cells, infinite: bool = False) -> tuple[Floats, Bools]:
     bad: Any = False
     if isinstance(series, list):
-        is_numeric = all(cell is None or (isinstance(cell, int | float) and not abs(cell) > LARGEST) for cell in series)
+        is_numeric = all(
+            x is None or isinstance(x, float) or (isinstance(x, int) and abs(x) <= LARGEST) for x in series
+        )
         values = np.array(series, dtype=np.float64) if is_numeric else None
     elif series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        cells = series.to_numpy()
-        values = np.asarray(cells_of(series) if cells.dtype == object else cells, dtype=np.float64)
+        cells, dtype = series.to_numpy(), numpy_name(series)
+        if cells.dtype == object or dtype is None:
+            cells = np.asarray(cells_of(series), dtype=np.float64)
+        values = as_printed(cells.astype(dtype) if dtype in SHORT_FLOATS else cells.astype(np.float64))
+        if cells.dtype.kind != "f":
+            return values, np.zeros(len(values), dtype=bool)
     else:
         values = None
     if values is None:
-        values, bad = parse_numbers(as_text(series))
+        text = as_text(series)
+        values, bad = parse_numbers(text)
+        if infinite:
+            spelt = text.str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+            values, bad = np.where(np.isinf(spelt), spelt, values), bad & ~np.isinf(spelt)
+    if infinite:
+        values = np.where(np.isinf(values), np.copysign(LARGEST, values), values)
     bad = bad | (np.abs(values) > LARGEST)
     return (np.where(bad, np.nan, values) if bad.any() else values), bad
 
@@ -221,8 +282,3 @@ def _locate(series: Cells, levels: Sequence[Level]) -> Floats:
     distinct = list(set(cells))
     positions = dict(zip(distinct, match_levels(distinct, levels), strict=True))
     return np.array([positions[cell] for cell in cells], dtype=np.float64)
-
-
-def _shortest(value: float) -> float:
-    """0.7, where float32 holds 0.699999988."""
-    return float(str(np.float32(value)))

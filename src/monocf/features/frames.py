@@ -1,7 +1,7 @@
 """Users' tables, whatever their library, with columns found by name."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,6 +26,7 @@ class Table:
 
     frame: nw.DataFrame[Any]
     names: Mapping[str, Any]  # pandas also allows names that are not text
+    _series: dict[str, Series] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def wrap(cls, data: Any, columns: Sequence[str] | None = None) -> "Table":
@@ -53,7 +54,9 @@ class Table:
         return len(self.frame)
 
     def __getitem__(self, name: str) -> Series:
-        return self.frame.get_column(self.names[name])
+        if name not in self._series:
+            self._series[name] = self.frame.get_column(self.names[name])
+        return self._series[name]
 
     def labels(self) -> Cells:
         """The pandas index, else the position."""
@@ -141,7 +144,8 @@ def as_text(cells: Cells) -> pl.Series:
 
 def _plain_cell(cell: Any) -> Any:
     if isinstance(cell, np.generic):
-        cell = cell.item()
+        # A float32 that prints as 0.7 is 0.7, where `item` gives 0.699999988.
+        cell = float(str(cell)) if isinstance(cell, np.float32 | np.float16) else cell.item()
     return None if cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell) else cell
 
 

@@ -1,5 +1,6 @@
 """Learn a `Schema` from the case base and the user's settings."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -28,8 +29,12 @@ def infer_schema(
     one_hot: Mapping[str, Sequence[str]],
     model_levels: Mapping[str, Sequence[Level]],
     model_codes: Sequence[float] = (),
+    passes_through: bool = False,
 ) -> Schema:
-    """The columns that the models and formulas read, in the table's order."""
+    """The columns that the models and formulas read, in the table's order.
+
+    With `passes_through`, the models are given a column that never changes whatever it holds.
+    """
     if not len(table):
         raise DataError("The case base has no rows. It sets ranges and categories: pass the training rows.")
     known = [*table.names, *derived, *one_hot]
@@ -37,10 +42,20 @@ def infer_schema(
         raise SettingError(f"features names {name!r}, which is not a column. {suggest(name, known)}")
     columns: dict[str, Column] = {}
 
+    formulas = " ".join(map(str, [*derived.values(), *rules]))
+    linked = {*derived, *(member for members in one_hot.values() for member in members)}
+
+    def is_passed(name: str) -> bool:
+        is_fixed = name not in features or features[name].change == "never"
+        in_formula = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas)
+        return passes_through and is_fixed and name not in linked and not in_formula
+
     def learn(name: str) -> Column:
         if name not in columns:
             if name in table.names:
-                columns[name] = describe(name, table[name], features.get(name), model_levels.get(name), model_codes)
+                columns[name] = describe(
+                    name, table[name], features.get(name), model_levels.get(name), model_codes, is_passed(name)
+                )
             elif name in derived:
                 columns[name] = Column(name, codes=tuple(model_codes))
             else:

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats
+from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import SettingError, suggest
 from monocf.features.column import Column
 from monocf.features.feature import Feature
@@ -64,9 +64,10 @@ class Limit:
         """How far each value may move; negative where it may not move at all."""
         reach = np.abs(start) * self.max_share if self.max_share < math.inf else np.full(len(start), self.max_amount)
         # 0.8 - 0.7 is a little over 0.1 in binary, and must still count as a move of 0.1.
-        rounding = 2.0**-23 if self.column.dtype == "float32" else 2.0**-50
-        reach = reach + (reach + np.abs(start)) * rounding
+        reach = reach + (reach + np.abs(start)) * 2.0**-50
         stuck = self.column.is_missing(start)
+        if self.column.infinite:
+            stuck |= np.abs(start) == LARGEST
         if self.column.ordered:
             stuck |= start >= self.column.offered  # known to the model, but without a rank
         return np.where(stuck, -1.0, reach)

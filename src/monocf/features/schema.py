@@ -14,6 +14,7 @@ from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column
 from monocf.features.comparisons import RoundingError, derived_error
 from monocf.features.constraints import Constraints
+from monocf.features.dtypes import SHORT_FLOATS
 from monocf.features.formula import Formula, Program, compile_formulas, variable
 from monocf.features.frames import Records, Table, cells_of, find, take
 from monocf.features.intervals import HIGH, LOW, bound, evaluate
@@ -145,7 +146,11 @@ class Schema:
         """The matrix for a model that takes numbers only."""
         matrix = points.take([self.index[name] for name in names], axis=1)
         for at, name in enumerate(names):
-            if (column := self.column_named(name)).levels is not None:
+            if (
+                (column := self.column_named(name)).levels is not None
+                or column.infinite
+                or column.dtype in SHORT_FLOATS
+            ):
                 matrix[:, at] = column.amounts(matrix[:, at])
         return matrix
 

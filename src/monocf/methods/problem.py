@@ -10,6 +10,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.features.formula import Op, fold
+from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_reading, takes
 from monocf.models.base import Model, NotExact
@@ -20,6 +21,7 @@ REFITTED = "A model no longer predicts as it did when the explainer was built. B
 
 _Built = TypeVar("_Built")
 _DRIFT_PROBES = 16
+_RECENT = 24
 
 
 class Judge(NamedTuple):
@@ -45,11 +47,14 @@ class Problem:
     judges: tuple[Judge, ...]  # the main model, then those that must also accept an answer
     cutoff: float | None
     margin: float
+    misread: str | None = None  # how a model's answers for the case base's own cells differ from those for its points
+    reads_files: bool = False  # its rows come from files, so their frame library says nothing about the user's
+    _recent: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _built: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
     _lock: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Problem, (self.schema, self.cases, self.judges, self.cutoff, self.margin)
+        return Problem, (self.schema, self.cases, self.judges, self.cutoff, self.margin, self.misread, self.reads_files)
 
     @property
     def model(self) -> Model:
@@ -69,25 +74,40 @@ class Problem:
         built: _Built = self._built[key]
         return built
 
-    def probability(self, points: Floats) -> Floats:
+    def recent(self, key: Hashable, build: Callable[[], _Built]) -> _Built:
+        """As `once`, for things of which there is no end. Only the latest are kept."""
+        with self._lock:
+            built: _Built = self._recent.pop(key) if key in self._recent else build()
+            self._recent[key] = built
+            if len(self._recent) > _RECENT:
+                del self._recent[next(iter(self._recent))]
+        return built
+
+    def probability(self, points: Floats, original: OriginalRows | None = None) -> Floats:
         """The main model's own P(desired)."""
         model, desired = self.judges[0]
-        return model.probabilities(self.schema, points)[:, desired] if len(points) else np.empty(0)
+        return model.probabilities(self.schema, points, original)[:, desired] if len(points) else np.empty(0)
 
-    def decide(self, points: Floats) -> tuple[Floats, Bools]:
-        """The main model's own P(desired), and whether it gives the desired outcome."""
-        probability = self.probability(points)
-        return probability, self._accepts(self.judges[0], points) if self.cutoff is None else probability >= self.cutoff
+    def decide(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
+        """The main model's own P(desired), and whether it gives the desired outcome.
 
-    def validate(self, points: Floats) -> tuple[Floats, Bools]:
+        With `original`, the user's own cells for the same rows, the model is asked about those.
+        """
+        probability = self.probability(points, original)
+        return probability, self._accepts(
+            self.judges[0], points, original
+        ) if self.cutoff is None else probability >= self.cutoff
+
+    def validate(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
         """The same for answers, which must also clear the margin and every other model."""
         probability, valid = np.full(len(points), np.nan), self.takes(points)
-        points = points if valid.all() else points[valid]
-        probability[valid], accepted = self.decide(points)
+        if not valid.all():
+            points, original = points[valid], original and original[valid]
+        probability[valid], accepted = self.decide(points, original)
         if self.margin:
             accepted &= probability[valid] >= self.bar
         for judge in self.judges[1:]:
-            accepted &= self._accepts(judge, points)
+            accepted &= self._accepts(judge, points, original)
         valid[valid] = accepted
         return probability, valid
 
@@ -119,24 +139,31 @@ class Problem:
         read = self.once("reading", self._read)
         return read if isinstance(read, str) else None
 
+    def disagrees(self, points: Floats, probability: Floats) -> Bools:
+        """Where the main model's own probability is not the one that its trees give."""
+        if self.reading is None or not len(points):
+            return np.zeros(len(points), dtype=bool)
+        low, high = self.reading.probability.combine(self.reading.probability.sums(points))
+        return ~((probability >= low - PLATFORM_SLACK) & (probability <= high + PLATFORM_SLACK))
+
     def has_drifted(self, points: Floats, probability: Floats) -> bool:
         """The user still holds the models, and may have refitted one. The old trees would then give false proofs."""
         if self.reading is None or not len(points):
             return False
-        forest, theirs = self.reading.probability, probability[:_DRIFT_PROBES]
-        low, high = forest.combine(forest.sums(points[:_DRIFT_PROBES]))
-        return not ((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK)).all() or any(
+        return bool(self.disagrees(points[:_DRIFT_PROBES], probability[:_DRIFT_PROBES]).any()) or any(
             (self._accepts(judge, cases) != verdicts).any() for judge, cases, verdicts in self.reading.close_calls
         )
 
-    def _accepts(self, judge: Judge, points: Floats) -> Bools:
+    def _accepts(self, judge: Judge, points: Floats, original: OriginalRows | None = None) -> Bools:
         if not len(points):
             return np.empty(0, dtype=bool)
         if self.cutoff is None:
-            return np.asarray(judge.model.predictions(self.schema, points) == judge.desired)
-        return judge.model.probabilities(self.schema, points)[:, judge.desired] >= self.cutoff
+            return np.asarray(judge.model.predictions(self.schema, points, original) == judge.desired)
+        return judge.model.probabilities(self.schema, points, original)[:, judge.desired] >= self.cutoff
 
     def _read(self) -> Reading | str:
+        if self.misread:
+            return self.misread
         readings, close_calls = [], []
         for judge in self.judges:
             model, desired = judge

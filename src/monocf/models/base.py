@@ -1,12 +1,15 @@
 """The one interface through which the rest of monocf sees a model."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, Self
 
 from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError
+from monocf.features.dtypes import Dtypes
 from monocf.features.feature import Level
+from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.trees import Scores
 
@@ -23,6 +26,9 @@ class Model(ABC):
     names: tuple[str, ...] | None = None  # the columns that it reads, in order, where it knows them
     width: int | None = None  # how many columns it reads
     missing_codes: tuple[float, ...] = ()  # numbers that it takes for missing in every column
+    computes: bool = False  # it does arithmetic on its inputs, so that its result can depend on their dtypes
+    takes_any_cell: bool = False  # it is given the user's own cells, and so is the one to say which it refuses
+    dtypes: Dtypes = Dtypes()  # of the frames that stand for points, where it `computes`
 
     # The same columns as the case base spells them. The explainer sets this on its own copy before any call below.
     inputs: tuple[str, ...] = ()
@@ -30,6 +36,22 @@ class Model(ABC):
     def categories(self) -> Mapping[int, Sequence[Level]]:
         """For each input that must be a category, by position: the levels that the model knows, if it can tell."""
         return {}
+
+    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
+        """Raise where the model and the table leave it open how a category was coded in training.
+
+        `ordered` names the columns whose dtype or `levels` gives their categories an order.
+        """
+        return
+
+    def usable(self, dtypes: Dtypes, schema: Schema, cases: Floats) -> Dtypes:
+        """As much of a table's dtypes as the model can take, and as can affect its result."""
+        return self.dtypes
+
+    def retyped(self, dtypes: Dtypes) -> Self:
+        model = copy.copy(self)
+        model.dtypes = dtypes
+        return model
 
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
         """For each schema column, the point values that the model cannot take: NaN, or levels that it never saw."""
@@ -43,11 +65,14 @@ class Model(ABC):
         return {}
 
     @abstractmethod
-    def probabilities(self, schema: Schema, points: Floats) -> Floats:
-        """The model's own probabilities, one column a class, widened to float64."""
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        """The model's own probabilities, one column a class, widened to float64.
+
+        `original` holds the user's own cells for the same rows. A model that takes tables is asked about those.
+        """
 
     @abstractmethod
-    def predictions(self, schema: Schema, points: Floats) -> Ints:
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         """The model's own decisions, as positions in `classes`."""
 
     def read(self, schema: Schema, desired: int) -> Scores:

@@ -8,6 +8,7 @@ import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.features.column import Column
+from monocf.features.dtypes import SHORT_FLOATS
 from monocf.features.schema import Schema
 from monocf.models.agreement import among
 from monocf.models.base import Model
@@ -67,8 +68,8 @@ class Bins:
         if self.column.levels is not None:
             return float(bin)
         candidates = np.concatenate([self.seen[self.of(self.seen) == bin], list(self._short_numbers(bin))])
-        if self.column.dtype == "float32":
-            candidates = candidates.astype(np.float32).astype(np.float64)
+        if self.column.dtype in SHORT_FLOATS:
+            candidates = np.array([self.column.decode(value) for value in candidates.tolist()], dtype=np.float64)
         fits = (self.of(candidates) == bin) & ~(self.column.is_missing(candidates) & amount)
         return float(candidates[fits.argmax()])
 

@@ -1,8 +1,9 @@
 """CatBoost, read from its JSON export."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -12,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from monocf.arrays import Floats
-from monocf.errors import ModelError
+from monocf.errors import DataError, ModelError
+from monocf.features.column import Column
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.feed import Feed
@@ -21,6 +23,7 @@ from monocf.models.reader import TreeReader, no_probabilities, not_fitted
 from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, one_versus_all
 
 _LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
+_FLAGS = {"false": 0, "true": 1}
 # A node: its split, its two children, and a leaf's value for each output.
 _Node = tuple[Any, int, int, Any]
 
@@ -42,6 +45,22 @@ class CatBoost(TreeReader):
         self.categorical = native.get_cat_feature_indices()
         self.needs_frames = bool(self.categorical)  # an array would turn whole numbers into floats, which it refuses
         self._hashes: dict[str, int] = {}
+
+    def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
+        for at in self.categorical:
+            if flags := self._flags(at, columns[at]):
+                frame.isetitem(at, frame.iloc[:, at].astype(object).map(flags))
+        return frame
+
+    def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
+        """CatBoost takes a spelling that it does not know for a new category, and says nothing."""
+        for at, known in self._split_hashes.items():
+            levels = (columns[at].levels or ())[: columns[at].offered]
+            if len(levels) > 1 and not self._flags(at, columns[at]) and known.isdisjoint(self._hash(levels)):
+                raise DataError(
+                    f"The model splits on a category of {columns[at].name} that is none of {list(levels[:12])}, and "
+                    "keeps no names. Spell the categories exactly as in training."
+                )
 
     def enter(self, flow: Flow) -> Flow:
         return flow.encoding(dict.fromkeys(self.categorical, ())).then(self._matrix, altered=self.categorical)
@@ -74,6 +93,34 @@ class CatBoost(TreeReader):
     def importances(self) -> Any:
         return self.native.get_feature_importance(type="PredictionValuesChange")
 
+    @cached_property
+    def _split_hashes(self) -> dict[int, set[int]]:
+        """For each input with one-hot splits, the hashes of the categories that they name."""
+        if (
+            not self.categorical
+            or self.native.get_text_feature_indices()
+            or self.native.get_embedding_feature_indices()
+        ):
+            return {}
+        features = self._export()["features_info"].get("categorical_features", ())
+        return {x["flat_feature_index"]: {value % 2**32 for value in x["values"]} for x in features if x.get("values")}
+
+    def _flags(self, at: int, column: Column) -> dict[Any, int]:
+        """For the text "True" and "False" of a file, where the model was trained on booleans: the number for each."""
+        flags = {level: _FLAGS.get(str(level).lower(), -1) for level in column.levels or () if isinstance(level, str)}
+        if not flags or -1 in flags.values() or at not in self._split_hashes:
+            return {}
+        return flags if self._split_hashes[at] <= {*self._hash([0, 1])} else {}
+
+    def _hash(self, levels: Sequence[Any]) -> list[int]:
+        """Only an export tells a category's hash, and only for the table that it is given."""
+        names = list(map(_spelling, levels))
+        if not self._hashes.keys() >= {*names}:
+            rows = [[name if at in self.categorical else 0.0 for at in range(self.width or 0)] for name in names]
+            pool = catboost.Pool(rows, cat_features=self.categorical, feature_names=self.native.feature_names_)
+            self._hashes |= {x["value"]: x["hash"] for x in self._export(pool)["features_info"]["cat_features_hash"]}
+        return [self._hashes[name] for name in names]
+
     def _matrix(self, data: Any) -> Floats:
         """Categories become the hashes that the trees compare."""
         numbers = [at for at in range(data.shape[1]) if at not in self.categorical]
@@ -81,19 +128,18 @@ class CatBoost(TreeReader):
         matrix[:, numbers] = as_numbers(take(numbers, data))
         for at in self.categorical:
             codes, levels = pd.factorize(np.asarray(take([at], data)).ravel())
-            names = [str(level) for level in levels.tolist()]
-            if not self._hashes.keys() >= {*names}:  # only an export tells them, for the table that it is given
-                pool = catboost.Pool(data, cat_features=self.categorical)
-                self._hashes |= {
-                    x["value"]: x["hash"] for x in self._export(pool)["features_info"]["cat_features_hash"]
-                }
-            matrix[:, at] = np.array([self._hashes[name] for name in names])[codes]
+            matrix[:, at] = np.array(self._hash(levels.tolist()))[codes]
         return matrix
 
     def _export(self, pool: Any = None) -> Any:
         with TemporaryDirectory() as folder:
             self.native.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
             return json.loads(path.read_bytes())
+
+
+def _spelling(level: Any) -> str:
+    """The text that CatBoost hashes for a category."""
+    return str(int(level) if isinstance(level, bool) else level)
 
 
 def _loss(native: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.features.column import Column
 from monocf.features.schema import Schema
 from monocf.models.trees import first_above_float32, first_reaching_float32
@@ -23,17 +23,25 @@ class Domain:
     base: Floats  # a point that the model takes
     refused: Mapping[int, Floats] = field(default_factory=dict)  # NaN or levels, by schema column
     gaps: Mapping[int, Floats] = field(default_factory=dict)  # ascending closed intervals of refused numbers
+    infinite: frozenset[int] = frozenset()  # the columns that may hold infinities
 
     def takes(self, points: Floats) -> Bools:
         """Which points lie in no gap."""
         fine = np.ones(len(points), dtype=bool)
-        for at, gaps in self.gaps.items():
+        for at, gaps in self.finite_gaps().items():
             fine &= ~within(gaps, points[:, at])
         return fine
+
+    def finite_gaps(self) -> dict[int, Floats]:
+        """The gaps without the points that stand for infinities. Whether the model takes those is in `refused`."""
+        end = np.nextafter(LARGEST, 0)
+        return {at: gaps.clip(-end, end) if at in self.infinite else gaps for at, gaps in self.gaps.items()}
 
     def usable(self, at: int, column: Column, values: Floats) -> Floats:
         """Stand-ins for refused values. A number moves to an end of its gap, which keeps the order."""
         refused = self.refused.get(at, np.empty(0))
+        if at in self.infinite:
+            values = values.clip(-LIMIT, LIMIT)
         values = np.where(
             np.isin(values, refused) | (np.isnan(values) & np.isnan(refused).any()), self.base[at], values
         )
@@ -111,6 +119,8 @@ def find_domain(
     else:
         return Domain(base)  # the explainer tries real rows next, and reports the model's own error
     cells = {at: np.append(np.arange(len(schema.columns[at].levels or ())), np.nan) for at in known}
+    infinite = frozenset(at for at in known if schema.columns[at].infinite)
+    cells |= {at: np.array([np.nan, -LARGEST, LARGEST]) for at in infinite}
     refused = {at: cells[at][~passed] for at, passed in tried(cells).items() if not passed.all()}
     marks = {at: np.unique([-LIMIT, LIMIT, *values, np.nan_to_num(base[at])]) for at, values in landmarks.items()}
     gaps = {
@@ -118,7 +128,7 @@ def find_domain(
         for at, passed in tried(marks).items()
         if passed.any()
     }
-    return Domain(base, refused, gaps)
+    return Domain(base, refused, gaps, infinite)
 
 
 def _typical(column: Column, known: Sequence[Any], end: int) -> float:

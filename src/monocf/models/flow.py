@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from scipy import sparse
 
 from monocf.arrays import Floats
@@ -81,6 +82,8 @@ def take(positions: Sequence[int], data: Any) -> Any:
     """Some columns of a frame, an array or a sparse matrix."""
     if isinstance(data, pd.DataFrame):
         return data.iloc[:, list(positions)]
+    if isinstance(data, pa.Table):
+        return data.select(list(positions))
     return (data.tocsr() if sparse.issparse(data) else data)[:, list(positions)]
 
 

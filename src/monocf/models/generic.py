@@ -1,32 +1,39 @@
 """Any classifier with `predict_proba`. Predictions come from the user's object, and trees from a reader of it."""
 
+import sys
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from joblib import parallel_config
 
 from monocf.arrays import Floats, Ints
+from monocf.features.dtypes import SHORT_FLOATS, Dtypes, in_library
 from monocf.features.feature import Level
-from monocf.features.formula import Op, apply
+from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
+from monocf.models.agreement import takes
 from monocf.models.base import Model
 from monocf.models.domain import Domain, far, find_domain, shifted, within
 from monocf.models.feed import Feed
 from monocf.models.flow import Flow
-from monocf.models.reader import Reader, reader_for
-from monocf.models.trees import LEAF, Input, Scores, Tree, TreeSum
+from monocf.models.reader import Reader, TreeReader, reader_for
+from monocf.models.trees import Input, Scores, gated
 
 _Answers = TypeVar("_Answers", bound=np.ndarray)
+_TRIAL_ROWS = 20
 
 
 class Classifier(Model):
     """Follows scikit-learn's conventions where the object has them."""
+
+    takes_any_cell = True
 
     def __init__(self, native: Any, takes_arrays: bool = False) -> None:
         """`takes_arrays` says that the user's own tables are NumPy arrays."""
@@ -41,6 +48,47 @@ class Classifier(Model):
             self.width = len(self.names)
         self._learnt: tuple[Schema, Domain] | None = None
         self._levels = self._find_levels() if self.width else {}
+        self.computes = any(x.route or x.fault or not isinstance(part, TreeReader) for part, x in self._innermost())
+        # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
+        sklearn = sys.modules.get("sklearn")
+        self.transform_output = sklearn.get_config()["transform_output"] if sklearn else "default"
+
+    def retyped(self, dtypes: Dtypes) -> Self:
+        model = super().retyped(dtypes)
+        model._learnt = None
+        return model
+
+    def usable(self, dtypes: Dtypes, schema: Schema, cases: Floats) -> Dtypes:
+        # Small integers are computed in float64 too, except beside a short float or inside a NumPy function.
+        keeps_integers = any(dtype.name in SHORT_FLOATS for _, dtype in dtypes.small) or any(
+            flow.curved or flow.fault or not isinstance(reader, TreeReader) for reader, flow in self._innermost()
+        )
+        dtypes = dtypes if keeps_integers else replace(dtypes, small=())
+        categories = [at for at, name in enumerate(self.inputs) if schema.column_named(name).levels is not None]
+        # A model that met NaN among its categories was trained on pandas, and would not know another library's None.
+        knows_nan = any(
+            None not in self._levels.get(at, ()) and np.isnan(cases[:, schema.index[self.inputs[at]]]).any()
+            for at in categories
+        )
+        if knows_nan or self._codes_categories():
+            dtypes = replace(dtypes, library="pandas")
+        plain = self.retyped(Dtypes())
+        if dtypes == Dtypes():
+            return dtypes
+        trial = cases[takes(plain, schema, cases) & plain._domain(schema).takes(cases)][:_TRIAL_ROWS]
+        for at in (schema.index[name] for name in dtypes.nones):
+            if not np.isnan(plain.refused(schema).get(at, ())).any():
+                trial[:1, at] = np.nan
+        for candidate in (dtypes, replace(dtypes, library="pandas"), Dtypes(small=dtypes.small)):
+            with _quietly(), suppress(Exception):  # each library refuses with an error of its own
+                self.retyped(candidate)._probabilities(schema, trial)
+                return candidate
+        return Dtypes()
+
+    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
+        for reader, flow in self._innermost():
+            if not flow.route and not flow.fault:
+                reader.check_coding([schema.column_named(name) for name in self.inputs], ordered)
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
         return {at: [level for level in levels if not pd.isna(level)] for at, levels in self._levels.items()}
@@ -54,32 +102,30 @@ class Classifier(Model):
                 at = self._columns(schema)[source]
                 levels = schema.columns[at].levels or ()
                 refused.setdefault(at, []).extend(i for i, level in enumerate(levels) if known and level not in known)
+        for name, dtype in self.dtypes.small:
+            if not dtype.takes_missing:
+                refused.setdefault(schema.index[name], []).append(np.nan)
         return refused
 
     def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
-        return self._domain(schema).gaps
+        return self._domain(schema).finite_gaps()
 
     def data(self, schema: Schema, points: Floats) -> Any:
-        frame = schema.to_pandas(points, self.inputs)
-        for at, levels in self._levels.items():
-            if None in levels:  # scikit-learn tells None from NaN, and the model was trained on None
-                frame.isetitem(at, frame.iloc[:, at].astype(object).where(frame.iloc[:, at].notna(), None))
-        frame = frame.set_axis(self.names or self.inputs, axis=1)
-        if self._unread:
-            return frame.reindex(columns=self.reader.names)
-        frame = self.reader.cast(frame, [schema.column_named(name) for name in self.inputs])
-        return frame.to_numpy() if self.takes_arrays and not self.reader.needs_frames else frame
+        """What the model's predict takes, for points."""
+        frame = pd.DataFrame(self._cells(schema, points, self.inputs), copy=False)
+        return self._as_input(schema, in_library(frame, self.dtypes.library))
 
-    def probabilities(self, schema: Schema, points: Floats) -> Floats:
-        return self._where_taken(schema, points, self._probabilities, np.zeros((len(points), len(self.classes))))
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        rest = np.zeros((len(points), len(self.classes)))
+        return self._where_taken(schema, points, original, self._probabilities, rest)
 
-    def predictions(self, schema: Schema, points: Floats) -> Ints:
-        return self._where_taken(schema, points, self._predictions, np.full(len(points), -1))
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        return self._where_taken(schema, points, original, self._predictions, np.full(len(points), -1))
 
     def read(self, schema: Schema, desired: int) -> Scores:
         domain = self._domain(schema)
         feed = Feed(schema, self._columns(schema), partial(self.data, schema), domain)
-        with _quietly():
+        with _quietly(), self._as_configured():
             return _guarded(self.reader.read(feed, self._start()).classes[desired], schema, domain)
 
     def importances(self) -> Floats | None:
@@ -89,6 +135,60 @@ class Classifier(Model):
                 return None
             parts.append(np.bincount(flow.sources, own, minlength=len(self._start().sources)))
         return np.delete(np.mean(parts, axis=0), list(self._unread))
+
+    def _cells(self, schema: Schema, points: Floats, names: Sequence[str]) -> dict[str, Any]:
+        small, columns = dict(self.dtypes.small), {}
+        nones = {*self.dtypes.nones, *(self.inputs[at] for at, levels in self._levels.items() if None in levels)}
+        for name in names:
+            column, values = schema.column_named(name), points[:, schema.index[name]]
+            if name in small:
+                cells = small[name].array(column.amounts(values))
+            elif column.levels is None and self.computes:
+                cells = column.amounts(values).copy()
+            else:
+                cells = column.to_pandas(values)
+            if name in nones:
+                cells = pd.Series(cells).astype(object).where(~np.isnan(values), None)
+            columns[name] = cells
+        return columns
+
+    def _as_input(self, schema: Schema, frame: Any) -> Any:
+        """A frame of `inputs` under the model's own names, with the columns that it drops, or as an array."""
+        takes_arrays = self.takes_arrays and not self.reader.needs_frames
+        if isinstance(frame, pd.DataFrame):
+            frame.columns = list(self.names or self.inputs)
+            if self._unread:
+                return frame.reindex(columns=self.reader.names)
+            frame = self.reader.cast(frame, [schema.column_named(name) for name in self.inputs])
+            if takes_arrays and not all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+                return frame.astype(object).to_numpy(na_value=np.nan)
+            return frame.to_numpy(copy=True) if takes_arrays else frame
+        table = nw.from_native(frame).rename(dict(zip(self.inputs, self.names or self.inputs, strict=True)))
+        if self._unread and (names := self.reader.names):
+            table = table.with_columns(**{names[at]: nw.lit(None, nw.Float64) for at in self._unread})[list(names)]
+        return table.to_numpy() if takes_arrays else table.to_native()
+
+    def _codes_categories(self) -> bool:
+        """Whether a tree library itself turns categories into codes, which it does reliably only for pandas."""
+        return any(reader.enter(Flow.start(reader.width or 0)).levels for reader, _ in self._innermost())
+
+    def _ask(self, call: Callable[[Any], Any], schema: Schema, points: Floats, original: OriginalRows | None) -> Any:
+        with _in_order(), self._as_configured():
+            if original is not None:
+                is_foreign = original.library != "pandas" and not self.computes and not self._codes_categories()
+                library = original.library if is_foreign else self.dtypes.library
+                others = self._cells(schema, points, [name for name in self.inputs if name not in original.columns])
+                frame = original.frame(self.inputs, others, library)
+                # Where the model refuses the table as it is, such as decimals, the user too would have to convert it.
+                with suppress(Exception):
+                    return call(self._as_input(schema, frame))
+            return call(self.data(schema, points))
+
+    def _as_configured(self) -> Any:
+        sklearn = sys.modules.get("sklearn")
+        if sklearn is None or sklearn.get_config()["transform_output"] == self.transform_output:
+            return nullcontext()
+        return sklearn.config_context(transform_output=self.transform_output)
 
     def _start(self) -> Flow:
         return Flow.start((self.width or len(self.inputs)) + len(self._unread))
@@ -139,22 +239,25 @@ class Classifier(Model):
         return landmarks
 
     def _where_taken(
-        self, schema: Schema, points: Floats, ask: Callable[[Schema, Floats], _Answers], rest: _Answers
+        self,
+        schema: Schema,
+        points: Floats,
+        original: OriginalRows | None,
+        ask: Callable[..., _Answers],
+        rest: _Answers,
     ) -> _Answers:
         taken = self._domain(schema).takes(points)
         if taken.all():
-            return ask(schema, points)
+            return ask(schema, points, original)
         if taken.any():
-            rest[taken] = ask(schema, points[taken])
+            rest[taken] = ask(schema, points[taken], original and original[taken])
         return rest
 
-    def _probabilities(self, schema: Schema, points: Floats) -> Floats:
-        with _in_order():
-            return np.asarray(self.reader.probabilities(self.data(schema, points)), dtype=np.float64)
+    def _probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        return np.asarray(self._ask(self.reader.probabilities, schema, points, original), dtype=np.float64)
 
-    def _predictions(self, schema: Schema, points: Floats) -> Ints:
-        with _in_order():
-            labels = np.asarray(self.reader.labels(self.data(schema, points))).ravel()
+    def _predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        labels = np.asarray(self._ask(self.reader.labels, schema, points, original)).ravel()
         return np.asarray((labels[:, None] == np.array(self.classes, dtype=object)).argmax(axis=1))
 
 
@@ -180,15 +283,7 @@ def _guarded(scores: Scores, schema: Schema, domain: Domain) -> Scores:
         # Nothing leads the search to a far gap, and one more sum would slow it.
         if len(edges := edges[np.abs(edges) < far(schema.columns[at])]):
             inputs.append(Input(at, partial(_refusals, gaps), edges))
-    if not inputs:
-        return scores
-    left, right, leaves = np.array([1, LEAF, LEAF]), np.array([2, LEAF, LEAF]), np.array([0.0, 0.0, -2.0])
-    stumps = [Tree(left, right, np.full(3, at), np.full(3, 0.5), left > 0, leaves) for at in range(len(inputs))]
-    guard = TreeSum(stumps, inputs).total
-    ceiling = apply(Op.MAX, guard + 2.0, 0.0)
-    # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
-    probability = replace(scores.probability, op=Op.MIN, operands=(scores.probability, ceiling), data=None)
-    return Scores(probability, apply(Op.MIN, scores.lead, guard + 1.0), scores.raw)
+    return gated(scores, inputs) if inputs else scores
 
 
 def _refusals(gaps: Floats, values: Floats) -> Floats:

@@ -1,7 +1,8 @@
 """LightGBM: the scikit-learn wrapper and the Booster, read from the text format, which keeps every bit."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import lightgbm
@@ -21,6 +22,7 @@ _ZERO = float(np.float32(1e-35))  # it reads anything this close as 0
 # A split's decision_type holds two flags, and then what it takes for missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
 _NOTHING, _ZERO_AND_NAN = 0, 1
+_MAX_WAYS = 1000
 
 
 class LightGBM(TreeReader):
@@ -46,7 +48,8 @@ class LightGBM(TreeReader):
         self.names = None if names == [f"Column_{at}" for at in range(self.width)] else tuple(names)
         self.stored_levels = self.booster.pandas_categorical or []
         self.needs_frames = bool(self.stored_levels)
-        ranges = header["feature_infos"].split()
+        self._matched: tuple[tuple[Column, ...], Sequence[int]] | None = None
+        self.ranges = ranges = header["feature_infos"].split()
         self.codes = {at: x for at, x in enumerate(ranges) if x != "none" and not x.startswith("[")}
         declared = re.search(r"^\[categorical_feature: ([\d,]+)\]$", text, re.MULTILINE)
         self.categorical = sorted({*self.codes, *map(int, declared[1].split(",") if declared else ())})
@@ -58,11 +61,14 @@ class LightGBM(TreeReader):
         return self.native.booster_ if self.wrapped else self.native
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
-        listed = self._listed(columns)
+        listed = self._listed(tuple(columns))
         for at, column in enumerate(columns):
             if at in listed or column.levels is not None:
                 frame.isetitem(at, frame.iloc[:, at].astype("category" if at in listed else np.float64))
         return frame
+
+    def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
+        self._listed(tuple(columns))
 
     def probabilities(self, data: Any) -> Any:
         if self.wrapped:
@@ -77,7 +83,9 @@ class LightGBM(TreeReader):
         levels: dict[int, Any] = dict.fromkeys(self.categorical, ())
         if not self.stored_levels:
             levels |= {at: [int(x) for x in codes.split(":") if x != "-1"] for at, codes in self.codes.items()}
-        elif len(self.stored_levels) == len(self.categorical):
+        elif len(self.stored_levels) == len(self.categorical) and all(
+            map(self._could_code, self.categorical, self.stored_levels)
+        ):
             levels = dict(zip(self.categorical, self.stored_levels, strict=True))
         breaks = dict.fromkeys(self.zero_is_missing, np.array([-_ZERO, np.nextafter(_ZERO, 1)]))
         return flow.encoding(levels).breaking(breaks).then(self._matrix, altered={*breaks, *levels})
@@ -98,17 +106,58 @@ class LightGBM(TreeReader):
     def importances(self) -> Any:
         return self.native.feature_importances_ if self.wrapped else self.native.feature_importance()
 
-    def _listed(self, columns: Sequence[Column]) -> set[int]:
+    def _listed(self, columns: tuple[Column, ...]) -> Sequence[int]:
         """The columns that were pandas categoricals in training. The model keeps their levels, but not their names."""
-        texts = {at for at, column in enumerate(columns) if any(isinstance(x, str) for x in column.levels or ())}
-        typed = {at for at, column in enumerate(columns) if column.dtype_levels is not None}
-        for listed in (texts | typed, texts | {*self.categorical}, texts):
-            if len(listed) == len(self.stored_levels):
-                return listed
-        raise DataError(
-            f"The model was trained with {len(self.stored_levels)} categorical columns, and the case base has "
-            f"{len(texts | typed)}. Give its columns the same types as in training."
-        )
+        if (known := self._matched) is None or known[0] != columns:
+            self._matched = known = columns, self._match(columns)
+        return known[1]
+
+    def _match(self, columns: Sequence[Column]) -> Sequence[int]:
+        texts = {at for at, x in enumerate(columns) if any(isinstance(y, str) for y in (x.levels or ())[: x.offered])}
+        typed = sorted(texts | {at for at, column in enumerate(columns) if column.dtype_levels is not None})
+
+        def fits(at: int, levels: Sequence[Any]) -> bool:
+            column = columns[at]
+            if column.levels is None:
+                return self._could_code(at, levels) and column.low in levels and column.high in levels
+            return self._could_code(at, levels) and not (
+                column.offered and {*column.levels[: column.offered]}.isdisjoint(levels)
+            )
+
+        if len(typed) == len(self.stored_levels) and all(map(fits, typed, self.stored_levels)):
+            return typed
+        # Each list goes to a later column than the list before it, and every column of text needs one.
+        ways: list[tuple[int, ...]] = [()]
+        for levels in self.stored_levels:
+            places = [at for at in range(len(columns)) if fits(at, levels)]
+            starts = [(way, way[-1] + 1 if way else 0) for way in ways[:_MAX_WAYS]]
+            ways = [
+                (*way, at)
+                for way, start in starts
+                for at in places
+                if at >= start and texts.isdisjoint(range(start, at))
+            ]
+        ways = [way for way in ways if texts <= {*way}]
+        # Levels that are their own codes mean the same wherever they go.
+        recoding = [levels != list(range(len(levels))) for levels in self.stored_levels]
+        ways.sort(key=lambda way: sum(columns[at].levels is None for at in way))
+        if len({tuple(compress(way, recoding)) for way in ways}) != 1:
+            raise DataError(
+                f"The model was trained with {len(self.stored_levels)} categorical columns, whose names it does not keep, "
+                f"and the case base has {len(typed)}. Give its columns the same types as in training."
+            )
+        for at, levels in zip(ways[0], self.stored_levels, strict=True):
+            if columns[at].levels is None:
+                raise DataError(
+                    f"The model was trained with {columns[at].name} as a categorical column, and the case base has plain "
+                    f"numbers there. Give it the same type as in training, or set levels = {levels[:12]}."
+                )
+        return ways[0]
+
+    def _could_code(self, at: int, levels: Sequence[Any]) -> bool:
+        """Whether the values that an input had in training could be codes for these levels."""
+        seen = [float(x) for x in self.ranges[at].strip("[]").split(":") if x != "none"]
+        return all(x.is_integer() and -1 <= x < len(levels) for x in seen)
 
     def _matrix(self, data: Any) -> Floats:
         matrix = as_numbers(data, dict(zip(categorical_columns(data), self.stored_levels, strict=True)))

@@ -2,7 +2,7 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib import import_module
 from typing import Any
 
@@ -68,6 +68,9 @@ class Reader:
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         """A frame with the types that the library insists on."""
         return frame
+
+    def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
+        """As `Model.check_coding`, for an estimator that is given the case base's own columns."""
 
     def probabilities(self, data: Any) -> Any:
         return self.native.predict_proba(data)

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
@@ -16,11 +17,14 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from monocf.arrays import LARGEST, Floats
 from monocf.features.column import Column
+from monocf.features.dtypes import SmallType
+from monocf.features.feature import plain
 from monocf.features.schema import Schema
 
 MAX_UNPACKED = 4 * 2**30  # bytes, of a whole file and of each table in it
 
 Label = StrictStr | StrictBool | StrictInt | StrictFloat
+_End = StrictInt | StrictFloat
 Count = Annotated[int, Field(ge=0, lt=2**31)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 
@@ -38,7 +42,9 @@ class Record(BaseModel):
 
 class ColumnRecord(Record):
     name: str
-    dtype: Literal["float64", "float32", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+    dtype: Literal[
+        "float64", "float32", "float16", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"
+    ]
     low: float
     high: float
     step: Annotated[Finite, Field(gt=0)]
@@ -50,6 +56,30 @@ class ColumnRecord(Record):
     dtype_ordered: bool
     members: tuple[str, ...]
     codes: tuple[float, ...]
+    # Since format version 2
+    infinite: bool = False
+    intervals: tuple[tuple[str, _End, _End, Literal["left", "right", "both", "neither"]], ...] = ()
+
+    @classmethod
+    def of(cls, column: Column) -> Self:
+        fields = dict(vars(column))
+        intervals = [
+            (level, plain(x.left), plain(x.right), x.closed)
+            for level, x in fields.pop("objects")
+            if isinstance(x, pd.Interval) and isinstance(plain(x.left), int | float)
+        ]
+        return cls(**fields, intervals=tuple(intervals))
+
+    def restore(self) -> Column:
+        fields = dict(vars(self))
+        objects = tuple((level, pd.Interval(*interval)) for level, *interval in fields.pop("intervals"))
+        return Column(**fields, objects=objects)
+
+
+class DtypesRecord(Record):
+    library: Literal["pandas", "polars", "pyarrow"]
+    small: tuple[tuple[str, SmallType], ...]
+    nones: tuple[str, ...]
 
 
 class SchemaRecord(Record):
@@ -60,11 +90,11 @@ class SchemaRecord(Record):
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
-        columns = tuple(ColumnRecord(**vars(column)) for column in schema.columns)
+        columns = tuple(map(ColumnRecord.of, schema.columns))
         return cls(columns=columns, inputs=schema.inputs, derived=dict(schema.derived), rules=schema.rules)
 
     def restore(self) -> Schema:
-        columns = tuple(Column(**vars(column)) for column in self.columns)
+        columns = tuple(column.restore() for column in self.columns)
         schema = Schema(columns, self.inputs, self.derived, self.rules)
         require(0 < len(columns) == len(schema.index), "the columns do not each have a name of their own")
         members = [member for column in columns for member in column.members]

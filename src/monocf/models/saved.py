@@ -4,21 +4,34 @@ import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.errors import ModelError
+from monocf.features.dtypes import Dtypes, SmallType, as_stored
+from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models import adapt
 from monocf.models.agreement import PLATFORM_SLACK, probe_points, takes
 from monocf.models.base import Model, NotExact
 from monocf.models.domain import within
 from monocf.models.forest import Forest
+from monocf.models.generic import Classifier
 from monocf.models.packing import Packed, PackedRecord, pack, unpack
-from monocf.models.records import Count, Label, Record, dump_points, dump_table, parse_points, parse_table, require
+from monocf.models.records import (
+    Count,
+    DtypesRecord,
+    Label,
+    Record,
+    dump_points,
+    dump_table,
+    parse_points,
+    parse_table,
+    require,
+)
 from monocf.models.stored import StoredTrees
 from monocf.models.trees import Scores
 
@@ -39,6 +52,9 @@ class ModelRecord(Record):
     left_out: str | None  # why `library` is None
     has_trees: bool
     wins_ties: bool
+    # Since format version 2
+    dtypes: DtypesRecord | None = None
+    transform_output: Literal["default", "pandas", "polars"] = "default"
 
 
 class Probes(NamedTuple):
@@ -88,6 +104,8 @@ class SavedModel:
             left_out=None,
             has_trees=False,
             wins_ties=desired == 0,  # as where the first of the likeliest classes is predicted
+            dtypes=DtypesRecord(**vars(model.dtypes)),
+            transform_output=getattr(model, "transform_output", "default"),
         )
         saved = cls(record, schema, predict_decides, probes, None)
         saved = saved if scores is None else saved._with_trees(StoredTrees.of(schema, scores))
@@ -109,6 +127,14 @@ class SavedModel:
         """The adapter for a model that should be this one. The message of the `ModelError` completes "because ..."."""
         model = copy.copy(adapt(native, takes_arrays=self.record.takes_arrays))
         model.inputs, record = self.record.inputs, self.record
+        if isinstance(model, Classifier):
+            model.transform_output = record.transform_output
+            # Version 1 kept no dtypes, and its trial rows had none but float32.
+            singles = [
+                (x, SmallType("float32")) for x in record.inputs if self.schema.column_named(x).dtype == "float32"
+            ]
+            dtypes = Dtypes(small=tuple(singles)) if record.dtypes is None else Dtypes(**vars(record.dtypes))
+            model = model.retyped(dtypes if model.computes else Dtypes())
         if list(map(str, model.classes)) != list(map(str, record.classes)):
             raise ModelError(f"its classes are {list(model.classes)}, and those saved are {list(record.classes)}")
         if (width := len(model.names) if model.names else model.width) not in (None, len(record.inputs)):
@@ -167,6 +193,10 @@ class SavedModel:
         return replace(saved, record=self.record.model_copy(update={"has_trees": True, "wins_ties": wins_ties}))
 
 
+def _as_stored(schema: Schema, points: Floats) -> Floats:
+    return np.column_stack([as_stored(cells, x.dtype) for x, cells in zip(schema.columns, points.T, strict=True)])
+
+
 class StoredModel(Model):
     """Predicts from the stored trees. They give the desired class's probability, and say nothing of the others."""
 
@@ -193,17 +223,17 @@ class StoredModel(Model):
     def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
         return {schema.index[name]: np.reshape(gaps, (-1, 2)) for name, gaps in self.saved.record.out_of_range.items()}
 
-    def probabilities(self, schema: Schema, points: Floats) -> Floats:
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         self._check(schema)
-        probability = self._result(self.probability, points, 0.0)
+        probability = self._result(self.probability, _as_stored(schema, points), 0.0)
         others = 1 - probability if len(self.classes) == 2 else np.full(len(points), np.nan)
         result = np.tile(others[:, None], len(self.classes))
         result[:, self.saved.record.desired] = probability
         return result
 
-    def predictions(self, schema: Schema, points: Floats) -> Ints:
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         self._check(schema)
-        lead, desired = self._result(self.lead, points, -1.0), self.saved.record.desired
+        lead, desired = self._result(self.lead, _as_stored(schema, points), -1.0), self.saved.record.desired
         return np.where(lead >= 0 if self.saved.record.wins_ties else lead > 0, desired, int(desired == 0))
 
     def read(self, schema: Schema, desired: int) -> Scores:
@@ -223,6 +253,6 @@ class StoredModel(Model):
 
     def _check(self, schema: Schema) -> None:
         if schema is not self.saved.schema:
-            layouts = [[(x.name, x.dtype, x.levels, x.members) for x in y.columns] for y in (schema, self.saved.schema)]
+            layouts = [[(x.name, x.levels, x.members) for x in y.columns] for y in (schema, self.saved.schema)]
             if layouts[0] != layouts[1]:
                 raise ModelError("Stored trees fit only the columns they were saved with. Pass the original model.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from monocf.errors import ModelError
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.flow import Flow, around
@@ -14,6 +15,14 @@ from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, highes
 
 class Averaged(TreeReader):
     """RandomForest, ExtraTrees, and a single tree."""
+
+    def __init__(self, native: Any) -> None:
+        super().__init__(native)
+        if not all(np.isclose(tree.value[0].sum(), 1) for tree in self._trees()):
+            raise ModelError(
+                f"The {type(native).__name__}'s predict_proba gives counts, and not probabilities, as after a model of "
+                "scikit-learn 1.3 or earlier is opened in a later version. Train it again under the installed version."
+            )
 
     def sums(self) -> list[list[Tree]]:
         if getattr(self.native, "is_categorical_", None) is not None:

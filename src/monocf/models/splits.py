@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.features.dtypes import SHORT_FLOATS
 from monocf.features.schema import Schema
-from monocf.models.trees import LEAF, Input, Tree, TreeSum, first_reaching_float32
+from monocf.models.trees import LEAF, Input, Tree, TreeSum, first_reaching
 
 # The fields of a node. Bins below CUT go left, unless SUBSET is not -1: it then locates a running count, over the
 # column's bins, of those that go left.
@@ -70,9 +71,11 @@ def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
                     counts.append(np.cumsum([0, *goes_left], dtype=np.int32))
                     size += len(goes_left) + 1
                 nodes[node, SUBSET] = subsets[key]
-        # A float32 column rounds a new value before the model sees it.
-        if column.dtype == "float32":
-            edges = first_reaching_float32(edges)
+        # A point's value is rounded to the column's dtype before the model sees it, unless it is too large for that.
+        if column.dtype in SHORT_FLOATS:
+            edges = np.where(
+                np.abs(edges) < float(np.finfo(column.dtype).max), first_reaching(edges, column.dtype), edges
+            )
         all_edges.append(edges)
         all_blanks.append(tuple(sorted(blanks)))
     return Binned(nodes, merged.value, np.concatenate(counts), roots[:-1], all_edges, all_blanks)

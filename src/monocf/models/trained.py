@@ -9,8 +9,10 @@ import numpy as np
 
 from monocf.arrays import Floats, Ints
 from monocf.features.column import Column
+from monocf.features.dtypes import as_stored
 from monocf.features.feature import Level
-from monocf.features.frames import Table
+from monocf.features.frames import Table, find
+from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.base import Model
 from monocf.models.trees import Input, Scores, rounding_to
@@ -25,8 +27,11 @@ class TrainedModel:
     classes_: tuple[Any, Any]
 
     def predict_proba(self, table: Any) -> Any:
-        points = self.schema.encode_all(Table.wrap(table))
-        return self.xgboost.predict_proba(training_matrix(self.schema, points))
+        table = Table.wrap(table)
+        found = find(table, [], self.schema.inputs)
+        columns = tuple(x.stored_as(found[x.name]) if x.name in found else x for x in self.schema.columns)
+        schema = replace(self.schema, columns=columns)
+        return self.xgboost.predict_proba(_matrix(schema, _sources(self.schema, schema), schema.encode_all(table)))
 
     def predict(self, table: Any) -> Any:
         return np.array(self.classes_, dtype=object)[self.predict_proba(table).argmax(axis=1)]
@@ -37,7 +42,7 @@ def training_matrix(schema: Schema, points: Floats) -> Floats:
 
     Positions keep category names away from XGBoost, which mishandles some.
     """
-    return _matrix(_sources(schema, schema), points)
+    return _matrix(schema, _sources(schema, schema), points)
 
 
 class Trained(Model):
@@ -57,12 +62,12 @@ class Trained(Model):
             refused[schema.index[self.inputs[at]]] = [i for i, level in enumerate(levels) if level not in known]
         return refused
 
-    def probabilities(self, schema: Schema, points: Floats) -> Floats:
-        matrix = _matrix(_sources(self.native.schema, schema, self.inputs), points)
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        matrix = _matrix(schema, _sources(self.native.schema, schema, self.inputs), points)
         return np.asarray(self.native.xgboost.predict_proba(matrix), dtype=np.float64)
 
-    def predictions(self, schema: Schema, points: Floats) -> Ints:
-        matrix = _matrix(_sources(self.native.schema, schema, self.inputs), points)
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        matrix = _matrix(schema, _sources(self.native.schema, schema, self.inputs), points)
         return np.asarray(self.native.xgboost.predict(matrix), dtype=np.int64)
 
     def read(self, schema: Schema, desired: int) -> Scores:
@@ -94,11 +99,13 @@ def _recode(now: Column, then: Column, values: Floats) -> Floats:
     return np.where(then.is_missing(values), np.nan, values)
 
 
-def _matrix(sources: Sequence[Input], points: Floats) -> Floats:
+def _matrix(schema: Schema, sources: Sequence[Input], points: Floats) -> Floats:
     matrix = points.take([source.column for source in sources], axis=1)
     for cells, source in zip(matrix.T, sources, strict=True):
         if source.read is not None:
             cells[:] = source.read(cells)
         for low, high in source.blanks:
             cells[(cells >= low) & (cells <= high)] = np.nan
+        if schema.columns[source.column].dtype == "float16":  # XGBoost itself rounds to float32
+            cells[:] = as_stored(cells, "float16")
     return matrix

@@ -1,7 +1,7 @@
 """What a reader makes of a library's model: sums of trees, and formulas over those sums."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,17 @@ def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> l
     return scores
 
 
+def gated(scores: Scores, gates: Sequence[Input]) -> Scores:
+    """The scores where every gate reads 0. Where one reads 1, the probability is 0 and the outcome is not the desired."""
+    left, right, leaves = np.array([1, LEAF, LEAF]), np.array([2, LEAF, LEAF]), np.array([0.0, 0.0, -2.0])
+    stumps = [Tree(left, right, np.full(3, at), np.full(3, 0.5), left > 0, leaves) for at in range(len(gates))]
+    guard = TreeSum(stumps, gates).total
+    ceiling = apply(Op.MAX, guard + 2.0, 0.0)
+    # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
+    probability = replace(scores.probability, op=Op.MIN, operands=(scores.probability, ceiling), data=None)
+    return Scores(probability, apply(Op.MIN, scores.lead, guard + 1.0), scores.raw)
+
+
 def look_up(table: Floats, levels: Floats) -> Floats:
     """The entry for each level. The last entry is for missing."""
     return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
@@ -138,13 +149,17 @@ def first_above_float32(thresholds: Any) -> Floats:
 
 
 def first_reaching_float32(thresholds: Any) -> Floats:
-    """The lowest float64 that is at least each threshold once it is rounded to float32."""
+    return first_reaching(thresholds, "float32")
+
+
+def first_reaching(thresholds: Any, dtype: str) -> Floats:
+    """The lowest float64 that is at least each threshold once it is rounded to a shorter float."""
     thresholds = np.asarray(thresholds, dtype=np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        above = thresholds.astype(np.float32)
-        above = np.where(above < thresholds, np.nextafter(above, np.float32(np.inf)), above)
-        halfway = (above.astype(np.float64) + np.nextafter(above, np.float32(-np.inf))) / 2
-        return np.asarray(np.where(halfway.astype(np.float32) == above, halfway, np.nextafter(halfway, np.inf)))
+        above, infinity = thresholds.astype(dtype), np.array(np.inf, dtype=dtype)
+        above = np.where(above < thresholds, np.nextafter(above, infinity), above)
+        halfway = (above.astype(np.float64) + np.nextafter(above, -infinity)) / 2
+        return np.asarray(np.where(halfway.astype(dtype) == above, halfway, np.nextafter(halfway, np.inf)))
 
 
 def rounding_to(code: float) -> tuple[float, float]:

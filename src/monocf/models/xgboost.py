@@ -1,7 +1,7 @@
 """XGBoost: the scikit-learn wrapper and the Booster."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -11,11 +11,12 @@ import pandas as pd
 import xgboost
 from scipy.special import softmax
 
-from monocf.arrays import Floats, Ints
-from monocf.errors import ModelError
+from monocf.arrays import LARGEST, Floats, Ints
+from monocf.errors import DataError, ModelError
 from monocf.features.column import Column
 from monocf.features.feature import Level
 from monocf.features.formula import Formula
+from monocf.features.original import OriginalRows, in_pandas
 from monocf.features.schema import Schema
 from monocf.models.base import Model, NotExact
 from monocf.models.flow import Flow, around, as_numbers
@@ -36,6 +37,8 @@ from monocf.models.trees import (
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
+# XGBoost's numbers for the dtypes of integer categories. It refuses a frame whose categories have another.
+_INTEGERS = dict(enumerate(("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"), start=9))
 
 
 class XGBoostReader(TreeReader):
@@ -70,8 +73,27 @@ class XGBoostReader(TreeReader):
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         for at, levels in self.levels.items():
             if levels:
-                frame.isetitem(at, frame.iloc[:, at].astype("category").cat.set_categories(levels))
+                frame.isetitem(at, frame.iloc[:, at].astype("category").cat.set_categories(self.index(at)))
         return frame
+
+    def index(self, at: int) -> Any:
+        """The categories of an input, typed as in training."""
+        return pd.Index(self.levels[at], dtype=_INTEGERS.get(self.stored_levels[at].get("type")))
+
+    def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
+        """Before version 3.1 a model holds codes and no names. One that was trained on an array was given the codes."""
+        for at, stored in self.stored_levels.items():
+            column = columns[at]
+            present = list((column.levels or ())[: column.offered])
+            are_codes = present == list(range(len(present))) or (
+                self.names is None and not any(isinstance(level, str) for level in present)
+            )
+            if not (self.levels[at] or stored.get("offsets") or column.name in ordered or are_codes):
+                raise DataError(
+                    f"The model holds codes for the categories of {column.name}, and not their names. List them in the "
+                    f"order of training, which is that of the column's cat.categories, such as levels = {present[:12]}. "
+                    "If the values are the codes themselves, list every code from 0."
+                )
 
     def enter(self, flow: Flow) -> Flow:
         # A step may hand over a sparse matrix, whose absent zeros are missing.
@@ -140,6 +162,8 @@ class XGBoostReader(TreeReader):
 class XGBoost(Model):
     """XGBoost on its own, which takes plain arrays and so needs no frame built for each call."""
 
+    takes_any_cell = True
+
     def __init__(self, native: Any) -> None:
         self.native = native
         self.reader = reader = XGBoostReader(native)
@@ -154,15 +178,19 @@ class XGBoost(Model):
     def categories(self) -> Mapping[int, Sequence[Level]]:
         return self.reader.levels
 
+    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
+        self.reader.check_coding([schema.column_named(name) for name in self.inputs], ordered)
+
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
-        refused = {}
+        infinite = [schema.index[name] for name in self.inputs if schema.column_named(name).infinite]
+        refused = {at: [-LARGEST, LARGEST] for at in infinite if not self.wrapped}  # as DMatrix does
         for at in self.stored_levels:
             codes = self._codes(at, schema.column_named(self.inputs[at]))
             refused[schema.index[self.inputs[at]]] = np.flatnonzero(np.isnan(codes[:-1])).tolist()
         return refused
 
-    def probabilities(self, schema: Schema, points: Floats) -> Floats:
-        data = self.data(schema, points)
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        data = self.data(schema, points, original)
         if self.wrapped:
             # The columns are in order. Without trees, XGBoost would refuse an array for its lack of names.
             return np.asarray(self.native.predict_proba(data, validate_features=False), dtype=np.float64)
@@ -173,15 +201,17 @@ class XGBoost(Model):
             return np.column_stack([1 - result, result]).astype(np.float64)
         return np.asarray(softmax(result, axis=1) if as_margins else result, dtype=np.float64)
 
-    def predictions(self, schema: Schema, points: Floats) -> Ints:
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         if self.wrapped:
-            result = self.native.predict(self.data(schema, points), validate_features=False)
+            result = self.native.predict(self.data(schema, points, original), validate_features=False)
         else:
-            result = self.probabilities(schema, points)
+            result = self.probabilities(schema, points, original)
         return np.asarray(result if result.ndim == 1 else result.argmax(axis=1), dtype=np.int64)
 
-    def data(self, schema: Schema, points: Floats) -> Any:
+    def data(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Any:
         """What the model's predict takes: an array, or a frame where it recodes categories by name."""
+        if original is not None and (data := self._own_data(schema, points, original)) is not None:
+            return data
         if not self.stored_levels:
             return schema.amounts(points, self.inputs)
         sources = self.sources(schema)
@@ -190,9 +220,39 @@ class XGBoost(Model):
         if not all(named.values()):
             return matrix
         frame = pd.DataFrame(matrix, columns=self.names)
-        for at, levels in named.items():
-            frame.isetitem(at, pd.Categorical.from_codes(np.nan_to_num(matrix[:, at], nan=-1).astype(int), levels))
+        for at in named:
+            frame.isetitem(
+                at, pd.Categorical.from_codes(np.nan_to_num(matrix[:, at], nan=-1).astype(int), self.reader.index(at))
+            )
         return frame
+
+    def _own_data(self, schema: Schema, points: Floats, original: OriginalRows) -> Any:
+        """The user's own cells. None where XGBoost would refuse them, or take categories for others."""
+        columns = [schema.column_named(name) for name in self.inputs]
+        if self.stored_levels:
+            # A frame's own codes are what a model without names goes by.
+            has_codes = original.library == "pandas" and all(
+                columns[at].dtype_levels and not stored.get("offsets") for at, stored in self.stored_levels.items()
+            )
+            as_trained = all(self.reader.levels.values()) or has_codes
+            if not as_trained or not original.columns.keys() >= {*self.inputs}:
+                return None
+            cells = {name: original.cells(name) for name in self.inputs}
+            frame = pd.DataFrame(
+                {
+                    x.name: in_pandas(cells[x.name]) if at in self.stored_levels else _singles(cells[x.name])
+                    for at, x in enumerate(columns)
+                }
+            )
+            return self.reader.cast(frame, columns).set_axis(self.names or self.inputs, axis=1)
+        # XGBoost rounds each column of a frame to float32. Doing that here saves it most of a small call's time.
+        matrix = np.empty((len(columns), len(points)), dtype=np.float32)
+        for cells, column in zip(matrix, columns, strict=True):
+            if column.name in original.columns:
+                cells[:] = _singles(original.cells(column.name))
+            else:
+                cells[:] = column.amounts(points[:, schema.index[column.name]])
+        return matrix.T
 
     def sources(self, schema: Schema) -> list[Input]:
         """How each of the model's inputs follows from the schema."""
@@ -223,11 +283,18 @@ class XGBoost(Model):
         stored = self.stored_levels[at]
         known = _intact_levels(stored) or (_recover_levels(stored, column) if stored.get("offsets") else None)
         # A model that holds no names takes a frame's own codes, or the numbers themselves.
-        known = known or column.dtype_levels
+        known = known or column.dtype_levels or (column.levels if column.ordered and self.names else None)
         if known is None:
             return column.amounts(np.append(np.arange(len(column.levels or ())), np.nan))
         codes = {level: code for code, level in enumerate(known)}
         return np.array([*(codes.get(level, np.nan) for level in column.levels or ()), np.nan])
+
+
+def _singles(cells: Any) -> Any:
+    """A column of any library as numbers, by that library's own conversion."""
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        return cells
+    return pd.Series(in_pandas(cells)).to_numpy(dtype=np.float32, na_value=np.nan)
 
 
 def _tree_model(learner: Any) -> Any:

@@ -1,0 +1,117 @@
+"""A pipeline on a table in which some new values do not fit their column: 200 in int8, or 2.5 in int16.
+
+To write such a value, a user widens the column, and the pipeline may then compute every column in another precision.
+It is in effect one model for each set of widened columns, and a point's own values say which of them scores it.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import compress, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monocf.arrays import Floats, Ints
+from monocf.features.dtypes import SHORT_FLOATS, SmallType
+from monocf.features.feature import Level
+from monocf.features.formula import Op, apply
+from monocf.features.original import OriginalRows
+from monocf.features.schema import Schema
+from monocf.models.base import Model, NotExact
+from monocf.models.trees import Input, Scores, gated
+
+MAX_COLUMNS = 4  # each doubles the number of trees
+MAX_WHOLE_NUMBERS = 20_000  # of a column that also takes fractions: each is a bin
+
+
+class Overflow(NamedTuple):
+    """A column whose dtype cannot hold all of its new values, which lie from `low` to `high`."""
+
+    name: str
+    dtype: SmallType
+    low: float
+    high: float
+    whole: bool
+
+    def edges(self) -> Floats:
+        """Each value at which the new values start or cease to fit."""
+        low, high = self.dtype.range
+        ends = np.array([low, np.nextafter(high, np.inf)])
+        if self.whole or self.dtype.name in SHORT_FLOATS:
+            return ends
+        fitting = np.arange(math.ceil(max(low, self.low)), min(high, self.high) + 1, dtype=np.float64)
+        if len(fitting) > MAX_WHOLE_NUMBERS:
+            raise NotExact(f"{self.name} is {self.dtype.name}, and may take fractions (convert it to float64)")
+        return np.unique(np.concatenate([ends, fitting, np.nextafter(fitting, np.inf)]))
+
+    def widens(self, values: Floats) -> Any:
+        """Values outside the range are the rows' own, and fit. Where new values are whole, only their size counts."""
+        is_new = (values >= self.low) & (values <= self.high) & (not self.whole)
+        return ~self.dtype.holds(np.where(is_new, values, np.floor(values))) & ~np.isnan(values)
+
+
+class Widening(Model):
+    def __init__(self, model: Model, overflows: Sequence[Overflow]) -> None:
+        self.overflows, self.model = overflows, model
+        self.native, self.classes, self.inputs = model.native, model.classes, model.inputs
+        self.names, self.width, self.dtypes, self.computes = model.names, model.width, model.dtypes, True
+        self._parts: dict[tuple[bool, ...], Model] = {}
+
+    def categories(self) -> Mapping[int, Sequence[Level]]:
+        return self.model.categories()
+
+    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
+        return self.model.refused(schema)
+
+    def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
+        return self._part((True,) * len(self.overflows)).out_of_range(schema)
+
+    def importances(self) -> Floats | None:
+        return self.model.importances()
+
+    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        result = np.empty((len(points), len(self.classes)))
+        self._fill(result, lambda model: model.probabilities, schema, points, original)
+        return result
+
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        result = np.empty(len(points), dtype=np.int64)
+        self._fill(result, lambda model: model.predictions, schema, points, original)
+        return result
+
+    def read(self, schema: Schema, desired: int) -> Scores:
+        if len(self.overflows) > MAX_COLUMNS:
+            names = ", ".join(overflow.name for overflow in self.overflows)
+            raise NotExact(f"new values do not fit the dtypes of {names} (convert them to float64)")
+        parts = []
+        for widened in product((False, True), repeat=len(self.overflows)):
+            gates = [
+                Input(schema.index[overflow.name], partial(_differs, overflow, wide), overflow.edges())
+                for overflow, wide in zip(self.overflows, widened, strict=True)
+            ]
+            parts.append(gated(self._part(widened).read(schema, desired), gates))
+        probability, lead, raw = parts[0].probability, parts[0].lead, parts[0].raw
+        for part in parts[1:]:
+            probability = replace(probability, op=Op.MAX, operands=(probability, part.probability), data=None)
+            lead = apply(Op.MAX, lead, part.lead)
+        return Scores(probability, lead, raw)
+
+    def _part(self, widened: tuple[bool, ...]) -> Model:
+        if widened not in self._parts:
+            names = [overflow.name for overflow in compress(self.overflows, widened)]
+            self._parts[widened] = self.model.retyped(self.dtypes.widened(names))
+        return self._parts[widened]
+
+    def _fill(
+        self, result: Any, method: Callable[[Model], Any], schema: Schema, points: Floats, original: OriginalRows | None
+    ) -> None:
+        flags = np.column_stack([x.widens(points[:, schema.index[x.name]]) for x in self.overflows])
+        for widened in np.unique(flags, axis=0).tolist():
+            which = (flags == widened).all(axis=1)
+            result[which] = method(self._part(tuple(widened)))(schema, points[which], original and original[which])
+
+
+def _differs(overflow: Overflow, wide: bool, values: Floats) -> Floats:
+    return np.asarray(overflow.widens(values) != wide, dtype=np.float64)
