@@ -13,6 +13,7 @@ from monocf.arrays import Bools, Floats
 from monocf.explainer.advice import Adviser, listed
 from monocf.explainer.core import Explainer, Overrides
 from monocf.explainer.display import SHOWN
+from monocf.explainer.intake import take_in
 from monocf.explainer.results import IMPOSSIBLE, NOT_FOUND, Status
 from monocf.explainer.settings import make_request
 from monocf.features.feature import read_features
@@ -110,6 +111,7 @@ def diagnose(
     if not len(stuck):
         return Diagnoses(items, batch.ids, batch.library)
 
+    problem = take_in(problem, explainer._table(rows), batch.limits).problem
     request, points = make_request(batch.limits, 1, max_changes, True, time_limit, None), batch.rows[stuck]
     changeable = {limit.index for limit in batch.limits}
     locked = tuple(limit for limit in explainer._limits if limit.index not in changeable)

@@ -13,8 +13,8 @@ from monocf.analysis.shapley import shapley_of
 from monocf.arrays import Bools, Floats, Ints
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.explainer.advice import Adviser
-from monocf.explainer.batch import read_rows
 from monocf.explainer.display import SHOWN
+from monocf.explainer.intake import take_in
 from monocf.explainer.settings import count
 from monocf.features.feature import Feature
 from monocf.features.frames import Cells, cells_of, take
@@ -225,11 +225,11 @@ def principal_reasons(
     factors = _factors(problem.schema, Adviser(problem.schema, settings.features).labels, settings.reason_groups)
 
     table = explainer._table(rows)
-    points, faults = read_rows(problem, table)
+    problem, points, faults, original = take_in(problem, table, explainer._limits)
     readable = np.ones(len(points), dtype=bool)
     readable[list(faults)] = False
     probability, refused = np.full(len(points), np.nan), readable.copy()
-    probability[readable], accepted = problem.decide(points[readable])
+    probability[readable], accepted = problem.decide(points[readable], original and original[readable])
     refused[readable] = ~accepted
     if problem.has_drifted(points[readable], probability[readable]):
         raise ModelError(REFITTED)

@@ -78,10 +78,11 @@ def seconds_or_none(given: str) -> float | None:
 
 
 def open_explainer(path: Path) -> "Explainer":
-    import monocf
 
     announce_compiling()
-    return monocf.load(path)
+    from monocf.explainer.archive import open_explainer
+
+    return open_explainer(path, None, None, reads_files=True)
 
 
 def row_batches(

@@ -20,6 +20,10 @@ def fit(
     model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Train nothing: use this model, in its library's own format.")
     ] = None,
+    scores: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="With --model: a column of recorded probabilities that it must reproduce."),
+    ] = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
@@ -39,13 +43,16 @@ def fit(
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
     with progress("Reading the table"):
         table = read_table(
-            data, options, names=named_columns(settings), text=[settings["id"]] if "id" in settings else []
+            data,
+            options,
+            names=[*named_columns(settings), *filter(None, [scores])],
+            text=[settings["id"]] if "id" in settings else [],
         )
     with progress("Training" if model is None else "Reading the model"):
-        from monocf.cli.jobs.building import build
+        from monocf.cli.jobs.building import build, pandas_dtypes
 
         announce_compiling()
-        explainer, description = build(table, settings, model)
+        explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))
     changeable = [f"{name} ({x.change})" for name, x in explainer.features.items() if x.change != "never"]

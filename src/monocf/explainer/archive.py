@@ -91,6 +91,11 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
         model: The model that was saved, or the path of its own file, where the .mcf file does not hold it.
         also: Likewise for the explainer's `also`, in the same order. None stands for a model that the file holds.
     """
+    return open_explainer(path, model, also, reads_files=False)
+
+
+def open_explainer(path: str | PathLike[str], model: Any, also: Sequence[Any] | None, reads_files: bool) -> Explainer:
+    """`load`. With `reads_files`, rows reach a model in the case base's frame library, whichever holds them."""
     if not isinstance(path, str | PathLike):
         raise SettingError(f"path is a {type(path).__name__}. Expected the path of a .mcf file.")
     path = Path(path)
@@ -115,7 +120,7 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
     for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
         restored = _restored(saved, cases, at, path) if given is None else _taken_back(saved, given, at, path)
         judges.append(Judge(restored, saved.record.desired))
-    problem = Problem(schema, cases, tuple(judges), settings.cutoff, settings.margin)
+    problem = Problem(schema, cases, tuple(judges), settings.cutoff, settings.margin, reads_files=reads_files)
     problem.once(_HASH, lambda: manifest.model_hash)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):

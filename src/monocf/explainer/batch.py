@@ -15,7 +15,7 @@ from monocf.methods.base import Found, Method, Request
 from monocf.methods.beyond import holds_beyond
 from monocf.methods.problem import REFITTED, Problem
 
-_MISREAD = "The model scores this row differently from its trees as monocf reads them. This is a bug in monocf: please report it."
+_MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
 
 
 def read_rows(problem: Problem, table: Table | Records) -> tuple[Floats, dict[int, str]]:

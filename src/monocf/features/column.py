@@ -1,8 +1,8 @@
 """One column as the case base shows it, and its cells as numbers.
 
 Everything past this layer works on *points*: float64 rows that hold a number as it is, a category as its position in
-`levels`, and NaN for a missing cell. A number is the one that a person reads in the cell: a float32 that prints as 0.7 is
-0.7. It is rounded back to its dtype on its way to a model.
+`levels`, and NaN for a missing cell. A number is the one that a person reads in the cell: a float32 that prints as
+0.7 is 0.7. It is rounded back to its dtype on its way to a model.
 """
 
 import math

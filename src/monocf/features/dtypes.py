@@ -1,8 +1,8 @@
 """The dtypes of a user's table, as far as a model's arithmetic can depend on them.
 
-scikit-learn scales a frame of int16 and float32 columns in float32, and the same frame with one int64 or nullable column
-in float64. A value on a tree's threshold then falls on different sides. So the search asks a pipeline about frames that
-have the user's own dtypes. Wider integers and decimals are left out here, because they are computed as float64 is.
+scikit-learn scales a frame of int16 and float32 columns in float32, and the same frame with one int64 or nullable
+column in float64. A value on a tree's threshold then falls on different sides. So the search asks a pipeline about
+frames of the user's own dtypes. Wider integers and decimals are left out here, being computed as float64 is.
 """
 
 from collections.abc import Collection

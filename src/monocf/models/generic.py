@@ -49,6 +49,8 @@ class Classifier(Model):
         self._learnt: tuple[Schema, Domain] | None = None
         self._levels = self._find_levels() if self.width else {}
         self.computes = any(x.route or x.fault or not isinstance(part, TreeReader) for part, x in self._innermost())
+        # A tree library that itself turns categories into codes does so reliably only for pandas.
+        self._codes_categories = any(part.enter(Flow.start(part.width or 0)).levels for part, _ in self._innermost())
         # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
         sklearn = sys.modules.get("sklearn")
         self.transform_output = sklearn.get_config()["transform_output"] if sklearn else "default"
@@ -70,7 +72,7 @@ class Classifier(Model):
             None not in self._levels.get(at, ()) and np.isnan(cases[:, schema.index[self.inputs[at]]]).any()
             for at in categories
         )
-        if knows_nan or self._codes_categories():
+        if knows_nan or self._codes_categories:
             dtypes = replace(dtypes, library="pandas")
         plain = self.retyped(Dtypes())
         if dtypes == Dtypes():
@@ -168,15 +170,10 @@ class Classifier(Model):
             table = table.with_columns(**{names[at]: nw.lit(None, nw.Float64) for at in self._unread})[list(names)]
         return table.to_numpy() if takes_arrays else table.to_native()
 
-    def _codes_categories(self) -> bool:
-        """Whether a tree library itself turns categories into codes, which it does reliably only for pandas."""
-        return any(reader.enter(Flow.start(reader.width or 0)).levels for reader, _ in self._innermost())
-
     def _ask(self, call: Callable[[Any], Any], schema: Schema, points: Floats, original: OriginalRows | None) -> Any:
         with _in_order(), self._as_configured():
-            if original is not None:
-                is_foreign = original.library != "pandas" and not self.computes and not self._codes_categories()
-                library = original.library if is_foreign else self.dtypes.library
+            if original is not None and (not self.computes or original.library == self.dtypes.library):
+                library = "pandas" if self._codes_categories else original.library
                 others = self._cells(schema, points, [name for name in self.inputs if name not in original.columns])
                 frame = original.frame(self.inputs, others, library)
                 # Where the model refuses the table as it is, such as decimals, the user too would have to convert it.

@@ -143,14 +143,14 @@ class LightGBM(TreeReader):
         ways.sort(key=lambda way: sum(columns[at].levels is None for at in way))
         if len({tuple(compress(way, recoding)) for way in ways}) != 1:
             raise DataError(
-                f"The model was trained with {len(self.stored_levels)} categorical columns, whose names it does not keep, "
-                f"and the case base has {len(typed)}. Give its columns the same types as in training."
+                f"The model was trained with {len(self.stored_levels)} categorical columns, whose names it does not "
+                f"keep, and the case base has {len(typed)}. Give its columns the same types as in training."
             )
         for at, levels in zip(ways[0], self.stored_levels, strict=True):
             if columns[at].levels is None:
                 raise DataError(
-                    f"The model was trained with {columns[at].name} as a categorical column, and the case base has plain "
-                    f"numbers there. Give it the same type as in training, or set levels = {levels[:12]}."
+                    f"The model was trained with {columns[at].name} as a categorical column, and the case base has "
+                    f"plain numbers there. Give it the same type as in training, or set levels = {levels[:12]}."
                 )
         return ways[0]
 

@@ -123,7 +123,7 @@ def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> l
 
 
 def gated(scores: Scores, gates: Sequence[Input]) -> Scores:
-    """The scores where every gate reads 0. Where one reads 1, the probability is 0 and the outcome is not the desired."""
+    """The scores where every gate reads 0. Where one reads 1, the probability is 0 and the row is refused."""
     left, right, leaves = np.array([1, LEAF, LEAF]), np.array([2, LEAF, LEAF]), np.array([0.0, 0.0, -2.0])
     stumps = [Tree(left, right, np.full(3, at), np.full(3, 0.5), left > 0, leaves) for at in range(len(gates))]
     guard = TreeSum(stumps, gates).total

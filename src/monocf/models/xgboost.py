@@ -91,7 +91,7 @@ class XGBoostReader(TreeReader):
             if not (self.levels[at] or stored.get("offsets") or column.name in ordered or are_codes):
                 raise DataError(
                     f"The model holds codes for the categories of {column.name}, and not their names. List them in the "
-                    f"order of training, which is that of the column's cat.categories, such as levels = {present[:12]}. "
+                    f"order of training, that of the column's cat.categories, such as levels = {present[:12]}. "
                     "If the values are the codes themselves, list every code from 0."
                 )
 

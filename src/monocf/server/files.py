@@ -13,9 +13,9 @@ import polars as pl
 
 from monocf.cli.common import row_batches
 from monocf.errors import DataError, MonocfWarning
-from monocf.explainer.batch import read_rows
 from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
+from monocf.explainer.intake import take_in
 from monocf.features.frames import Table, cells_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
@@ -68,7 +68,7 @@ def read_upload(explainer: Explainer, body: bytes, options: ReadOptions) -> tupl
 def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> TableReply:
     """Each cell as the model reads it or, where it cannot, as the file has it."""
     problem, table, id_name = explainer._problem, Table.wrap(frame), explainer._settings.id
-    points, faults = read_rows(problem, table)
+    problem, points, faults, _ = take_in(problem, table, explainer._limits)
     readable = np.delete(np.arange(len(table)), list(faults))
     accepted = dict(zip(readable.tolist(), problem.decide(points[readable])[1].tolist(), strict=True))
     columns = {}

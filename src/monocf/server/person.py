@@ -4,11 +4,10 @@ from typing import Any
 
 from monocf.analysis.diagnosis import Diagnosis
 from monocf.analysis.surface import decision_surface
-from monocf.arrays import Floats
 from monocf.explainer.archive import model_hash
-from monocf.explainer.batch import read_rows
 from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
+from monocf.explainer.intake import TakenRows, take_in
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
 from monocf.server import bounds
@@ -27,8 +26,9 @@ from monocf.server.overrides import read_overrides
 
 
 def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:
-    problem, deadline, rows = explainer._problem, arrived + request.time_limit, [request.row]
-    features, points = read_overrides(explainer, request.features), _points(explainer, request.row)
+    deadline, rows = arrived + request.time_limit, [request.row]
+    features = read_overrides(explainer, request.features)
+    problem, points, _, _ = _read(explainer, request.row)
     probability, accepted = problem.decide(points)
     explanation = diagnosis = None
     if limits := explainer._limits_with(features)[1]:
@@ -56,18 +56,18 @@ def surface(explainer: Explainer, request: SurfaceRequest, arrived: float) -> di
         if not low < high:
             raise Refusal(422, "Expected a low end, and then a higher one.", "body", "views", name)
         views[name] = low, high
-    _points(explainer, request.row)
+    _read(explainer, request.row)
     seconds = time_left(arrived + bounds.SEARCH_SECONDS)
     return decision_surface(explainer, request.row, request.axes, features, views=views, time_limit=seconds).to_dict()
 
 
-def _points(explainer: Explainer, row: Row) -> Floats:
+def _read(explainer: Explainer, row: Row) -> TakenRows:
     """The row as the model reads it. A fault begins with its column's name, which tells a form where to show it."""
-    points, faults = read_rows(explainer._problem, Records([row]))
-    if faults:
+    taken = take_in(explainer._problem, Records([row]), explainer._limits)
+    if faults := taken.faults:
         named = [name for name in explainer._problem.schema.index if faults[0].startswith(f"{name} is ")]
         raise Refusal(422, faults[0], "body", "row", *sorted(named, key=len)[-1:])
-    return points
+    return taken
 
 
 def _diagnosis(found: Diagnosis) -> DiagnosisReply:

@@ -6,7 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
@@ -14,17 +17,30 @@ from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer
 from monocf.explainer.settings import Settings
 from monocf.features.frames import Table, typed
+from monocf.methods.problem import Problem
 from monocf.models import adapt
+from monocf.models.agreement import PLATFORM_SLACK
 from monocf.models.base import Model
-from monocf.tables import match_levels, match_names
+from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions")
 _LINKS = ("id", "derived", "rules", "one_hot")
 CLEAR_AUC = 0.55
+_NOT_COMPARED = "Not compared with recorded scores. To confirm that it reads the table rightly, pass --scores COLUMN."
 
 
-def build(raw: pl.DataFrame, spec: Mapping[str, Any], model: Path | None) -> tuple[Explainer, list[str]]:
-    """The explainer, and a description of it."""
+def build(
+    raw: pl.DataFrame,
+    spec: Mapping[str, Any],
+    model: Path | None,
+    scores: str | None = None,
+    dtypes: Mapping[str, Any] | None = None,
+) -> tuple[Explainer, list[str]]:
+    """The explainer, and a description of it. `scores` names a column of recorded scores, and `dtypes` are the file's."""
+    if model is None and scores is not None:
+        raise SettingError("--scores checks your own model against its recorded scores. Pass --model too.")
+    if scores is not None and scores not in raw.columns:
+        raise SettingError(f"--scores names {scores!r}, which is not a column. {suggest(scores, raw.columns)}")
     if model is None and "target" not in spec:
         raise SettingError('The spec has no target. Add the column to predict, such as target = "approved".')
     if model is not None and (unused := [key for key in _TRAINING_KEYS if key in spec]):
@@ -36,7 +52,7 @@ def build(raw: pl.DataFrame, spec: Mapping[str, Any], model: Path | None) -> tup
             raise SettingError(f"{key} names {name!r}, which is not a column. {suggest(name, raw.columns)}")
 
     models = {path: adapt(path) for path in ([model] if model else []) + spec.get("also", [])}
-    cases = _cases(raw, spec, models) if models else raw
+    cases = _cases(raw.drop(scores or []), spec, models, dtypes or {}) if models else raw
     desired, notes = _desired_class(raw, cases, spec, models)
     if model is None:
         from monocf.explainer.training import fit
@@ -54,11 +70,52 @@ def build(raw: pl.DataFrame, spec: Mapping[str, Any], model: Path | None) -> tup
         f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
         f"It reads {len(problem.schema.inputs)} columns: {', '.join(problem.schema.inputs)}",
         *notes,
+        _compare_scores(problem, raw[scores]) if scores else _NOT_COMPARED,
         f"Rule: {explainer._rule}: {accepted:.0%} of rows",
     ]
 
 
-def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model]) -> pl.DataFrame:
+def pandas_dtypes(path: str | Path) -> dict[str, Any]:
+    """The categorical and nullable dtypes that a Parquet file records. Any other file has none."""
+    try:
+        schema = pq.read_schema(path)
+    except (OSError, pa.ArrowInvalid):
+        return {}
+    # Only pandas writes an unordered column's categories in the order of their codes.
+    names = [x.name for x in schema if schema.pandas_metadata or getattr(x.type, "ordered", False)]
+    dtypes = pq.read_table(path, columns=names).to_pandas().dtypes.items()
+    return {
+        str(name): dtype
+        for name, dtype in dtypes
+        if isinstance(dtype, pd.CategoricalDtype) or (not isinstance(dtype, np.dtype) and dtype.kind in "iufb")
+    }
+
+
+def _compare_scores(problem: Problem, cells: pl.Series) -> str:
+    """Check the model against the user's own record of its probabilities, to as many decimals as that has."""
+    recorded, bad = parse_numbers(cells.cast(pl.String))
+    rows = np.flatnonzero(problem.takes(problem.cases) & ~np.isnan(recorded))
+    if bad.any() or not len(rows) or not ((recorded[rows] >= 0) & (recorded[rows] <= 1)).all():
+        raise DataError(f"--scores names {cells.name!r}. Expected probabilities from 0 to 1 there, or empty cells.")
+    recorded = recorded[rows]
+    decimals = next((n for n in range(2, 6) if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
+    probabilities = problem.model.probabilities(problem.schema, problem.cases[rows])
+    wrong = ~(np.abs(probabilities - recorded[:, None]) <= 0.5 * 10.0**-decimals + PLATFORM_SLACK)
+    best = int(wrong.sum(axis=0).argmin())
+    label = problem.model.classes[best]
+    if wrong[:, best].any():
+        at = wrong[:, best].argmax()
+        raise DataError(
+            f"The model's P({label}) differs from {cells.name} in {wrong[:, best].sum():,} of {len(rows):,} rows, "
+            f"such as row {rows[at] + 1:,}: {probabilities[at, best]:.6f} against {recorded[at]:g}. Check that "
+            "this is the same model, with each column's type and each category's order (levels) as in training."
+        )
+    return (
+        f"Compared with {cells.name}: it is the model's P({label}) in all {len(rows):,} rows, to {decimals} decimals."
+    )
+
+
+def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model], dtypes: Mapping[str, Any]) -> Any:
     """The table as saved models take it: without the target and ignored columns, and with text read."""
     left_out = dict.fromkeys(spec.get("ignore", ()), "ignore") | {spec.get("target"): "target"}
     spelt = {}
@@ -73,7 +130,9 @@ def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Mod
     in_formulas = " ".join(map(str, [*spec.get("derived", {}).values(), *spec.get("rules", ())]))
     kept = [spelt.get(cells.name, cells) for cells in raw if cells.name not in left_out or cells.name in in_formulas]
     table = typed(Table.wrap(pl.DataFrame(kept)), spec["features"], keep=[spec.get("id", ""), *spelt])
-    cases: pl.DataFrame = table.frame.to_native()
+    cases = table.frame.to_pandas()
+    for name in (dtypes.keys() & table.names.keys()) - spelt.keys():
+        cases[name] = raw[name].to_pandas().astype(dtypes[name])
     return cases
 
 
@@ -85,7 +144,7 @@ def _respelt(cells: pl.Series, levels: list[Any]) -> pl.Series:
 
 
 def _desired_class(
-    raw: pl.DataFrame, cases: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model]
+    raw: pl.DataFrame, cases: Any, spec: Mapping[str, Any], models: Mapping[Path, Model]
 ) -> tuple[Any, list[str]]:
     """What the saved models call the desired outcome.
 
