@@ -71,9 +71,8 @@ class StoredTrees:
 
     @classmethod
     def of(cls, schema: Schema, scores: Scores) -> "StoredTrees":
-        seen: set[Formula] = set()
         formulas = {"probability": scores.probability, "lead": scores.lead, "raw": scores.raw}
-        parts = {part: at for at, part in enumerate(x for formula in formulas.values() for x in formula.parts(seen))}
+        parts = {part: at for at, part in enumerate(dict.fromkeys(x for f in formulas.values() for x in f.parts()))}
         sums: list[TreeSum] = list(dict.fromkeys(part.data for part in parts if part.op == Op.VARIABLE))
         binned = bin_splits(schema, sums)
         column, cut, subset, missing_left, left, right = binned.nodes.T

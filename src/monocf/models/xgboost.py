@@ -215,7 +215,7 @@ class XGBoost(Model):
         if not self.stored_levels:
             return schema.amounts(points, self.inputs)
         sources = self.sources(schema)
-        matrix = np.column_stack([(source.read or np.asarray)(points[:, source.column]) for source in sources])
+        matrix = np.column_stack([(x.read or schema.columns[x.column].amounts)(points[:, x.column]) for x in sources])
         named = self.reader.levels
         if not all(named.values()):
             return matrix

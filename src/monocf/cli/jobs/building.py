@@ -36,7 +36,7 @@ def build(
     scores: str | None = None,
     dtypes: Mapping[str, Any] | None = None,
 ) -> tuple[Explainer, list[str]]:
-    """The explainer, and a description of it. `scores` names a column of recorded scores, and `dtypes` are the file's."""
+    """The explainer, and a description of it. `scores` names a column of recorded scores. `dtypes` are the file's."""
     if model is None and scores is not None:
         raise SettingError("--scores checks your own model against its recorded scores. Pass --model too.")
     if scores is not None and scores not in raw.columns:
@@ -132,7 +132,7 @@ def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Mod
     table = typed(Table.wrap(pl.DataFrame(kept)), spec["features"], keep=[spec.get("id", ""), *spelt])
     cases = table.frame.to_pandas()
     for name in (dtypes.keys() & table.names.keys()) - spelt.keys():
-        cases[name] = raw[name].to_pandas().astype(dtypes[name])
+        cases[name] = pd.array(raw[name].to_list(), dtype=dtypes[name])
     return cases
 
 
