@@ -78,11 +78,10 @@ def seconds_or_none(given: str) -> float | None:
 
 
 def open_explainer(path: Path) -> "Explainer":
-
     announce_compiling()
-    from monocf.explainer.archive import open_explainer
+    from monocf.explainer import archive
 
-    return open_explainer(path, None, None, reads_files=True)
+    return archive.open_explainer(path, None, None, reads_files=True)
 
 
 def row_batches(

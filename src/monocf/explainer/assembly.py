@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
-from monocf.explainer.intake import dtypes_of, stored_columns
+from monocf.explainer.intake import dtypes_of
 from monocf.explainer.settings import Settings
 from monocf.features.column import categories_of
 from monocf.features.frames import Table
@@ -43,7 +43,7 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         model_codes=[code for model in models for code in model.missing_codes],
         passes_through=all(model.takes_any_cell for model in models),
     )
-    cases, found = schema.encode_all(table), stored_columns(schema, table)
+    cases, found = schema.encode_all(table), schema.columns_in(table)
     original, judges = OriginalRows.of(schema, table, found), []
     ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
     ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}

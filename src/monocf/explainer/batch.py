@@ -1,6 +1,7 @@
 """One call of `explain`: read the rows, run the method, and check every answer with the model itself."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from monocf.methods.base import Found, Method, Request
 from monocf.methods.beyond import holds_beyond
 from monocf.methods.problem import REFITTED, Problem
 
+_ROWS_A_THREAD = 2_000
 _MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
 
 
@@ -40,16 +42,25 @@ def explain_rows(
     readable = np.ones(len(points), dtype=bool)
     readable[list(messages)] = False
     before, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
-    before[readable], accepted[readable] = problem.decide(
-        points[readable] if messages else points, original and original[readable]
-    )
+    asked = np.flatnonzero(readable)
+    # Only a tree library's own predict is known to be safe on several threads, and to gain by them.
+    threads = 1 if any(judge.model.computes for judge in problem.judges) else request.threads
+
+    def decide(part: slice) -> tuple[Floats, Bools]:
+        return problem.decide(points[asked[part]] if messages else points[part], original and original[asked[part]])
+
+    before[asked], accepted[asked] = _in_parts(decide, len(asked), threads)
     rejected = np.flatnonzero(readable & ~accepted)
     rows = points[rejected]
 
     found = method._find(problem, rows, request) if len(rows) else _nothing()
     answers = found.points(problem.schema, rows)
-    applied = original and original[rejected[found.row]].changed(found.columns, found.values, answers)
-    after, valid = problem.validate(answers, applied)
+
+    def check(part: slice) -> tuple[Floats, Bools]:
+        changes = found.columns[part], found.values[part], answers[part]
+        return problem.validate(answers[part], original and original[rejected[found.row[part]]].changed(*changes))
+
+    after, valid = _in_parts(check, len(answers), threads)
     if problem.schema.rules:
         valid &= problem.schema.keeps_rules(rows[found.row], answers)
     outcome = np.where(found.timed_out, TIMEOUT, IMPOSSIBLE if found.exhaustive else NOT_FOUND)
@@ -62,8 +73,9 @@ def explain_rows(
     elif problem.model.computes and (misread := problem.disagrees(rows, before[rejected])).any():
         outcome[misread] = ERROR
         notes[ERROR] = _MISREAD
-    for at in np.flatnonzero((outcome != FOUND) | found.timed_out).tolist():
-        messages[int(rejected[at])] = (outcome[at] != ERROR and found.messages.get(at)) or notes[outcome[at]]
+    noted = np.flatnonzero((outcome != FOUND) | found.timed_out)
+    for at, row, code in zip(noted.tolist(), rejected[noted].tolist(), outcome[noted].tolist(), strict=True):
+        messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
 
     status, proved = np.where(readable, ALREADY, UNREADABLE), readable
     status[rejected] = outcome
@@ -86,6 +98,17 @@ def explain_rows(
     )
 
 
+def _in_parts(ask: Callable[[slice], tuple[Floats, Bools]], count: int, threads: int) -> tuple[Floats, Bools]:
+    """Probabilities and verdicts for so many rows, shared between threads where there are enough."""
+    if (threads := min(threads, count // _ROWS_A_THREAD)) <= 1:
+        return ask(slice(None))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = list(
+            pool.map(ask, [slice(count * at // threads, count * (at + 1) // threads) for at in range(threads)])
+        )
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
 def _notes(request: Request) -> dict[int, str]:
     """The message for each outcome. A row that is found has one only when it ran out of time."""
     cap = request.max_changes
@@ -101,6 +124,8 @@ def _notes(request: Request) -> dict[int, str]:
 
 
 def _keep(found: Found, kept: Bools, positions: Ints) -> Found:
+    if kept.all():
+        return replace(found, row=positions[found.row])
     return replace(
         found,
         row=positions[found.row[kept]],

@@ -15,7 +15,7 @@ import numpy as np
 from monocf.arrays import LARGEST, Floats
 from monocf.features.column import Column
 from monocf.features.dtypes import SHORT_FLOATS, Dtypes, SmallType
-from monocf.features.frames import Cells, Records, Table, find
+from monocf.features.frames import Cells, Numbers, Records, Table
 from monocf.features.limits import Limit
 from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
@@ -35,7 +35,7 @@ class TakenRows(NamedTuple):
 def take_in(problem: Problem, table: Table | Records, limits: Sequence[Limit] = ()) -> TakenRows:
     """`limits` says what may change. Every other column reaches the models as it is."""
     schema = problem.schema
-    found = stored_columns(schema, table)
+    found = schema.columns_in(table)
     columns = [x.stored_as(found[x.name]) if x.name in found else x for x in schema.columns]
     passed = _passed_through(problem, limits) & found.keys()
     texts = {name for name in passed if schema.column_named(name).levels is not None}
@@ -43,7 +43,7 @@ def take_in(problem: Problem, table: Table | Records, limits: Sequence[Limit] = 
     def attempt(admitted: set[str], exactly: bool) -> TakenRows:
         new = tuple(x.admitting(found[x.name], exactly) if x.name in admitted else x for x in columns)
         typed = schema if new == schema.columns else problem.recent(new, lambda: replace(schema, columns=new))
-        points, faults = typed.encode(table)
+        points, faults = typed.encode(table, found)
         original = OriginalRows.of(typed, table, found)
         models = [
             (judge.model, *_typing(problem, judge.model, typed, found, original, points, limits))
@@ -55,11 +55,6 @@ def take_in(problem: Problem, table: Table | Records, limits: Sequence[Limit] = 
     taken = attempt(texts, exactly=not problem.reads_files and isinstance(table, Table))
     # A model may take an infinite number, and one that refuses "oslo " may know "Oslo".
     return attempt(passed, exactly=False) if taken.faults and passed else taken
-
-
-def stored_columns(schema: Schema, table: Table | Records) -> dict[str, Cells]:
-    wanted = [column.name for column in schema.columns if not column.members and column.name not in schema.derived]
-    return find(table, wanted, optional=list(schema.derived))
 
 
 def refusals(problem: Problem, points: Floats) -> dict[int, str]:
@@ -77,7 +72,12 @@ def refusals(problem: Problem, points: Floats) -> dict[int, str]:
 
 
 def dtypes_of(
-    model: Model, schema: Schema, found: Mapping[str, Cells], original: OriginalRows | None, points: Floats, files: bool
+    model: Model,
+    schema: Schema,
+    found: Mapping[str, Cells | Numbers],
+    original: OriginalRows | None,
+    points: Floats,
+    files: bool,
 ) -> Dtypes:
     """A table's dtypes. Cells that have none, being text or in mappings, take the model's if they fit.
 
@@ -86,7 +86,7 @@ def dtypes_of(
     standing, small, nones = dict(model.dtypes.small), [], []
     for name in model.inputs:
         series, column, dtype = found.get(name), schema.column_named(name), standing.get(name)
-        if original is not None and name in original.columns and isinstance(series, nw.Series):
+        if original is not None and name in original.columns and isinstance(series, nw.Series | np.ndarray):
             given, cells = SmallType.of(series), original.columns[name]
             if given and files:
                 given = dtype if dtype and dtype.name == given.name else SmallType(given.name)
@@ -108,7 +108,7 @@ def _typing(
     problem: Problem,
     model: Model,
     schema: Schema,
-    found: Mapping[str, Cells],
+    found: Mapping[str, Cells | Numbers],
     original: OriginalRows | None,
     points: Floats,
     limits: Sequence[Limit],

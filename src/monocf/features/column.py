@@ -20,7 +20,7 @@ from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.dtypes import SHORT_FLOATS, as_printed, as_stored, numpy_name
 from monocf.features.feature import Feature, Level
-from monocf.features.frames import Cells, Series, as_text, cells_of
+from monocf.features.frames import Cells, Numbers, Series, as_text, cells_of
 from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95
@@ -57,11 +57,11 @@ class Column:
             missing |= as_stored(values, self.dtype) == as_stored(np.array(code), self.dtype)
         return missing
 
-    def encode(self, series: Cells) -> tuple[Floats, Bools]:
+    def encode(self, series: Cells | Numbers) -> tuple[Floats, Bools]:
         """The point values of some cells, and which cells are unreadable."""
         if self.levels is None:
             return _read_numbers(series, self.infinite)
-        positions = _locate(series, self.levels)
+        positions = _locate(series.tolist() if isinstance(series, np.ndarray) else series, self.levels)
         unknown = positions < 0
         return np.where(unknown, np.nan, positions), unknown
 
@@ -102,7 +102,7 @@ class Column:
             )
         return np.array([*self.levels, np.nan], dtype=np.float64)[np.nan_to_num(values, nan=-1).astype(np.intp)]
 
-    def stored_as(self, series: Cells) -> "Column":
+    def stored_as(self, series: Cells | Numbers) -> "Column":
         """The column for rows whose numbers have another precision than the case base's."""
         if self.levels is not None or isinstance(series, list):
             return self
@@ -113,11 +113,12 @@ class Column:
             return replace(self, dtype="float64")
         return self
 
-    def admitting(self, series: Cells, exactly: bool) -> "Column":
+    def admitting(self, series: Cells | Numbers, exactly: bool) -> "Column":
         """The column, able to hold these cells. Unless `exactly`, another spelling of a level is still that level."""
         if self.levels is None:
             has_infinity = (np.abs(_read_numbers(series, infinite=True)[0]) == LARGEST).any()
             return replace(self, infinite=True) if has_infinity else self
+        assert not isinstance(series, np.ndarray)
         cells = {_level(cell): cell for cell in cells_of(series) if cell is not None}
         new = _sorted(cells.keys() - set(self.levels))
         if not exactly:
@@ -238,38 +239,45 @@ def _sorted(levels: set[Level]) -> list[Level]:
     return sorted(levels, key=lambda level: (isinstance(level, str), level))
 
 
-def holds_numbers(series: Series) -> bool:
+def holds_numbers(series: Series | Numbers) -> bool:
+    if isinstance(series, np.ndarray):
+        return True
     if series.dtype == nw.Object:
         return all(type(cell) in (int, float, Decimal) for cell in cells_of(series) if cell is not None)
     return series.dtype.is_numeric()
 
 
-def _read_numbers(series: Cells, infinite: bool = False) -> tuple[Floats, Bools]:
+def _read_numbers(series: Cells | Numbers, infinite: bool = False) -> tuple[Floats, Bools]:
     bad: Any = False
-    if isinstance(series, list):
+    if isinstance(series, np.ndarray):
+        values = as_printed(series)
+        if series.dtype.kind != "f":
+            return values, np.zeros(len(values), dtype=bool)
+    elif isinstance(series, list):
         is_numeric = all(
             x is None or isinstance(x, float) or (isinstance(x, int) and abs(x) <= LARGEST) for x in series
         )
-        values = np.array(series, dtype=np.float64) if is_numeric else None
-    elif series.dtype.is_numeric() or series.dtype == nw.Boolean:
-        cells, dtype = series.to_numpy(), numpy_name(series)
-        if cells.dtype == object or dtype is None:
+        values, bad = (np.array(series, dtype=np.float64), False) if is_numeric else _parse(series, infinite)
+    elif (dtype := numpy_name(series)) or series.dtype.is_numeric():
+        cells = series.to_numpy() if dtype else None
+        if cells is None or cells.dtype == object:
             cells = np.asarray(cells_of(series), dtype=np.float64)
         values = as_printed(cells.astype(dtype) if dtype in SHORT_FLOATS else cells.astype(np.float64))
-        if cells.dtype.kind != "f":
-            return values, np.zeros(len(values), dtype=bool)
     else:
-        values = None
-    if values is None:
-        text = as_text(series)
-        values, bad = parse_numbers(text)
-        if infinite:
-            spelt = text.str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
-            values, bad = np.where(np.isinf(spelt), spelt, values), bad & ~np.isinf(spelt)
+        values, bad = _parse(series, infinite)
     if infinite:
         values = np.where(np.isinf(values), np.copysign(LARGEST, values), values)
     bad = bad | (np.abs(values) > LARGEST)
     return (np.where(bad, np.nan, values) if bad.any() else values), bad
+
+
+def _parse(series: Cells, infinite: bool) -> tuple[Floats, Bools]:
+    text = as_text(series)
+    values, bad = parse_numbers(text)
+    if not infinite:
+        return values, bad
+    spelt = text.str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+    return np.where(np.isinf(spelt), spelt, values), bad & ~np.isinf(spelt)
 
 
 def _locate(series: Cells, levels: Sequence[Level]) -> Floats:

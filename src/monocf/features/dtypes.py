@@ -16,9 +16,10 @@ import polars as pl
 import pyarrow as pa
 
 from monocf.arrays import LARGEST, Bools, Floats
-from monocf.features.frames import Series
+from monocf.features.frames import Numbers, Series
 
 SHORT_FLOATS = ("float16", "float32")
+_KINDS = {"i": "int", "u": "uint", "f": "float"}
 _SMALL = (*SHORT_FLOATS, "int8", "int16", "uint8", "uint16", "bool")
 _NUMPY_NAMES: dict[type, str] = {
     dtype: dtype.__name__.lower().replace("boolean", "bool")
@@ -29,8 +30,10 @@ _NUMPY_NAMES: dict[type, str] = {
 }
 
 
-def numpy_name(series: Series) -> str | None:
+def numpy_name(series: Series | Numbers) -> str | None:
     """NumPy's name for a column's dtype, whichever library holds it. None for text, categories and decimals."""
+    if isinstance(series, np.ndarray):
+        return f"{_KINDS[series.dtype.kind]}{8 * series.itemsize}"  # `dtype.name` is slow
     return _NUMPY_NAMES.get(type(series.dtype))
 
 
@@ -63,10 +66,12 @@ class SmallType(NamedTuple):
     storage: Literal["numpy", "nullable", "arrow"] = "numpy"
 
     @classmethod
-    def of(cls, series: Series) -> "SmallType | None":
+    def of(cls, series: Series | Numbers) -> "SmallType | None":
         name: Any = numpy_name(series)
         if name not in _SMALL:
             return None
+        if isinstance(series, np.ndarray):
+            return cls(name)
         dtype = series.to_native().dtype if series.implementation.is_pandas_like() else None
         if isinstance(dtype, np.dtype):
             return cls(name)

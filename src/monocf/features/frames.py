@@ -1,7 +1,7 @@
 """Users' tables, whatever their library, with columns found by name."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,7 @@ from monocf.tables import infer_types, match_names
 
 Series = nw.Series[Any]
 Cells = Series | list[Any]
+Numbers = np.ndarray[Any, Any]
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,6 @@ class Table:
 
     frame: nw.DataFrame[Any]
     names: Mapping[str, Any]  # pandas also allows names that are not text
-    _series: dict[str, Series] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def wrap(cls, data: Any, columns: Sequence[str] | None = None) -> "Table":
@@ -54,9 +54,15 @@ class Table:
         return len(self.frame)
 
     def __getitem__(self, name: str) -> Series:
-        if name not in self._series:
-            self._series[name] = self.frame.get_column(self.names[name])
-        return self._series[name]
+        return self.frame.get_column(self.names[name])
+
+    def numbers(self, name: str) -> Numbers | Series:
+        """A pandas column of NumPy numbers as its array: wrapping each column would take most of a small call."""
+        if isinstance(native := self.frame.to_native(), pd.DataFrame):
+            cells = native[self.names[name]].values
+            if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.itemsize <= 8:
+                return cells
+        return self[name]
 
     def labels(self) -> Cells:
         """The pandas index, else the position."""
@@ -97,6 +103,11 @@ def rows_of(data: Any, columns: Sequence[str] | None = None) -> Table | Records:
 
 
 def find(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] = ()) -> dict[str, Cells]:
+    return {name: table[spelling] for name, spelling in spellings(table, wanted, optional).items()}
+
+
+def spellings(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] = ()) -> dict[str, str]:
+    """What a table calls each column."""
     found = match_names([*wanted, *optional], list(table.names))
     if absent := [name for name in wanted if name not in found]:
         spare = [name for name in table.names if name not in found.values()]
@@ -104,7 +115,7 @@ def find(table: Table | Records, wanted: Sequence[str], optional: Sequence[str] 
         shown = ", ".join(map(repr, absent[:8])) + (", ..." if len(absent) > 8 else "")
         near = f" {hint}" if hint.startswith("Did") else f" It has: {', '.join(list(table.names)[:12]) or 'none'}."
         raise DataError(f"The table has no column {shown}.{near}")
-    return {name: table[spelling] for name, spelling in found.items()}
+    return found
 
 
 def typed(table: Table, features: Mapping[str, Feature], keep: Collection[str] = ()) -> Table:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.column import Column, categories_of, holds_numbers
-from monocf.features.frames import Cells, Records, Series, Table, cells_of
+from monocf.features.frames import Cells, Numbers, Records, Series, Table, cells_of
 from monocf.features.schema import Schema
 
 
@@ -32,7 +32,7 @@ class OriginalRows:
     changes: Mapping[str, tuple[Bools, Floats]] = field(default_factory=dict)  # which of `rows`, and the point values
 
     @classmethod
-    def of(cls, schema: Schema, table: Table | Records, found: Mapping[str, Cells]) -> "OriginalRows | None":
+    def of(cls, schema: Schema, table: Table | Records, found: Mapping[str, Cells | Numbers]) -> "OriginalRows | None":
         """None where no column can go to a model as it is: mappings have no dtypes, and a file's text is parsed."""
         columns = {
             name: _native(series)
@@ -80,9 +80,9 @@ class OriginalRows:
         return pl.DataFrame(cells) if library == "polars" else pa.table(cells)
 
 
-def _needs_no_reading(column: Column, series: Series) -> bool:
+def _needs_no_reading(column: Column, series: Series | Numbers) -> bool:
     """Whether the cells are what the case base has there: numbers, or categories of the same spelling and coding."""
-    if column.levels is None:
+    if column.levels is None or isinstance(series, np.ndarray):
         return holds_numbers(series)
     if categories_of(series) is not None and series.implementation.is_pandas_like():
         return column.dtype_levels == column.named(categories_of(series) or ())
@@ -92,8 +92,8 @@ def _needs_no_reading(column: Column, series: Series) -> bool:
     return {(type(cell), cell) for cell in present} <= {(type(level), level) for level in column.levels}
 
 
-def _native(series: Series) -> Any:
-    native = series.to_native()
+def _native(series: Series | Numbers) -> Any:
+    native = series if isinstance(series, np.ndarray) else series.to_native()
     if isinstance(native, pd.Series):
         return native.to_numpy() if isinstance(native.dtype, np.dtype) else native.array
     return native

@@ -16,7 +16,7 @@ from monocf.features.comparisons import RoundingError, derived_error
 from monocf.features.constraints import Constraints
 from monocf.features.dtypes import SHORT_FLOATS
 from monocf.features.formula import Formula, Program, compile_formulas, variable
-from monocf.features.frames import Records, Table, cells_of, find, take
+from monocf.features.frames import Cells, Numbers, Records, Table, cells_of, spellings, take
 from monocf.features.intervals import HIGH, LOW, bound, evaluate
 from monocf.features.language import parse, parse_rule
 from monocf.tables.cells import BROKEN
@@ -76,10 +76,21 @@ class Schema:
             raise SettingError(f"There is no column {name!r}. {suggest(name, self.index)}")
         return self.columns[self.index[name]]
 
-    def encode(self, table: Table | Records) -> tuple[Floats, dict[int, str]]:
-        """A table's points, and what is wrong with each unreadable row. Absent derived columns are computed."""
+    def columns_in(self, table: Table | Records) -> dict[str, Cells | Numbers]:
+        """The table's cells for each column that it holds. Only derived ones may be absent."""
         stored = [column.name for column in self.columns if not column.members and column.name not in self.derived]
-        found = find(table, stored, optional=list(self.derived))
+        return {
+            name: table.numbers(spelt)
+            if isinstance(table, Table) and self.column_named(name).levels is None
+            else table[spelt]
+            for name, spelt in spellings(table, stored, optional=list(self.derived)).items()
+        }
+
+    def encode(
+        self, table: Table | Records, found: Mapping[str, Cells | Numbers] | None = None
+    ) -> tuple[Floats, dict[int, str]]:
+        """A table's points, and what is wrong with each unreadable row. Absent derived columns are computed."""
+        found = self.columns_in(table) if found is None else found
         points = np.full((len(table), len(self.columns)), np.nan)
         faults: dict[int, str] = {}
         for name, series in found.items():
@@ -87,7 +98,8 @@ class Schema:
             points[:, self.index[name]], bad = column.encode(series)
             if bad.any():
                 rows = np.flatnonzero(bad)
-                for row, cell in zip(rows.tolist(), cells_of(take(series, rows)), strict=True):
+                cells = series[rows].tolist() if isinstance(series, np.ndarray) else cells_of(take(series, rows))
+                for row, cell in zip(rows.tolist(), cells, strict=True):
                     faults.setdefault(row, _bad_cell(column, cell))
         for at, column in enumerate(self.columns):
             if column.members:

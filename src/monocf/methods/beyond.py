@@ -16,6 +16,11 @@ def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found,
     if problem.reading is None:
         return np.zeros(len(points), dtype=bool)
     schema, goal = problem.schema, problem.reading.goal
+    rising, falling = goal.trends
+    if not schema.links and all(
+        x.column.nominal or ((rising[x.index] or not x.up) and (falling[x.index] or not x.down)) for x in request.limits
+    ):
+        return np.ones(len(points), dtype=bool)
     ordered = np.array([not column.nominal for column in schema.columns])
     moved = (found.columns >= 0) & ordered[found.columns]
     answers, columns = np.nonzero(moved)[0], found.columns[moved]

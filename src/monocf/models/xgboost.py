@@ -183,7 +183,9 @@ class XGBoost(Model):
 
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
         infinite = [schema.index[name] for name in self.inputs if schema.column_named(name).infinite]
-        refused = {at: [-LARGEST, LARGEST] for at in infinite if not self.wrapped}  # as DMatrix does
+        refused: dict[int, Sequence[float]] = {
+            at: [-LARGEST, LARGEST] for at in infinite if not self.wrapped
+        }  # as DMatrix does
         for at in self.stored_levels:
             codes = self._codes(at, schema.column_named(self.inputs[at]))
             refused[schema.index[self.inputs[at]]] = np.flatnonzero(np.isnan(codes[:-1])).tolist()
@@ -247,11 +249,11 @@ class XGBoost(Model):
             return self.reader.cast(frame, columns).set_axis(self.names or self.inputs, axis=1)
         # XGBoost rounds each column of a frame to float32. Doing that here saves it most of a small call's time.
         matrix = np.empty((len(columns), len(points)), dtype=np.float32)
-        for cells, column in zip(matrix, columns, strict=True):
+        for row, column in zip(matrix, columns, strict=True):
             if column.name in original.columns:
-                cells[:] = _singles(original.cells(column.name))
+                row[:] = _singles(original.cells(column.name))
             else:
-                cells[:] = column.amounts(points[:, schema.index[column.name]])
+                row[:] = column.amounts(points[:, schema.index[column.name]])
         return matrix.T
 
     def sources(self, schema: Schema) -> list[Input]:
