@@ -219,6 +219,15 @@ def test_a_cell_that_reads_as_a_number_is_that_number(rows):
     assert best(Explainer(model, cases, {"a": Feature("up", missing=[0.7])}, desired=True), rows(0.7)) == "impossible"
 
 
+def test_one_row_of_a_float32_frame_reads_as_the_frame_does():
+    cases = pd.DataFrame({"a": np.arange(11) / 10}, dtype="float32")
+    model = DecisionTreeClassifier().fit(cases, cases["a"] > 0.75)
+    explainer = Explainer(model, cases, {"a": Feature("up", step=0.1, max_move=0.1)}, desired=True)
+    for row in (cases.iloc[7], cases.iloc[7].to_dict()):
+        assert explainer.explain_one(row).counterfactuals[0].changes == {"a": 0.8}
+
+
+@pytest.mark.filterwarnings("ignore:ratio differs from its formula")
 def test_a_rounded_derived_column_does_not_make_the_rows_own_value_an_answer():
     cases = pd.DataFrame({"a": np.arange(1, 11) / 10, "b": 3.0}).assign(ratio=lambda x: (x["a"] / 3).round(2))
     cases = cases.astype("float32")

@@ -56,9 +56,9 @@ def test_foreign_files(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade_whatever_else_it_holds(path, rewrite):
-    header = json.dumps({"format": "monocf", "version": 2, "written_by": "9.0"})
+    header = json.dumps({"format": "monocf", "version": 3, "written_by": "9.0"})
     rewrite(path, lambda entries: (entries.clear(), entries.update({"monocf.json": header})), checksums=False)
-    with pytest.raises(DataError, match=r"version 2, from monocf 9\.0.*upgrade"):
+    with pytest.raises(DataError, match=r"version 3, from monocf 9\.0.*upgrade"):
         monocf.load(path)
 
 

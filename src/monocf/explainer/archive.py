@@ -166,7 +166,7 @@ def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
         f"{trouble} Going on with its stored trees, which match its predictions on {len(saved.probes.points):,} trial "
         f"rows. To have answers checked by the model itself, pass it: {_how(at)}."
     )
-    warnings.warn(message, MonocfWarning, stacklevel=3)
+    warnings.warn(message, MonocfWarning, stacklevel=4)
     return model
 
 

@@ -252,7 +252,7 @@ class Explainer:
 
     def _table_of_one(self, row: Any) -> Table | Records:
         if isinstance(row, pd.Series):
-            return Records([row.to_dict()], None if row.name is None else [row.name])
+            return Records([dict(zip(row.index, row.array, strict=True))], None if row.name is None else [row.name])
         if isinstance(row, Mapping):
             return Records([row])
         table = self._table(row[None] if isinstance(row, np.ndarray) and row.ndim == 1 else row)

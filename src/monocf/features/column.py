@@ -60,7 +60,12 @@ class Column:
     def encode(self, series: Cells | Numbers) -> tuple[Floats, Bools]:
         """The point values of some cells, and which cells are unreadable."""
         if self.levels is None:
-            return _read_numbers(series, self.infinite)
+            values, bad = _read_numbers(series, self.infinite)
+            if isinstance(series, list) and self.dtype in SHORT_FLOATS:  # `to_dict` gives a float32 0.7 as 0.699999988
+                with np.errstate(over="ignore"):
+                    cells = values.astype(self.dtype)
+                values = np.where(cells == values, as_printed(cells), values)
+            return values, bad
         positions = _locate(series.tolist() if isinstance(series, np.ndarray) else series, self.levels)
         unknown = positions < 0
         return np.where(unknown, np.nan, positions), unknown

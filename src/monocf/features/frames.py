@@ -92,6 +92,11 @@ class Records:
         # A key that one row lacks is more likely a slip than a missing value, so it reads as a bad cell.
         return [_plain_cell(row.get(self.names[name], "(not given)")) for row in self.rows]
 
+    def numbers(self, name: str) -> Numbers | list[Any]:
+        """Cells that are all float32, or all float16, keep that dtype."""
+        cells = [row.get(self.names[name]) for row in self.rows]
+        return np.array(cells) if {*map(type, cells)} in ({np.float32}, {np.float16}) else self[name]
+
     def labels(self) -> Cells:
         return list(self.row_labels or range(len(self)))
 
@@ -155,8 +160,7 @@ def as_text(cells: Cells) -> pl.Series:
 
 def _plain_cell(cell: Any) -> Any:
     if isinstance(cell, np.generic):
-        # A float32 that prints as 0.7 is 0.7, where `item` gives 0.699999988.
-        cell = float(str(cell)) if isinstance(cell, np.float32 | np.float16) else cell.item()
+        cell = cell.item()
     return None if cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell) else cell
 
 

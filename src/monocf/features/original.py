@@ -69,7 +69,9 @@ class OriginalRows:
         column, values = self.schema.column_named(name), self.changes[name][1][at]
         if column.levels is None:
             return _with_numbers(cells, at, values)
-        return _written(cells, at, [column.decode(value) for value in values.tolist()])
+        new = [column.decode(value) for value in values.tolist()]
+        is_coded = column.dtype_levels is None and type(new[0]) is int and not _holds_objects(cells)
+        return _with_numbers(cells, at, column.amounts(values)) if is_coded else _written(cells, at, new)
 
     def frame(self, names: Sequence[str], others: Mapping[str, Any], library: str) -> Any:
         """The named columns, in the table's own library or in pandas. `others` supplies those that it does not hold."""
@@ -84,12 +86,15 @@ def _needs_no_reading(column: Column, series: Series | Numbers) -> bool:
     """Whether the cells are what the case base has there: numbers, or categories of the same spelling and coding."""
     if column.levels is None or isinstance(series, np.ndarray):
         return holds_numbers(series)
-    if categories_of(series) is not None and series.implementation.is_pandas_like():
-        return column.dtype_levels == column.named(categories_of(series) or ())
+    if (categories := categories_of(series)) is not None:
+        return column.dtype_levels == column.named(categories) and len(categories) == len(column.levels)
     if (column.dtype_levels is None) == (series.dtype in (nw.Categorical, nw.Enum)):
         return False
     present = column.named([cell for cell in cells_of(series.unique()) if cell is not None])
-    return {(type(cell), cell) for cell in present} <= {(type(level), level) for level in column.levels}
+    kinds = {*map(type, present)}
+    return {*present} <= {*column.levels} and (
+        kinds == {*map(type, column.levels)} or (bool(kinds) and series.dtype == nw.Object)
+    )
 
 
 def _native(series: Series | Numbers) -> Any:
@@ -103,7 +108,11 @@ def in_pandas(cells: Any) -> Any:
     if isinstance(cells, pl.Series | pa.Array | pa.ChunkedArray):
         return cells.to_pandas()
     # pandas would otherwise infer a text dtype, and turn None into NaN.
-    return pd.Series(cells, dtype=object) if isinstance(cells, np.ndarray) and cells.dtype == object else cells
+    return pd.Series(cells, dtype=object) if _holds_objects(cells) else cells
+
+
+def _holds_objects(cells: Any) -> bool:
+    return isinstance(cells, np.ndarray) and cells.dtype == object
 
 
 def _with_numbers(cells: Any, at: Ints, values: Floats) -> Any:
@@ -119,7 +128,7 @@ def _with_numbers(cells: Any, at: Ints, values: Floats) -> Any:
                 return _written(cells.cast(pa.string()).cast(pa.float64()), at, values)
         new = _cast(values, cells.type.to_pandas_dtype(), takes_missing=True)
         return _written(cells if new is not None else cells.cast(pa.float64()), at, values if new is None else new)
-    if cells.dtype == object:
+    if _holds_objects(cells):
         return _written(cells, at, _decimals(values) if isinstance(cells[at[0]], Decimal) else values)
     is_nullable = not isinstance(cells, np.ndarray)
     if (new := _cast(values, getattr(cells.dtype, "numpy_dtype", cells.dtype), is_nullable)) is None:

@@ -80,9 +80,7 @@ class Schema:
         """The table's cells for each column that it holds. Only derived ones may be absent."""
         stored = [column.name for column in self.columns if not column.members and column.name not in self.derived]
         return {
-            name: table.numbers(spelt)
-            if isinstance(table, Table) and self.column_named(name).levels is None
-            else table[spelt]
+            name: table.numbers(spelt) if self.column_named(name).levels is None else table[spelt]
             for name, spelt in spellings(table, stored, optional=list(self.derived)).items()
         }
 

@@ -242,16 +242,16 @@ class XGBoost(Model):
             cells = {name: original.cells(name) for name in self.inputs}
             frame = pd.DataFrame(
                 {
-                    x.name: in_pandas(cells[x.name]) if at in self.stored_levels else _singles(cells[x.name])
+                    x.name: in_pandas(cells[x.name]) if at in self.stored_levels else _numbers(cells[x.name])
                     for at, x in enumerate(columns)
                 }
             )
             return self.reader.cast(frame, columns).set_axis(self.names or self.inputs, axis=1)
-        # XGBoost rounds each column of a frame to float32. Doing that here saves it most of a small call's time.
-        matrix = np.empty((len(columns), len(points)), dtype=np.float32)
+        # An array gives the same result as a frame, which would take XGBoost most of a small call's time.
+        matrix = np.empty((len(columns), len(points)))
         for row, column in zip(matrix, columns, strict=True):
             if column.name in original.columns:
-                row[:] = _singles(original.cells(column.name))
+                row[:] = _numbers(original.cells(column.name))
             else:
                 row[:] = column.amounts(points[:, schema.index[column.name]])
         return matrix.T
@@ -292,11 +292,11 @@ class XGBoost(Model):
         return np.array([*(codes.get(level, np.nan) for level in column.levels or ()), np.nan])
 
 
-def _singles(cells: Any) -> Any:
+def _numbers(cells: Any) -> Any:
     """A column of any library as numbers, by that library's own conversion."""
     if isinstance(cells, np.ndarray) and cells.dtype != object:
         return cells
-    return pd.Series(in_pandas(cells)).to_numpy(dtype=np.float32, na_value=np.nan)
+    return pd.Series(in_pandas(cells)).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _tree_model(learner: Any) -> Any:
