@@ -136,6 +136,7 @@ def draw(seed):
             columns["util"] = [None if random.random() < 0.1 else cell for cell in columns["util"]]
         dtypes = draw_dtypes(random, names, library)
         cases, model = frame_of(columns, dtypes, library), draw_model(random, names, library)
+        trained = library, dtypes
         if random.random() < 0.3:
             dtypes = draw_dtypes(random, names, library)
         if library in ("pandas", "polars") and "region" not in names and random.random() < 0.15:
@@ -143,6 +144,11 @@ def draw(seed):
         rows = {name: cells[:ROWS_A_TABLE] for name, cells in columns.items()}
         if library != "pandas" and "region" in names and not hasattr(model, "steps"):
             continue  # the tree libraries take categories from pandas only
+        if isinstance(model, LGBMClassifier) and any(
+            given in ("polars", "pyarrow") and {"float16", "decimal"} & {dtype for dtype, _ in types.values()}
+            for given, types in (trained, (library, dtypes))
+        ):
+            continue  # LightGBM aborts the process on these Arrow types
         try:
             with warnings.catch_warnings(action="ignore"):
                 model.fit(cases, outcomes).predict_proba(frame_of(rows, dtypes, library))

@@ -73,7 +73,8 @@ class SmallType(NamedTuple):
         if isinstance(series, np.ndarray):
             return cls(name)
         dtype = series.to_native().dtype if series.implementation.is_pandas_like() else None
-        if isinstance(dtype, np.dtype):
+        # An Arrow column of integers becomes float64 in NumPy once it has a null, so the search must not add one.
+        if isinstance(dtype, np.dtype) or (dtype is None and not series.null_count()):
             return cls(name)
         return cls(name, "arrow" if dtype is None or isinstance(dtype, pd.ArrowDtype) else "nullable")
 

@@ -50,7 +50,10 @@ class Classifier(Model):
         self._levels = self._find_levels() if self.width else {}
         self.computes = any(x.route or x.fault or not isinstance(part, TreeReader) for part, x in self._innermost())
         # A tree library that itself turns categories into codes does so reliably only for pandas.
-        self._codes_categories = any(part.enter(Flow.start(part.width or 0)).levels for part, _ in self._innermost())
+        self._needs_pandas = any(
+            (part.needs_pandas and not flow.route and not flow.fault) or part.enter(Flow.start(part.width or 0)).levels
+            for part, flow in self._innermost()
+        )
         # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
         sklearn = sys.modules.get("sklearn")
         self.transform_output = sklearn.get_config()["transform_output"] if sklearn else "default"
@@ -72,7 +75,7 @@ class Classifier(Model):
             None not in self._levels.get(at, ()) and np.isnan(cases[:, schema.index[self.inputs[at]]]).any()
             for at in categories
         )
-        if knows_nan or self._codes_categories:
+        if knows_nan or self._needs_pandas:
             dtypes = replace(dtypes, library="pandas")
         plain = self.retyped(Dtypes())
         if dtypes == Dtypes():
@@ -173,7 +176,7 @@ class Classifier(Model):
     def _ask(self, call: Callable[[Any], Any], schema: Schema, points: Floats, original: OriginalRows | None) -> Any:
         with _in_order(), self._as_configured():
             if original is not None and (not self.computes or original.library == self.dtypes.library):
-                library = "pandas" if self._codes_categories else original.library
+                library = "pandas" if self._needs_pandas else original.library
                 others = self._cells(schema, points, [name for name in self.inputs if name not in original.columns])
                 frame = original.frame(self.inputs, others, library)
                 # Where the model refuses the table as it is, such as decimals, the user too would have to convert it.

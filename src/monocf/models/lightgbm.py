@@ -26,6 +26,8 @@ _MAX_WAYS = 1000
 
 
 class LightGBM(TreeReader):
+    needs_pandas = True  # an Arrow type that it does not know, such as float16, can abort the process
+
     def __init__(self, native: Any) -> None:
         self.native, self.wrapped = native, not isinstance(native, lightgbm.Booster)
         if self.wrapped and not native.__sklearn_is_fitted__():

@@ -45,6 +45,7 @@ class Reader:
     width: int | None
     missing_codes: tuple[float, ...] = ()
     confuses_unseen = False  # it takes a category that it never saw for another
+    needs_pandas = False  # it is not safe with the frames of other libraries
     needs_frames = False  # even where it knows no column names
 
     def __init__(self, native: Any) -> None:
