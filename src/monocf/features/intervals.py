@@ -9,8 +9,10 @@ import math
 
 import numpy as np
 
+from monocf._core.intervals import bound as bound
+from monocf._core.intervals import evaluate as evaluate
 from monocf.arrays import Floats
-from monocf.compiled import entry, inlined, kernel
+from monocf.compiled import inlined, kernel
 from monocf.features.formula import Op, Program
 
 LOW, HIGH, GAP = 0, 1, 2
@@ -21,26 +23,6 @@ _TINY = 5e-324
 def spans_of(points: Floats) -> Floats:
     missing = np.isnan(points)
     return np.stack([np.where(missing, np.inf, points), np.where(missing, -np.inf, points), missing], axis=-1)
-
-
-def bound(program: Program, formula: int, spans: Floats) -> Floats:
-    """One formula's span for each row of variables' spans."""
-    results = np.empty((len(spans), 3))
-    _run_rows(program, formula, np.ascontiguousarray(spans), np.empty((len(program.code), 3)), results)
-    return results
-
-
-def evaluate(program: Program, formula: int, points: Floats) -> Floats:
-    """One formula's value at each point; NaN where it is missing."""
-    low, high, _ = bound(program, formula, spans_of(points)).T
-    with np.errstate(invalid="ignore"):
-        return np.where(low <= high, low + (high - low) / 2, np.nan)
-
-
-@entry
-def _run_rows(program: Program, formula: int, spans: Floats, registers: Floats, results: Floats) -> None:
-    for row in range(len(spans)):
-        results[row, LOW], results[row, HIGH], results[row, GAP] = run(program, formula, spans[row], registers)
 
 
 @kernel

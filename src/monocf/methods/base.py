@@ -37,6 +37,7 @@ class Found:
     exhaustive: bool  # whether a row that did not time out is proved
     precedents: Ints | None = None  # by answer: the positions of two cases
     messages: Mapping[int, str] = field(default_factory=dict)  # by row: why nothing was found
+    lower_bound: Floats | None = None  # by row: no answer costs less, where the method can tell
 
     def points(self, schema: Schema, rows: Floats) -> Floats:
         return changed(schema, rows[self.row], self.columns, self.values)

@@ -1,38 +1,43 @@
-"""State a problem to the compiled corner search."""
+"""State a problem to the compiled search: which values are worth trying, what they cost, and what must hold."""
 
+import math
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import Floats
+from monocf.features.formula import compile_formulas
 from monocf.features.limits import Limit
 from monocf.methods.base import Families, Found, Request, changed
 from monocf.methods.problem import Problem
 from monocf.models.forest import Forest
-from monocf.search.driver import Space, find_corners, set_bar
+from monocf.models.relaxation import relax
+from monocf.search.arrays import UNLIMITED, Features, Formulas, Goal, Query, Rows
+from monocf.search.driver import search_rows
 from monocf.search.masks import build_masks
-from monocf.search.state import Links, Movers, Rows, Wanted
 
-_FOR_EVER = 2**61
+_OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
 
 
-class _Mover(NamedTuple):
-    lanes: tuple[Floats, Floats]  # up, and down negated
+class _Candidates(NamedTuple):
+    up: Floats
+    down: Floats  # negated
     linked: bool
-    steady: bool
+    monotone: bool
 
 
 class CornerSearch:
     """Minimal points at which a forest reaches a level."""
 
     def __init__(self, problem: Problem, forest: Forest) -> None:
-        self.problem, self.forest = problem, forest
-        self.masks = build_masks(forest)
+        self.problem, self.forest, self.masks = problem, forest, build_masks(forest)
+        self.relaxation = relax(forest.link, len(forest.sizes))
+        self._thresholds = self.relaxation.thresholds(np.zeros(1))
+        self._derived = {link.column: link for link in problem.schema.links if link.column >= 0}
         # One person's limits differ from the explainer's in a feature or two, and reuse the rest.
-        self._mover = lru_cache(maxsize=4 * len(problem.schema.columns))(partial(_mover, problem, forest))
-        self._movers = lru_cache(maxsize=8)(self._gather)
-        self._bar = set_bar(forest, self.masks, np.zeros(1))
+        self._candidates = lru_cache(maxsize=4 * len(problem.schema.columns))(partial(_candidates, problem, forest))
+        self._arrays = lru_cache(maxsize=8)(self._gather)
 
     def search(
         self,
@@ -44,90 +49,144 @@ class CornerSearch:
         any_will_do: bool = False,
     ) -> Found:
         """The forest must reach 0, or each row's own level. It may be blurred only where that means a valid answer."""
-        schema, limits = self.problem.schema, request.limits
-        movers, links = self._movers(limits)
-        reach = np.column_stack([limit.reach(rows[:, limit.index]) for limit in limits])
-        allowed = np.zeros((sum(map(len, families or ())), len(schema.columns)), dtype=bool)
-        for at, family in enumerate(family for row_families in families or () for family in row_families):
-            allowed[at, list(family)] = True
-        counts = np.zeros(len(rows), dtype=np.int64)
+        goal, features, formulas = self._arrays(request.limits)
+        batch = self._rows(rows, request.limits, features, levels)
         if families is not None:
-            counts[:] = [len(row_families) for row_families in families]
-            reach[counts == 0] = -1
-        time_limit = _FOR_EVER if request.time_limit is None else int(min(request.time_limit * 1e9, _FOR_EVER))
-        batch = Rows(
-            np.array(rows, order="C"),
-            reach,
-            *schema.constraints.floors(rows),
-            np.array(allowed[:, movers.column], order="C"),
-            np.concatenate([[0], np.cumsum(counts)]),
-            np.zeros(len(rows), dtype=np.int64) if levels is None else np.arange(len(rows)),
-            np.full(len(rows), time_limit),
+            largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in families]
+            flags = [[column in family for column in features.columns.tolist()] for row in largest for family in row]
+            starts = np.cumsum([0, *map(len, largest)])
+            batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
+        k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
+        allowance = subset_allowance(features, cap, k) if self.relaxation.is_tight else UNLIMITED
+        query = Query(k, cap, request.distinct, any_will_do, allowance, request.time_limit or math.inf)
+
+        def predict(row: int, changes: dict[int, float]) -> bool:
+            columns, values = np.array([list(changes)], dtype=np.int64), np.array([list(changes.values())])
+            return bool(self.problem.validate(changed(self.problem.schema, rows[[row]], columns, values))[1][0])
+
+        *found, lower_bound = search_rows(goal, features, formulas, batch, query, predict, request.threads)
+        return Found(*found, exhaustive=True, lower_bound=None if families else lower_bound)  # type: ignore[arg-type,misc]
+
+    def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
+        trees, origins = self.forest.trees, np.ascontiguousarray(rows[:, features.columns])
+        ends = np.empty((len(rows), len(limits), 2))
+        for at, limit in enumerate(limits):
+            own = np.ascontiguousarray(origins[:, at])
+            reach = limit.reach(own)
+            stuck = ~(reach >= 0)
+            for low, high in trees.blanks[trees.blank_starts[limit.index] : trees.blank_starts[limit.index + 1]]:
+                stuck |= (low <= own) & (own <= high)
+            reach = np.where(stuck, np.nan, np.inf if limit.column.nominal else reach)
+            ends[:, at, 0], ends[:, at, 1] = own - reach, own + reach
+        n_sums = len(self.forest.sizes) * bool(self.forest.terms)
+        own_terms, offsets = np.zeros((*origins.shape, n_sums)), np.zeros((len(rows), n_sums))
+        for at, term in self.forest.terms:
+            if term.column not in self._derived:
+                values = term.value(rows[:, term.column])
+                offsets[:, at] += values
+                own_terms[:, features.columns == term.column, at] += values[:, None]
+        return Rows(
+            np.ascontiguousarray(rows),
+            origins,
+            ends,
+            *map(np.ascontiguousarray, self.problem.schema.constraints.floors(rows)),
+            own_terms,
+            offsets,
+            np.zeros(len(rows)) if levels is None else np.ascontiguousarray(levels),
+            self._thresholds if levels is None else self.relaxation.thresholds(levels),
         )
-        cap = min(request.max_changes or len(limits), len(limits))
-        wanted = Wanted(
-            min(request.k or _FOR_EVER, _FOR_EVER), cap, request.distinct, any_will_do, np.zeros(1, np.int64)
+
+    def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:
+        forest, relaxation, features = self.forest, self.relaxation, self._features(limits)
+        sizes = (
+            forest.sizes + len(limits) * np.abs(features.terms).max(axis=0, initial=0) if forest.terms else forest.sizes
         )
-        column_of = np.append(movers.column, -1)
+        goal = Goal(
+            forest.trees,
+            forest.combiner,
+            forest.errors + _OWN_ROUNDING * sizes,
+            bool(forest.terms),
+            relaxation.weights,
+            relaxation.intercepts,
+            relaxation.groups,
+            self.masks,
+        )
+        return goal, features, self._formulas(limits)
 
-        def referee(at: Ints, moved: Ints, values: Floats) -> tuple[Bools, Floats]:
-            points = changed(schema, rows[at], column_of[moved], values)
-            return self.problem.validate(points)[1], self.forest.sums(points)
-
-        bar = self._bar if levels is None else set_bar(self.forest, self.masks, np.array(levels))
-        space = Space(self.forest, self.masks, movers, links, bar)
-        row, cost, moved, values, timed_out = find_corners(space, batch, wanted, referee, request.threads)
-        return Found(row, cost, column_of[moved], values, timed_out, exhaustive=True)
-
-    def _gather(self, limits: tuple[Limit, ...]) -> tuple[Movers, Links]:
-        schema, each = self.problem.schema, [self._mover(limit) for limit in limits]
-        lanes = [lane for mover in each for lane in mover.lanes]
-        bins = [
-            np.searchsorted(self.forest.edges(limit.index), sign * lane, "right")
-            for limit, mover in zip(limits, each, strict=True)
-            for sign, lane in zip((1, -1), mover.lanes, strict=True)
+    def _features(self, limits: tuple[Limit, ...]) -> Features:
+        forest, each = self.forest, [self._candidates(limit) for limit in limits]
+        lists = [
+            (limit.index, sign, values)
+            for limit, candidates in zip(limits, each, strict=True)
+            for sign, values in ((1, candidates.up), (-1, candidates.down))
         ]
-        movers = Movers(
-            column=np.array([limit.index for limit in limits]),
-            rate=np.array([limit.rate for limit in limits]),
-            nominal=np.array([limit.column.nominal for limit in limits]),
-            linked=np.array([mover.linked for mover in each]),
-            steady=np.array([mover.steady for mover in each]),
-            starts=np.cumsum([0, *map(len, lanes)]),
-            values=np.concatenate(lanes),
-            bins=np.concatenate(bins),
+        starts = np.cumsum([0, *(len(values) for *_, values in lists)])
+        terms = np.zeros((starts[-1], len(forest.sizes) * bool(forest.terms)))
+        for start, (column, sign, values) in zip(starts, lists, strict=False):
+            for at, term in forest.terms:
+                if term.column == column and len(values):
+                    terms[start : start + len(values), at] += term.value(sign * values)
+        nominal, rates = np.array([x.column.nominal for x in limits]), np.array([x.rate for x in limits], dtype=float)
+        return Features(
+            columns=np.array([limit.index for limit in limits], dtype=np.int64),
+            rates=np.where(nominal, 0.0, rates),
+            fees=np.where(nominal, rates, 0.0),
+            nominal=nominal,
+            linked=np.array([candidates.linked for candidates in each]),
+            smooth=np.isin([limit.index for limit in limits], [term.column for _, term in forest.terms]),
+            monotone=np.array([candidates.monotone for candidates in each]),
+            starts=starts,
+            values=np.concatenate([values for *_, values in lists]),
+            bins=np.concatenate(
+                [np.searchsorted(forest.edges(c), sign * values, "right") for c, sign, values in lists]
+            ),
+            terms=terms,
         )
-        follows = [limit.index in link.sources for link in schema.links for limit in limits]
-        required = [np.isnan(self.problem.refused.get(link.column, 0.0)).any() for link in schema.links]
-        return movers, Links(
-            schema.program,
-            np.array([link.column for link in schema.links], dtype=np.int64),
-            np.array(follows, dtype=bool).reshape(-1, len(limits)),
-            np.array(required, dtype=bool),
+
+    def _formulas(self, limits: tuple[Limit, ...]) -> Formulas:
+        links = self.problem.schema.links
+        terms = [(at, term) for at, term in self.forest.terms if term.column in self._derived]
+        sources = [
+            [at for at, limit in enumerate(limits) if limit.index in link.sources]
+            for link in (*links, *(self._derived[term.column] for _, term in terms))
+        ]
+        return Formulas(
+            compile_formulas([*(link.formula for link in links), *(term.formula for _, term in terms if term.formula)]),
+            len(self._derived),
+            len(links) - len(self._derived),
+            np.array([*(link.column for link in links), *(at for at, _ in terms)], dtype=np.int64),
+            np.array([np.isnan(self.problem.refused.get(at, 0.0)).any() for at in self._derived], dtype=bool),
+            np.cumsum([0, *map(len, sources)]),
+            np.array([at for features in sources for at in features], dtype=np.int64),
         )
 
 
-def _mover(problem: Problem, forest: Forest, limit: Limit) -> _Mover:
+def subset_allowance(features: Features, cap: int, k: int) -> int:
+    """How many steps the search by feature subsets gets, before branch and bound takes over a row."""
+    import os
+
+    return int(os.environ.get("ALLOW", 20000))
+
+
+def _candidates(problem: Problem, forest: Forest, limit: Limit) -> _Candidates:
     """The values worth trying. Trees are constant within a bin, so the nearest allowed value stands for each."""
     at, trees = limit.index, forest.trees
     linked = any(at in link.sources for link in problem.schema.links)
     blanks = trees.blanks[trees.blank_starts[at] : trees.blank_starts[at + 1]]
-    if linked or limit.column.levels is not None:
+    if linked or limit.column.levels is not None or any(term.column == at for _, term in forest.terms):
         up = down = limit.grid()
     else:
         edges = np.concatenate([forest.edges(at), blanks[:, 0], np.nextafter(blanks[:, 1], np.inf)])
         up, down = limit.ceil(edges), limit.floor(np.nextafter(edges, -np.inf))
 
-    def usable(values: Floats) -> Floats:
-        keep = ~np.isnan(values) & ~np.isin(values, problem.refused.get(at, ()))
+    def usable(values: Floats, goes: bool) -> Floats:
+        keep = goes & ~np.isnan(values) & ~np.isin(values, problem.refused.get(at, ()))
         for low, high in blanks:
             keep &= (values < low) | (values > high)
         return np.unique(values[keep])
 
-    if limit.column.nominal:
-        return _Mover((usable(up), np.empty(0)), linked, steady=False)
-    rising, falling = (bool(trend[at]) for trend in forest.trends)
+    rising, falling = (bool(trend[at]) and not limit.column.nominal for trend in forest.trends)
     # A move that provably cannot help is in no minimal answer, unless something else follows it.
     goes_up, goes_down = limit.up and (linked or not falling), limit.down and (linked or not rising)
-    lanes = (usable(up) if goes_up else np.empty(0), -usable(down)[::-1] if goes_down else np.empty(0))
-    return _Mover(lanes, linked, steady=(rising or not goes_up) and (falling or not goes_down))
+    monotone = (rising or not goes_up) and (falling or not goes_down)
+    return _Candidates(usable(up, goes_up), -usable(down, goes_down)[::-1], linked, monotone)

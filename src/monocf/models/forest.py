@@ -1,19 +1,20 @@
 """The neutral model: several tree sums over binned columns, under one combiner that rises with each of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from monocf._core.forest import add_trees, find_bins
 from monocf.arrays import Bools, Floats, Ints
-from monocf.compiled import either, entry, inlined
+from monocf.compiled import either, inlined
 from monocf.features.formula import Formula, Op, Program, compile_formulas, variable
 from monocf.features.intervals import bound, spans_of
 from monocf.features.schema import Schema
 from monocf.models.splits import COLUMN, CUT, LEFT, MISSING_LEFT, RIGHT, SUBSET, bin_splits, by_depth
-from monocf.models.trees import LEAF, TreeSum
+from monocf.models.trees import LEAF, Term, TreeSum
 
 
 class Trees(NamedTuple):
@@ -34,13 +35,14 @@ class Trees(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Forest:
     trees: Trees
-    combiner: Program  # one formula, over the sums
+    link: Formula  # over the sums, by position
+    terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
 
     @classmethod
     def build(cls, schema: Schema, formula: Formula) -> "Forest":
         """`formula` is one of a model's `Scores`, or made of several."""
         sums: dict[tuple[TreeSum, int], int] = {}
-        combiner = _orient(formula, 1, sums, {})
+        link = _orient(formula, 1, sums, {})
         nodes, values, subsets, roots, edges, blanks = bin_splits(schema, [tree_sum for tree_sum, _ in sums])
         sizes = [sum(len(tree.left) for tree in tree_sum.trees) for tree_sum, _ in sums]
         top = _over_leaves(nodes, roots, values * np.repeat([sign for _, sign in sums], sizes), np.maximum)
@@ -56,21 +58,40 @@ class Forest:
             blanks=np.array([blank for column_blanks in blanks for blank in column_blanks]).reshape(-1, 2),
             blank_starts=np.cumsum([0, *map(len, blanks)]),
         )
-        return cls(trees, compile_formulas([combiner]))
+        terms = [
+            (at, _oriented_term(schema, term, sign))
+            for at, (tree_sum, sign) in enumerate(sums)
+            for term in tree_sum.terms
+        ]
+        return cls(trees, link, tuple(terms))
+
+    @cached_property
+    def combiner(self) -> Program:
+        return compile_formulas([self.link])
 
     def edges(self, column: int) -> Floats:
         return self.trees.edges[self.trees.edge_starts[column] : self.trees.edge_starts[column + 1]]
 
-    def bins(self, points: Floats) -> Ints:
-        bins = np.empty(points.shape, dtype=np.int64)
-        _bin_all(self.trees, np.array(points, order="C"), bins)
-        return bins
+    def bins(self, points: Floats) -> NDArray[np.intc]:
+        return find_bins(self.trees, points)
 
     def sums(self, points: Floats) -> Floats:
-        """Each sum at each point, to the last bit. A sum that counts against the combiner is negated."""
-        totals = np.zeros((len(points), len(self.trees.single)))
-        _add_up(self.trees, self.bins(points), totals)
-        return totals
+        """Each sum at each point. A sum that counts against the result is negated."""
+        sums = add_trees(self.trees, self.bins(points))
+        for at, term in self.terms:
+            sums[:, at] += term.value(points[:, term.column])
+        return sums
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The most that the leaves of each sum can add up to, whatever their signs."""
+        trees = self.trees
+        return np.add.reduceat(np.maximum(trees.top, -self.bottom)[trees.roots], trees.sum_starts[:-1])
+
+    @cached_property
+    def errors(self) -> Floats:
+        """How far rounding can take the library's sum of the leaves from the exact one."""
+        return np.asarray(np.diff(self.trees.sum_starts) * self.sizes * np.where(self.trees.single, 2.0**-24, 2.0**-53))
 
     def combine(self, sums: Floats) -> tuple[Floats, Floats]:
         """The interval in which the library's own result lies."""
@@ -79,8 +100,11 @@ class Forest:
 
     def sharpened(self) -> "Forest":
         """The same forest with the library's rounding left out, so that its result is one number."""
-        data = np.where(self.combiner.code[:, :1] == Op.BLUR, 0.0, self.combiner.data)
-        return Forest(self.trees, self.combiner._replace(data=data))
+        exact: dict[Formula, Formula] = {}
+        for part in self.link.parts():
+            operands = tuple(exact[operand] for operand in part.operands)
+            exact[part] = operands[0] if part.op == Op.BLUR else Formula(part.op, operands, part.data)
+        return replace(self, link=exact[self.link])
 
     @cached_property
     def levels(self) -> list[Ints]:
@@ -113,7 +137,22 @@ class Forest:
         either = (subset >= 0) & (may_fall | may_rise)
         rising = np.bincount(column[may_fall | either], minlength=len(bins)) == 0
         falling = np.bincount(column[may_rise | either], minlength=len(bins)) == 0
+        for _, term in self.terms:
+            rising[term.column] &= term.trend > 0
+            falling[term.column] &= term.trend < 0
         return rising, falling
+
+
+def _oriented_term(schema: Schema, term: Term, sign: int) -> Term:
+    """A term on one of the user's one-hot columns is a term on the group."""
+    group = schema.group_of.get(term.column)
+
+    def value(points: Floats) -> Floats:
+        return sign * term.value(points if group is None else schema.member_values(term.column, points))
+
+    if group is not None:
+        return Term(group, value)
+    return Term(term.column, value, sign * term.trend, term.formula and term.formula * sign)
 
 
 def _orient(
@@ -198,26 +237,3 @@ def sides(trees: Trees, node: int, low: int, high: int) -> tuple[bool, bool]:
 @inlined
 def add(total: float, leaf: float, single: bool) -> float:
     return float(np.float64(np.float32(total) + np.float32(leaf))) if single else total + leaf
-
-
-@entry
-def _bin_all(trees: Trees, points: Floats, bins: Ints) -> None:
-    for row in range(len(points)):
-        for column in range(points.shape[1]):
-            bins[row, column] = bin_of(trees, column, points[row, column])
-
-
-@entry
-def _add_up(trees: Trees, all_bins: Ints, totals: Floats) -> None:
-    for row, bins in enumerate(all_bins):
-        for at in range(len(trees.single)):
-            for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
-                node = trees.roots[tree]
-                while trees.nodes[node, LEFT] != LEAF:
-                    column = trees.nodes[node, COLUMN]
-                    if bins[column] == missing_bin(trees, column):
-                        goes_left = trees.nodes[node, MISSING_LEFT] == 1
-                    else:
-                        goes_left = sides(trees, node, bins[column], bins[column])[0]
-                    node = trees.nodes[node, LEFT if goes_left else RIGHT]
-                totals[row, at] = add(totals[row, at], trees.top[node], trees.single[at])

@@ -37,6 +37,31 @@ class Tree:
         leaf = np.array([LEAF])
         return cls(leaf, leaf, np.array([0]), np.zeros(1), np.zeros(1, dtype=bool), np.array([value], dtype=np.float64))
 
+    @classmethod
+    def table(cls, inputs: Sequence[int], cuts: Sequence[Floats], cells: Floats) -> "Tree":
+        """A lookup table, as a balanced tree with a leaf for each cell.
+
+        Each input has ascending cuts and an axis of `cells`: a slot below the first cut, a slot from each cut on, and
+        last a slot for missing values.
+        """
+        nodes: list[tuple[int, int, int, float, bool, float]] = []
+
+        def grow(values: Floats, axis: int, low: int, high: int) -> int:
+            """The node for the slots from `low` to `high` of an axis, the earlier axes being settled."""
+            if low == high and values.ndim > 1:
+                return grow(values[low], axis + 1, 0, len(cuts[axis + 1]) + 1)
+            at = len(nodes)
+            nodes.append((LEAF, LEAF, 0, 0.0, False, float(values[low]) if low == high else 0.0))
+            if low < high:
+                middle = high if high > len(cuts[axis]) else (low + high + 1) // 2
+                threshold = np.inf if middle > len(cuts[axis]) else float(cuts[axis][middle - 1])
+                children = grow(values, axis, low, middle - 1), grow(values, axis, middle, high)
+                nodes[at] = (*children, inputs[axis], threshold, False, 0.0)
+            return at
+
+        grow(cells, 0, 0, len(cuts[0]) + 1)
+        return cls(*map(np.array, zip(*nodes, strict=True)))  # type: ignore[arg-type]
+
 
 @dataclass(frozen=True)
 class Input:
@@ -51,13 +76,29 @@ class Input:
     blanks: tuple[tuple[float, float], ...] = ()
 
 
+@dataclass(frozen=True)
+class Term:
+    """A summand that varies smoothly with one column of the schema, such as a coefficient times a scaled value."""
+
+    column: int
+    value: Callable[[Floats], Floats]  # from the column's point values, NaN included
+    trend: int = 0  # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0
+    # The same function of `variable(column)`. It is needed for a derived column, whose values cannot be listed.
+    formula: Formula | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class TreeSum:
-    """Trees added up from zero in the order given, which must reproduce the library's sum to the last bit."""
+    """At least one tree, added up from zero in the order given, and any smooth terms.
+
+    Without terms, this must reproduce the library's sum to the last bit. With them, the formula that uses the sum must
+    allow for the library's rounding, through `Formula.blur`.
+    """
 
     trees: Sequence[Tree]
     inputs: Sequence[Input]
     single: bool = False  # added in float32
+    terms: Sequence[Term] = ()
 
     @property
     def total(self) -> Formula:

@@ -8,10 +8,9 @@ from monocf.arrays import Floats, Ints
 from monocf.compiled import entry, kernel
 from monocf.features.formula import Program
 from monocf.features.intervals import GAP, HIGH, LOW, run
-from monocf.models.forest import Forest, Trees, sides
+from monocf.models.forest import Forest, Trees, add, sides
 from monocf.models.splits import COLUMN, CUT, LEFT, MISSING_LEFT, RIGHT, SUBSET
 from monocf.models.trees import LEAF
-from monocf.search.spans import walk_best
 
 NOWHERE, SOMEWHERE, UNDECIDED = range(3)
 
@@ -109,3 +108,31 @@ def _cut(trees: Trees, boxes: Ints, top: int, node: int) -> None:
     else:
         cut = trees.nodes[node, CUT] if trees.nodes[node, SUBSET] < 0 else (first[LOW] + first[HIGH] + 1) >> 1
         first[HIGH], second[LOW] = cut - 1, cut
+
+
+@kernel
+def walk_best(trees: Trees, bin_spans: Ints, trail: Ints, at: int) -> float:
+    """One sum of each tree's best reachable leaf, without masks."""
+    total = 0.0
+    for tree in range(trees.sum_starts[at], trees.sum_starts[at + 1]):
+        best, waiting, node = -math.inf, 0, trees.roots[tree]
+        while True:
+            left, right = trees.nodes[node, LEFT], trees.nodes[node, RIGHT]
+            if left != LEAF and trees.top[node] > best:
+                span = bin_spans[trees.nodes[node, COLUMN]]
+                go_left, go_right = sides(trees, node, span[LOW], span[HIGH]) if span[HIGH] >= 0 else (False, False)
+                if span[GAP]:
+                    go_left |= trees.nodes[node, MISSING_LEFT] == 1
+                    go_right |= trees.nodes[node, MISSING_LEFT] == 0
+                node = left if go_left else right
+                if go_left and go_right:
+                    node, trail[waiting] = (left, right) if trees.top[left] > trees.top[right] else (right, left)
+                    waiting += 1
+                continue
+            best = max(best, trees.top[node])
+            if waiting == 0:
+                break
+            waiting -= 1
+            node = trail[waiting]
+        total = add(total, best, trees.single[at])
+    return total

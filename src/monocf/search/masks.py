@@ -1,8 +1,7 @@
-"""Bit masks over the forest's leaves, so that bounding a box costs one pass over a row of words.
+"""Bit masks over the forest's leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
 
-Each tree owns a field of bits, with its leaves in it from the highest value down. ANDing the masks of a box's columns
-gives the reachable leaves, and the lowest set bit of a field is then that tree's best. Small trees share a word. A
-*wide* tree, of over 64 leaves, has several words to itself.
+Each tree owns a field of bits, with its leaves in it from the highest value down. Trees of up to 16 or 32 leaves share
+a word, and a tree of over 64 has several words to itself.
 """
 
 from collections.abc import Iterator
@@ -16,90 +15,76 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.models.forest import Forest
 from monocf.models.splits import COLUMN, LEFT, RIGHT
 from monocf.models.trees import LEAF
-from monocf.search.blocks import BLOCK
 
 WORD = 64
 MAX_BYTES = 512 * 2**20
-
-# The first two rows: every leaf, and the first bit of each field that lies within one word.
-EVERY_LEAF, FIELDS = range(2)
+_FIELDS = (16, 32, 64)
+_CACHE_LINE = 8  # words
 
 Words = NDArray[np.uint64]
 
 
 class Masks(NamedTuple):
-    """Of no width where they would outgrow `MAX_BYTES`. The search then walks the trees."""
-
-    # Three tables a column, one row a bin: leaves that the bin reaches, then those that it or a lower bin reaches,
-    # then those that it or a higher bin reaches.
+    # A first row with every bit set, then three tables a column with one row a bin: the leaves that the bin reaches,
+    # those that it or a lower bin reaches, and those that it or a higher bin reaches.
     words: Words
-    first_rows: Ints
-    places: Ints  # by tree: the first bit of its field
-    sum_starts: Ints  # sum s has its small trees in the words from sum_starts[s] up to sum_starts[s + 1]
-    wide: Ints  # the first word of each wide tree
-    wide_starts: Ints  # by sum
-    leaves: Floats  # by bit
-    coarse: NDArray[np.int32]  # the same in whole `units`, which add up in any order
-    peaks: Ints  # for each sum, the coarse total of its small trees' highest leaves
-    units: Floats  # for each sum
-    errors: Floats  # how far a coarse sum can be from the library's own
+    small_width: int  # the words before those of the large trees
+    first_rows: Ints  # by column
+    # By sum: where its words with fields of 16, 32 and 64 bits start, where they end, and its range of `large_trees`.
+    layouts: Ints
+    large_trees: Ints  # the first word of each
+    leaves: NDArray[np.int32]  # by bit, in whole units
+    units: Floats  # by sum
+    errors: Floats  # by sum: how far a total in whole units can be from the library's own
 
 
-def build_masks(forest: Forest) -> Masks:
+def build_masks(forest: Forest) -> Masks | None:
+    """None where they would outgrow `MAX_BYTES`, or the forest has smooth terms, which they cannot bound."""
     trees, reached = forest.trees, forest.reached
     leaves = reached[trees.nodes[reached, LEFT] == LEAF]
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
     order = np.lexsort((-trees.top[leaves], tree_of))
     leaves, tree_of, sizes = leaves[order], tree_of[order], np.bincount(tree_of)
-    places, sum_starts, width = _lay_out(sizes, trees.sum_starts)
-    first_rows = FIELDS + 1 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
+    places, layouts, small_width, width = _lay_out(sizes, trees.sum_starts)
+    first_rows = 1 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
+    if forest.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
+        return None
+
     bits = places[tree_of] + np.arange(len(leaves)) - np.searchsorted(tree_of, tree_of)
-
-    fits = first_rows[-1] * width * WORD // 8 <= MAX_BYTES
-    words = aligned((first_rows[-1], width * fits))
-    if fits:
-        words[EVERY_LEAF] = ~np.uint64(0)
-        _set(words, FIELDS, places[sizes <= WORD])
-        _fill_tables(words, first_rows, forest, leaves, bits)
-
-    lengths = np.diff(trees.sum_starts)
-    largest = np.add.reduceat(np.maximum(trees.top, -forest.bottom)[trees.roots], trees.sum_starts[:-1])
-    units = np.maximum(largest, 1e-30) / 2**30
-    errors = lengths * (units + largest * np.where(trees.single, 2.0**-24, 2.0**-53))
-    values, coarse = np.zeros(width * WORD), np.zeros(width * WORD, dtype=np.int32)
-    values[bits], coarse[bits] = trees.top[leaves], np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
-    wide = np.flatnonzero(sizes > WORD)
-    wide_starts = np.searchsorted(wide, trees.sum_starts)
-    peaks = np.add.reduceat(coarse[places] * (sizes <= WORD), trees.sum_starts[:-1], dtype=np.int64)
-    return Masks(
-        words, first_rows, places, sum_starts, places[wide] // WORD, wide_starts, values, coarse, peaks, units, errors
-    )
+    words = _aligned((first_rows[-1], width))
+    words[0] = ~np.uint64(0)
+    _fill_tables(words, first_rows, forest, leaves, bits)
+    lengths, units = np.diff(trees.sum_starts), np.maximum(forest.sizes, 1e-30) / 2**30
+    values = np.zeros(width * WORD, dtype=np.int32)
+    values[bits] = np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
+    large = places[sizes > WORD] // WORD
+    return Masks(words, small_width, first_rows, layouts, large, values, units, forest.errors + lengths * units)
 
 
-def aligned(shape: tuple[int, int]) -> Words:
+def _aligned(shape: tuple[int, int]) -> Words:
     """Zeros that start on a cache line."""
-    spare = np.zeros(shape[0] * shape[1] + 8, dtype=np.uint64)
-    start = -spare.ctypes.data % 64 // spare.itemsize
+    spare = np.zeros(shape[0] * shape[1] + _CACHE_LINE, dtype=np.uint64)
+    start = -spare.ctypes.data // spare.itemsize % _CACHE_LINE
     return spare[start : start + shape[0] * shape[1]].reshape(shape)
 
 
-def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int]:
-    """Where each tree's field starts, where each sum's words start, and the words in all."""
-    places, sum_starts = np.zeros_like(sizes), [0]
+def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int, int]:
+    """The first bit of each tree's field, `Masks.layouts`, the words of the small trees, and the words in all."""
+    places, layouts, count = np.zeros_like(sizes), [], 0
+    kinds = np.searchsorted(_FIELDS, sizes)
+    large = np.flatnonzero(kinds == len(_FIELDS))
     for first, end in pairwise(tree_starts):
-        count = sum_starts[-1]
-        with_room: list[list[int]] = [[] for _ in range(WORD)]  # words, by how many bits they have free
-        for tree in first + np.argsort(-sizes[first:end], kind="stable"):
-            if sizes[tree] <= WORD:
-                room = next((room for room in range(sizes[tree], WORD) if with_room[room]), WORD)
-                word, count = (count, count + 1) if room == WORD else (with_room[room].pop(), count)
-                places[tree] = (word + 1) * WORD - room
-                with_room[room - sizes[tree]].append(word)
-        sum_starts.append(count + -count % BLOCK)
-    spans = -(-sizes[sizes > WORD] // WORD)
-    places[sizes > WORD] = WORD * (sum_starts[-1] + np.cumsum(spans) - spans)
-    count = sum_starts[-1] + int(spans.sum())
-    return places, np.array(sum_starts), count + -count % BLOCK
+        starts = [count]
+        for kind, field in enumerate(_FIELDS):
+            trees = first + np.flatnonzero(kinds[first:end] == kind)
+            places[trees] = count * WORD + field * np.arange(len(trees))
+            count += -(-field * len(trees) // WORD)
+            starts.append(count)
+        layouts.append([*starts, *np.searchsorted(large, [first, end])])
+    small_width, spans = count + -count % _CACHE_LINE, -(-sizes[large] // WORD)
+    places[large] = WORD * (small_width + np.cumsum(spans) - spans)
+    count = small_width + int(spans.sum())
+    return places, np.array(layouts, dtype=np.int64), small_width, count + -count % _CACHE_LINE
 
 
 def _set(table: Words, rows: Any, bits: Ints) -> None:

@@ -1,0 +1,1 @@
+TIE: float

@@ -1,0 +1,27 @@
+from monocf._core.box cimport Boxes
+from monocf._core.cells cimport Restriction
+from monocf._core.greedy cimport Greedy
+from monocf._core.prices cimport Prices
+from monocf._core.pruning cimport Nogoods
+from monocf._core.root cimport Walk
+from monocf._core.state cimport Search
+
+
+cdef struct BranchAndBound:
+    Search* search
+    Boxes boxes
+    Walk walk
+    Prices prices
+    Greedy greedy
+    Nogoods nogoods
+    Restriction* hulls  # by feature
+    double ratio  # this round looks only at points within this many times the cheapest cost
+    double root_budget
+    bint abandoned  # leave every open box
+    int* candidate  # an accepted point on its way to becoming an answer
+    bint testing  # whether the search is for a point between the row and `candidate`
+
+
+cdef int prepare_branching(BranchAndBound* tree, Search* search) except -1
+
+cdef int branch_and_bound(BranchAndBound* tree) except -1 nogil

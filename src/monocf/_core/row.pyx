@@ -1,0 +1,80 @@
+"""Start on a row: list the values that each feature may take and what they cost. And keep to its time limit."""
+
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t
+
+from monocf._core.forest cimport first_above, missing_bin
+from monocf._core.state cimport OUT_OF_TIME, Feature, Grids
+
+cdef extern from "native.h":
+    double seconds_now() nogil
+
+cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
+
+
+cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil:
+    """`allowed` says which features may change, or is NULL for all of them."""
+    cdef Feature* feature
+    cdef int f, n_sums = search.forest.n_sums, which
+    for f in range(search.n_features):
+        feature = &search.features[f]
+        feature.at[0] = Candidate(search.row.values[feature.column], 0, search.ranges.own_bins[feature.column])
+        if feature.smooth:
+            for which in range(n_sums):
+                feature.gains[which] = 0
+        feature.lowest = feature.highest = 0
+        if allowed == NULL or allowed[f]:
+            feature.highest = _list_one_way(search, f, 1)
+            feature.lowest = -_list_one_way(search, f, -1)
+        # The missing bin is the highest, so a candidate in it comes last.
+        feature.has_missing = (
+            max(feature.at[0].bin, feature.at[feature.highest].bin) == missing_bin(&search.forest, feature.column)
+        )
+
+
+cdef inline int _list_one_way(Search* search, int f, int sign) noexcept nogil:
+    cdef Feature* feature = &search.features[f]
+    cdef const Grids* grids = &search.grids
+    cdef int64_t start = grids.starts[2 * f + (sign < 0)], end = grids.starts[2 * f + (sign < 0) + 1], at
+    cdef double origin = sign * search.row.origins[f], rate = grids.rates[f], fee = grids.fees[f]
+    cdef double nearest = sign * search.row.limits[2 * f + (sign < 0)]
+    cdef double furthest = sign * search.row.limits[2 * f + (sign > 0)]
+    cdef int count = 0
+    cdef int64_t last_bin = feature.at[0].bin
+    if start == end or not nearest <= furthest:
+        return 0
+    for at in range(start + first_above(grids.values + start, end - start, origin), end):
+        if grids.values[at] > furthest:
+            break
+        # Within a bin, a move can only help through a formula or a smooth term.
+        if (feature.smooth and _gains_more(search, f, sign, count, at)) or grids.bins[at] != last_bin or feature.linked:
+            count += 1
+            last_bin = grids.bins[at]
+            feature.at[sign * count] = Candidate(
+                sign * grids.values[at], fee + rate * (grids.values[at] - origin), last_bin
+            )
+    return count
+
+
+cdef inline bint _gains_more(Search* search, int f, int sign, int count, int64_t at) noexcept nogil:
+    """Note the gains of a grid value as those of the next candidate, and say whether it may beat the last one."""
+    cdef int n_sums = search.forest.n_sums, which
+    cdef double* last = search.features[f].gains + sign * count * n_sums
+    cdef double* gains = last + sign * n_sums
+    cdef bint may_beat = False
+    for which in range(n_sums):
+        gains[which] = search.grids.terms[at * n_sums + which] - search.row.own_terms[f * n_sums + which]
+        may_beat |= gains[which] != last[which] and gains[which] > last[which] - 2 * search.goal.errors[which]
+    return may_beat
+
+
+cdef int check_clock(Search* search) except -1 nogil:
+    """End the row if its time is up. Python handles Ctrl-C only when it is asked to, so ask it now and then."""
+    cdef double now = seconds_now()
+    if now > search.next_signal_check:
+        search.next_signal_check = now + SECONDS_BETWEEN_SIGNAL_CHECKS
+        with gil:
+            PyErr_CheckSignals()
+    if now > search.deadline or search.work > search.request.work_limit or search.stop[0]:
+        search.ending = OUT_OF_TIME
+    return 0

@@ -1,0 +1,96 @@
+"""What the compiled search is given, and what it gives back. Every array is C-contiguous."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.features.formula import Program, compile_formulas
+from monocf.models.forest import Trees
+from monocf.search.masks import Masks
+
+UNLIMITED = 2**61
+
+
+class Goal(NamedTuple):
+    """A point is accepted when the link function of its sums reaches the row's level."""
+
+    trees: Trees
+    link: Program
+    errors: Floats  # by sum: how far rounding can take it from the exact sum, in the library or in the search
+    smooth: bool  # whether any sum has smooth terms
+    weights: Floats  # this and the next two are those of the link's `Relaxation`
+    intercepts: Floats
+    groups: Ints
+    masks: Masks | None  # None leaves every row to branch and bound
+
+
+class Features(NamedTuple):
+    """The mutable features, in column order. A change costs the fee plus the rate times the distance moved."""
+
+    columns: Ints
+    rates: Floats
+    fees: Floats
+    nominal: Bools  # no new value lies between the row and another
+    linked: Bools  # read by a formula
+    smooth: Bools  # has smooth terms
+    monotone: Bools  # no move to a listed value lowers any sum, nor does going further
+    # The values worth trying. List l runs from starts[l] up to starts[l + 1]. Feature f has list 2f for moves up, and
+    # list 2f + 1, with its values negated, for moves down. So every list ascends.
+    starts: Ints
+    values: Floats
+    bins: Ints
+    terms: Floats  # by value and sum: the feature's smooth terms there. Empty if the goal has none
+
+
+class Formulas(NamedTuple):
+    """The derived columns in the order in which they are computed, then the constraints, then smooth terms."""
+
+    program: Program
+    n_derived: int
+    n_constraints: int
+    targets: Ints  # a derived column's position, or the sum that a term adds to
+    required: Bools  # derived columns that the model cannot take as missing
+    source_starts: Ints  # formula i depends on the features from source_starts[i] up to source_starts[i + 1]
+    sources: Ints
+
+
+NO_FORMULAS = Formulas(
+    compile_formulas([]), 0, 0, np.empty(0, np.int64), np.empty(0, bool), np.zeros(1, np.int64), np.empty(0, np.int64)
+)
+
+
+class Rows(NamedTuple):
+    values: Floats  # by row and column
+    origins: Floats  # by row and feature: where the row stands among the listed values
+    limits: Floats  # by row and feature: the lowest and highest new value. It cannot move if those are NaN
+    floors: Floats  # by row and constraint, as in `features.constraints`
+    may_be_missing: Bools
+    own_terms: Floats  # by row, feature and sum: the feature's smooth terms as the row stands
+    offsets: Floats  # by row and sum: all smooth terms that are not among the formulas
+    levels: Floats
+    thresholds: Floats  # for those levels, by row and total; or one row for all
+    # If given, an answer's features must all lie in one of the row's subsets, which are flags by feature.
+    subsets: Bools | None = None
+    subset_starts: Ints | None = None
+
+
+class Query(NamedTuple):
+    k: int
+    max_changes: int  # at least 1
+    distinct: bool
+    any_will_do: bool  # stop at the first accepted point, whatever it costs
+    allowance: int  # steps of the search by feature subsets before branch and bound takes over
+    time_limit: float  # seconds a row
+    work_limit: int = UNLIMITED  # leaves and cells that branch and bound may visit for a row: the same on any machine
+
+
+class Answers(NamedTuple):
+    """By row, and within a row in the total order."""
+
+    row: Ints
+    cost: Floats
+    columns: Ints  # the changed columns, ascending, then -1
+    values: Floats
+    timed_out: Bools  # by row: it reached the time limit or the work limit
+    lower_bound: Floats  # by row: no answer costs less
