@@ -4,9 +4,7 @@ The nearer half of a box comes first, so cheap points are found early and their 
 """
 
 from monocf._core.answers cimport budget_for_set, offer
-from monocf._core.masks cimport (
-    FAILS, FROM_BIN, IN_BIN, IN_DOUBT, UP_TO_BIN, Outcome, bound, every_leaf, intersect, keep_bins, mask,
-)
+from monocf._core.masks cimport FAILS, FROM_BIN, IN_DOUBT, UP_TO_BIN, Outcome, bound, every_leaf, intersect, keep_bins
 from monocf._core.ranges cimport follow_formulas, reaches_level, set_range
 from monocf._core.row cimport check_clock, last_within
 from monocf._core.state cimport OUT_OF_STEPS, RUNNING
@@ -21,14 +19,14 @@ cdef enum:
     FAR_PASSES
 
 
-cdef int is_running(Subsets* subsets) except -1 nogil:
+cdef int check_progress(Subsets* subsets) except -1 nogil:
     cdef Search* search = subsets.search
-    if search.steps >= subsets.next_check and search.ending == RUNNING:
+    if search.ending == RUNNING:
         subsets.next_check = min(search.steps + STEPS_BETWEEN_CHECKS, subsets.allowance)
         if search.steps >= subsets.allowance:
             search.ending = OUT_OF_STEPS
         check_clock(search)
-    return search.ending == RUNNING
+    return 0
 
 
 cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1 nogil:
@@ -36,10 +34,11 @@ cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1
     cdef Search* search = subsets.search
     cdef const uint64_t** rows = subsets.rows
     cdef const Move* move
-    cdef int count = 2, at, column
+    cdef int count = 2, at
     cdef int64_t first, last
     search.steps += 1
     rows[0], rows[1] = subsets.before, subsets.after
+    rows[2] = rows[3] = rows[4] = subsets.after
     if search.formulas.count:
         _set_ranges(subsets, near, far)
         if not follow_formulas(search):
@@ -49,15 +48,17 @@ cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1
             rows[0] = _with_derived(subsets)
     for at in range(subsets.size):
         move = &subsets.chosen[at]
-        column, first, last = move.feature.column, step(move, near[at]).bin, step(move, far[at]).bin
+        first, last = step(move, near[at]).bin, step(move, far[at]).bin
         if move.feature.monotone or first == last:
-            rows[count] = mask(search, &subsets.masks, column, IN_BIN, last)
+            rows[count] = move.masks + last * subsets.masks.width
             count += 1
         else:
-            rows[count] = mask(search, &subsets.masks, column, UP_TO_BIN, max(first, last))
-            rows[count + 1] = mask(search, &subsets.masks, column, FROM_BIN, min(first, last))
+            rows[count] = move.masks + UP_TO_BIN * move.table_size + max(first, last) * subsets.masks.width
+            rows[count + 1] = move.masks + FROM_BIN * move.table_size + min(first, last) * subsets.masks.width
             count += 2
-    cdef Outcome outcome = bound(search, &subsets.masks, rows, count)
+    cdef Outcome outcome = bound(
+        search, &subsets.masks, &subsets.open if subsets.open_from < subsets.n_movable else &subsets.closed, rows, count
+    )
     return _settle(subsets, near, far) if outcome == IN_DOUBT else outcome != FAILS
 
 
@@ -160,7 +161,7 @@ cdef int afford(const Subsets* subsets, const int* near, int* far, double budget
         move = &subsets.chosen[at]
         limit = step(move, near[at]).cost + budget
         if step(move, far[at]).cost > limit:
-            far[at] = last_within(move.feature.at, move.sign, near[at], far[at] - 1, limit)
+            far[at] = last_within(move.at, move.sign, near[at], far[at] - 1, limit)
             pulled_in += 1
     return pulled_in
 
@@ -184,7 +185,7 @@ cdef inline int _middle(const Move* move, int near, int far) noexcept nogil:
     cdef double near_cost = step(move, near).cost, far_cost = step(move, far).cost
     if near_cost == far_cost:
         return near + (far - near - 1) // 2
-    return last_within(move.feature.at, move.sign, near, far - 1, (near_cost + far_cost) / 2)
+    return last_within(move.at, move.sign, near, far - 1, (near_cost + far_cost) / 2)
 
 
 cdef inline void _halve(int* box, int size, int side, int middle) noexcept nogil:

@@ -1,3 +1,5 @@
+from libc.stdint cimport int64_t
+
 from monocf._core.box cimport Boxes
 from monocf._core.cells cimport Restriction
 from monocf._core.greedy cimport Greedy
@@ -17,6 +19,7 @@ cdef struct BranchAndBound:
     Restriction* hulls  # by feature
     double ratio  # this round looks only at points within this many times the cheapest cost
     double root_budget
+    int64_t count  # of boxes in this row, so that its search does not depend on the rows before
     bint abandoned  # leave every open box
     int* candidate  # an accepted point on its way to becoming an answer
     bint testing  # whether the search is for a point between the row and `candidate`

@@ -1,59 +1,65 @@
 """The cheap bound on a box: the sum of each tree's best reachable leaf, read from bit masks as in QuickScorer.
 
 Each tree owns a field of bits, one for each leaf from the highest value down. ANDing the masks of a box's columns
-leaves the reachable leaves, and the lowest set bit of a field is then that tree's best. Leaves are added as whole
-numbers of a small unit, which is fast and needs no fixed order; the allowance for that decides all but close calls.
+leaves the reachable leaves, and the lowest set bit of a field is then that tree's best. Few best leaves differ from
+those of the box before, so only those are looked up. Leaves are added as whole numbers of a small unit, which needs no
+fixed order; the allowance for that decides all but close calls.
 """
 
 from libc.stdint cimport INT64_MAX, INT64_MIN
 
 from monocf._core.buffers cimport address, floats, ints, short_ints
 from monocf._core.intervals cimport Interval, run
+from monocf._core.memory cimport reserve
 
 cdef extern from "native.h":
-    Intersect widest_intersect()
     size_t lowest_bit(uint64_t word) nogil
 
+cdef extern from "vectors.h":
+    Vectors choose_vectors(bint may_be_wide)
 
-cdef Masks as_masks(object masks) except *:
-    return Masks(
-        words=<uint64_t*>address(masks.words, "uint64"),
-        width=masks.words.shape[1],
-        small_width=masks.small_width,
-        first_rows=ints(masks.first_rows),
-        layouts=<Layout*>ints(masks.layouts),
-        large_trees=ints(masks.large_trees),
-        leaves=short_ints(masks.leaves),
-        units=floats(masks.units),
-        errors=floats(masks.errors),
-        intersect=widest_intersect(),
-        scratch=NULL,
-        score=0,
-        highest_failing=INT64_MIN,
-        lowest_passing=INT64_MAX,
-    )
+
+cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1:
+    masks.words, masks.width = <uint64_t*>address(arrays.words, "uint64"), arrays.words.shape[1]
+    masks.first_rows, masks.leaves = ints(arrays.first_rows), short_ints(arrays.leaves)
+    masks.small_starts, masks.owners = ints(arrays.small_starts), short_ints(arrays.owners)
+    masks.large_starts, masks.large_trees = ints(arrays.large_starts), ints(arrays.large_trees)
+    masks.units, masks.errors = floats(arrays.units), floats(arrays.errors)
+    masks.vectors = choose_vectors(arrays.wide_vectors)
+    masks.scratch = new_rows(masks, &search.pool, 1)
+    masks.news = <uint32_t*>reserve(&search.pool, NULL, masks.width // 8 + 1, sizeof(uint32_t))
+    forget_level(masks)
+    return 0
+
+
+cdef BestLeaves new_best_leaves(const Masks* masks, Search* search) except *:
+    cdef BestLeaves last
+    last.bits = new_rows(masks, &search.pool, 1)
+    last.values = <int32_t*>reserve(&search.pool, NULL, search.forest.sum_starts[search.forest.n_sums], sizeof(int32_t))
+    last.totals = <int64_t*>reserve(&search.pool, NULL, search.forest.n_sums, sizeof(int64_t))
+    return last
+
+
+cdef uint64_t* new_rows(const Masks* masks, Pool* pool, size_t count) except NULL:
+    """Rows of zeros that start on a cache line."""
+    cdef char* start = <char*>reserve(pool, NULL, count * masks.width + 8, sizeof(uint64_t))
+    return <uint64_t*>(start + (64 - <size_t>start % 64))
 
 
 cdef void forget_level(Masks* masks) noexcept nogil:
     masks.highest_failing, masks.lowest_passing = INT64_MIN, INT64_MAX
 
 
-cdef Outcome bound(Search* search, Masks* masks, const uint64_t** rows, int count) noexcept nogil:
-    """Compare the best leaves that all `rows` share with the level. `rows` needs room for ROWS_AT_ONCE more."""
-    cdef const uint64_t* more[ROWS_AT_ONCE]
-    cdef int at, which, n_sums = search.forest.n_sums
-    for at in range(ROWS_AT_ONCE):
-        rows[count + at] = rows[0]
-    masks.intersect(masks.scratch, rows, masks.small_width)
-    at = ROWS_AT_ONCE
-    while at < count:
-        more[0], more[1], more[2], more[3], more[4] = masks.scratch, rows[at], rows[at + 1], rows[at + 2], rows[at + 3]
-        masks.intersect(masks.scratch, more, masks.small_width)
-        at += ROWS_AT_ONCE - 1
-
+cdef Outcome bound(Search* search, Masks* masks, BestLeaves* last, const uint64_t** rows, int count) noexcept nogil:
+    """Compare the best leaves that all `rows` share with the level. If fewer, repeat some to make ROWS_AT_ONCE."""
+    cdef int which, n_sums = search.forest.n_sums
     cdef double total
+    while count > ROWS_AT_ONCE:
+        intersect(masks, masks.scratch, rows[0], rows[count - 1], rows[count - 2])
+        rows[0], count = masks.scratch, count - 2
+    masks.vectors.find_best(last.bits, masks.news, rows, masks.words + masks.width, masks.small_starts[n_sums])
     for which in range(n_sums):
-        masks.score = _small_trees(masks, &masks.layouts[which]) + _large_trees(masks, &masks.layouts[which], rows, count)
+        masks.score = _small_trees(masks, last, which) + _large_trees(masks, which, rows)
         if masks.score <= masks.highest_failing or masks.score >= masks.lowest_passing:
             return PASSES if masks.score >= masks.lowest_passing else FAILS
         total = masks.score * masks.units[which]
@@ -71,38 +77,39 @@ cdef Outcome bound(Search* search, Masks* masks, const uint64_t** rows, int coun
     return IN_DOUBT
 
 
-cdef inline int64_t _small_trees(const Masks* masks, const Layout* layout) noexcept nogil:
-    """No field is empty, so the lowest set bit from the start of a field lies within it."""
-    cdef const uint64_t* words = masks.scratch
-    cdef const int32_t* leaves
-    cdef uint64_t word
-    cdef int32_t total = 0
-    cdef int64_t at
-    for at in range(layout.first_word_16, layout.first_word_32):
-        word, leaves = words[at], masks.leaves + 64 * at
-        total += (leaves[lowest_bit(word)] + leaves[16 + lowest_bit(word >> 16)]
-                  + leaves[32 + lowest_bit(word >> 32)] + leaves[48 + lowest_bit(word >> 48)])
-    for at in range(layout.first_word_32, layout.first_word_64):
-        word, leaves = words[at], masks.leaves + 64 * at
-        total += leaves[lowest_bit(word)] + leaves[32 + lowest_bit(word >> 32)]
-    for at in range(layout.first_word_64, layout.end_word):
-        total += masks.leaves[64 * at + lowest_bit(words[at])]
+cdef inline int64_t _small_trees(const Masks* masks, BestLeaves* last, int which) noexcept nogil:
+    cdef const int32_t* leaves = masks.leaves
+    cdef const int32_t* owners = masks.owners
+    cdef const uint64_t* bits = last.bits
+    cdef int32_t* values = last.values
+    cdef int64_t total = last.totals[which], start = masks.small_starts[which], end = masks.small_starts[which + 1]
+    cdef uint64_t news
+    cdef size_t group
+    cdef int32_t value
+    while start < end:  # 16 words, or 64 groups of bits, at a time
+        news = masks.news[start >> 3] | (<uint64_t>masks.news[(start >> 3) + 1] << 32 if start + 8 < end else 0)
+        while news:
+            group = 4 * start + lowest_bit(news)
+            value = leaves[16 * group + lowest_bit(bits[group >> 2] >> (16 * group & 63))]
+            total += value - values[owners[group]]
+            values[owners[group]] = value
+            news &= news - 1
+        start += 16
+    last.totals[which] = total
     return total
 
 
-cdef inline int64_t _large_trees(const Masks* masks, const Layout* layout, const uint64_t** rows, int count) noexcept nogil:
+cdef inline int64_t _large_trees(const Masks* masks, int which, const uint64_t** rows) noexcept nogil:
     """The words of a large tree are ANDed one at a time, only as far as its best reachable leaf."""
     cdef int64_t total = 0, tree, at
     cdef uint64_t word
-    cdef int row
-    for tree in range(layout.first_large, layout.end_large):
+    for tree in range(masks.large_starts[which], masks.large_starts[which + 1]):
         at, word = masks.large_trees[tree] - 1, 0
         while not word:
             at += 1
             word = rows[0][at] & rows[1][at]
-            row = 2
-            while word and row < count:
-                word, row = word & rows[row][at], row + 1
+            if word:
+                word &= rows[2][at] & rows[3][at] & rows[4][at]
         total += masks.leaves[64 * at + lowest_bit(word)]
     return total
 

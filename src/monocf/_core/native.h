@@ -1,4 +1,4 @@
-/* The few things that differ between compilers, systems and processors. */
+/* The few things that differ between compilers and systems. */
 
 #ifndef MONOCF_NATIVE_H
 #define MONOCF_NATIVE_H
@@ -32,35 +32,6 @@ static inline size_t lowest_bit(uint64_t word) {
 }
 #else
 static inline size_t lowest_bit(uint64_t word) { return (unsigned)__builtin_ctzll(word); }
-#endif
-
-/* AND five rows of words, whose length is a multiple of 8. The result may be one of the rows. */
-typedef void (*Intersect)(uint64_t *result, const uint64_t *const *rows, size_t width);
-
-#define DEFINE_INTERSECT(name, attributes)                                                        \
-    attributes static inline void name(uint64_t *result, const uint64_t *const *rows, size_t width) { \
-        const uint64_t *a = rows[0], *b = rows[1], *c = rows[2], *d = rows[3], *e = rows[4];      \
-        for (size_t at = 0; at < width; at += 8) {                                                \
-            uint64_t block[8];                                                                    \
-            for (size_t i = 0; i < 8; i++)                                                        \
-                block[i] = a[at + i] & b[at + i] & c[at + i] & d[at + i] & e[at + i];             \
-            for (size_t i = 0; i < 8; i++) result[at + i] = block[i];                             \
-        }                                                                                         \
-    }
-
-DEFINE_INTERSECT(intersect_baseline, )
-
-/* The same loop is compiled for wider vectors too, so that one wheel suits every processor of its architecture. */
-#if defined(__x86_64__) && defined(__GNUC__)
-DEFINE_INTERSECT(intersect_avx2, __attribute__((target("avx2"))))
-DEFINE_INTERSECT(intersect_avx512, __attribute__((target("avx512f"))))
-
-static inline Intersect widest_intersect(void) {
-    if (__builtin_cpu_supports("avx512f")) return intersect_avx512;
-    return __builtin_cpu_supports("avx2") ? intersect_avx2 : intersect_baseline;
-}
-#else
-static inline Intersect widest_intersect(void) { return intersect_baseline; }
 #endif
 
 #endif

@@ -1,4 +1,4 @@
-from libc.stdint cimport uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
 from monocf._core.state cimport Candidate, Search
 
@@ -8,11 +8,14 @@ cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil
 cdef int check_clock(Search* search) except -1 nogil
 
 
-cdef inline int last_within(const Candidate* at, int sign, int near, int far, double cost) noexcept nogil:
+cdef inline int last_within(const Candidate* at, int64_t sign, int64_t near, int64_t far, double cost) noexcept nogil:
     """The furthest step from `near` to `far`, in one direction, that costs at most `cost`. `near` if none does."""
-    cdef int count = far - near + 1, half
+    cdef int64_t count = far - near + 1, half
+    cdef const Candidate* found = at + sign * near
+    cdef const Candidate* middle
     while count > 1:
         half = count >> 1
-        near += half * (at[sign * (near + half)].cost <= cost)
+        middle = found + sign * half
+        found = middle if middle.cost <= cost else found
         count -= half
-    return near
+    return sign * (found - at)

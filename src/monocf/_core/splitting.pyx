@@ -8,11 +8,9 @@ from monocf._core.greedy cimport stand_at
 from monocf._core.pruning cimport first_range, lies_within, nogood_at
 from monocf._core.ranges cimport set_point
 from monocf._core.state cimport Feature, Search
-import os
-cdef double P_WINDOW = float(os.environ.get("P_WINDOW", 1))
-cdef double P_OWN = float(os.environ.get("P_OWN", 1))
-cdef double P_COST = float(os.environ.get("P_COST", 0))
-cdef int P_POW = int(os.environ.get("P_POW", 2))
+
+# While the cap on changes binds, a cut beside the row's own value weighs as much as this many times the cap's multiplier.
+cdef double OWN_VALUE_WEIGHT = 4
 
 
 # A place to split: before a cell of a variable.
@@ -30,7 +28,7 @@ cdef Split choose_split(Greedy* greedy, const Nogoods* nogoods, const Box* box, 
     cdef int at, v, chosen = -1
     stand_at(greedy, box, True)
     cdef int nogood = nogood_at(nogoods, greedy.point)
-    for at in range(first_range(nogoods, max(nogood, 0)), nogoods.ends[nogood] if nogood >= 0 else 0):
+    for at in range(first_range(nogoods, max(nogood, 0)), first_range(nogoods, nogood + 1)):
         beyond = nogoods.ranges[at]
         if not lies_within(hulls[beyond.variable], beyond):
             if hulls[beyond.variable].low < beyond.low:
@@ -106,14 +104,12 @@ cdef Cut _side(const Search* search, const Box* box, const Variable* variable, d
             least_slack = min(least_slack, box.cells[at].slack)
         after = at if sign > 0 else at + 1
         if least_slack < INFINITY:
-            weight = box.cells[after].jump + 1e-12 + P_COST * box.cost_price.value * fabs(box.cells[after].cost - box.cells[after - 1].cost)
+            weight = box.cells[after].jump + 1e-12
             for which in range(n_sums if variable.first_edge < 0 else 0):
                 weight += fabs(box.gains[after * n_sums + which] - box.gains[(after - 1) * n_sums + which])
             if is_change(&box.cells[after]) != is_change(&box.cells[after - 1]):
-                weight += P_OWN * box.change_price.value
-            closeness = max(1 - least_slack / (P_WINDOW * gap + 1e-300), 1e-3)
-            for which in range(P_POW):
-                weight *= closeness
-            cut = Cut(after, cut.score + weight)
+                weight += OWN_VALUE_WEIGHT * box.change_price.value
+            closeness = max(1 - least_slack / (gap + 1e-300), 1e-3)
+            cut = Cut(after, cut.score + weight * closeness * closeness)
         at -= sign
     return cut

@@ -9,7 +9,7 @@ from libc.stdint cimport INT64_MIN
 
 from monocf._core.bisection cimport Move, afford, explore, is_running, last_step, may_accept, shorten, step
 from monocf._core.masks cimport (
-    FROM_BIN, IN_BIN, ROWS_AT_ONCE, UP_TO_BIN, as_masks, every_leaf, intersect, mask,
+    FROM_BIN, IN_BIN, ROWS_AT_ONCE, UP_TO_BIN, every_leaf, intersect, mask, new_best_leaves, new_rows, prepare_masks,
 )
 from monocf._core.memory cimport reserve
 from monocf._core.row cimport last_within
@@ -24,27 +24,24 @@ cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object ma
     cdef Subsets* subsets = &enumeration.subsets
     cdef int n_features = search.n_features, cap = search.request.max_changes
     cdef size_t stack = (min(n_candidates, cap * MOST_HALVINGS) + 2) * (2 * cap + 1)
-    subsets.search, subsets.masks = search, as_masks(masks)
-    subsets.masks.scratch, subsets.derived = _rows(subsets, 1), _rows(subsets, 1)
+    subsets.search = search
+    prepare_masks(&subsets.masks, search, masks)
+    subsets.closed, subsets.open = new_best_leaves(&subsets.masks, search), new_best_leaves(&subsets.masks, search)
+    subsets.derived = new_rows(&subsets.masks, &search.pool, 1)
     subsets.chosen = <Move*>reserve(&search.pool, NULL, cap, sizeof(Move))
     subsets.order = <int*>reserve(&search.pool, NULL, n_features, sizeof(int))
     subsets.point = <int*>reserve(&search.pool, NULL, n_features, sizeof(int))
-    subsets.rows = <const uint64_t**>reserve(&search.pool, NULL, 2 + 2 * cap + ROWS_AT_ONCE, sizeof(uint64_t*))
+    subsets.rows = <const uint64_t**>reserve(&search.pool, NULL, 2 * cap + ROWS_AT_ONCE, sizeof(uint64_t*))
     subsets.boxes = <int*>reserve(&search.pool, NULL, stack, sizeof(int))
     subsets.inner_boxes = <int*>reserve(&search.pool, NULL, stack, sizeof(int))
-    enumeration.skipped = _rows(subsets, cap + 1)
-    enumeration.rest_held, enumeration.rest_open = _rows(subsets, n_features + 1), _rows(subsets, n_features + 1)
+    enumeration.skipped = new_rows(&subsets.masks, &search.pool, cap + 1)
+    enumeration.rest_held = new_rows(&subsets.masks, &search.pool, n_features + 1)
+    enumeration.rest_open = new_rows(&subsets.masks, &search.pool, n_features + 1)
     enumeration.fixed_columns = <int*>reserve(&search.pool, NULL, search.forest.n_columns, sizeof(int))
     enumeration.scores = <int64_t*>reserve(&search.pool, NULL, n_features, sizeof(int64_t))
     enumeration.scored_steps = <int*>reserve(&search.pool, NULL, 2 * n_features, sizeof(int))
     enumeration.single_scores = <int64_t*>reserve(&search.pool, NULL, 2 * n_features, sizeof(int64_t))
     return 0
-
-
-cdef uint64_t* _rows(Subsets* subsets, size_t count) except NULL:
-    """Rows of words that start on a cache line."""
-    cdef char* start = <char*>reserve(&subsets.search.pool, NULL, count * subsets.masks.width + 8, sizeof(uint64_t))
-    return <uint64_t*>(start + -<size_t>start % 64)
 
 
 cdef int enumerate_subsets(Enumeration* enumeration, int64_t allowance) except -1 nogil:
@@ -75,7 +72,10 @@ cdef inline const uint64_t* _own_mask(const Subsets* subsets, int column) noexce
 
 
 cdef inline Move _move(const Subsets* subsets, int place, int sign) noexcept nogil:
-    return Move(subsets.order[place], sign, &subsets.search.features[subsets.order[place]])
+    cdef Feature* feature = &subsets.search.features[subsets.order[place]]
+    cdef const uint64_t* masks = mask(subsets.search, &subsets.masks, feature.column, IN_BIN, 0)
+    cdef size_t table_size = mask(subsets.search, &subsets.masks, feature.column, UP_TO_BIN, 0) - masks
+    return Move(subsets.order[place], sign, feature, feature.at, masks, table_size)
 
 
 cdef inline int _trim(const Move* move, double budget) noexcept nogil:
@@ -90,8 +90,9 @@ cdef void _hold_fixed_columns(Enumeration* enumeration) noexcept nogil:
     cdef Subsets* subsets = &enumeration.subsets
     cdef const Search* search = subsets.search
     cdef int* is_fixed = enumeration.fixed_columns
-    cdef const uint64_t* rows[ROWS_AT_ONCE]
-    cdef int at, count = 1
+    cdef const uint64_t* held = every_leaf(&subsets.masks)
+    cdef const uint64_t* waiting = held
+    cdef int at
     for at in range(search.forest.n_columns):
         is_fixed[at] = True
     for at in range(search.formulas.n_derived):
@@ -103,16 +104,13 @@ cdef void _hold_fixed_columns(Enumeration* enumeration) noexcept nogil:
             subsets.order[subsets.n_movable] = at
             subsets.n_movable += 1
     cdef uint64_t* fixed = _row(enumeration, enumeration.rest_held, subsets.n_movable)
-    for at in range(ROWS_AT_ONCE):
-        rows[at] = every_leaf(&subsets.masks)
     for at in range(search.forest.n_columns):
-        if is_fixed[at]:
-            if count == ROWS_AT_ONCE:
-                subsets.masks.intersect(fixed, rows, subsets.masks.width)
-                rows[0], count = fixed, 1
-            rows[count] = _own_mask(subsets, at)
-            count += 1
-    subsets.masks.intersect(fixed, rows, subsets.masks.width)
+        if is_fixed[at] and waiting == every_leaf(&subsets.masks):
+            waiting = _own_mask(subsets, at)
+        elif is_fixed[at]:
+            intersect(&subsets.masks, fixed, held, waiting, _own_mask(subsets, at))
+            held, waiting = fixed, every_leaf(&subsets.masks)
+    intersect(&subsets.masks, fixed, held, waiting, waiting)
 
 
 cdef void _hold_rest(Enumeration* enumeration) noexcept nogil:
@@ -252,6 +250,7 @@ cdef int _extend(Enumeration* enumeration, int size, int first, const uint64_t* 
     cdef Subsets* subsets = &enumeration.subsets
     cdef Search* search = subsets.search
     cdef const uint64_t* own
+    cdef const Feature* feature
     cdef int place, down
     for place in range(first, subsets.n_movable):
         if place > first:
@@ -263,11 +262,10 @@ cdef int _extend(Enumeration* enumeration, int size, int first, const uint64_t* 
         subsets.size, subsets.before = size, held
         if not is_running(subsets) or not _any_may_accept(enumeration, place) or _explore_as_one(enumeration, place):
             break
-        for down in range(2):
+        feature = &search.features[subsets.order[place]]
+        for down in range(feature.highest == 0, 1 + (feature.lowest < 0)):
             subsets.chosen[size] = _move(subsets, place, 1 - 2 * down)
-            if not last_step(&subsets.chosen[size]):
-                continue
-            if size > 0:
+            if size > 0 and last_step(&subsets.chosen[size]):
                 subsets.size, subsets.open_from = size + 1, subsets.n_movable
                 subsets.before, subsets.after = held, _row(enumeration, enumeration.rest_held, place + 1)
                 explore(subsets, size + 1)

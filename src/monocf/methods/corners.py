@@ -18,6 +18,8 @@ from monocf.search.driver import search_rows
 from monocf.search.masks import build_masks
 
 _OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
+_SMALL_CAP, _FEW_SUBSETS = 3, 50_000
+_SHORT_TRY, _FAIR_TRY, _LONGEST_TRY = 100, 4_000, 300_000
 
 
 class _Candidates(NamedTuple):
@@ -57,7 +59,7 @@ class CornerSearch:
             starts = np.cumsum([0, *map(len, largest)])
             batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
         k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
-        allowance = subset_allowance(features, cap, k) if self.relaxation.is_tight else UNLIMITED
+        allowance = subset_allowance(features, cap, self.relaxation.is_tight)
         query = Query(k, cap, request.distinct, any_will_do, allowance, request.time_limit or math.inf)
 
         def predict(row: int, changes: dict[int, float]) -> bool:
@@ -161,11 +163,20 @@ class CornerSearch:
         )
 
 
-def subset_allowance(features: Features, cap: int, k: int) -> int:
-    """How many steps the search by feature subsets gets, before branch and bound takes over a row."""
-    import os
+def subset_allowance(features: Features, cap: int, is_tight: bool) -> int:
+    """How many steps the search by feature subsets gets, before branch and bound takes over a row.
 
-    return int(os.environ.get("ALLOW", 20000))
+    Branch and bound takes as long as 3,000 to 100,000 steps, whatever the cap. Under a small cap there are few subsets,
+    and they need fewer steps than that. Otherwise they get a short try, which settles the rows that need one change.
+    """
+    if not is_tight:
+        return UNLIMITED  # the Lagrangian bound would add nothing to the masks'
+    subsets = np.ones(1)  # by size
+    for directions in (np.diff(features.starts) > 0).reshape(-1, 2).sum(axis=1):
+        subsets = np.convolve(subsets, [1, directions])[: cap + 1]
+    if cap <= _SMALL_CAP or (cap == _SMALL_CAP + 1 and subsets.sum() <= _FEW_SUBSETS):
+        return int(min(_FAIR_TRY + 4 * subsets.sum(), _LONGEST_TRY))
+    return _FAIR_TRY if subsets.sum() <= _FEW_SUBSETS else _SHORT_TRY
 
 
 def _candidates(problem: Problem, forest: Forest, limit: Limit) -> _Candidates:

@@ -1,7 +1,7 @@
 """Bit masks over the forest's leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
 
-Each tree owns a field of bits, with its leaves in it from the highest value down. Trees of up to 16 or 32 leaves share
-a word, and a tree of over 64 has several words to itself.
+Each tree owns a field of bits, with its leaves in it from the highest value down. A field is made of groups of 16 bits.
+Small trees share a word, and a large tree, of over 64 leaves, has several words to itself.
 """
 
 from collections.abc import Iterator
@@ -18,24 +18,26 @@ from monocf.models.trees import LEAF
 
 WORD = 64
 MAX_BYTES = 512 * 2**20
-_FIELDS = (16, 32, 64)
+WIDE_VECTORS = True  # use wider instructions than the baseline where the processor has them
+_GROUP = 16
 _CACHE_LINE = 8  # words
 
 Words = NDArray[np.uint64]
 
 
 class Masks(NamedTuple):
-    # A first row with every bit set, then three tables a column with one row a bin: the leaves that the bin reaches,
-    # those that it or a lower bin reaches, and those that it or a higher bin reaches.
+    # A row with every bit set, a row with the first bit of each small tree's field, and then three tables a column with
+    # one row a bin: the leaves that the bin reaches, those that it or a lower bin reaches, and it or a higher bin.
     words: Words
-    small_width: int  # the words before those of the large trees
     first_rows: Ints  # by column
-    # By sum: where its words with fields of 16, 32 and 64 bits start, where they end, and its range of `large_trees`.
-    layouts: Ints
+    small_starts: Ints  # sum s has its small trees in the words from small_starts[s] up to small_starts[s + 1]
+    owners: NDArray[np.int32]  # by group of bits: its small tree
+    large_starts: Ints  # by sum, into `large_trees`
     large_trees: Ints  # the first word of each
     leaves: NDArray[np.int32]  # by bit, in whole units
     units: Floats  # by sum
     errors: Floats  # by sum: how far a total in whole units can be from the library's own
+    wide_vectors: bool
 
 
 def build_masks(forest: Forest) -> Masks | None:
@@ -45,20 +47,26 @@ def build_masks(forest: Forest) -> Masks | None:
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
     order = np.lexsort((-trees.top[leaves], tree_of))
     leaves, tree_of, sizes = leaves[order], tree_of[order], np.bincount(tree_of)
-    places, layouts, small_width, width = _lay_out(sizes, trees.sum_starts)
-    first_rows = 1 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
+    places, small_starts, width = _lay_out(sizes, trees.sum_starts)
+    first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
     if forest.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
         return None
 
     bits = places[tree_of] + np.arange(len(leaves)) - np.searchsorted(tree_of, tree_of)
     words = _aligned((first_rows[-1], width))
     words[0] = ~np.uint64(0)
+    _set(words, 1, places[sizes <= WORD])
     _fill_tables(words, first_rows, forest, leaves, bits)
     lengths, units = np.diff(trees.sum_starts), np.maximum(forest.sizes, 1e-30) / 2**30
     values = np.zeros(width * WORD, dtype=np.int32)
     values[bits] = np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
-    large = places[sizes > WORD] // WORD
-    return Masks(words, small_width, first_rows, layouts, large, values, units, forest.errors + lengths * units)
+    owners = np.zeros(width * WORD // _GROUP, dtype=np.int32)
+    owners[bits // _GROUP] = tree_of
+    large = np.flatnonzero(sizes > WORD)
+    large_starts, errors = np.searchsorted(large, trees.sum_starts), forest.errors + lengths * units
+    return Masks(
+        words, first_rows, small_starts, owners, large_starts, places[large] // WORD, values, units, errors, WIDE_VECTORS
+    )
 
 
 def _aligned(shape: tuple[int, int]) -> Words:
@@ -68,23 +76,23 @@ def _aligned(shape: tuple[int, int]) -> Words:
     return spare[start : start + shape[0] * shape[1]].reshape(shape)
 
 
-def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int, int]:
-    """The first bit of each tree's field, `Masks.layouts`, the words of the small trees, and the words in all."""
-    places, layouts, count = np.zeros_like(sizes), [], 0
-    kinds = np.searchsorted(_FIELDS, sizes)
-    large = np.flatnonzero(kinds == len(_FIELDS))
+def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int]:
+    """The first bit of each tree's field, where each sum's words start, and the words in all."""
+    places, starts, fields = np.zeros_like(sizes), [0], -(-sizes // _GROUP) * _GROUP
     for first, end in pairwise(tree_starts):
-        starts = [count]
-        for kind, field in enumerate(_FIELDS):
-            trees = first + np.flatnonzero(kinds[first:end] == kind)
-            places[trees] = count * WORD + field * np.arange(len(trees))
-            count += -(-field * len(trees) // WORD)
-            starts.append(count)
-        layouts.append([*starts, *np.searchsorted(large, [first, end])])
-    small_width, spans = count + -count % _CACHE_LINE, -(-sizes[large] // WORD)
-    places[large] = WORD * (small_width + np.cumsum(spans) - spans)
-    count = small_width + int(spans.sum())
-    return places, np.array(layouts, dtype=np.int64), small_width, count + -count % _CACHE_LINE
+        count = starts[-1]
+        with_room: list[list[int]] = [[] for _ in range(WORD)]  # words, by how many bits they have free
+        for tree in first + np.argsort(-fields[first:end], kind="stable"):
+            if fields[tree] <= WORD:
+                room = next((room for room in range(fields[tree], WORD, _GROUP) if with_room[room]), WORD)
+                word, count = (count, count + 1) if room == WORD else (with_room[room].pop(), count)
+                places[tree] = (word + 1) * WORD - room
+                with_room[room - fields[tree]].append(word)
+        starts.append(count + -count % _CACHE_LINE)
+    spans = -(-sizes[sizes > WORD] // WORD)
+    places[sizes > WORD] = WORD * (starts[-1] + np.cumsum(spans) - spans)
+    count = starts[-1] + int(spans.sum())
+    return places, np.array(starts), count + -count % _CACHE_LINE
 
 
 def _set(table: Words, rows: Any, bits: Ints) -> None:

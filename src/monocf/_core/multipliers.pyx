@@ -1,0 +1,117 @@
+"""Tune the Lagrange multipliers of a box by subgradient steps, between sweeps over its prices.
+
+There is one for the budget, one for the cap on changes, and a share for each total of the goal, such as each model's
+margin where several must accept. Any values give a true bound. The best are those at which the best cells just use up
+the budget and the cap, and leave every total equally far from its threshold.
+"""
+
+from libc.math cimport INFINITY, exp, fabs, log
+
+from monocf._core.box cimport Multiplier, is_change
+from monocf._core.greedy cimport margin, score_moves, stand_at
+from monocf._core.prices cimport apply_prices, sweep
+
+cdef double NO_THRESHOLD = 1e29  # a threshold below minus this rules nothing out
+cdef double FIRST_COST_PRICE = 0.6  # times the row's shortfall, over the budget
+cdef double FIRST_CHANGE_PRICE = 0.25  # likewise, over the cap
+cdef double FIRST_STEP = 0.2
+cdef double LEAST_STEP = 0.03
+cdef double MOST_STEP = 0.3
+cdef double LEAST_SHARE = 1e-3
+
+
+cdef void share_equally(const Search* search, Box* box) noexcept nogil:
+    """Equal shares for the totals that have a threshold. If none has, the bound still steers the search."""
+    cdef int count = 0, at
+    for at in range(search.goal.n_totals):
+        count += search.row.thresholds[at] > -NO_THRESHOLD
+    for at in range(search.goal.n_totals):
+        box.shares[at] = not count or search.row.thresholds[at] > -NO_THRESHOLD
+        box.shares[at] /= count or search.goal.n_totals
+
+
+cdef int guess_multipliers(Greedy* greedy, Box* box, double budget) except -1 nogil:
+    """Guess the multipliers from how far the row falls short."""
+    cdef const Search* search = greedy.boxes.search
+    cdef double shortfall
+    cdef int movable = 0, f
+    stand_at(greedy, box, False)
+    score_moves(greedy, box)
+    shortfall = max(fabs(margin(greedy, greedy.sums)), 1e-6)
+    if shortfall > NO_THRESHOLD:
+        shortfall = 1
+    if 0 < budget < INFINITY:
+        box.cost_price = Multiplier(FIRST_COST_PRICE * shortfall / budget, FIRST_STEP)
+    for f in range(search.n_features):
+        movable += box.variables[f].end_cell - box.variables[f].first_cell > 1
+    if movable > search.request.max_changes:
+        box.change_price = Multiplier(FIRST_CHANGE_PRICE * shortfall / search.request.max_changes, FIRST_STEP)
+    return 0
+
+
+cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double budget, int sweeps) except -1 nogil:
+    """False if the box is closed."""
+    cdef int done
+    apply_prices(prices, box)
+    for done in range(sweeps):
+        if done and _adjust_multipliers(greedy, box, budget):
+            apply_prices(prices, box)
+        if not sweep(prices, box, budget):
+            return False
+    return True
+
+
+cdef int _adjust_multipliers(Greedy* greedy, Box* box, double budget) except -1 nogil:
+    """Take a subgradient step: raise the price of whatever the best cells use too much of. False if nothing changed."""
+    cdef const Search* search = greedy.boxes.search
+    cdef double cost = 0, factor
+    cdef int changes = 0, at
+    for at in range(search.n_features):
+        cost += box.cells[box.variables[at].best].cost
+        changes += is_change(&box.cells[box.variables[at].best])
+    if box.cost_price.value:
+        # The trees' prices mostly pass on the price of cost, so they move with it.
+        factor = _step(&box.cost_price, cost > budget)
+        for at in range(box.n_runs):
+            box.runs[at].price *= factor
+    if box.change_price.value and changes != search.request.max_changes:
+        _step(&box.change_price, changes > search.request.max_changes)
+    if search.goal.n_totals > 1:
+        _adjust_shares(greedy, box)
+    return box.cost_price.value > 0 or box.change_price.value > 0 or search.goal.n_totals > 1
+
+
+cdef inline double _step(Multiplier* multiplier, bint up) noexcept nogil:
+    """Steps grow while they keep their direction, and shrink when they turn. Gives the factor."""
+    cdef double size = fabs(multiplier.step)
+    size = min(1.3 * size, MOST_STEP) if up == (multiplier.step > 0) else max(0.5 * size, LEAST_STEP)
+    multiplier.step = size if up else -size
+    cdef double factor = 1 + size if up else 1 / (1 + size)
+    multiplier.value *= factor
+    return factor
+
+
+cdef int _adjust_shares(Greedy* greedy, Box* box) except -1 nogil:
+    """Shift weight to the totals that the best cells leave furthest below their thresholds."""
+    cdef const Search* search = greedy.boxes.search
+    cdef double* excesses = greedy.excesses
+    cdef double mean = 0, total = 0, group_share
+    cdef int at, other
+    stand_at(greedy, box, True)
+    score_moves(greedy, box)
+    margin(greedy, greedy.sums)
+    for at in range(search.goal.n_totals):
+        if box.shares[at]:
+            group_share = 0
+            for other in range(search.goal.n_totals):
+                group_share += box.shares[other] * (search.goal.groups[other] == search.goal.groups[at])
+            excesses[at] += log(box.shares[at] / group_share)
+            mean += box.shares[at] * excesses[at]
+    for at in range(search.goal.n_totals):
+        if box.shares[at]:
+            box.shares[at] *= exp(min(max(mean - excesses[at], -MOST_STEP), MOST_STEP))
+            box.shares[at] = max(box.shares[at], LEAST_SHARE)
+            total += box.shares[at]
+    for at in range(search.goal.n_totals):
+        box.shares[at] /= total
+    return 0
