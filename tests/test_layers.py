@@ -4,7 +4,7 @@ from pathlib import Path
 import monocf
 
 LAYERS = [
-    ("arrays", "compiled", "errors"),
+    ("arrays", "errors"),
     ("tables", "features"),
     ("models",),
     ("search",),

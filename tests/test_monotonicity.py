@@ -16,8 +16,8 @@ import monocf
 from monocf import Explainer, Feature, MonocfError
 from monocf.analysis import monotonicity as analysis
 from monocf.cli import commands
-from monocf.models import pairs, proof
 from monocf.models.bins import Intake
+from monocf.search import proof
 
 NAMES = ["a", "b", "c"]
 SMALL = pd.DataFrame({name: np.arange(5.0) for name in NAMES})
@@ -84,6 +84,14 @@ def nearly_monotone(seed):
     return model_of(NAMES, *trees, *(("a", at + 1, -step / 2, step / 2) for at, step in enumerate(steps)))
 
 
+def test_trees_too_large_to_pair_are_searched_apart(without_probing, monkeypatch):
+    monkeypatch.setattr(proof, "_MOST_VISITS", 3)
+    for seed in range(20):
+        model = nearly_monotone(seed)
+        expected = by_brute_force(model, {name: [*range(5), np.nan] for name in NAMES})
+        assert {name: x.direction for name, x in quietly(model, SMALL).monotonicity(None).items()} == expected
+
+
 def test_random_forests_match_brute_force(without_probing):
     seen = []
     for seed in range(60):
@@ -100,17 +108,16 @@ def test_random_forests_match_brute_force(without_probing):
     assert seen.count(("neither", False)) > 15
 
 
-def test_a_search_that_pauses_at_every_step_ends_the_same(without_probing, monkeypatch):
+def test_a_search_whose_first_look_is_cut_short_ends_the_same(without_probing, monkeypatch):
     explainers = [quietly(nearly_monotone(seed), SMALL) for seed in range(10)]
     expected = [explainer.monotonicity(None) for explainer in explainers]
     monkeypatch.setattr(analysis, "_GLANCE", 1)
-    monkeypatch.setattr(analysis, "_SLICE", 1)
     for explainer, results in zip(explainers, expected, strict=True):
         assert [x.direction for x in explainer.monotonicity(None).values()] == [x.direction for x in results.values()]
 
 
 @pytest.mark.parametrize("fault", [0, 1 / 64])
-def test_trees_with_too_many_pairs_of_leaves_for_one_walk(without_probing, fault):
+def test_trees_with_very_many_pairs_of_leaves(without_probing, fault):
     """Each side of the split on `a` is a staircase over many bins, one just above the other."""
 
     def stairs(low, high, lift):
@@ -120,7 +127,6 @@ def test_trees_with_too_many_pairs_of_leaves_for_one_walk(without_probing, fault
         return ("b", middle, stairs(low, middle, lift), stairs(middle, high, lift))
 
     size = 10_000
-    assert size * size // 256 > pairs._WALK_LIMIT
     model = model_of(NAMES, ("a", 2, stairs(0, size, 0), stairs(0, size, 1 / 1024)))
     result = quietly(model, SMALL).monotonicity(None)["a"]
     assert result.direction == ("neither" if fault else "increasing")

@@ -32,7 +32,7 @@ __all__ = [
     "load",
 ]
 
-# Names load on first use, so that `monocf --help` does not wait for numba.
+# Names load on first use, so that `monocf --help` does not wait for NumPy and the rest.
 _HOMES = {
     "Counterfactual": "explainer.results",
     "Explainer": "explainer.core",

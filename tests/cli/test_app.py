@@ -24,7 +24,7 @@ def test_help_imports_nothing_slow():
     )
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "polars", "pandas", "numba", "xgboost", "sklearn", "matplotlib"}
+    assert not imported & {"numpy", "polars", "pandas", "xgboost", "sklearn", "matplotlib"}
 
 
 def test_an_ascii_terminal_and_a_closed_pipe(demo):

@@ -13,7 +13,7 @@ from stumps import model_of
 from zoo import build, gb, kind, lgb, xgb
 
 from monocf import Explainer, Feature, MonocfWarning
-from monocf.models import proof
+from monocf.search import proof
 
 CASES = pd.DataFrame({"a": np.arange(10.0), "b": np.arange(10.0)})
 ROW = {"a": 0, "b": 0}

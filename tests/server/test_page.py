@@ -163,7 +163,7 @@ def test_a_token_an_upload_and_a_download(page, serve, lender, applicants, peopl
     expect(page.locator("#token-error")).to_have_text("That token was not accepted.")
     page.get_by_label("Token").fill("a-token-for-the-tests")
     page.keyboard.press("Enter")
-    expect(page.locator("#waiting")).to_contain_text("compiling")
+    expect(page.locator("#waiting")).to_contain_text("starting")
     client.server.get_ready()
     expect(page.locator("#subject")).to_have_text("New applicant")
 

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 _LISTED = 20  # rows that are unreadable or unproved
 _BARS = 12
-_LIBRARIES = ("numpy", "scipy", "numba", "xgboost", "scikit-learn", "lightgbm", "catboost")
+_LIBRARIES = ("numpy", "scipy", "xgboost", "scikit-learn", "lightgbm", "catboost")
 
 
 class Audit:

@@ -1,65 +1,73 @@
 """The fixed facts that alone guarantee a refusal."""
 
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Generator
 from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Floats, Ints
+from monocf.arrays import Bools, Floats, Ints
 from monocf.methods.base import Request
 from monocf.methods.problem import Problem
 from monocf.models.forest import Forest
 from monocf.models.splits import COLUMN
-from monocf.search.anywhere import NOWHERE, accepted_anywhere
+from monocf.search.feasibility import bin_starts, find_accepted
 
-# Tree visits for one question. A fact stays in the set when that does not show it to be needless.
-WORK = 2_000_000
+# Leaves and bins that the search may visit for one question. A fact stays unless that shows it to be needless.
+WORK = 5_000_000
+Facts = tuple[int, ...] | None
 
 
-def blockers(problem: Problem, request: Request, rows: Floats) -> list[tuple[int, ...] | None]:
+def blockers(problem: Problem, request: Request, rows: Floats) -> list[Facts]:
     """For each row, columns that cannot change and whose values get a refusal whatever all other features are.
 
     Other features run over the case base's range, the allowed range and the row's own value. None where even all the
     fixed facts together leave a yes possible, so that it is the limits that block.
     """
-    if problem.reading is None:
+    if problem.reading is None or problem.reading.goal.terms:
         return [None] * len(rows)
     schema, forest = problem.schema, problem.reading.goal
-    free, steps = _free_spans(problem, forest, request), max(WORK // len(forest.trees.roots), 100)
-    own = _point_spans(forest, rows)
-
-    @lru_cache(maxsize=2**14)
-    def refused_throughout(box: bytes) -> bool:
-        return accepted_anywhere(forest, np.frombuffer(box, dtype=np.int64).reshape(-1, 3), steps) == NOWHERE
-
+    own = forest.bins(rows).astype(np.int64)
+    allowed, unheld = _free_bins(problem, forest, request, own)
     can_move = np.zeros(rows.shape, dtype=bool)
     for limit in request.limits:
         can_move[:, limit.index] = limit.reach(rows[:, limit.index]) >= 0
     weights = _weights(problem, forest)
     by_weight = sorted((at for at in schema.independent if weights[at] > 0), key=lambda at: -weights[at])
 
-    def for_row(row: int) -> tuple[int, ...] | None:
-        widest = np.column_stack([np.minimum(free, own[row])[:, 0], np.maximum(free, own[row])[:, 1:]])
+    # Every row asks its next question in one call, and rows that share their facts share the question.
+    searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
+    asking = {row: next(search) for row, search in enumerate(searches)}
+    results: list[Facts] = [None] * len(rows)
+    while asking:
+        active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
+        for flags, facts in zip(held, asking.values(), strict=True):
+            flags[facts + [x.column for x in schema.links if x.column >= 0 and x.sources.issubset(facts)]] = True
+        starts = np.where(held, own[active], unheld[active])
+        _, first, same = np.unique(2 * starts + held, axis=0, return_index=True, return_inverse=True)
+        outcome = find_accepted(forest, allowed, starts[first], held[first], work_limit=WORK, threads=request.threads)
+        for row, refused in zip(active, outcome.ruled_out[same.ravel()].tolist(), strict=True):
+            try:
+                asking[row] = searches[row].send(refused)
+            except StopIteration as end:
+                results[row] = end.value
+                del asking[row]
+    return results
 
-        def guarantee(facts: list[int]) -> bool:
-            held = facts + [x.column for x in schema.links if x.column >= 0 and x.sources.issubset(facts)]
-            box = widest.copy()
-            box[held] = own[row, held]
-            return refused_throughout(box.tobytes())
 
-        return _minimal([at for at in by_weight if not can_move[row, at]], guarantee)
+def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:
+    """Yields sets of facts, and is sent whether each guarantees a refusal.
 
-    return [for_row(row) for row in range(len(rows))]
-
-
-def _minimal(facts: list[int], guarantee: Callable[[list[int]], bool]) -> tuple[int, ...] | None:
-    """`facts` come weightiest first. Start from the shortest run of them that suffices, and drop what is needless."""
-    if not guarantee(facts):
+    `facts` come weightiest first. Start from the shortest run of them that suffices, and drop what is needless.
+    """
+    if not (yield facts):
         return None
-    kept = next(facts[:count] for count in range(len(facts) + 1) if guarantee(facts[:count]))
+    count = 0
+    while count < len(facts) and not (yield facts[:count]):
+        count += 1
+    kept = facts[:count]
     for fact in kept[-2::-1]:
-        if guarantee(fewer := [other for other in kept if other != fact]):
+        fewer = [other for other in kept if other != fact]
+        if (yield fewer):
             kept = fewer
     return tuple(kept)
 
@@ -76,20 +84,25 @@ def _weights(problem: Problem, forest: Forest) -> Floats:
     return np.asarray(weights)
 
 
-def _point_spans(forest: Forest, points: Floats) -> Ints:
-    bins, missing = forest.bins(points), np.diff(forest.trees.edge_starts) + 1
-    return np.stack([bins, np.where(bins == missing, -1, bins), bins == missing], axis=-1)
-
-
-def _free_spans(problem: Problem, forest: Forest, request: Request) -> Ints:
-    seen = _point_spans(forest, problem.cases)
-    spans = np.column_stack([seen[:, :, 0].min(axis=0), seen[:, :, 1:].max(axis=0)])
+def _free_bins(problem: Problem, forest: Forest, request: Request, own: Ints) -> tuple[Bools, Ints]:
+    """The bins worth trying for columns that are not held, and for each row one more: its own, where that adds any."""
+    offsets, seen = bin_starts(forest), forest.bins(problem.cases)
+    missing = np.diff(offsets) - 1
+    low, high = seen.min(axis=0), np.where(seen == missing, -1, seen).max(axis=0)
+    may_be_missing = (seen == missing).any(axis=0)
     for limit in request.limits:
         if limit.low <= limit.high:
-            low, high = np.searchsorted(forest.edges(limit.index), [limit.low, limit.high], "right")
-            spans[limit.index, :2] = min(spans[limit.index, 0], low), max(spans[limit.index, 1], high)
+            first, last = np.searchsorted(forest.edges(limit.index), [limit.low, limit.high], "right")
+            low[limit.index], high[limit.index] = min(low[limit.index], first), max(high[limit.index], last)
     # New mixes of features can give a derived column any value.
-    for link in problem.schema.links:
-        if link.column >= 0:
-            spans[link.column] = 0, len(forest.edges(link.column)), 1
-    return spans
+    for at in (link.column for link in problem.schema.links if link.column >= 0):
+        low[at], high[at], may_be_missing[at] = 0, missing[at] - 1, True
+    # Where the result is monotone, the best end stands for the whole range.
+    rising, falling = forest.trends
+    covered = (low <= high) & (own != missing) & (rising | (own >= low)) & (falling | (own <= high))
+    covered |= (low <= high) & (own == missing) & may_be_missing
+    best, allowed = np.where(rising, high, low), np.zeros(offsets[-1], dtype=bool)
+    for at in np.flatnonzero(low <= high):
+        allowed[offsets[at] + (best[at] if rising[at] or falling[at] else np.arange(low[at], high[at] + 1))] = True
+    allowed[offsets[1:] - 1] = may_be_missing
+    return allowed, np.where(covered, best, own)

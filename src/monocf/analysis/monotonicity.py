@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats
+from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
 from monocf.methods.problem import REFITTED, Problem
 from monocf.models.agreement import takes
 from monocf.models.bins import Intake
 from monocf.models.domain import within
-from monocf.models.forest import Forest
-from monocf.models.pairs import FOUND, NONE_LEFT, Cut
-from monocf.models.proof import FallSearch, spread
+from monocf.models.splits import COLUMN, LEFT
+from monocf.models.trees import LEAF
+from monocf.search.arrays import UNLIMITED
+from monocf.search.feasibility import find_accepted
+from monocf.search.proof import Prover, Step, spread
 
 if TYPE_CHECKING:
     from monocf.explainer.core import Explainer
@@ -28,8 +30,8 @@ Row = dict[str, Any]
 _DECLARED: dict[str, Direction] = {"more": "increasing", "up": "increasing", "less": "decreasing", "down": "decreasing"}
 _PROBE_ROWS, _PROBE_VALUES, _BLACK_BOX_ROUNDS = 32, 32, 16
 _NOISE = 1e-6  # a smaller change between probes may be rounding, so only the trees can vouch for it
-_GLANCE, _SLICE = 200_000, 2_000_000  # steps down a tree: for a first look at a cut, and between looks at the clock
-_TRIES = 20  # regions of one cut in which trees fall and the model does not, before the cut is given up
+_GLANCE = 200_000  # leaves and bins that the search may visit in a first look at a step
+_TRIES = 6  # rounds of points at which trees fall and the model does not, before the step is given up
 
 
 class Pair(NamedTuple):
@@ -107,7 +109,8 @@ class _Examiner:
             raise ModelError(REFITTED)
         self.forest = None if problem.reading is None else problem.reading.probability
         if self.forest is not None:
-            self.bins, self.allowed = self.intake.bins(self.forest, problem.cases)
+            self.prover = Prover(self.forest, self.intake, problem.cases)
+            self.bins = self.prover.bins
 
     def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
         nominal, forest = self.schema.columns[at].nominal, self.forest
@@ -122,7 +125,7 @@ class _Examiner:
         open_signs = [sign for sign in open_signs if not pairs[sign]]
         for sign in open_signs:
             if forest is not None and not (nominal and any(pairs.values())):
-                never[sign], pairs[sign] = self._search(forest, at, sign, seconds / len(open_signs))
+                never[sign], pairs[sign] = self._search(at, sign, seconds / len(open_signs))
 
         direction: Direction = "unknown"
         if all(pairs.values()) or (nominal and any(pairs.values())):
@@ -150,47 +153,64 @@ class _Examiner:
         points, probability = self._sweep(rows, at, values)
         return {sign: self._steepest(points, probability, sign, _NOISE) for sign in (1, -1)}
 
-    def _search(self, forest: Forest, at: int, sign: int, seconds: float) -> tuple[bool, Pair | None]:
+    def _search(self, at: int, sign: int, seconds: float) -> tuple[bool, Pair | None]:
         """Whether it is proved that there is no such pair, and else the pair if one is found in time."""
-        search, order = FallSearch(forest, self.allowed), self.bins[at].order()
-        cuts = list(search.cuts(at, order[self.allowed[at][order]][::sign]))
-        if cuts:
-            search.run(cuts[0], 0)  # compiling is not counted against the limit
-        deadline, proved = time.monotonic() + seconds, True
-        # A first look at every cut, so that a hard one does not use up the time while an easy one has a witness.
-        for thorough in (False, True):
-            waiting, cuts = cuts, []
-            for cut in waiting:
-                if time.monotonic() > deadline:
+        prover, order, deadline = self.prover, self.bins[at].order(), time.monotonic() + seconds
+        steps = list(prover.steps(at, order[prover.allowed[at][order]][::sign]))
+        # A first look at every step, so that a hard one does not use up the time while an easy one has a witness.
+        for work, tries in ((_GLANCE, 1), (UNLIMITED, _TRIES)):
+            waiting, steps = steps, []
+            for step in waiting:
+                if (left := deadline - time.monotonic()) <= 0:
                     return False, None
-                outcome, tries = search.run(cut, _GLANCE), 0
-                while outcome != NONE_LEFT:
-                    if outcome == FOUND and (pair := self._confirm(cut, search.region(), sign)):
-                        return False, pair
-                    tries += outcome == FOUND
-                    if not thorough or tries == _TRIES or time.monotonic() > deadline:
-                        cuts.append(cut)
-                        break
-                    outcome = search.resume(cut, _SLICE)
-                proved &= not tries
-        return proved and not cuts, None
+                (found,), (ruled_out,), bins = find_accepted(
+                    prover.losses(step), prover.all_allowed, prover.any_point, work_limit=work, time_limit=left
+                )
+                if found and (pair := self._witness(step, bins, sign, tries, deadline)):
+                    return False, pair
+                if not ruled_out:
+                    steps.append(step)
+        return not steps and all(sign * term.trend > 0 for _, term in prover.forest.terms if term.column == at), None
 
-    def _confirm(self, cut: Cut, region: dict[int, Bools], sign: int) -> Pair | None:
-        """Move rows of the case base into a region where trees fall, and ask the model."""
-        rows = self.rows[:_PROBE_ROWS].copy()
-        for at, inside in region.items():
-            bins = self.bins[at]
-            lived_in = np.intersect1d(np.flatnonzero(inside), bins.of(bins.seen))
-            choices = lived_in[lived_in != bins.missing] if (lived_in != bins.missing).any() else np.flatnonzero(inside)
-            value = bins.value_in(int(choices[(len(choices) - 1) // 2]), amount=False)
-            if not self.intake.takes(at, np.array([value]))[0]:
-                value = float(bins.blanks[0].mean())  # the model's own code for missing, where it refuses NaN
-            outside = ~inside[bins.of(rows[:, at])]
-            rows[outside] = self._with(rows[outside], at, value)
-        values = np.array([self.bins[cut.column].value_in(bin, amount=True) for bin in sorted((cut.start, cut.end))])
-        if self.schema.columns[cut.column].is_missing(values).any():
+    def _witness(self, step: Step, known: Ints, sign: int, tries: int, deadline: float) -> Pair | None:
+        """Move rows of the case base to points where trees fall, and ask the model. `known` is one such point.
+
+        A small fall may be lost in rounding or outweighed by another total, so each round asks for a larger one.
+        """
+        prover, least = self.prover, 0.0
+        for turn in range(tries):
+            rows = np.roll(self.rows, -turn * _PROBE_ROWS, axis=0)[:_PROBE_ROWS]
+            losses, starts = prover.losses(step, least), prover.forest.bins(rows).astype(np.int64)
+            left = (deadline - time.monotonic()) / _PROBE_ROWS
+            found, _, bins = find_accepted(losses, prover.all_allowed, starts, work_limit=_GLANCE, time_limit=left)
+            if not found.any():
+                if turn:
+                    return None
+                used = losses.trees.nodes[losses.trees.nodes[:, LEFT] != LEAF, COLUMN]
+                bins[:, used], found = known[:, used], ~found
+            rows = self._moved(rows[found], starts[found], bins[found])
+            if pair := self._confirm(step, rows, sign):
+                return pair
+            least += float(np.median(losses.sums(rows)))
+        return None
+
+    def _moved(self, rows: Floats, starts: Ints, ends: Ints) -> Floats:
+        """Take rows from their own bins to others, in place."""
+        for at in np.flatnonzero((starts != ends).any(axis=0)).tolist():
+            for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
+                value = self.bins[at].value_in(bin, amount=False)
+                if not self.intake.takes(at, np.array([value]))[0]:
+                    value = float(self.bins[at].blanks[0].mean())  # the model's code for missing, where it refuses NaN
+                moving = (ends[:, at] == bin) & (starts[:, at] != bin)
+                rows[moving] = self._with(rows[moving], at, value)
+        return rows
+
+    def _confirm(self, step: Step, rows: Floats, sign: int) -> Pair | None:
+        bins = self.bins[step.column]
+        values = np.array([bins.value_in(bin, amount=True) for bin in sorted((step.start, step.end))])
+        if bins.column.is_missing(values).any():
             return None
-        return self._steepest(*self._sweep(rows, cut.column, values), sign, 0.0)
+        return self._steepest(*self._sweep(rows, step.column, values), sign, 0.0)
 
     def _sweep(self, rows: Floats, at: int, values: Floats) -> tuple[Floats, Floats]:
         points = self._with(np.repeat(rows, len(values), axis=0), at, np.tile(values, len(rows)))

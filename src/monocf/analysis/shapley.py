@@ -12,12 +12,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import logit
 
+from monocf._core.shapley import Walk
 from monocf.arrays import Floats, Ints
-from monocf.compiled import entry, inlined
 from monocf.errors import DataError
 from monocf.methods.problem import Problem
-from monocf.models.forest import Forest, Trees, bin_of, missing_bin, sides
-from monocf.models.splits import COLUMN, LEFT, MISSING_LEFT, RIGHT
+from monocf.models.forest import Forest, Trees
+from monocf.models.splits import COLUMN, LEFT, RIGHT
 from monocf.models.trees import LEAF
 
 SAMPLE = 1024  # cases to compare with
@@ -25,7 +25,6 @@ WALKS = 256  # from a case to the point, for an estimate
 _MOST_PATTERNS = 2**24  # deep forests get a smaller sample, to stay within this
 _WIDEST_PATH = 62  # columns, which are the bits of one integer
 _BLOCK = 1024  # rows at a time
-_MEMO = 1024  # patterns remembered at one leaf
 _CELLS = 2**22  # in one call of a black box
 
 # A step enters NODE from PARENT. The parent's column is bit SLOT of a pattern, and the path has WIDTH columns so far.
@@ -53,12 +52,12 @@ def _prepare(problem: Problem) -> Shapley:
     if problem.reading is not None:
         forest = Forest.build(problem.schema, problem.reading.scores.raw)
         steps = _steps(forest.trees)
-        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH:
+        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH and not forest.terms:
             return _Exact.build(forest, steps, cases)
     return _Estimate.build(problem, cases[:WALKS])
 
 
-class _Leaves(NamedTuple):
+class Leaves(NamedTuple):
     steps: Ints
     value: Floats  # by node: what a leaf adds to the score, over the size of the sample
     starts: Ints  # the leaf at step s has the patterns from starts[s] up to starts[s + 1]
@@ -67,27 +66,10 @@ class _Leaves(NamedTuple):
     shares: Floats  # [a, b]: the Shapley value of each of a columns that must be in a coalition, where b must be out
 
 
-class _Scratch(NamedTuple):
-    bins: Ints  # by column and row
-    fails: Ints  # by depth and row
-    columns: Ints  # by slot
-    owner: Ints  # by place in the memo: the step that filled it,
-    key: Ints  # with which pattern,
-    place: Ints  # and where that pattern is stored,
-    memo: Floats  # or its values
-
-    @classmethod
-    def fresh(cls, steps: Ints, points: Floats) -> "_Scratch":
-        depth, width = steps[:, [DEPTH, WIDTH]].max(axis=0, initial=0)
-        bins, fails = (np.zeros((size, len(points)), dtype=np.int64) for size in (points.shape[1], depth + 1))
-        columns, owner, key, place = (np.full(size, -1, dtype=np.int64) for size in (width, _MEMO, _MEMO, _MEMO))
-        return cls(bins, fails, columns, owner, key, place, np.empty((_MEMO, width)))
-
-
 @dataclass(frozen=True)
 class _Exact:
-    trees: Trees
-    leaves: _Leaves
+    forest: Forest
+    leaves: Leaves
     sample: Floats
     exact = True
 
@@ -104,15 +86,14 @@ class _Exact:
         span = range(steps[:, WIDTH].max(initial=0) + 1)
         shares = np.array([[1 / (a * math.comb(a + b, a)) if a else 0.0 for b in span] for a in span])
         starts, patterns = np.zeros(len(steps) + 1, dtype=np.int64), np.empty(room, dtype=np.int64)
-        leaves = _Leaves(steps, value, starts, patterns, np.zeros(room), shares)
-        _count_patterns(trees, leaves, np.array(cases, order="C"), _Scratch.fresh(steps, cases))
-        return cls(trees, leaves, cases)
+        leaves = Leaves(steps, value, starts, patterns, np.zeros(room), shares)
+        _walk(forest, leaves, cases).count_patterns()
+        return cls(forest, leaves, cases)
 
     def values(self, points: Floats) -> Floats:
         values = np.zeros(points.shape)
         for start in range(0, len(points), _BLOCK):
-            block = np.array(points[start : start + _BLOCK], order="C")
-            _share_out(self.trees, self.leaves, block, _Scratch.fresh(self.leaves.steps, block), values[start:])
+            values[start : start + _BLOCK] = _walk(self.forest, self.leaves, points[start : start + _BLOCK]).values()
         return values
 
 
@@ -167,92 +148,5 @@ def _steps(trees: Trees) -> Ints:
     return np.array(steps, dtype=np.int64).reshape(-1, 5)
 
 
-@inlined
-def _bin_points(trees: Trees, points: Floats, bins: Ints) -> None:
-    for row in range(len(points)):
-        for column in range(len(bins)):
-            bins[column, row] = bin_of(trees, column, points[row, column])
-
-
-@inlined
-def _descend(trees: Trees, steps: Ints, step: int, scratch: _Scratch) -> bool:
-    """Note the rows that would not take this step. True at a leaf."""
-    node, parent, depth, slot = steps[step, NODE], steps[step, PARENT], steps[step, DEPTH], steps[step, SLOT]
-    column, is_left = trees.nodes[parent, COLUMN], trees.nodes[parent, LEFT] == node
-    missing, missing_left = missing_bin(trees, column), trees.nodes[parent, MISSING_LEFT] == 1
-    scratch.columns[slot] = column
-    for row in range(scratch.bins.shape[1]):
-        at = scratch.bins[column, row]
-        goes_left = missing_left if at == missing else sides(trees, parent, at, at)[0]
-        scratch.fails[depth, row] = scratch.fails[depth - 1, row] | (np.int64(goes_left != is_left) << slot)
-    return bool(trees.nodes[node, LEFT] == LEAF)
-
-
-@inlined
-def _is_new(scratch: _Scratch, step: int, pattern: int, at: int) -> bool:
-    """Claim a place in the memo. Patterns that collide evict each other, which costs only time."""
-    if scratch.owner[at] == step and scratch.key[at] == pattern:
-        return False
-    scratch.owner[at], scratch.key[at] = step, pattern
-    return True
-
-
-@inlined
-def _place(pattern: int) -> int:
-    return (pattern ^ (pattern >> 10) ^ (pattern >> 20)) & (_MEMO - 1)
-
-
-@inlined
-def _size(pattern: int) -> int:
-    size = 0
-    while pattern:
-        pattern &= pattern - 1
-        size += 1
-    return size
-
-
-@entry
-def _count_patterns(trees: Trees, leaves: _Leaves, cases: Floats, scratch: _Scratch) -> None:
-    _bin_points(trees, cases, scratch.bins)
-    stored = 0
-    for step in range(len(leaves.steps)):
-        if _descend(trees, leaves.steps, step, scratch):
-            for row in range(len(cases)):
-                pattern = scratch.fails[leaves.steps[step, DEPTH], row]
-                at = _place(pattern)
-                if _is_new(scratch, step, pattern, at):
-                    leaves.patterns[stored], scratch.place[at] = pattern, stored
-                    stored += 1
-                leaves.counts[scratch.place[at]] += 1
-        leaves.starts[step + 1] = stored
-
-
-@inlined
-def _at_leaf(leaves: _Leaves, step: int, fails: int, memo: Floats, at: int) -> None:
-    """By slot, one leaf's Shapley values for a point that fails these columns."""
-    width, lacking, loss = leaves.steps[step, WIDTH], _size(fails), 0.0
-    for slot in range(width):
-        memo[at, slot] = 0.0
-    for stored in range(leaves.starts[step], leaves.starts[step + 1]):
-        theirs = leaves.patterns[stored]
-        if theirs & fails == 0:
-            needed, weight = _size(theirs), leaves.counts[stored] * leaves.value[leaves.steps[step, NODE]]
-            loss += weight * leaves.shares[lacking, needed]
-            for slot in range(width):
-                memo[at, slot] += weight * leaves.shares[needed, lacking] * (theirs >> slot & 1)
-    for slot in range(width):
-        memo[at, slot] -= loss * (fails >> slot & 1)
-
-
-@entry
-def _share_out(trees: Trees, leaves: _Leaves, points: Floats, scratch: _Scratch, values: Floats) -> None:
-    _bin_points(trees, points, scratch.bins)
-    for step in range(len(leaves.steps)):
-        if _descend(trees, leaves.steps, step, scratch):
-            for row in range(len(points)):
-                pattern = scratch.fails[leaves.steps[step, DEPTH], row]
-                at = _place(pattern)
-                if _is_new(scratch, step, pattern, at):
-                    _at_leaf(leaves, step, pattern, scratch.memo, at)
-                for slot in range(leaves.steps[step, WIDTH]):
-                    values[row, scratch.columns[slot]] += scratch.memo[at, slot]
+def _walk(forest: Forest, leaves: Leaves, points: Floats) -> Walk:
+    return Walk(forest.trees, leaves, np.ascontiguousarray(forest.bins(points).T))

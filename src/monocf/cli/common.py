@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monocf.cli.terminal import announce_compiling
 from monocf.errors import DataError, SettingError, suggest
 
 if TYPE_CHECKING:
@@ -78,7 +77,6 @@ def seconds_or_none(given: str) -> float | None:
 
 
 def open_explainer(path: Path) -> "Explainer":
-    announce_compiling()
     from monocf.explainer import archive
 
     return archive.open_explainer(path, None, None, reads_files=True)

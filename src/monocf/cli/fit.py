@@ -8,7 +8,7 @@ import typer
 
 from monocf.cli import common
 from monocf.cli.app import app
-from monocf.cli.terminal import announce_compiling, progress, say
+from monocf.cli.terminal import progress, say
 from monocf.errors import MonocfWarning
 
 
@@ -51,7 +51,6 @@ def fit(
     with progress("Training" if model is None else "Reading the model"):
         from monocf.cli.jobs.building import build, pandas_dtypes
 
-        announce_compiling()
         explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from monocf.cli.app import app
-from monocf.cli.terminal import announce_compiling, labelled, out, progress, say
+from monocf.cli.terminal import labelled, out, progress, say
 
 
 @app.command()
@@ -40,7 +40,6 @@ def reproduce(
             absent = f"it needs {file} in the folder named by --data" if data is None else f"there is no {data / file}"
             labelled("Warning", f"Skipping {dataset.name.title()}: {absent}. It is {dataset.source}.", "bold yellow")
     study = Study(tables, output, repeats, folds, seed)
-    announce_compiling()
     with progress("Cross-validating", len(tables) * repeats * folds) as advance:
         results, comparisons = study.measure(advance)
     with progress("Drawing"):

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
 
 from rich.console import Console
 from rich.text import Text
@@ -60,22 +59,3 @@ def progress(description: str, total: int | None = None) -> Iterator[Callable[[i
             bar.update(task, completed=done, count=f"{done:,} of {total:,}" if total else f"{done:,}")
 
         yield advance
-
-
-@cache
-def announce_compiling() -> None:
-    """Say so when numba finds nothing in its cache, since the wait would otherwise look like a hang."""
-    from numba.core import event
-
-    class Notice(event.Listener):  # type: ignore[misc]
-        given = False
-
-        def on_start(self, _: object) -> None:
-            if not self.given:
-                self.given = True
-                say("Compiling for this machine. That happens once, and takes about half a minute.", "dim", err)
-
-        def on_end(self, _: object) -> None:
-            pass
-
-    event.register("numba:compile", Notice())

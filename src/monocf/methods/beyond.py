@@ -8,7 +8,7 @@ from monocf.methods.base import Found, Request
 from monocf.methods.problem import Problem
 from monocf.models.bins import Intake
 from monocf.models.forest import Forest
-from monocf.models.proof import Prover
+from monocf.search.proof import Prover
 
 
 def holds_beyond(problem: Problem, request: Request, rows: Floats, found: Found, points: Floats) -> Bools:

@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from monocf._core.distance import count_differences
 from monocf.arrays import Bools, Floats, Ints
 from monocf.errors import SettingError
 from monocf.features.limits import Limit
 from monocf.methods.base import Method
-from monocf.methods.distance import Metric, count_differences
+from monocf.methods.distance import Metric
 from monocf.methods.problem import Problem
 
 _MAX_PAIRS = 4_000_000  # beyond this many pairs of opposite classes, a seeded sample of this size is counted

@@ -5,15 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from monocf._core.distance import distances_to
 from monocf.arrays import Floats, Ints
-from monocf.compiled import entry
 from monocf.features.schema import Schema
 
 # A feature distance is capped at 1. With missing cells this far from every amount, and nominal levels a whole span
 # apart, one formula serves every kind of column.
 _MISSING, _UNRANKED = -1e300, 1e200
-# Distances that differ only by the rounding of their sums must tie, so that the earlier case wins.
-_PRECISION = 1e12
 
 
 @dataclass(frozen=True)
@@ -46,20 +44,11 @@ class Metric:
         return np.asarray((np.minimum(np.abs(first - second), spans) / spans).sum(axis=0))
 
     def to_each(self, profiles: Floats, profile: Floats) -> Floats:
-        distances = np.zeros(profiles.shape[1])
-        _add_distances(profiles, np.ascontiguousarray(profile), self.spans, distances)
-        return distances
+        return distances_to(np.ascontiguousarray(profiles), profile, self.spans)
 
     def to_nearest(self, profiles: Floats, others: Floats) -> Floats:
         """The distance from each of the others to the nearest of the profiles."""
         return np.array([self.to_each(profiles, other).min(initial=np.inf) for other in others.T], dtype=np.float64)
-
-
-def count_differences(profiles: Floats, profile: Floats, thresholds: Floats) -> Ints:
-    """In how many features each profile is at least the threshold away from the given one."""
-    counts = np.zeros(profiles.shape[1], dtype=np.int64)
-    _add_differences(profiles, np.ascontiguousarray(profile), thresholds, counts)
-    return counts
 
 
 def nearest_first(distances: Floats) -> Iterator[Ints]:
@@ -71,21 +60,3 @@ def nearest_first(distances: Floats) -> Iterator[Ints]:
         if len(run):
             yield run[np.argsort(distances[run], kind="stable")]
         size, reached = 8 * size, bound
-
-
-@entry
-def _add_distances(profiles: Floats, profile: Floats, spans: Floats, distances: Floats) -> None:
-    for feature in range(len(spans)):
-        own, rate = profile[feature], 1.0 / spans[feature]
-        for case in range(len(distances)):
-            distances[case] += min(abs(profiles[feature, case] - own) * rate, 1.0)
-    for case in range(len(distances)):
-        distances[case] = np.rint(distances[case] * _PRECISION) / _PRECISION
-
-
-@entry
-def _add_differences(profiles: Floats, profile: Floats, thresholds: Floats, counts: Ints) -> None:
-    for feature in range(len(thresholds)):
-        own, threshold = profile[feature], thresholds[feature]
-        for case in range(len(counts)):
-            counts[case] += abs(profiles[feature, case] - own) >= threshold

@@ -9,16 +9,15 @@ from numpy.typing import NDArray
 
 from monocf._core.forest import add_trees, find_bins
 from monocf.arrays import Bools, Floats, Ints
-from monocf.compiled import either, inlined
 from monocf.features.formula import Formula, Op, Program, compile_formulas, variable
 from monocf.features.intervals import bound, spans_of
 from monocf.features.schema import Schema
-from monocf.models.splits import COLUMN, CUT, LEFT, MISSING_LEFT, RIGHT, SUBSET, bin_splits, by_depth
+from monocf.models.splits import LEFT, RIGHT, bin_splits, by_depth
 from monocf.models.trees import LEAF, Term, TreeSum
 
 
 class Trees(NamedTuple):
-    """A forest as kernels see it."""
+    """A forest as the engine sees it."""
 
     nodes: NDArray[np.int32]  # see `splits` for the fields
     top: Floats  # a leaf's value, or the highest leaf below a node
@@ -190,50 +189,3 @@ def _over_leaves(nodes: NDArray[np.int32], roots: Ints, values: Floats, pick: np
         inner = level[nodes[level, LEFT] != LEAF]
         values[inner] = pick(values[nodes[inner, LEFT]], values[nodes[inner, RIGHT]])
     return values
-
-
-@inlined
-def missing_bin(trees: Trees, column: int) -> int:
-    return int(trees.edge_starts[column + 1] - trees.edge_starts[column] + 1)
-
-
-@inlined
-def bin_of(trees: Trees, column: int, value: float) -> int:
-    if value != value:
-        return missing_bin(trees, column)
-    for blank in range(trees.blank_starts[column], trees.blank_starts[column + 1]):
-        if trees.blanks[blank, 0] <= value <= trees.blanks[blank, 1]:
-            return missing_bin(trees, column)
-    return ordered_bin(trees, column, value)
-
-
-@inlined
-def ordered_bin(trees: Trees, column: int, value: float) -> int:
-    start = trees.edge_starts[column]
-    return int(first_above(trees.edges, start, trees.edge_starts[column + 1], value) - start)
-
-
-@inlined
-def first_above(values: Floats, start: int, end: int, limit: float) -> int:
-    """Bisect an ascending stretch of `values`. Gives `end` where nothing is above."""
-    low, count = np.uint64(start), np.uint64(np.int64(end) - start)
-    while count:
-        half = count >> np.uint64(1)
-        low = either(values[low + half] <= limit, low + count - half, low)
-        count = half
-    return int(np.int64(low))
-
-
-@inlined
-def sides(trees: Trees, node: int, low: int, high: int) -> tuple[bool, bool]:
-    """Whether any of the bins from `low` to `high` goes left, and whether any goes right. Missing is not among them."""
-    subset = trees.nodes[node, SUBSET]
-    if subset < 0:
-        return low < trees.nodes[node, CUT], high >= trees.nodes[node, CUT]
-    going_left = trees.subsets[subset + high + 1] - trees.subsets[subset + low]
-    return going_left > 0, going_left <= high - low
-
-
-@inlined
-def add(total: float, leaf: float, single: bool) -> float:
-    return float(np.float64(np.float32(total) + np.float32(leaf))) if single else total + leaf

@@ -111,7 +111,7 @@ class StoredTrees:
         return [self.outline, *(cells.tobytes() for cells in parse_table(self.nodes, _NODE_TYPES).values())]
 
     def restore(self, schema: Schema) -> Scores:
-        """Kernels check no bounds, so everything that could lead one astray is checked here."""
+        """The engine checks no bounds, so everything that could lead it astray is checked here."""
         outline = _Outline.parse(self.outline)
         require(len(outline.edges) == len(outline.blanks) == len(schema.columns), "the trees are for other columns")
         inputs = []

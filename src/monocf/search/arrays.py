@@ -10,6 +10,7 @@ from monocf.models.forest import Trees
 from monocf.search.masks import Masks
 
 UNLIMITED = 2**61
+OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
 
 
 class Goal(NamedTuple):

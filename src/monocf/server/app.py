@@ -30,7 +30,7 @@ _UPLOAD = {"requestBody": {"required": True, "description": "The file itself.", 
 _DOWNLOAD: dict[str, Any] = {"response_class": Response, "responses": {200: {"description": "A table.", **_BINARY}}}
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": messages.ErrorReply, "description": "Refused. `loc` is the part of the request at fault."},
-    503: {"model": messages.ErrorReply, "description": "The search is still compiling."},
+    503: {"model": messages.ErrorReply, "description": "The server is still starting."},
 }
 _Option = Annotated[str | None, Query(max_length=100)]
 Run = Callable[[Callable[[float], Response]], Awaitable[Response]]
@@ -76,7 +76,7 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
 
     def check_ready() -> None:
         if not ready.is_set():
-            raise Refusal(503, "The search is compiling, which takes about half a minute the first time.")
+            raise Refusal(503, "The server is starting. Try again in a moment.")
 
     async def run(work: Callable[[float], Response]) -> Response:
         check_ready()
@@ -88,7 +88,7 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
 
     @app.get("/healthz", response_model=dict[str, str])
     async def health() -> Response:
-        """Ready once the search has compiled and run. It needs no token."""
+        """Ready once the search has run. It needs no token."""
         check_ready()
         return as_json({"status": "ready"})
 

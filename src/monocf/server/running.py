@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 import uvicorn
 
-from monocf.analysis.blockers import blockers
 from monocf.errors import SettingError
 from monocf.explainer.archive import model_hash
 from monocf.explainer.core import Explainer
@@ -49,13 +48,12 @@ class Server(uvicorn.Server):
         super().__init__(uvicorn.Config(app, ws="none", lifespan="off", **quiet))  # type: ignore[arg-type]
 
     def get_ready(self) -> None:
-        """Compile and run each kernel that a request can reach, on the case that is furthest from a yes."""
+        """Build what requests share, such as bit masks and the sample for reasons, so that the first is not slow."""
         explainer, problem = self.explainer, self.explainer._problem
         request = make_request(explainer._limits, 1, 1, True, bounds.SEARCH_SECONDS, 1)
         cases = problem.cases[problem.takes(problem.cases)][:1_000]
         worst = cases[np.argsort(problem.probability(cases))[:1]]
         minimal_points(problem, worst, request)
-        blockers(problem, request, worst)
         explainer.reasons(problem.schema.to_pandas(worst, problem.schema.index))
         model_hash(explainer)
         self.ready.set()

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monocf._core.answers import TIE
 from monocf.arrays import Bools, Floats, Ints
 from monocf.methods.base import Request
 from monocf.methods.grid.boxes import Bisection, Boxes, Goal
-from monocf._core.answers import TIE
 
 # How often a point may give way to one before it, where the model is not monotone.
 _RETREATS = 16

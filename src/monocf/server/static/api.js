@@ -1,4 +1,4 @@
-// Calls to the server. They wait for a token, or for the search to compile, where that is what is missing.
+// Calls to the server. They wait for a token, or for the server to start, where that is what is missing.
 
 import { byId } from "./dom.js";
 
