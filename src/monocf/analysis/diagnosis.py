@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from monocf.analysis.blockers import blockers
 from monocf.analysis.loosening import Loosener, Loosening
@@ -18,7 +18,7 @@ from monocf.explainer.results import IMPOSSIBLE, NOT_FOUND, Status
 from monocf.explainer.settings import make_request
 from monocf.features.feature import read_features
 from monocf.features.frames import Cells
-from monocf.features.ids import with_ids
+from monocf.features.ids import TEXT, with_ids
 from monocf.methods.base import Request
 from monocf.methods.corners import CornerSearch
 from monocf.methods.problem import Problem, Reading
@@ -91,14 +91,12 @@ class Diagnoses(Sequence[Diagnosis]):
             ],
             "loosening": [item.loosening and item.loosening.text for item in self],
         }
-        frame = pl.DataFrame(
-            [
-                pl.Series("status", [item.status for item in self], dtype=pl.String),
-                pl.Series("best_probability", [item.best_probability for item in self], dtype=pl.Float64),
-                *(pl.Series(name, cells, dtype=pl.String) for name, cells in texts.items()),
-            ]
-        )
-        return with_ids(frame, self._ids, self._library)
+        columns = {
+            "status": pa.array([item.status for item in self], TEXT),
+            "best_probability": pa.array([item.best_probability for item in self], pa.float64()),
+            **{name: pa.array(cells, TEXT) for name, cells in texts.items()},
+        }
+        return with_ids(columns, self._ids, self._library)
 
 
 def diagnose(

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from monocf.analysis.shapley import shapley_of
 from monocf.arrays import Bools, Floats, Ints
@@ -18,7 +18,7 @@ from monocf.explainer.intake import take_in
 from monocf.explainer.settings import count
 from monocf.features.feature import Feature
 from monocf.features.frames import Cells, cells_of, take
-from monocf.features.ids import ids_of, with_ids
+from monocf.features.ids import TEXT, ids_of, with_ids
 from monocf.features.schema import Schema
 from monocf.methods.problem import REFITTED, Problem
 
@@ -145,8 +145,8 @@ class Reasons(Sequence[RowReasons]):
             for reason in ranked or _NO_REASON:
                 positions.append(at)
                 lines.append((row.status, row.probability, *reason, row.estimated, row.message))
-        frame = pl.DataFrame(lines, schema=_FRAME, orient="row")
-        return with_ids(frame, take(self._ids, np.array(positions, dtype=np.int64)), self._library)
+        columns = {name: pa.array([x[at] for x in lines], kind) for at, (name, kind) in enumerate(_FRAME.items())}
+        return with_ids(columns, take(self._ids, np.array(positions, dtype=np.int64)), self._library)
 
     @cached_property
     def _adviser(self) -> Adviser:
@@ -201,16 +201,16 @@ class Reasons(Sequence[RowReasons]):
 
 _NO_REASON: list[tuple[Any, ...]] = [(None,) * 6]
 _FRAME = {
-    "status": pl.String,
-    "probability": pl.Float64,
-    "rank": pl.Int64,
-    "name": pl.String,
-    "label": pl.String,
-    "contribution": pl.Float64,
-    "shortfall": pl.Float64,
-    "text": pl.String,
-    "estimated": pl.Boolean,
-    "message": pl.String,
+    "status": TEXT,
+    "probability": pa.float64(),
+    "rank": pa.int64(),
+    "name": TEXT,
+    "label": TEXT,
+    "contribution": pa.float64(),
+    "shortfall": pa.float64(),
+    "text": TEXT,
+    "estimated": pa.bool_(),
+    "message": TEXT,
 }
 
 

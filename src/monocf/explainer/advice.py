@@ -6,12 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Feature, Level
+from monocf.features.ids import TEXT
 from monocf.features.schema import Schema
 
 _PLURALS = {"years", "months", "weeks", "days", "hours", "minutes", "miles", "points", "times"}
+_VERBS = ("lower", "raise", "change")
+_BOUNDS = (" to at most ", " to at least ", " to ")
+_OLD_DIGITS, _EFFECT_DIGITS = 7, 4
 
 
 def show(cell: Level | None, unit: str | None = None, digits: int | None = None) -> str:
@@ -20,6 +25,8 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
         return "missing"
     if isinstance(cell, str | bool) or np.isinf(float(cell)):
         return str(cell)
+    if isinstance(cell, int) and not unit:
+        return f"{cell:,}"
     if not float(cell).is_integer() and digits is not None:
         cell = float(f"{cell:.{max(digits, len(str(int(abs(cell)))))}g}")
     sign, number = "-" * (cell < 0), f"{int(abs(cell)):,}"
@@ -47,27 +54,47 @@ class Adviser:
         self.labels = [(x and x.label) or column.name for x, column in zip(known, schema.columns, strict=True)]
         self.units = [feature.unit if feature else None for feature in known]
 
-    def sentences(self, columns: Ints, old: Floats, new: Floats, holds_beyond: Bools) -> list[str]:
-        """One sentence for each row of changes: their columns (-1 where unused), and old and new point values."""
-        answer, slot = np.nonzero(columns >= 0)
-        if not len(answer):
-            return []
-        at, old, new = columns[answer, slot], old[answer, slot], new[answer, slot]
-        is_last = np.append(answer[1:] != answer[:-1], True)
-        place = np.where(slot == 0, 0, 1 + is_last)
-        pieces = np.empty((len(answer), 2), dtype=object)
-        pieces[:, 0] = _phrases(self._start, at, new > old, place, old)
-        pieces[:, 1] = _phrases(self._end, at, new > old, holds_beyond[answer], new)
-        return list(np.add.reduceat(pieces.ravel(), 2 * np.flatnonzero(slot == 0)))
+    def sentences(
+        self, columns: Ints, old: Floats, new: Floats, holds_beyond: Bools, effects: tuple[Ints, Floats] | None = None
+    ) -> Any:
+        """An Arrow array with a sentence for each row of changes.
+
+        A row holds the changed columns (then -1), and their old and new point values. `effects` holds the derived
+        columns that follow (-1 for one that does not), and their new values.
+
+        A batch repeats the same few phrases many times. So each is written once, a change is four numbers in the list
+        of phrases, and Arrow copies the characters.
+        """
+        phrases = list(_BOUNDS)
+        changes = np.flatnonzero(columns.ravel() >= 0)
+        answer, slot = np.divmod(changes, columns.shape[1])
+        at, old, new = columns.ravel()[changes], old.ravel()[changes], new.ravel()[changes]
+        up, is_category = new > old, np.array([column.levels is not None for column in self.columns])[at]
+        is_open = holds_beyond[answer]
+        if is_category.any():
+            # "At least" means nothing for a category without an order, or for its last level.
+            last = np.array([column.offered - 1 for column in self.columns])[at]
+            nominal = np.array([column.nominal for column in self.columns])[at]
+            is_open &= ~(is_category & (nominal | (new == np.where(up, last, 0))))
+        place = np.where(slot == 0, 0, 1 + _is_last(answer))
+        pieces = np.empty((len(at), 4), dtype=np.int32)
+        pieces[:, 0] = _numbered(phrases, 9 * at + 3 * np.where(is_category, 2, up) + place, self._opening)
+        pieces[:, 1] = self._values(phrases, at, old, _OLD_DIGITS)
+        pieces[:, 2] = np.where(is_open, up, 2)
+        pieces[:, 3] = self._values(phrases, at, new, None)
+        if effects is not None:
+            follower, more = self._effects(phrases, *effects)
+            answer = np.concatenate([answer, follower])
+            pieces = np.concatenate([pieces, more])[np.argsort(answer, kind="stable")]
+        # The pieces lie end to end in one buffer, so joining them is only a matter of dropping offsets.
+        text = pa.array(phrases, TEXT).take(pieces.ravel())
+        ends = np.append(0, 4 * np.bincount(answer, minlength=len(columns)).cumsum())
+        offsets = np.frombuffer(text.buffers()[1], np.int64)[ends]
+        return pa.Array.from_buffers(TEXT, len(columns), [None, pa.py_buffer(offsets), text.buffers()[2]])
 
     def sentence(self, changes: Sequence[tuple[int, float, float]], holds_beyond: bool) -> str:
         columns, old, new = (np.array([part]) for part in zip(*changes, strict=True))
-        return self.sentences(columns, old, new, np.array([holds_beyond]))[0]
-
-    def effects(self, derived: Sequence[tuple[int, float]]) -> str:
-        """What to add to a sentence about the derived columns that follow from its changes."""
-        effects = ", ".join(f"{self.labels[at]} becomes {self.value(at, value, 4)}" for at, value in derived)
-        return f" ({effects})" if effects else ""
+        return str(self.sentences(columns, old, new, np.array([holds_beyond]))[0].as_py())
 
     def value(self, at: int, value: float, digits: int | None = None) -> str:
         column = self.columns[at]
@@ -76,20 +103,37 @@ class Adviser:
             return f"'{cell}'" if isinstance(cell, str) and not cell.replace("_", "").isalnum() else str(cell)
         return show(cell, self.units[at], digits)
 
-    def _start(self, at: int, up: int, place: int, old: float) -> str:
-        verb = "change" if self.columns[at].levels is not None else "raise" if up else "lower"
-        opening = (verb.capitalize(), f", {verb}", f" and {verb}")[place]
-        return f"{opening} {self.labels[at]} from {self.value(at, old, 7)} to "
+    def _opening(self, key: int) -> str:
+        verb = _VERBS[key // 3 % 3]
+        return f"{(verb.capitalize(), f', {verb}', f' and {verb}')[key % 3]} {self.labels[key // 9]} from "
 
-    def _end(self, at: int, up: int, holds_beyond: int, new: float) -> str:
-        column = self.columns[at]
-        is_last_level = column.levels is not None and (column.nominal or new == (column.offered - 1 if up else 0))
-        bound = "" if is_last_level or not holds_beyond else "at least " if up else "at most "
-        return bound + self.value(at, new)
+    def _values(self, phrases: list[str], at: Ints, values: Floats, digits: int | None) -> Ints:
+        codes, distinct = pd.factorize(values, use_na_sentinel=False)
+        amounts, width = distinct.tolist(), len(self.columns)
+        return _numbered(
+            phrases, codes * width + at, lambda key: self.value(key % width, amounts[key // width], digits)
+        )
+
+    def _effects(self, phrases: list[str], columns: Ints, values: Floats) -> tuple[Ints, Ints]:
+        """The pieces of " (a becomes 1, b becomes 2)": four for each effect, and the answer that it belongs to."""
+        answer, slot = np.nonzero(columns >= 0)
+        at, is_last = columns[answer, slot], _is_last(answer)
+        pieces = [
+            _numbered(phrases, np.roll(is_last, 1).astype(np.intp), (", ", " (").__getitem__),
+            _numbered(phrases, at, lambda column: f"{self.labels[column]} becomes "),
+            self._values(phrases, at, values[answer, slot], _EFFECT_DIGITS),
+            _numbered(phrases, is_last.astype(np.intp), ("", ")").__getitem__),
+        ]
+        return answer, np.column_stack(pieces)
 
 
-def _phrases(write: Callable[[int, int, int, float], str], at: Ints, up: Bools, form: Any, values: Floats) -> Any:
-    """Write each distinct phrase once: a batch repeats the same few values many times."""
-    codes, distinct = pd.factorize((6 * at + 3 * up + form) + 1j * values)
-    keys = zip(distinct.real.astype(int).tolist(), distinct.imag.tolist(), strict=True)
-    return np.array([write(key // 6, key // 3 % 2, key % 3, value) for key, value in keys], dtype=object)[codes]
+def _is_last(answer: Ints) -> Bools:
+    return np.diff(answer, append=-1) != 0
+
+
+def _numbered(phrases: list[str], keys: Ints, write: Callable[[int], str]) -> Ints:
+    """Add a phrase for each distinct key, and give each key's position in `phrases`."""
+    codes, distinct = pd.factorize(keys)
+    codes += len(phrases)
+    phrases += map(write, distinct.tolist())
+    return codes

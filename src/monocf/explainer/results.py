@@ -6,21 +6,22 @@ from functools import cached_property
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
-import polars as pl
+import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.explainer.advice import Adviser
 from monocf.explainer.display import as_html, as_text
 from monocf.features.feature import Feature, Level
 from monocf.features.frames import Cells, cells_of, take
-from monocf.features.ids import with_ids
+from monocf.features.ids import TEXT, Masked, with_ids
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.methods.base import Found, changed
+from monocf.methods.base import Found
 
 Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 ALREADY, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, ERROR = range(len(STATUSES))
+_STATUS_TEXT = pa.array(STATUSES, TEXT)
 
 
 @dataclass(frozen=True)
@@ -133,34 +134,38 @@ class Explanations(Sequence[Explanation]):
         batch, found = self._batch, self._batch.found
         counts = np.diff(self._starts)
         row = np.repeat(np.arange(len(self)), np.maximum(counts, 1))
-        # Answers keep their order. A row with none takes a null from past their end.
-        answer = np.full(len(row), len(found.row))
-        answer[counts[row] > 0] = np.arange(len(found.row))
-        picks = pl.Series(answer, dtype=pl.UInt32)
+        unanswered = counts[row] == 0
+        lines = np.flatnonzero(~unanswered)  # each answer's line of the frame
 
-        def of_answers(values: Any, dtype: Any) -> pl.Series:
-            return pl.Series(values, dtype=dtype).extend_constant(None, 1).gather(picks)
+        def of_answers(values: Any) -> Masked:
+            cells = np.zeros(len(row), values.dtype)
+            cells[lines] = values
+            return Masked(cells, unanswered)
 
+        message = np.full(len(self), len(batch.messages))
+        message[list(batch.messages)] = np.arange(len(batch.messages))
+        before = batch.probability_before[row]
         columns = {
-            "status": pl.Series(STATUSES).gather(batch.status[row]),
-            "proved": pl.Series(batch.proved[row]),
-            "rank": of_answers(np.arange(len(found.row)) - self._starts[found.row] + 1, pl.Int64),
-            "cost": of_answers(found.cost, pl.Float64),
-            "probability_before": pl.Series(batch.probability_before[row], nan_to_null=True),
-            "probability": of_answers(batch.probability, pl.Float64),
-            "holds_beyond": of_answers(batch.holds_beyond, pl.Boolean),
-            "advice": of_answers(self._advice, pl.String),
-            "message": pl.Series(list(map(batch.messages.get, range(len(self)))), dtype=pl.String).gather(row),
+            "status": _STATUS_TEXT.take(batch.status[row]),
+            "proved": batch.proved[row],
+            "rank": of_answers(np.arange(1, len(lines) + 1) - self._starts[found.row]),
+            "cost": of_answers(found.cost),
+            "probability_before": Masked(before, np.isnan(before)),
+            "probability": of_answers(batch.probability.astype(np.float64, copy=False)),
+            "holds_beyond": of_answers(batch.holds_beyond),
+            "advice": _spread(self._advice, lines, unanswered),
+            "message": pa.array([*batch.messages.values(), None], TEXT).take(message[row]),
         }
-        new = np.full((len(batch.schema.columns) + 1, len(row)), np.nan)
-        new[found.columns, np.flatnonzero(counts[row] > 0)[:, None]] = found.values
-        columns |= {f"new_{limit.column.name}": _typed(limit, new[limit.index]) for limit in batch.limits}
-        frame = with_ids(pl.DataFrame(columns), take(batch.ids, row), batch.library)
-        for limit in batch.limits:
-            # Only pandas has categoricals of numbers, and can keep the order of unordered ones.
-            if batch.library == "pandas" and limit.column.dtype_levels is not None:
-                frame[f"new_{limit.column.name}"] = limit.column.to_pandas(new[limit.index])
-        return frame
+        # One line of `new` for each changeable feature, and a last one that takes the unused slots.
+        place = np.full(len(batch.schema.columns) + 1, len(batch.limits))
+        place[[limit.index for limit in batch.limits]] = np.arange(len(batch.limits))
+        new = np.zeros((len(batch.limits) + 1, len(row)))
+        unchanged = np.ones(new.shape, dtype=bool)
+        cells = place[found.columns] * len(row) + lines[:, None]
+        new.ravel()[cells], unchanged.ravel()[cells] = found.values, False
+        for limit, values, null in zip(batch.limits, new, unchanged, strict=False):
+            columns[f"new_{limit.column.name}"] = _typed(limit, values, null, batch.library)
+        return with_ids(columns, take(batch.ids, row), batch.library)
 
     @cached_property
     def _starts(self) -> Ints:
@@ -172,7 +177,13 @@ class Explanations(Sequence[Explanation]):
 
     def _explanation(self, row: int) -> Explanation:
         batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
-        details = zip(range(answers.start, answers.stop), self._advice[answers], self._derived(answers), strict=True)
+        details = zip(
+            range(answers.start, answers.stop),
+            self._advice[answers].to_pylist(),
+            self._derived[answers].tolist(),
+            strict=True,
+        )
+        links = [link.column for link in self._links]
         counterfactuals = tuple(
             Counterfactual(
                 self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
@@ -180,7 +191,11 @@ class Explanations(Sequence[Explanation]):
                 float(batch.probability[at]),
                 bool(batch.holds_beyond[at]),
                 advice,
-                self._cells(derived),
+                self._cells(
+                    (column, value)
+                    for column, value, follows in zip(links, derived, self._follows[at], strict=True)
+                    if follows
+                ),
                 None if found.precedents is None else tuple(found.precedents[at].tolist()),
             )
             for at, advice, derived in details
@@ -197,39 +212,65 @@ class Explanations(Sequence[Explanation]):
         return {columns[at].name: columns[at].decode(value) for at, value in values if at >= 0}
 
     @cached_property
-    def _advice(self) -> list[str]:
+    def _advice(self) -> Any:
+        """Each answer's sentence, as an Arrow array."""
         batch, found = self._batch, self._batch.found
-        adviser, old = Adviser(batch.schema, batch.features), batch.rows[found.row[:, None], found.columns]
-        sentences = adviser.sentences(found.columns, old, found.values, batch.holds_beyond)
-        if not batch.schema.derived:
-            return sentences
-        return [text + adviser.effects(x) for text, x in zip(sentences, self._derived(slice(None)), strict=True)]
+        old = batch.rows[found.row[:, None], found.columns]
+        effects = np.where(self._follows, [link.column for link in self._links], -1), self._derived
+        return Adviser(batch.schema, batch.features).sentences(
+            found.columns, old, found.values, batch.holds_beyond, effects if self._links else None
+        )
 
-    def _derived(self, answers: slice) -> Sequence[Sequence[tuple[int, float]]]:
-        schema, found = self._batch.schema, self._batch.found
-        columns = found.columns[answers]
-        if not schema.derived:
-            return [()] * len(columns)
-        points = changed(schema, self._batch.rows[found.row[answers]], columns, found.values[answers])
-        links = [link for link in schema.links if link.column >= 0]
-        return [
-            [(link.column, point[link.column]) for link in links if not link.sources.isdisjoint(moved)]
-            for point, moved in zip(points.tolist(), columns.tolist(), strict=True)
-        ]
+    @cached_property
+    def _links(self) -> list[Any]:
+        """The formulas of the derived columns."""
+        return [link for link in self._batch.schema.links if link.column >= 0]
+
+    @cached_property
+    def _follows(self) -> Bools:
+        """For each answer and derived column, whether the answer changes one of that column's inputs."""
+        reads = np.zeros((len(self._batch.schema.columns) + 1, len(self._links)), dtype=bool)
+        for at, link in enumerate(self._links):
+            reads[list(link.sources), at] = True
+        return np.asarray(reads[self._batch.found.columns].any(axis=1))
+
+    @cached_property
+    def _derived(self) -> Floats:
+        """For each answer, the new values of the derived columns."""
+        batch, found = self._batch, self._batch.found
+        if not self._links:
+            return np.empty((len(found.row), 0))
+        return found.points(batch.schema, batch.rows)[:, [link.column for link in self._links]]
 
 
-def _typed(limit: Limit, values: Floats) -> pl.Series:
-    """Point values in the column's own type, with null for NaN."""
-    column, numbers = limit.column, pl.Series(values, nan_to_null=True)
-    if column.levels is not None:
-        levels = pl.Series(column.levels, strict=False)
-        if column.dtype_levels is not None and levels.dtype == pl.String:
-            categories = list(dict.fromkeys(map(str, (*column.dtype_levels, *column.levels))))
-            levels = levels.cast(pl.Enum(categories) if column.dtype_ordered else pl.Categorical)
-        return levels.gather(numbers.cast(pl.UInt32))
-    dtype = np.dtype(column.dtype)
-    if dtype.kind in "iu" and not (
-        limit.whole and np.iinfo(dtype).min <= limit.low <= limit.high <= np.iinfo(dtype).max
-    ):
-        dtype = np.dtype(np.int64 if limit.whole else np.float64)
-    return numbers.cast(pl.Series(np.empty(0, dtype)).dtype)
+def _spread(text: Any, lines: Ints, null: Bools) -> Any:
+    """An Arrow array with `text` at the positions `lines` and nulls between, which shares the characters."""
+    ends = np.zeros(len(null) + 1, dtype=np.int64)
+    ends[lines + 1] = np.frombuffer(text.buffers()[1], np.int64)[1 : len(text) + 1]
+    buffers = np.packbits(~null, bitorder="little"), np.maximum.accumulate(ends)
+    return pa.Array.from_buffers(TEXT, len(null), [*map(pa.py_buffer, buffers), text.buffers()[2]])
+
+
+def _typed(limit: Limit, values: Floats, null: Bools, library: str) -> Any:
+    """Point values in the column's own type."""
+    column = limit.column
+    if column.levels is None:
+        dtype = np.dtype(column.dtype)
+        if dtype.kind in "iu" and not (
+            limit.whole and np.iinfo(dtype).min <= limit.low <= limit.high <= np.iinfo(dtype).max
+        ):
+            dtype = np.dtype(np.int64 if limit.whole else np.float64)
+        return Masked(values.astype(dtype, copy=False), null)
+    # Only pandas has categoricals of numbers, and can keep the order of unordered ones.
+    if column.dtype_levels is not None and library == "pandas":
+        return column.to_pandas(np.where(null, np.nan, values))
+    positions = values.astype(np.intp)
+    if not any(isinstance(level, str) for level in column.levels):
+        return Masked(np.array(column.levels or [np.nan])[positions], null)
+    levels = list(map(str, column.levels))
+    if column.dtype_levels is None:
+        return pa.array(levels, TEXT).take(pa.array(positions, mask=null))
+    codes = {name: code for code, name in enumerate(dict.fromkeys([*map(str, column.dtype_levels), *levels]))}
+    width = np.min_scalar_type(len(codes)) if column.dtype_ordered else np.uint32
+    indices = pa.array(np.array([codes[level] for level in levels], width)[positions], mask=null)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(list(codes), TEXT), ordered=column.dtype_ordered)
