@@ -64,6 +64,9 @@ def test_spark_gives_the_rows_of_one_process(explainer, monkeypatch, tmp_path):
         assert lazy.schema["id"].dataType == frame.schema["number"].dataType
         result = lazy.toArrow().sort_by([("id", "ascending"), ("rank", "ascending")])
         assert distributed.explain(explainer, frame.filter("income < 0")).count() == 0
+        timed = frame.limit(5).withColumn("at", sql.functions.timestamp_seconds("number"))
+        ids = distributed.explain(explainer, timed, k=1, id="at").select("id").collect()
+        assert sorted(row[0] for row in ids) == sorted(row[0] for row in timed.select("at").collect())
     assert records(result) == records(explainer.explain(rows.drop(columns="applicant_id"), k=2).to_frame())
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from monocf.errors import DataError, SettingError, suggest
+from monocf.errors import DataError, SettingError, checks_keywords, suggest
 from monocf.explainer.core import Explainer, Overrides
 from monocf.methods.base import Method
 from monocf.tables import match_names
@@ -25,6 +25,7 @@ _unpacked: dict[str, Explainer] = {}
 _unpacking = threading.Lock()
 
 
+@checks_keywords
 def explain(
     explainer: Explainer,
     frame: Any,
@@ -102,21 +103,25 @@ def _dask_partition(rows: Any, packed: bytes, task: "_Task", dtypes: dict[str, A
 def _on_spark(explainer: Explainer, frame: Any, columns: list[Any], options: dict[str, Any]) -> Any:
     from pyspark import cloudpickle
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructField, StructType
 
     if type(frame).__module__.startswith("pyspark.sql.connect"):
         raise DataError("Got a Spark Connect frame, which cannot broadcast the explainer. Use a classic SparkSession.")
     # Spark would take the dot in a name for the field of a struct, so columns travel under their positions.
     present = frame.columns
     rows = frame.toDF(*(f"c{at}" for at in range(len(present)))).select([f"c{present.index(x)}" for x in columns])
-    empty = explainer.explain(to_arrow_schema(rows.schema).empty_table().rename_columns(columns), **options).to_frame()
-    schema = from_arrow_schema(pa.schema([(field.name, _spark_type(field.type)) for field in empty.schema]))
-    arrow_schema, packed = to_arrow_schema(schema), _pack(explainer, cloudpickle)
+    empty = explainer.explain(rows.limit(0).toArrow().rename_columns(columns), **options).to_frame()
+    # The id keeps its Spark type, and goes back as it came.
+    results = from_arrow_schema(pa.schema([(field.name, _spark_type(field.type)) for field in empty.schema][1:]))
+    schema = StructType([StructField("id", rows.schema[0].dataType), *results])
+    arrow_schema, packed = to_arrow_schema(results), _pack(explainer, cloudpickle)
     task, shared = _Task(_digest(packed), options), frame.sparkSession.sparkContext.broadcast(packed)
 
     def partition(batches: Iterator[Any]) -> Iterator[Any]:
         for batch in batches:
             table = pa.Table.from_batches([batch]).rename_columns(columns)
-            yield from task.run(shared.value, table).cast(arrow_schema).to_batches()
+            result = task.run(shared.value, table)
+            yield from result.cast(arrow_schema.insert(0, result.field("id"))).to_batches()
 
     return rows.mapInArrow(partition, schema)
 

@@ -1,7 +1,13 @@
 """What monocf raises and warns with."""
 
-from collections.abc import Iterable
-from difflib import get_close_matches
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from functools import wraps
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 
 class MonocfError(Exception):
@@ -20,14 +26,57 @@ class ModelError(MonocfError, ValueError):
     """A model that cannot be used."""
 
 
+class KeywordError(MonocfError, TypeError):
+    """A keyword argument that a function does not take."""
+
+
 class MonocfWarning(UserWarning):
     """Something that is allowed, and probably not meant."""
 
 
 def suggest(name: object, known: Iterable[object]) -> str:
     """The sentence that follows an unknown name: its near match, or else the choices."""
+    from difflib import get_close_matches
+
     choices = {str(choice).casefold(): choice for choice in known}
     if near := get_close_matches(str(name).casefold(), choices, n=1):
         return f"Did you mean {choices[near[0]]!r}?"
     shown = ", ".join(repr(choice) for choice in list(choices.values())[:12])
     return f"Expected one of: {shown}{', ...' if len(choices) > 12 else '.'}"
+
+
+def warn(message: str) -> None:
+    """Give a `MonocfWarning` that points at the user's own line, however deep in monocf it arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "monocf":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, MonocfWarning, stacklevel=level)
+
+
+def checks_keywords(target: _Callable) -> _Callable:
+    """Make a function, or a class's constructor and public methods, answer a misspelt keyword with its near match."""
+    if not isinstance(target, type):
+        return cast(_Callable, _checked(target, target.__name__))
+    for name, member in list(vars(target).items()):
+        if isinstance(member, FunctionType) and not name.startswith("_"):
+            setattr(target, name, _checked(member, name))
+    target.__init__ = _checked(target.__init__, target.__name__)  # type: ignore[misc]
+    return target
+
+
+def _checked(function: Callable[..., Any], label: str) -> Callable[..., Any]:
+    import inspect
+
+    parameters = inspect.signature(function).parameters
+    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values()):
+        return function
+    known = [name for name in parameters if name != "self"]
+
+    @wraps(function)
+    def checked(*arguments: Any, **keywords: Any) -> Any:
+        for name in keywords:
+            if name not in parameters:
+                raise KeywordError(f"{label}() got an unexpected keyword argument {name!r}. {suggest(name, known)}")
+        return function(*arguments, **keywords)
+
+    return checked

@@ -1,5 +1,6 @@
 """The app that commands register with, and how every command ends."""
 
+import errno
 import os
 import sys
 import warnings
@@ -19,6 +20,20 @@ class _Commands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return [name for name in dict.fromkeys([*_ORDER, *self.commands]) if name in self.commands]
 
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            try:
+                return super().main(*arguments, **options)
+            finally:
+                sys.stdout.flush()
+        except OSError as error:
+            # Commands report their own files. What is left, with no file's name, is standard output.
+            if error.filename is not None or error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EIO):
+                raise
+            _drop_output()
+            labelled("Error", f"Cannot write to standard output: {error.strerror}.", "bold red")
+            sys.exit(2)
+
     def invoke(self, ctx: Any) -> Any:
         seen: set[str] = set()
 
@@ -36,9 +51,13 @@ class _Commands(TyperGroup):
             labelled("Error", error, "bold red")
             raise typer.Exit(2) from None
         except BrokenPipeError:
-            # Python flushes once more as it exits. 141 is what a shell reports for other tools cut short by `head`.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise typer.Exit(141) from None
+            _drop_output()
+            raise typer.Exit(141) from None  # What a shell reports for other tools that are cut short by `head`.
+
+
+def _drop_output() -> None:
+    """Python flushes standard output once more as it exits, which would fail again."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 app = typer.Typer(

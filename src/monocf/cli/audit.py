@@ -36,10 +36,11 @@ def audit(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Report who has recourse and at what cost, by group, as one HTML page and as JSON."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     _check_output("--output", output, (".html", ".htm"), explainer_file, rows)
     json = json or output.with_suffix(".json")
     _check_output("--json", json, (".json",), explainer_file, rows)

@@ -1,6 +1,6 @@
 """The arguments that commands share, and the files behind them. Printing is in `terminal`.
 
-A command that reads rows takes `separator: Separator = None` and its five companions, and passes them in this order to
+A command that reads rows takes `separator: Separator = None` and its six companions, and passes them in this order to
 `read_options`.
 """
 
@@ -35,6 +35,7 @@ Separator = Annotated[str | None, _reading("MARK", "One character, or comma, sem
 Decimal = Annotated[str | None, _reading("MARK", "The decimal mark: point or comma.")]
 Encoding = Annotated[str | None, _reading("NAME", "Such as utf-8 or cp1252.")]
 HeaderRow = Annotated[int | None, _reading("N", "The row with the column names, from 1.")]
+ColumnNames = Annotated[str | None, _reading("A,B,C", "The names of the columns, for a file with no header.")]
 Sheet = Annotated[str | None, _reading("NAME", "An xlsx sheet's name, or its position from 1.")]
 Format = Annotated[str | None, _reading("NAME", "csv, tsv, parquet, xlsx or jsonl.")]
 MaxChanges = Annotated[str, typer.Option(metavar="N|all", help="How many features an answer may change.")]
@@ -49,10 +50,11 @@ def read_options(
     header_row: int | None,
     sheet: str | None,
     format: str | None,
+    column_names: str | None,
 ) -> "ReadOptions":
     from monocf.tables import ReadOptions
 
-    return ReadOptions(separator, decimal, encoding, header_row, sheet, format)
+    return ReadOptions(separator, decimal, encoding, header_row, sheet, format, column_names)
 
 
 def count_or_all(option: str, given: str) -> int | None:
@@ -89,19 +91,19 @@ def row_batches(
     extra: Sequence[str] = (),
     size: int = 50_000,
 ) -> Iterator["pl.DataFrame"]:
-    """The columns that the explainer reads, its id column where the file has it, and `extra`.
+    """The columns that the explainer reads, its id column or a pandas index where the file has one, and `extra`.
 
     A broken row becomes an unreadable one, unless there are `extra` columns: nothing would check their cells.
     """
-    from monocf.tables import read_batches
+    from monocf.tables import PANDAS_INDEX, read_batches
 
     schema, id = explainer._problem.schema, explainer._settings.id
     names = [*(column.name for column in schema.columns if not column.members), *extra]
-    needed, text = [name for name in names if name not in schema.derived], [] if id is None else [id]
+    needed, text = [name for name in names if name not in schema.derived], [id, PANDAS_INDEX] if id else [PANDAS_INDEX]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
     for batch in read_batches(source, options, names=names, text=text, lenient=not extra, batch_rows=size):
         if absent := [name for name in needed if name not in batch.columns]:
-            spare = [name for name in batch.columns if name not in names and name != id]
+            spare = [name for name in batch.columns if name not in names and name not in text]
             hint = suggest(absent[0], spare) if spare else ""
             raise DataError(
                 f"{'Standard input' if source == '-' else repr(str(source))} has no column {_some(absent)}. "

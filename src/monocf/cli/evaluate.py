@@ -53,6 +53,7 @@ def evaluate(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Compare exact, MBC and GCF on your own rows.
 
@@ -81,7 +82,7 @@ def evaluate(
         common.check_destination(output, rows, model)
     explainer = common.open_explainer(model)
     table = common.read_rows(
-        explainer, rows, common.read_options(separator, decimal, encoding, header_row, sheet, format)
+        explainer, rows, common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     )
     with progress("Comparing"):
         chosen = list((methods | tuned).values())

@@ -59,6 +59,7 @@ def explain(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Find the cheapest changes that get each rejected row accepted.
 
@@ -74,9 +75,9 @@ def explain(
         "time_limit": common.seconds_or_none(time_limit),
         "distinct": not all_corners,
     }
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     file = None if str(output) == "-" else output
-    is_stream = rows == "-" or (os.path.exists(rows) and not os.path.isfile(rows))  # noqa: PTH110, PTH113 (never raise)
+    is_stream = rows == "-" or (os.path.exists(rows) and not (os.path.isfile(rows) or os.path.isdir(rows)))  # noqa: PTH110, PTH112, PTH113
     total = count_rows(rows)
     if resume and (file is None or is_stream):
         raise SettingError("--resume needs -o FILE, and rows in a file: a pipe cannot be checked to be the same again.")

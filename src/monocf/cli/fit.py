@@ -30,6 +30,7 @@ def fit(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Train a monotone model, or take your own, and save its explainer.
 
@@ -40,7 +41,7 @@ def fit(
 
     settings = read_spec(spec)
     common.check_destination(output, data, spec, model, *settings.get("also", ()))
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     with progress("Reading the table"):
         table = read_table(
             data,

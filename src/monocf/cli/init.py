@@ -29,6 +29,7 @@ def init(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Draft a spec for a table.
 
@@ -37,7 +38,7 @@ def init(
     from monocf.cli.jobs.draft import draft_spec
     from monocf.tables import atomic_path, read_table
 
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     if output is not None:
         common.check_destination(output, data)
     with progress("Reading the table"):

@@ -37,12 +37,19 @@ def serve(
     header_row: common.HeaderRow = None,
     sheet: common.Sheet = None,
     format: common.Format = None,
+    column_names: common.ColumnNames = None,
 ) -> None:
     """Serve a what-if page and an HTTP API.
 
     Everyone who can open the page sees the rows of `--rows`. The case base is never served.
     """
-    serve_file(model, rows, host, port, common.read_options(separator, decimal, encoding, header_row, sheet, format))
+    serve_file(
+        model,
+        rows,
+        host,
+        port,
+        common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names),
+    )
 
 
 def serve_file(

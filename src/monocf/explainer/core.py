@@ -1,6 +1,5 @@
 """`Explainer`: a model, its case base, and what may change."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -10,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
 from monocf.explainer.assembly import assemble
 from monocf.explainer.batch import explain_rows
 from monocf.explainer.cautions import cautions, misspelt_id, unfamiliar_gaps
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
 Overrides = Mapping[str, FeatureLike] | None
 
 
+@checks_keywords
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Explainer:
     """Finds the cheapest changes that get a rejected row the desired outcome. Immutable, thread-safe and picklable.
@@ -85,7 +85,7 @@ class Explainer:
         problem = assemble([model, *(also or ())], cases, columns, settings)
         self._set(problem, settings, tuple(map(str, () if columns is None else columns)), None)
         for caution in cautions(problem, settings, self._limits):
-            warnings.warn(caution, MonocfWarning, stacklevel=2)
+            warn(caution)
 
     @classmethod
     def _restore(
@@ -158,12 +158,12 @@ class Explainer:
         batch = explain_rows(problem, table, id, merged, method_for(method), request)
         gaps = unfamiliar_gaps(problem, batch.rows[batch.status != UNREADABLE])
         for caution in (*misspelt_id(id, table, problem.schema), *gaps):
-            warnings.warn(caution, MonocfWarning, stacklevel=2)
+            warn(caution)
         if len(failed := np.flatnonzero(batch.status == ERROR)):
             message = (
                 f"{len(failed):,} of {len(batch.status):,} rows have the status 'error'. {batch.messages[failed[0]]}"
             )
-            warnings.warn(message, MonocfWarning, stacklevel=2)
+            warn(message)
         return Explanations(batch)
 
     def explain_one(self, row: Any, *arguments: Any, **options: Any) -> Explanation:

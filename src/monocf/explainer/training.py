@@ -1,33 +1,34 @@
 """`fit`: from a raw table to an explainer of a monotone XGBoost model."""
 
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 import xgboost
-from sklearn.metrics import roc_auc_score
+from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedKFold
 
 from monocf.arrays import Bools, Floats
-from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
 from monocf.explainer.core import Explainer, Overrides
 from monocf.explainer.report import FitReport
 from monocf.explainer.settings import Settings
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
-from monocf.features.frames import Table, typed
+from monocf.features.frames import Table, cells_of, typed
 from monocf.features.inference import infer_schema
 from monocf.features.schema import Schema
 from monocf.models.trained import TrainedModel, training_matrix
-from monocf.tables import match_levels
+from monocf.tables import are_dates, match_levels
 
 DEFAULT_PARAMS = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}
 _RESERVED = ("monotone_constraints", "feature_types", "enable_categorical", "missing", "objective")
+_GIVEAWAY_AUC, _GIVEAWAY_SAMPLE = 0.995, 5_000
 _SIGNS = {"more": 1, "up": 1, "less": -1, "down": -1}
 
 
+@checks_keywords
 def fit(
     table: Any,
     target: str,
@@ -85,6 +86,14 @@ def fit(
     schema = infer_schema(cases, inputs, settings.features, model_levels={}, **links)
     matrix = training_matrix(schema, schema.encode_all(cases))
     signs = [_sign(schema.column_named(name), settings.feature(name)) for name in inputs]
+    constant = _constant(schema, matrix)
+    for name in (name for name in constant if settings.feature(name).change != "never"):
+        warn(f"{name} is the same in every row, so the model learns nothing from it, and changing it can do nothing.")
+    for name, alone in _giveaways(schema, matrix, wanted):
+        warn(
+            f"{name} alone predicts {target} with an AUC of {alone:.3f}, so it may give the outcome away. "
+            "If it is known only after the decision, list it in ignore."
+        )
     trainer = _Trainer(schema, params or {}, seed)
     random = np.random.default_rng(seed)
     samples = [np.arange(len(wanted)), *(_resample(wanted, random) for _ in range(companions))]
@@ -109,7 +118,10 @@ def fit(
     report = FitReport(
         str(target),
         len(wanted),
-        {name: _in_words(schema.column_named(name), sign) for name, sign in zip(inputs, signs, strict=True)},
+        {
+            name: "the same in every row" if name in constant else _in_words(schema.column_named(name), sign)
+            for name, sign in zip(inputs, signs, strict=True)
+        },
         {name: why for name, why in left_out.items() if name != target},
         explainer._rule if cutoff is not None else f"accepted when P({classes[1]}) > 0.5",
         float(explainer._problem.decide(explainer._problem.cases)[1].mean()),
@@ -146,7 +158,7 @@ class _Trainer:
         scores = []
         for train, test in StratifiedKFold(folds, shuffle=True, random_state=self.seed).split(matrix, wanted):
             model = self.train(matrix[train], wanted[train], signs)
-            scores.append(roc_auc_score(wanted[test], model.predict_proba(matrix[test])[:, 1]))
+            scores.append(_auc(model.predict_proba(matrix[test])[:, 1].astype(np.float64), wanted[test]))
         return float(np.mean(scores))
 
 
@@ -176,11 +188,11 @@ def _outcomes(table: Table, target: str, desired: Any) -> tuple[Bools, Bools, tu
     if (positions[known] == at).all():
         raise DataError(f"{target} is {desired!r} in every row. Expected some rows with another outcome to learn from.")
     if not known.all():
-        warnings.warn(f"{(~known).sum():,} rows have no {target}, and are left out.", MonocfWarning, stacklevel=3)
+        warn(f"{(~known).sum():,} rows have no {target}, and are left out.")
     label, others = labels[int(at)], [x for position, x in enumerate(labels) if position != at]
     if len(others) > 1:
         shown = ", ".join(map(repr, others[:8])) + (", ..." if len(others) > 8 else "")
-        warnings.warn(f"Every {target} but {label!r} counts as a refusal: {shown}.", MonocfWarning, stacklevel=3)
+        warn(f"Every {target} but {label!r} counts as a refusal: {shown}.")
     return positions[known] == at, known, (others[0] if len(others) == 1 else f"not {label}", label)
 
 
@@ -193,12 +205,46 @@ def _useless(table: Table, settings: Settings, left_out: Mapping[str, str]) -> d
         if series.dtype.is_temporal() or series.dtype.is_nested():
             useless[name] = f"its type is {series.dtype}"
             continue
+        if not series.dtype.is_numeric() and are_dates(cells_of(series.drop_nulls().head(1000))):
+            useless[name] = "dates"
+            continue
         distinct, filled = series.drop_nulls().n_unique(), len(series) - series.null_count()
         if distinct == 0 or (distinct == 1 and filled == len(series)):
             useless[name] = "the same in every row"
         elif not series.dtype.is_numeric() and distinct > 20 and distinct > 0.9 * filled:
             useless[name] = "different text in nearly every row, like an id"
     return useless
+
+
+def _constant(schema: Schema, matrix: Floats) -> list[str]:
+    """The model's inputs that have one value wherever they are filled, and that no formula reads."""
+    read = {schema.columns[at].name for link in schema.links if link.column >= 0 for at in link.sources}
+    varies = np.fmin.reduce(matrix) < np.fmax.reduce(matrix)
+    return [name for name, x in zip(schema.inputs, varies, strict=True) if not x and name not in read]
+
+
+def _giveaways(schema: Schema, matrix: Floats, wanted: Bools) -> Iterator[tuple[str, float]]:
+    """The inputs that predict the outcome almost perfectly on their own, each with its AUC."""
+    rows = np.random.default_rng(0).permutation(len(wanted))[:_GIVEAWAY_SAMPLE]
+    wanted = wanted[rows]
+    if min(wanted.sum(), (~wanted).sum()) < 10:  # With so few, a column can do that by chance.
+        return
+    for name, cells in zip(schema.inputs, matrix[rows].T, strict=True):
+        codes = np.unique(cells, return_inverse=True)[1]  # Missing cells come last.
+        if schema.column_named(name).nominal:
+            # A row is scored by the other rows of its level, or else many rare levels would look like knowledge.
+            others = np.bincount(codes)[codes] - 1
+            candidates = [(np.bincount(codes, wanted)[codes] - wanted + wanted.mean()) / (others + 1)]
+        else:
+            missing_first = np.where(np.isnan(cells), -1, codes)
+            candidates = [codes, -codes, missing_first, -missing_first]
+        if (auc := max(_auc(scores, wanted) for scores in candidates)) >= _GIVEAWAY_AUC:
+            yield name, auc
+
+
+def _auc(scores: Any, wanted: Bools) -> float:
+    ones = int(wanted.sum())
+    return float(rankdata(scores)[wanted].mean() - (ones + 1) / 2) / (len(wanted) - ones)
 
 
 def _sign(column: Column, feature: Feature) -> int:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, StrictStr, TypeAdapter, ValidationError
 
-from monocf.errors import SettingError, suggest
+from monocf.errors import SettingError, checks_keywords, suggest
 
 Level = str | int | float | bool
 
@@ -36,6 +36,7 @@ _EXPECTED: dict[str, tuple[Any, str]] = {
 }
 
 
+@checks_keywords
 @dataclass(frozen=True, repr=False)
 class Feature:
     """How one column may change, what a change costs, and how to speak of it.

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from monocf.arrays import Bools
 from monocf.features.frames import Cells, Records, Table, find, take
+from monocf.tables import PANDAS_INDEX
 
 TEXT = pa.large_string()
 
@@ -24,7 +25,7 @@ class Masked(NamedTuple):
 def ids_of(table: Table | Records, name: str | None) -> Cells:
     """The id column, else the pandas index, else the position."""
     found = {} if name is None else find(table, [], [name])
-    ids = next(iter(found.values())) if found else table.labels()
+    ids = found[name] if name in found else table[PANDAS_INDEX] if PANDAS_INDEX in table.names else table.labels()
     # Results are built on request, by when the user may have changed the table.
     return take(ids, np.arange(len(table)))
 

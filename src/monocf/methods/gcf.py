@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.errors import checks_keywords
 from monocf.features.limits import Limit
 from monocf.methods.base import Found, Request, changed
 from monocf.methods.cases import CaseMethod, Pairing, Partners, pairing_for
@@ -25,6 +26,7 @@ _PATIENCE = 2_000  # donors to try before asking the trees whether any values at
 
 
 @dataclass(frozen=True)
+@checks_keywords
 class GCF(CaseMethod):
     """Good counterfactuals (Keane and Smyth, 2020): at most one answer, made of values that real cases have.
 

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from monocf.arrays import Floats
+from monocf.errors import checks_keywords
 from monocf.methods.base import Found, Request
 from monocf.methods.cases import CaseMethod, Pairing, pairing_for
 from monocf.methods.exact import minimal_points
@@ -13,6 +14,7 @@ from monocf.methods.problem import Problem
 
 
 @dataclass(frozen=True)
+@checks_keywords
 class MBC(CaseMethod):
     """Monotonic constrained Bound Corner counterfactuals (Sarathi K, Mitra, Deepak P and Chakraborti, 2022).
 

@@ -42,8 +42,9 @@ async def _reading(
     encoding: _Option = None,
     header_row: Annotated[int | None, Query(ge=1, le=bounds.FILE_ROWS)] = None,
     sheet: _Option = None,
+    column_names: Annotated[str | None, Query(max_length=20_000)] = None,
 ) -> ReadOptions:
-    return ReadOptions(separator, decimal, encoding, header_row, sheet)
+    return ReadOptions(separator, decimal, encoding, header_row, sheet, column_names=column_names)
 
 
 async def _results(

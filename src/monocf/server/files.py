@@ -17,6 +17,7 @@ from monocf.explainer.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
 from monocf.explainer.intake import take_in
 from monocf.features.frames import Table, cells_of
+from monocf.features.ids import ids_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.messages import Format, TableReply, TableRow
@@ -76,7 +77,7 @@ def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> Ta
         values, bad = column.encode(table[column.name])
         cells = zip(values.tolist(), bad.tolist(), cells_of(table[column.name]), strict=True)
         columns[column.name] = [str(raw) if is_bad else column.decode(value) for value, is_bad, raw in cells]
-    ids = cells_of(table[id_name]) if id_name is not None and id_name in table.names else range(len(table))
+    ids = cells_of(ids_of(table, id_name))
     rows = [
         TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
         for at, id in enumerate(ids)

@@ -11,12 +11,16 @@ import polars as pl
 
 from monocf.errors import DataError, MonocfError, SettingError
 from monocf.tables.atomic import atomic_path, remove_leftovers, write_failure
+from monocf.tables.parquet import parts_of
 from monocf.tables.writing import check_output, write_batches
 
 
 def file_digest(path: str | Path) -> str:
-    """The SHA-256 of a file's content."""
+    """The SHA-256 of a file's content, or of the names and contents of a folder's Parquet files."""
     try:
+        if Path(path).is_dir():
+            parts = [(str(part.relative_to(path)), file_digest(part)) for part in parts_of(Path(path))]
+            return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
         with Path(path).open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:

@@ -107,7 +107,11 @@ def row_chunks(
         where = f" from --header-row {options.header_row} on" if options.header_row else ""
         raise DataError(f"It is empty{where}. Expected a row of column names, then rows of data.")
     layout = Layout(sample)
-    header = layout.header(options.header_row, wanted)
+    if options.names:
+        sample = layout.with_header(options.names, options.header_row)
+        layout, header = Layout(sample), 0
+    else:
+        header = layout.header(options.header_row, wanted)
     start = header + 1
     if layout.is_units(start):
         _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
@@ -118,6 +122,7 @@ def row_chunks(
     positions = list(found)
     kept = {positions[index]: name for index, name in wanted.select(list(found.values())).items()}
 
+    source = "--column-names" if options.names else f"the header in row {sample[header][0]}"
     blank = ("",) * (positions[-1] + 1)  # A sheet's rows end at their last filled cell.
     rows = chain(sample[start:], rows)
     columns = _Columns(wanted, options, separator)
@@ -134,8 +139,8 @@ def row_chunks(
                 columns.broken(
                     at,
                     f"row {number} should have {end} cells, not {len(cells)}",
-                    f"Row {number} has {len(cells)} cell{'s' * (len(cells) != 1)}, and the header in row "
-                    f"{sample[header][0]} has {end}. Complete or remove the row, put quotes around any cell that "
+                    f"Row {number} has {len(cells)} cell{'s' * (len(cells) != 1)}, and {source} "
+                    f"has {end}. Complete or remove the row, put quotes around any cell that "
                     f"holds {separator!r}, or pass --separator or --header-row.",
                 )
                 # Only the first cell cannot have shifted, and that is where an id usually is.

@@ -1,6 +1,7 @@
 """Which columns of a training table are numbers and which are categories."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Literal
 
@@ -12,6 +13,27 @@ from monocf.tables.cells import MISSING, bare_number, fold, parse_numbers
 from monocf.tables.options import shown
 
 Kind = Literal["number", "category"]
+
+_DAY, _MONTH, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])", r"[12]\d{3}"
+_NAMED_MONTH = (
+    r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])(uary?|ruary?|ch|z|il|[eiy]|ust|t|(t?em|o)ber)?\.?"
+)
+_MARK, _GAP = r"[./-] ?", r"[ ,./'-]{0,2}"
+_SPELLINGS = (
+    rf"({_YEAR}|\d\d){_MARK}{_MONTH}{_MARK}{_DAY}",  # 2012-03-15
+    rf"({_DAY}{_MARK}{_MONTH}|{_MONTH}{_MARK}{_DAY}){_MARK}({_YEAR}|\d\d)",  # 15.03.2012, 3/15/12
+    rf"{_YEAR}[/-](0[1-9]|1[0-2])|{_MONTH}[/-]{_YEAR}",  # 2012-03, 03/2012
+    rf"({_DAY}(st|nd|rd|th)?{_GAP})?{_NAMED_MONTH}{_GAP}({_YEAR}|\d\d)",  # 15 March 2012, 15MAR2012, Mar-12
+    rf"({_YEAR}{_GAP})?{_NAMED_MONTH}{_GAP}{_DAY}(st|nd|rd|th)?({_GAP}({_YEAR}|\d\d))?",  # March 15, 2012
+    rf"{_YEAR}[年년] ?{_MONTH}[月월]( ?{_DAY}[日일])?",
+)
+_DATE = rf"((mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?({'|'.join(_SPELLINGS)})(,?[ T:]\d\d?[:.]?\d\d.*)?"
+
+
+def are_dates(cells: Iterable[object]) -> bool:
+    """Whether at least nine in ten of the filled cells are dates, in any usual spelling."""
+    texts = [text for cell in cells if cell is not None and (text := fold(str(cell))) not in MISSING]
+    return bool(texts) and sum(bool(re.fullmatch(_DATE, text, re.IGNORECASE)) for text in texts) >= 0.9 * len(texts)
 
 
 def infer_types(

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from monocf.errors import DataError
@@ -101,6 +101,47 @@ class Layout:
             if self.sample[0][0] != stated:
                 raise DataError(f"--header-row is {stated}, but that row is empty. Rows are counted from 1.")
             return 0
+        index = self._likeliest_header(wanted)
+        if self._is_data(index, wanted):
+            raise self._no_header(index, "data")
+        return index
+
+    def with_header(self, names: Sequence[str], stated: int | None) -> list[Row]:
+        """The sample under a header of the user's names, which replaces the `stated` row."""
+        first = self.wide[0] if stated is None else self.header(stated, Wanted((), (), False))
+        number, cells = self.sample[first]
+        if stated is None and (self._labels(first) or tuple(self.filled[first].values()) == tuple(names)):
+            raise DataError(f"Row {number} looks like a header. To replace its names, add --header-row {number}.")
+        used = 1 + max(max(self.filled[index], default=0) for index in self.wide)
+        if not used <= len(names) <= max(len(cells), used):
+            raise DataError(f"--column-names lists {len(names)} names, and the table has {used} columns. Name each.")
+        return [(number, tuple(names)), *self.sample[first + (stated is not None) :]]
+
+    def _no_header(self, index: int, content: str) -> DataError:
+        number = self.sample[index][0]
+        return DataError(
+            f"Row {number} holds {content} where column names were expected. Add a header, name the columns with "
+            f"--column-names a,b,c, or pass --header-row {number} if these are the names."
+        )
+
+    def _is_data(self, index: int, wanted: Wanted) -> bool:
+        """Whether a supposed header is like the rows below it, which repeat its cells."""
+        row, below = self.filled[index], self.filled[index + 1 :]
+        if self._labels(index):
+            return False
+        repeated = {at for at, text in row.items() if any(other.get(at) == text for other in below)}
+        words = {at for at, text in row.items() if _is_word(text)}
+        numbers = [text for at, text in row.items() if at not in words]
+        # Columns may be numbered 0, 1, 2, or called after years.
+        whole = [int(text) for text in numbers if text.isdecimal() and len(text) < 10]
+        if len(whole) == len(numbers) > 1 and all(after == before + 1 for before, after in pairwise(whole)):
+            return False
+        if not numbers:
+            return len(words & repeated) > max(len(words) / 2, 1)
+        named = {at for at, text in row.items() if wanted.matches([text])}
+        return bool(named & repeated) or 2 * len(words & repeated) > len(words)
+
+    def _likeliest_header(self, wanted: Wanted) -> int:
         candidates = list(takewhile(self._labels, self.wide)) if self.numeric else self.wide[:1]
         if wanted.names:
             # One match alone could be a category that is spelt like a column.
@@ -111,11 +152,7 @@ class Layout:
                 best = [index for index, count in enumerate(matches) if count == most]
                 return next((index for index in best if index in candidates), best[0])
         if not candidates:
-            number = self.sample[self.wide[0]][0]
-            raise DataError(
-                f"Row {number} holds numbers where column names were expected. "
-                f"Add a header, or pass --header-row {number} if these are the names."
-            )
+            raise self._no_header(self.wide[0], "numbers")
         merits = [self._merit(index) for index in candidates]
         best = [index for index, merit in zip(candidates, merits, strict=True) if merit == max(merits)]
         if len(best) > 1:

@@ -1,11 +1,13 @@
 """The options that settle an ambiguous file, and the limits on any file."""
 
 import codecs
+import csv
 from dataclasses import dataclass
 
 from monocf.errors import DataError, SettingError, suggest
 
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "jsonl")
+PANDAS_INDEX = "__index_level_0__"  # The column in which Arrow and Parquet keep an unnamed pandas index.
 MAX_COLUMNS = 20_000
 MAX_CELL_CHARACTERS = 131_072  # The csv module's own limit, which is global and so is left alone.
 MAX_LINE_CHARACTERS = 16_000_000
@@ -27,6 +29,7 @@ class ReadOptions:
     header_row: int | None = None
     sheet: str | int | None = None
     format: str | None = None
+    column_names: str | None = None  # separated by commas, for a file with no header
 
     def __post_init__(self) -> None:
         # A tab or a semicolon is hard to type in a shell, so marks also go by name.
@@ -51,6 +54,12 @@ class ReadOptions:
                     f"--encoding is {self.encoding!r}. Expected a name such as 'utf-8', 'utf-16' or 'cp1252'."
                 ) from None
             object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names in `column_names`, where one with a comma stands in quotes."""
+        lines = csv.reader((self.column_names or "").splitlines(), skipinitialspace=True)
+        return tuple(name for line in lines for name in line)
 
 
 def check_width(columns: int) -> None:

@@ -14,13 +14,17 @@ from monocf.errors import DataError, SettingError
 from monocf.tables.grid import record_chunks, row_chunks
 from monocf.tables.layout import Wanted
 from monocf.tables.options import ReadOptions
+from monocf.tables.parquet import parquet_chunks, parquet_rows
 from monocf.tables.text import csv_rows, json_records, read_lines
 from monocf.tables.workbook import sheet_rows
 
 _SIGNATURES = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
 _REFUSED = {
     b"\xd0\xcf\x11\xe0": "It is an old .xls workbook, or one with a password. Save it as plain xlsx or CSV.",
-    b"\x1f\x8b": "It is compressed. Unpack it, or pipe it in and give - as the file.",
+    **dict.fromkeys(
+        (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"7z\xbc\xaf"),
+        "It is compressed. Unpack it, or pipe it in and give - as the file.",
+    ),
     b"%PDF-": "It is a PDF. Expected CSV, TSV, Parquet, xlsx or JSON Lines.",
     b"\x80\x04": "It is a pickle, which could run code. Save the table as Parquet or CSV.",
     b"\x80\x05": "It is a pickle, which could run code. Save the table as Parquet or CSV.",
@@ -42,9 +46,9 @@ def read_batches(
 ) -> Iterator[pl.DataFrame]:
     """A table in batches of exactly `batch_rows` rows, but for the last. A table with no rows gives one empty batch.
 
-    `source` is a path, or "-" for standard input. `names` are the columns expected: they locate the header and the
-    sheet, and loose matches are renamed to them. `text` are expected columns that hold ids, and are never rewritten.
-    Parquet keeps its types; every other format gives String columns.
+    `source` is a file, a folder of Parquet files, or "-" for standard input. `names` are the columns expected: they
+    locate the header and the sheet, and loose matches are renamed to them. `text` are expected columns that hold ids,
+    and are never rewritten. Parquet keeps its types; every other format gives String columns.
 
     `lenient` goes on past two kinds of error. A column that is not expected, and whose name cannot be used, is dropped.
     A CSV row with the wrong number of cells, or a JSON line with no whole object, stays as a row in which every cell
@@ -81,12 +85,10 @@ def count_rows(source: str | Path) -> int | None:
     """A total for a progress bar: exact for Parquet, from the line count for text, and None where it is not cheap."""
     path = Path(source)
     with suppress(OSError, ValueError):
-        if str(source) == "-" or not path.is_file() or (format := _format(path)) == "xlsx":
+        if str(source) == "-" or not (path.is_file() or path.is_dir()) or (format := _format(path)) == "xlsx":
             return None
         if format == "parquet":
-            import pyarrow.parquet
-
-            return int(pyarrow.parquet.read_metadata(path).num_rows)
+            return parquet_rows(path)
         lines, last = 0, b"\n"
         with path.open("rb") as file:
             while block := file.read(1 << 20):
@@ -114,6 +116,8 @@ def _as_file(source: str | Path) -> Iterator[Path]:
 
 def _format(path: Path) -> str:
     """Content comes before the suffix, which is often wrong and which a pipe does not have."""
+    if path.is_dir():
+        return "parquet"
     with path.open("rb") as file:
         start = file.read(256)
     for signature, reason in _REFUSED.items():
@@ -129,8 +133,10 @@ def _format(path: Path) -> str:
 
 def _chunks(path: Path, options: ReadOptions, wanted: Wanted) -> Iterator[pl.DataFrame]:
     format = options.format or _format(path)
+    if options.column_names and format in ("parquet", "jsonl"):
+        raise DataError("It names its own columns. Leave out --column-names.")
     if format == "parquet":
-        return _parquet_chunks(path, wanted)
+        return parquet_chunks(path, wanted)
     if format == "xlsx":
         return row_chunks(sheet_rows(path, options.sheet, wanted), wanted, options, separator=None)
     lines = read_lines(path, options.encoding)
@@ -138,28 +144,6 @@ def _chunks(path: Path, options: ReadOptions, wanted: Wanted) -> Iterator[pl.Dat
         return record_chunks(json_records(lines), wanted, options)
     rows, separator = csv_rows(lines, options, wanted)
     return row_chunks(rows, wanted, options, separator)
-
-
-def _parquet_chunks(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
-    import pyarrow
-    import pyarrow.parquet
-
-    try:
-        # Without a buffer a whole row group is read at once, and a file can be one row group.
-        with (
-            path.open("rb") as stream,
-            pyarrow.parquet.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16) as file,
-        ):
-            # pandas stores an unnamed index under such a name, and it is not a feature.
-            found = [n for n in file.schema_arrow.names if not n.startswith("__index_level_") or n in wanted.names]
-            kept = {found[at]: name for at, name in wanted.select(found).items()}
-            empty = pyarrow.schema([file.schema_arrow.field(name) for name in kept])
-            yield pl.DataFrame(pyarrow.Table.from_batches([], empty)).rename(kept)
-            for batch in file.iter_batches(batch_size=25_000, columns=list(kept), use_threads=False):
-                batch.validate(full=True)  # polars trusts that text is UTF-8.
-                yield pl.DataFrame(batch.select(list(kept))).rename(kept)
-    except (pyarrow.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise DataError(f"It is not a readable Parquet file ({error}). Export it again.") from error
 
 
 def _rebatch(chunks: Iterable[pl.DataFrame], size: int) -> Iterator[pl.DataFrame]:

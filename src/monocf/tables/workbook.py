@@ -13,7 +13,7 @@ from typing import Any
 
 from monocf.errors import DataError, MonocfError, MonocfWarning, suggest
 from monocf.tables.layout import SAMPLE_ROWS, Row, Wanted
-from monocf.tables.options import MAX_UNPACKED_BYTES
+from monocf.tables.options import MAX_UNPACKED_BYTES, shown
 
 
 class Percent(Decimal):
@@ -38,6 +38,7 @@ def sheet_rows(path: Path, sheet: str | int | None, wanted: Wanted) -> Iterator[
     try:
         with zipfile.ZipFile(path) as archive:
             size = sum(member.file_size for member in archive.infolist())
+            _check_members(archive.namelist())
         if size > MAX_UNPACKED_BYTES:
             raise DataError(
                 f"It unpacks to {size:,} bytes, and the limit is {MAX_UNPACKED_BYTES:,}. Save it as CSV or Parquet."
@@ -48,6 +49,14 @@ def sheet_rows(path: Path, sheet: str | int | None, wanted: Wanted) -> Iterator[
         raise
     except Exception as error:  # A damaged workbook can raise nearly anything inside openpyxl.
         raise DataError(f"It is not a readable xlsx workbook ({error}). Save it again as xlsx or CSV.") from error
+
+
+def _check_members(names: list[str]) -> None:
+    """A workbook is a zip archive, but not every archive is a workbook."""
+    if "content.xml" in names:
+        raise DataError("It is an OpenDocument file. Save it as xlsx or CSV.")
+    if "[Content_Types].xml" not in names:
+        raise DataError(f"It is a zip archive of {', '.join(map(shown, names[:3]))}. Unzip it, and give the table.")
 
 
 def _stated_sheet(book: Any, stated: str) -> Any:

@@ -14,12 +14,12 @@ import tomlkit
 
 from monocf.arrays import Floats
 from monocf.cli.terminal import safe
-from monocf.errors import DataError, MonocfWarning, SettingError, suggest
+from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
 from monocf.explainer.advice import show
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table
-from monocf.tables import infer_types, match_levels, parse_numbers
+from monocf.tables import are_dates, infer_types, match_levels, parse_numbers
 from monocf.tables.cells import fold
 
 FEW_VALUES = 10
@@ -29,7 +29,6 @@ _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
 _PROTECTED_WORDS = {"gender", "sex", "race", "ethnicity", "religion", "marital", "married", "marriage", "nationality"}
-_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./-]\d\d?[./-]\d{4})([ T].*)?$"
 
 _TOP = """\
 # cutoff = 0.6  # the lowest probability of the desired outcome that is accepted
@@ -62,6 +61,9 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
         id = ids[0].name
     if id is not None:
         lines.append(_line("id", id, "names the rows in results"))
+        if len(blank := raw[id].is_null().arg_true()):
+            more = f" (and {len(blank) - 1:,} more)" * (len(blank) > 1)
+            warn(f"Row {blank[0] + 1} of the data{more} has no {id}, so its results will have no id.")
     unusable = {column.name: why for column in columns if column.name != id and (why := _why_unusable(column))}
     lines += ["", "# Columns to keep from the model, such as protected attributes.", "ignore = ["]
     lines += [f"  {_value(name)},  # {why}" for name, why in unusable.items()]
@@ -97,21 +99,22 @@ def _words(name: str) -> set[str]:
 
 
 def _is_date(column: pl.Series) -> bool:
-    if column.dtype == pl.String:
-        return column.null_count() < len(column) and bool(column.str.contains(_DATE).all())
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum):
+        return are_dates(column.drop_nulls().head(1000))
     return column.dtype.is_temporal()
 
 
 def _is_id(column: pl.Series) -> bool:
     if not (column.dtype == pl.String or column.dtype.is_integer()) or _is_date(column):
         return False
-    if column.null_count() or column.n_unique() < len(column):
+    filled = column.drop_nulls()
+    if filled.n_unique() < len(filled) or column.null_count() > max(1, len(column) // 20) or filled.is_empty():
         return False
     if _words(column.name) & _ID_WORDS:
         return True
     if column.dtype == pl.String:
         return len(column) > MANY_ROWS
-    is_counter = np.ptp(column.to_numpy().astype(np.float64)) == len(column) - 1
+    is_counter = np.ptp(filled.to_numpy().astype(np.float64)) < len(column)
     return len(column) > MANY_ROWS and bool(is_counter)
 
 

@@ -17,7 +17,7 @@ from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning
 from monocf.explainer.core import Explainer
 from monocf.explainer.results import STATUSES, Explanation
-from monocf.tables import Checkpoint, write_stream
+from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
 
 Advance = Callable[[int], None]
 
@@ -139,6 +139,8 @@ class Job:
 
     def _has_ids(self, rows: pl.DataFrame) -> bool:
         id = self.explainer._settings.id
+        if PANDAS_INDEX in rows.columns:
+            return True
         if id is not None and id not in rows.columns:
             warnings.warn(f"The rows have no column {id!r}, so each id is a position, from 0.", MonocfWarning, 2)
         return id in rows.columns
