@@ -128,7 +128,7 @@ class Adviser:
 
 
 def _is_last(answer: Ints) -> Bools:
-    return np.diff(answer, append=-1) != 0
+    return np.asarray(np.diff(answer, append=-1) != 0)
 
 
 def _numbered(phrases: list[str], keys: Ints, write: Callable[[int], str]) -> Ints:
@@ -136,4 +136,4 @@ def _numbered(phrases: list[str], keys: Ints, write: Callable[[int], str]) -> In
     codes, distinct = pd.factorize(keys)
     codes += len(phrases)
     phrases += map(write, distinct.tolist())
-    return codes
+    return np.asarray(codes)

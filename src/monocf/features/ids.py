@@ -51,7 +51,7 @@ def _for_pandas(cells: Any) -> Any:
     """Left to itself pandas would turn whole numbers with nulls into floats, and booleans with nulls into objects."""
     if isinstance(cells, pa.Array):
         if cells.type == TEXT and isinstance(text := pd.api.types.pandas_dtype("str"), pd.StringDtype):
-            return text.__from_arrow__(cells)  # type: ignore[attr-defined]
+            return text.__from_arrow__(cells)
         nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
         return cells.to_pandas(types_mapper=nullable.get)
     if not isinstance(cells, Masked):
