@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from monocf.errors import DataError, ModelError, MonocfError, MonocfWarning, SettingError
 
 if TYPE_CHECKING:
-    from monocf.explainer.archive import load
-    from monocf.explainer.core import Explainer
-    from monocf.explainer.results import Counterfactual, Explanation, Explanations
+    from monocf.explainer.core import Explainer, load
+    from monocf.advice.results import Counterfactual, Explanation, Explanations
     from monocf.explainer.training import fit
     from monocf.features.feature import Feature
-    from monocf.methods.gcf import GCF
-    from monocf.methods.mbc import MBC
+    from monocf.case_based.gcf import GCF
+    from monocf.case_based.mbc import MBC
 
 __version__ = "0.1.0"
 __all__ = [
@@ -34,15 +33,15 @@ __all__ = [
 
 # Names load on first use, so that `monocf --help` does not wait for NumPy and the rest.
 _HOMES = {
-    "Counterfactual": "explainer.results",
+    "Counterfactual": "advice.results",
     "Explainer": "explainer.core",
-    "Explanation": "explainer.results",
-    "Explanations": "explainer.results",
+    "Explanation": "advice.results",
+    "Explanations": "advice.results",
     "Feature": "features.feature",
-    "GCF": "methods.gcf",
-    "MBC": "methods.mbc",
+    "GCF": "case_based.gcf",
+    "MBC": "case_based.mbc",
     "fit": "explainer.training",
-    "load": "explainer.archive",
+    "load": "explainer.core",
 }
 
 if not TYPE_CHECKING:

@@ -13,9 +13,13 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
+from monocf.explainer.core import explainer_of
+from monocf.advice.problem import Problem
+from monocf.explainer.core import problem_of
 from monocf.errors import DataError, SettingError, checks_keywords, suggest
-from monocf.explainer.core import Explainer, Overrides
-from monocf.methods.base import Method
+from monocf.explainer.core import Explainer
+from monocf.advice.problem import Overrides
+from monocf.search.base import Method
 from monocf.tables import match_names
 
 __all__ = ["explain"]
@@ -60,20 +64,21 @@ def explain(
             "Expected a Dask or Spark DataFrame: use explainer.explain for a table in memory."
         )
     id, columns = _columns(explainer, list(frame.columns), id)
-    explainer = Explainer._restore(explainer._problem, replace(explainer._settings, id=str(id)), (), None)
+    problem = problem_of(explainer)
+    explainer = explainer_of(Problem(problem.decision, replace(problem.settings, id=str(id))))
     options = {"k": k, "max_changes": max_changes, "method": method, "time_limit": time_limit}
     return run(explainer, frame, columns, {**options, "distinct": distinct, "features": features, "threads": 1})
 
 
 def _columns(explainer: Explainer, present: list[Any], id: str | None) -> tuple[Any, list[Any]]:
     """The id column, and all the columns that workers need, as the frame spells them."""
-    id = explainer._settings.id if id is None else str(id)
+    id = problem_of(explainer).settings.id if id is None else str(id)
     if id is None:
         raise SettingError(
             "The rows of a distributed frame have no position. Name the column that tells them apart: id="
         )
     spelt = {str(name): name for name in present}
-    found = match_names(list(dict.fromkeys([id, *explainer._problem.schema.index])), list(spelt))
+    found = match_names(list(dict.fromkeys([id, *problem_of(explainer).decision.schema.index])), list(spelt))
     if id not in found:
         raise DataError(f"The frame has no id column {id!r}. {suggest(id, spelt)}")
     return spelt[found[id]], [spelt[name] for name in found.values()]

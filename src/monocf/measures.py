@@ -15,13 +15,16 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from monocf.advice.results import batch_of
+from monocf.explainer.core import problem_of
 from monocf.arrays import Bools, Floats, Ints
 from monocf.errors import MonocfWarning, SettingError, suggest
-from monocf.explainer.core import Explainer, Overrides
-from monocf.explainer.results import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations
-from monocf.methods import method_for
-from monocf.methods.base import Method
-from monocf.methods.distance import Metric
+from monocf.explainer.core import Explainer
+from monocf.advice.problem import Overrides
+from monocf.advice.results import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations
+from monocf.advice.methods import method_for
+from monocf.search.base import Method
+from monocf.case_based.distance import Metric
 
 __all__ = ["coverage", "diversity", "evaluate", "number_of_changes", "sim_data", "sim_query"]
 
@@ -37,10 +40,10 @@ def sim_query(explanations: Explanations, *, over: Sequence[str] | None = None) 
 def sim_data(explanations: Explanations, explainer: Explainer, *, over: Sequence[str] | None = None) -> Floats:
     """The similarity of each row's answer to the nearest case in the explainer's case base."""
     batch = _batch_of(explanations)
-    if not isinstance(explainer, Explainer) or list(explainer._problem.schema.index) != list(batch.schema.index):
+    if not isinstance(explainer, Explainer) or list(problem_of(explainer).decision.schema.index) != list(batch.schema.index):
         raise SettingError("These explanations have other columns than the explainer. Pass the one that made them.")
     metric, (rows, points) = _metric(batch, over), _first_points(batch)
-    distances = metric.to_nearest(metric.profiles(explainer._problem.cases), metric.profiles(points))
+    distances = metric.to_nearest(metric.profiles(problem_of(explainer).decision.cases), metric.profiles(points))
     return _by_row(batch, rows, 1 - distances / len(metric.features))
 
 
@@ -93,21 +96,21 @@ def evaluate(
         explainer.explain(rows, k, max_changes, method, threads, time_limit, distinct=distinct, features=features)
         for method in [method_for(method) for method in methods]
     ]
-    batch = runs[0]._batch
+    batch = batch_of(runs[0])
     if len(unreadable := np.flatnonzero(batch.status == UNREADABLE)):
         first = f"Row {unreadable[0] + 1}: {batch.messages[unreadable[0]]}"
         warnings.warn(
             f"Left out {len(unreadable):,} unreadable of {len(batch.status):,} rows. {first}", MonocfWarning, 2
         )
-    shared = np.all([run._batch.status == FOUND for run in runs], axis=0)
+    shared = np.all(batch_of([run).status == FOUND for run in runs], axis=0)
     table = []
     for method, run in zip(methods, runs, strict=True):
-        status, found = run._batch.status, run._batch.found
+        status, found = batch_of(run).status, batch_of(run).found
         answered = status == FOUND
         each = {
             "sim_query": sim_query(run),
             "sim_data": sim_data(run, explainer),
-            "cost": _of_first(run._batch, found.cost),
+            "cost": _of_first(batch_of(run), found.cost),
             "changes": number_of_changes(run),
             "diversity": diversity(run),
         }
@@ -131,7 +134,7 @@ def evaluate(
 def _batch_of(explanations: Explanations) -> Batch:
     if not isinstance(explanations, Explanations):
         raise SettingError(f"Got a {type(explanations).__name__}. Expected the result of Explainer.explain.")
-    return explanations._batch
+    return batch_of(explanations)
 
 
 def _metric(batch: Batch, over: Sequence[str] | None) -> Metric:

@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 
 import monocf
 from monocf.cli.jobs.synthetic import applicants
-from monocf.methods.problem import Problem
+from monocf.decision.decision import Decision
 from monocf.tables import Checkpoint, read_table
 
 ROWS = applicants()
@@ -105,8 +105,8 @@ def test_a_missing_value_that_the_model_never_met_is_pointed_out(demo):
 
 
 def test_an_answer_that_the_model_rejects_exits_1(demo, monkeypatch):
-    validate = Problem.validate
-    monkeypatch.setattr(Problem, "validate", lambda *given: (lambda p, valid: (p, valid & False))(*validate(*given)))
+    validate = Decision.validate
+    monkeypatch.setattr(Decision, "validate", lambda *given: (lambda p, valid: (p, valid & False))(*validate(*given)))
     assert " error" in demo(*EXPLAIN, "-o", "out.csv", status=1).stdout
 
 

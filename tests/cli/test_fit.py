@@ -7,6 +7,7 @@ import pytest
 import xgboost
 
 import monocf
+from monocf.explainer.core import problem_of
 from monocf.cli.jobs.synthetic import loans
 
 TABLE = loans(400)
@@ -60,7 +61,7 @@ def test_every_key_reaches_the_explainer(run):
     )
     assert str(expected.report) in printed
     loaded = monocf.load("m.mcf")
-    assert loaded._settings == expected._settings
+    assert problem_of(loaded).settings == expected._settings
     assert loaded.explain(table[:40]) == expected.explain(table[:40])
 
 

@@ -8,9 +8,10 @@ import polars as pl
 import pytest
 from stumps import model_of
 
+from monocf.explainer.core import problem_of
 from monocf import Explainer, Feature
 from monocf.analysis.surface import decision_surface
-from monocf.explainer.archive import model_hash
+from monocf.persistence.archive import model_hash
 from monocf.server.files import warnings_kept_from_the_log
 
 
@@ -39,7 +40,7 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     assert {"already", "found", "impossible", "unreadable"} <= set(expected.counts())
     reply = client.post("/v1/explain", json={"rows": rows, **options}).json()
     assert [text.split(" has missing values")[0] for text in reply.pop("warnings")] == ["'card_debt'"]
-    assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(lender)}
+    assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(problem_of(lender))}
 
 
 @pytest.mark.parametrize("method", ["mbc", "gcf"])
@@ -109,7 +110,7 @@ def test_a_review_equals_the_library(client, lender, people):
 def test_the_surface_equals_the_librarys(client, lender, people):
     axes, limits = ["income", "credit_history"], {"income": {"change": "up", "max_move": "90%"}}
     reply = client.post("/v1/surface", json={"row": people["found"], "axes": axes, "features": limits}).json()
-    assert reply == decision_surface(lender, people["found"], axes, limits).to_dict()
+    assert reply == decision_surface(problem_of(lender), people["found"], axes, limits).to_dict()
     assert reply["corners"]
 
 

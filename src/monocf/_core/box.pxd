@@ -1,4 +1,4 @@
-# A box of points, with what is left of the forest inside it, as a factor graph.
+# A box of points, with what is left of the ensemble inside it, as a factor graph.
 #
 # A variable is a mutable feature or a derived column, and its values are grouped into cells. A factor is a tree that
 # still depends on two variables or more; a tree of one is folded into that variable's gains. An edge joins a factor to

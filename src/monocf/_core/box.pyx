@@ -13,8 +13,8 @@ cdef Box* new_box(Boxes* boxes) except NULL nogil:
     else:
         box = <Box*>reserve(pool, NULL, 1, sizeof(Box))
         box.variables = <Variable*>reserve(pool, NULL, boxes.n_variables, sizeof(Variable))
-        box.constants = <double*>reserve(pool, NULL, boxes.search.forest.n_sums, sizeof(double))
-        box.formula_terms = <double*>reserve(pool, NULL, boxes.search.forest.n_sums, sizeof(double))
+        box.constants = <double*>reserve(pool, NULL, boxes.search.ensemble.n_sums, sizeof(double))
+        box.formula_terms = <double*>reserve(pool, NULL, boxes.search.ensemble.n_sums, sizeof(double))
         box.shares = <double*>reserve(pool, NULL, boxes.search.goal.n_totals, sizeof(double))
     box.n_cells = box.n_factors = box.n_edges = box.n_runs = box.n_segments = box.n_leaves = 0
     box.bound = INFINITY
@@ -25,7 +25,7 @@ cdef int make_room(Boxes* boxes, Box* box, int n_cells, int n_factors, int n_edg
                    int n_leaves) except -1 nogil:
     """For everything but runs, whose number is known only edge by edge."""
     cdef Pool* pool = &boxes.search.pool
-    cdef size_t n_gains = <size_t>n_cells * boxes.search.forest.n_sums
+    cdef size_t n_gains = <size_t>n_cells * boxes.search.ensemble.n_sums
     box.cells = <Cell*>reserve(pool, box.cells, n_cells, sizeof(Cell))
     box.folded = <double*>reserve(pool, box.folded, n_gains, sizeof(double))
     box.gains = <double*>reserve(pool, box.gains, n_gains, sizeof(double))

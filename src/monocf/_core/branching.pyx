@@ -1,7 +1,7 @@
 """Search a row by depth-first branch and bound, with the Lagrangian bound of `prices`.
 
 A box gets a few sweeps over its prices, and sheds the cells and leaves that those rule out. If it is still open, it is
-split in two. Its cost grows with the forest and not with the number of feature subsets, so it needs no cap on changes.
+split in two. Its cost grows with the ensemble and not with the number of feature subsets, so it needs no cap on changes.
 
 For several answers, each accepted point becomes a nogood, since nothing beyond it is minimal, and the same search tests
 whether the point itself is. The budget then starts just above the cheapest cost, and widens until there are enough.
@@ -41,12 +41,12 @@ cdef double LAST_RATIO = 30
 
 cdef int prepare_branching(BranchAndBound* tree, Search* search) except -1:
     cdef Pool* pool = &search.pool
-    cdef int n_variables = search.n_features + search.formulas.n_derived, n_sums = search.forest.n_sums, at
+    cdef int n_variables = search.n_features + search.formulas.n_derived, n_sums = search.ensemble.n_sums, at
     tree.search = tree.boxes.search = search
     tree.walk.boxes = tree.prices.boxes = tree.greedy.boxes = &tree.boxes
     tree.boxes.n_variables = n_variables
-    tree.boxes.variable_of = <int*>reserve(pool, NULL, search.forest.n_columns, sizeof(int))
-    for at in range(search.forest.n_columns):
+    tree.boxes.variable_of = <int*>reserve(pool, NULL, search.ensemble.n_columns, sizeof(int))
+    for at in range(search.ensemble.n_columns):
         tree.boxes.variable_of[at] = -1
     for at in range(search.n_features):
         tree.boxes.variable_of[search.features[at].column] = at

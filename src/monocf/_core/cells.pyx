@@ -106,7 +106,7 @@ cdef void _drop_dominated(const Search* search, const Feature* feature, const Bo
 
 cdef inline bint _gains_less(const Search* search, const Box* box, int cell, int other) noexcept nogil:
     """By more than rounding could make up."""
-    cdef int n_sums = search.forest.n_sums, which
+    cdef int n_sums = search.ensemble.n_sums, which
     for which in range(n_sums):
         if box.folded[cell * n_sums + which] > box.folded[other * n_sums + which] - 2 * search.goal.errors[which]:
             return False
@@ -116,7 +116,7 @@ cdef inline bint _gains_less(const Search* search, const Box* box, int cell, int
 cdef void _write(Boxes* boxes, const Box* parent, Box* box, int v, const Cell* old) noexcept nogil:
     cdef const Variable* source = &parent.variables[v]
     cdef Variable* variable = &box.variables[v]
-    cdef int n_sums = boxes.search.forest.n_sums, count = 0, at, part, parts, most_parts, size, which
+    cdef int n_sums = boxes.search.ensemble.n_sums, count = 0, at, part, parts, most_parts, size, which
     cdef bint folded_split = False
     cdef Cell cell
     cdef Cell* new
@@ -146,7 +146,7 @@ cdef void _write(Boxes* boxes, const Box* parent, Box* box, int v, const Cell* o
 
 cdef void add_smooth_gains(const Boxes* boxes, Box* box) noexcept nogil:
     cdef const Search* search = boxes.search
-    cdef int n_sums = search.forest.n_sums, at, f, which, position
+    cdef int n_sums = search.ensemble.n_sums, at, f, which, position
     cdef double most
     for at in range(box.n_cells * n_sums):
         box.gains[at] = box.folded[at]

@@ -8,7 +8,7 @@ import numpy as np
 
 from libc.stdint cimport int32_t, int64_t
 
-from monocf._core.forest cimport LEAF, BinRange, Forest, Node, as_forest, goes_left, missing_bin
+from monocf._core.ensemble cimport LEAF, BinRange, Ensemble, Node, as_forest, goes_left, missing_bin
 from monocf._core.memory cimport Pool, release, reserve
 
 cdef enum:
@@ -17,7 +17,7 @@ cdef enum:
 
 
 cdef struct Builder:
-    Forest forest
+    Ensemble ensemble
     int column
     int start
     int end
@@ -44,13 +44,13 @@ def difference_trees(trees, const int64_t[::1] roots, const double[::1] weights,
     cdef int n_roots = 0, at
     try:
         with nogil:
-            builder.ranges = <BinRange*>reserve(&builder.pool, NULL, builder.forest.n_columns, sizeof(BinRange))
-            for at in range(builder.forest.n_columns):
-                builder.ranges[at] = BinRange(0, missing_bin(&builder.forest, at) - 1, True)
+            builder.ranges = <BinRange*>reserve(&builder.pool, NULL, builder.ensemble.n_columns, sizeof(BinRange))
+            for at in range(builder.ensemble.n_columns):
+                builder.ranges[at] = BinRange(0, missing_bin(&builder.ensemble, at) - 1, True)
             for at in range(roots.shape[0]):
                 builder.weight, builder.visits_left, new_roots[n_roots] = weights[at], most_visits, builder.count
                 if _grow(&builder, roots[at], roots[at]) == TOO_LARGE:
-                    builder.count, builder.visits_left = new_roots[n_roots], 2 * builder.forest.n_nodes
+                    builder.count, builder.visits_left = new_roots[n_roots], 2 * builder.ensemble.n_nodes
                     _grow(&builder, roots[at], ABSENT)
                     n_roots += 1
                     new_roots[n_roots] = _grow(&builder, ABSENT, roots[at])
@@ -65,7 +65,7 @@ def difference_trees(trees, const int64_t[::1] roots, const double[::1] weights,
 
 cdef int _grow(Builder* builder, int before, int after) except -1 nogil:
     """Add the subtree for the first row at one node and the second at another. Gives its root, or TOO_LARGE."""
-    cdef const Forest* forest = &builder.forest
+    cdef const Ensemble* ensemble = &builder.ensemble
     cdef int at = builder.count, source, side, child
     cdef int children[2]
     builder.visits_left -= 1
@@ -74,11 +74,11 @@ cdef int _grow(Builder* builder, int before, int after) except -1 nogil:
     before, after = _next_open(builder, before, builder.start), _next_open(builder, after, builder.end)
     builder.nodes = <Node*>reserve(&builder.pool, builder.nodes, at + 1, sizeof(Node))
     builder.top = <double*>reserve(&builder.pool, builder.top, at + 1, sizeof(double))
-    source = after if _is_leaf(forest, before) else before
-    if _is_leaf(forest, source):
+    source = after if _is_leaf(ensemble, before) else before
+    if _is_leaf(ensemble, source):
         return _end_in_leaf(builder, at, _loss(builder, before, after))
 
-    cdef Node node = forest.nodes[source]
+    cdef Node node = ensemble.nodes[source]
     cdef BinRange whole = builder.ranges[node.column]
     builder.count += 1
     for side in range(2):
@@ -94,8 +94,8 @@ cdef int _grow(Builder* builder, int before, int after) except -1 nogil:
     return at
 
 
-cdef inline bint _is_leaf(const Forest* forest, int at) noexcept nogil:
-    return at == ABSENT or forest.nodes[at].left == LEAF
+cdef inline bint _is_leaf(const Ensemble* ensemble, int at) noexcept nogil:
+    return at == ABSENT or ensemble.nodes[at].left == LEAF
 
 
 cdef inline int _end_in_leaf(Builder* builder, int at, double value) noexcept nogil:
@@ -104,7 +104,7 @@ cdef inline int _end_in_leaf(Builder* builder, int at, double value) noexcept no
 
 
 cdef inline double _loss(const Builder* builder, int before, int after) noexcept nogil:
-    cdef const double* leaves = builder.forest.top
+    cdef const double* leaves = builder.ensemble.top
     if before == ABSENT:
         return -builder.weight * leaves[after]
     if after == ABSENT:
@@ -115,10 +115,10 @@ cdef inline double _loss(const Builder* builder, int before, int after) noexcept
 cdef int _next_open(const Builder* builder, int at, int bin) noexcept nogil:
     """Go down to a leaf, or to a split that can go either way. The row has `bin` in the column that differs."""
     cdef const Node* node
-    while not _is_leaf(&builder.forest, at):
-        node = &builder.forest.nodes[at]
+    while not _is_leaf(&builder.ensemble, at):
+        node = &builder.ensemble.nodes[at]
         if node.column == builder.column:
-            at = node.left if goes_left(&builder.forest, node, bin) else node.right
+            at = node.left if goes_left(&builder.ensemble, node, bin) else node.right
         elif _is_empty(_going(node, builder.ranges[node.column], True)):
             at = node.right
         elif _is_empty(_going(node, builder.ranges[node.column], False)):

@@ -53,7 +53,7 @@ cdef double margin(Greedy* greedy, const double* sums) noexcept nogil:
     """How far the sums are above the thresholds of the goal's groups, at the least. Sets each total's excess."""
     cdef const Search* search = greedy.boxes.search
     cdef const Goal* goal = &search.goal
-    cdef int n_sums = search.forest.n_sums, total, which, first = 0
+    cdef int n_sums = search.ensemble.n_sums, total, which, first = 0
     cdef double least = INFINITY, odds = 0
     for total in range(goal.n_totals):
         greedy.excesses[total] = goal.intercepts[total] - search.row.thresholds[total]
@@ -72,7 +72,7 @@ cdef int score_moves(Greedy* greedy, const Box* box) except -1 nogil:
     cdef Search* search = greedy.boxes.search
     cdef Pool* pool = &search.pool
     cdef const Variable* variable
-    cdef int n_sums = search.forest.n_sums, at, v, which
+    cdef int n_sums = search.ensemble.n_sums, at, v, which
     cdef double trees, own
     greedy.changes = <double*>reserve(pool, greedy.changes, <size_t>box.n_cells * n_sums, sizeof(double))
     greedy.misses = <int*>reserve(pool, greedy.misses, box.n_leaves, sizeof(int))
@@ -113,7 +113,7 @@ cdef inline bint _holds(const Greedy* greedy, const Box* box, const Segment* seg
 
 cdef inline void _score_factor(Greedy* greedy, const Box* box, const Factor* factor) noexcept nogil:
     """Add a tree to the sums, and to the changes as differences from one cell to the next."""
-    cdef int n_sums = greedy.boxes.search.forest.n_sums, e, at, leaf, run, misses
+    cdef int n_sums = greedy.boxes.search.ensemble.n_sums, e, at, leaf, run, misses
     cdef const Edge* edge
     cdef const Segment* segment
     cdef double lowest = INFINITY, highest = -INFINITY, value, last
@@ -155,7 +155,7 @@ cdef bint _make_best_move(Greedy* greedy, const Box* box) noexcept nogil:
     """False if no move helps."""
     cdef Search* search = greedy.boxes.search
     cdef const Feature* feature
-    cdef int n_sums = search.forest.n_sums, room = search.request.max_changes - _count_changes(greedy)
+    cdef int n_sums = search.ensemble.n_sums, room = search.request.max_changes - _count_changes(greedy)
     cdef int best_feature = -1, best_cell = -1, f, at, which, own
     cdef bint allowed = not search.formulas.count or set_point(search, greedy.point)
     cdef double now = margin(greedy, greedy.sums), best = -INFINITY, merit, gain, cost

@@ -30,8 +30,8 @@ cdef enum:
     SIGMOID
     SINGLE
     CURVE
-    BLUR
-    BLANK
+    TOLERANCE
+    MISSING_IN
 
 cdef double TINY = 5e-324
 cdef double LARGEST_EXPONENT = 700
@@ -106,7 +106,7 @@ cdef inline Interval _apply(const Program* program, int64_t op, Interval x, Inte
         if y.low == y.high:
             return exactly(NAN)
         may_be_missing = True
-    if op == BLANK and x.low <= data.second and data.first <= x.high:
+    if op == MISSING_IN and x.low <= data.second and data.first <= x.high:
         if data.first <= x.low and x.high <= data.second:
             return exactly(NAN)
         may_be_missing = True
@@ -162,7 +162,7 @@ cdef inline Pair _of_one(int64_t op, double a, double b, double tolerance) noexc
         return Pair(1 / (1 + exp(-a)), 1 / (1 + exp(-b)))
     if op == SINGLE:
         return Pair(<float>a, <float>b)
-    if op == BLUR:
+    if op == TOLERANCE:
         return Pair(a - tolerance, b + tolerance)
     return Pair(a, b)
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
-from monocf._core.forest cimport BinRange, missing_bin
+from monocf._core.ensemble cimport BinRange, missing_bin
 from monocf._core.memory cimport Pool
 from monocf._core.state cimport Search
 
@@ -73,7 +73,7 @@ cdef inline const uint64_t* every_leaf(const Masks* masks) noexcept nogil:
 
 cdef inline const uint64_t* mask(const Search* search, const Masks* masks, int column, Table table,
                                  int64_t bin) noexcept nogil:
-    cdef int64_t row = masks.first_rows[column] + table * (missing_bin(&search.forest, column) + 1) + bin
+    cdef int64_t row = masks.first_rows[column] + table * (missing_bin(&search.ensemble, column) + 1) + bin
     return masks.words + row * masks.width
 
 

@@ -35,8 +35,8 @@ cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1:
 cdef BestLeaves new_best_leaves(const Masks* masks, Search* search) except *:
     cdef BestLeaves last
     last.bits = new_rows(masks, &search.pool, 1)
-    last.values = <int32_t*>reserve(&search.pool, NULL, search.forest.sum_starts[search.forest.n_sums], sizeof(int32_t))
-    last.totals = <int64_t*>reserve(&search.pool, NULL, search.forest.n_sums, sizeof(int64_t))
+    last.values = <int32_t*>reserve(&search.pool, NULL, search.ensemble.sum_starts[search.ensemble.n_sums], sizeof(int32_t))
+    last.totals = <int64_t*>reserve(&search.pool, NULL, search.ensemble.n_sums, sizeof(int64_t))
     return last
 
 
@@ -52,7 +52,7 @@ cdef void forget_level(Masks* masks) noexcept nogil:
 
 cdef Outcome bound(Search* search, Masks* masks, BestLeaves* last, const uint64_t** rows, int count) noexcept nogil:
     """Compare the best leaves that all `rows` share with the level. If fewer, repeat some to make ROWS_AT_ONCE."""
-    cdef int which, n_sums = search.forest.n_sums
+    cdef int which, n_sums = search.ensemble.n_sums
     cdef double total
     while count > ROWS_AT_ONCE:
         intersect(masks, masks.scratch, rows[0], rows[count - 1], rows[count - 2])
@@ -116,7 +116,7 @@ cdef inline int64_t _large_trees(const Masks* masks, int which, const uint64_t**
 
 cdef void keep_bins(const Search* search, const Masks* masks, uint64_t* leaves, int column, BinRange bins) noexcept nogil:
     """Clear the leaves that none of a column's bins reaches, where those may include the missing bin."""
-    cdef const uint64_t* if_missing = mask(search, masks, column, IN_BIN, missing_bin(&search.forest, column))
+    cdef const uint64_t* if_missing = mask(search, masks, column, IN_BIN, missing_bin(&search.ensemble, column))
     cdef const uint64_t* up_to = if_missing
     cdef const uint64_t* onwards = if_missing
     cdef size_t at

@@ -27,7 +27,7 @@ cdef double weigh_sums(Prices* prices, const Box* box) noexcept nogil:
     """Set the weight of each sum, and give what the weighted score must reach."""
     cdef const Search* search = prices.boxes.search
     cdef const Goal* goal = &search.goal
-    cdef int n_sums = search.forest.n_sums, total, which, other
+    cdef int n_sums = search.ensemble.n_sums, total, which, other
     cdef double threshold = 0, group_share
     for which in range(n_sums):
         prices.weights[which] = 0
@@ -53,7 +53,7 @@ cdef int apply_prices(Prices* prices, Box* box) except -1 nogil:
     prices.beliefs = <double*>reserve(&search.pool, prices.beliefs, box.n_cells, sizeof(double))
     prices.steps = <double*>reserve(&search.pool, prices.steps, box.n_cells, sizeof(double))
     box.bound = box.change_price.value * search.request.max_changes * (1 + ROUNDING) - threshold + ROUNDING * fabs(threshold)
-    for at in range(search.forest.n_sums):
+    for at in range(search.ensemble.n_sums):
         constant = box.constants[at] + box.formula_terms[at]
         box.bound += prices.weights[at] * (constant + ROUNDING * fabs(constant) + search.goal.errors[at])
     for at in range(box.n_factors):
@@ -117,7 +117,7 @@ cdef bint sweep(Prices* prices, Box* box, double budget) noexcept nogil:
 
 
 cdef inline double _own_value(const Prices* prices, const Box* box, int cell) noexcept nogil:
-    cdef int n_sums = prices.boxes.search.forest.n_sums, which
+    cdef int n_sums = prices.boxes.search.ensemble.n_sums, which
     cdef double value = -box.cost_price.value * box.cells[cell].cost - box.change_price.value * is_change(&box.cells[cell])
     for which in range(n_sums):
         value += prices.weights[which] * box.gains[cell * n_sums + which]

@@ -4,7 +4,7 @@ from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport INFINITY, fabs
 
 from monocf._core.box cimport Cell, Factor, Variable
-from monocf._core.forest cimport BinRange, missing_bin
+from monocf._core.ensemble cimport BinRange, missing_bin
 from monocf._core.intervals cimport Interval, run
 from monocf._core.memory cimport reserve
 from monocf._core.ranges cimport follow_formulas, reaches_level, set_range
@@ -105,7 +105,7 @@ cdef bint prune_by_formulas(const Boxes* boxes, Box* box, const Restriction* hul
             set_range(search, v, hulls[v].low, hulls[v].high)
     if not follow_formulas(search):
         return False
-    for at in range(search.forest.n_sums):
+    for at in range(search.ensemble.n_sums):
         box.formula_terms[at] = search.ranges.terms[at]
     return _meets_derived_cells(boxes, box, True)
 
@@ -122,7 +122,7 @@ cdef bint _meets_derived_cells(const Boxes* boxes, Box* box, bint drop_others) n
         bins, any_inside = search.ranges.bins[column], False
         for at in range(box.variables[v].first_cell, box.variables[v].end_cell):
             cell = &box.cells[at]
-            inside = bins.missing if cell.bin == missing_bin(&search.forest, column) else bins.low <= cell.bin <= bins.high
+            inside = bins.missing if cell.bin == missing_bin(&search.ensemble, column) else bins.low <= cell.bin <= bins.high
             any_inside |= inside and not cell.dropped
             cell.dropped |= drop_others and not inside
         if not any_inside:
@@ -136,7 +136,7 @@ cdef int best_leaves_pass(const Boxes* boxes, const Box* box) except -1 nogil:
     cdef Interval* sums = search.sums
     cdef const Factor* factor
     cdef const Variable* variable
-    cdef int n_sums = search.forest.n_sums, which, at, v
+    cdef int n_sums = search.ensemble.n_sums, which, at, v
     cdef double best, error
     for which in range(n_sums):
         sums[which] = Interval(0, box.constants[which] + box.formula_terms[which], False)

@@ -7,7 +7,7 @@ arithmetic, and each tree gives its best reachable leaf. The faster bounds come 
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
-from monocf._core.forest cimport BinRange, Forest, bin_of, highest_sum, missing_bin, ordered_bin
+from monocf._core.ensemble cimport BinRange, Ensemble, bin_of, highest_sum, missing_bin, ordered_bin
 from monocf._core.intervals cimport Interval, exactly, run
 from monocf._core.memory cimport reserve
 from monocf._core.state cimport HELD, MAY_MOVE, MUST_MOVE, Candidate, Feature, Formulas, Motion, Ranges, Verdicts
@@ -19,8 +19,8 @@ cdef void hold_row(Search* search) noexcept nogil:
     """Make the box the current row and nothing else."""
     cdef int at
     cdef const Formulas* formulas = &search.formulas
-    for at in range(search.forest.n_columns):
-        search.ranges.own_bins[at] = bin_of(&search.forest, at, search.row.values[at])
+    for at in range(search.ensemble.n_columns):
+        search.ranges.own_bins[at] = bin_of(&search.ensemble, at, search.row.values[at])
         _hold(search, at)
     for at in range(search.n_features):
         search.ranges.motions[at] = HELD
@@ -57,7 +57,7 @@ cdef bint follow_formulas(Search* search) noexcept nogil:
     cdef Motion motion
     cdef int at, constraint
     cdef int64_t source
-    for at in range(search.forest.n_sums):
+    for at in range(search.ensemble.n_sums):
         ranges.terms[at] = 0
     for at in range(formulas.count):
         motion = HELD
@@ -87,10 +87,10 @@ cdef int reaches_level(Search* search, const int* point) except -1 nogil:
 
     A larger box can be tested only if the model has no smooth terms.
     """
-    cdef int n_sums = search.forest.n_sums, which, f
+    cdef int n_sums = search.ensemble.n_sums, which, f
     cdef double total
     for which in range(n_sums):
-        total = highest_sum(&search.forest, which, search.ranges.bins)
+        total = highest_sum(&search.ensemble, which, search.ranges.bins)
         if search.goal.smooth:
             total += search.row.offsets[which] + search.ranges.terms[which]
             for f in range(search.n_features):
@@ -106,7 +106,7 @@ cdef int reaches_level(Search* search, const int* point) except -1 nogil:
 cdef int _close_call(Search* search, const int* point) except -1 nogil:
     """The library rounds its link function in its own way, so only the model itself can decide."""
     cdef Verdicts* verdicts = &search.verdicts
-    cdef int n_sums = search.forest.n_sums, known, which
+    cdef int n_sums = search.ensemble.n_sums, known, which
     cdef bint accepted, covered
     cdef double difference
     # The link function rises with each sum, so an earlier verdict may cover this one.
@@ -152,7 +152,7 @@ cdef inline void _hold(Search* search, int column) noexcept nogil:
 cdef inline void _include(Search* search, int column, const Candidate* candidate) noexcept nogil:
     _widen(&search.ranges.values[column], exactly(candidate.value))
     cdef BinRange* bins = &search.ranges.bins[column]
-    if candidate.bin == missing_bin(&search.forest, column):
+    if candidate.bin == missing_bin(&search.ensemble, column):
         bins.missing = True
     else:
         bins.low, bins.high = min(bins.low, candidate.bin), max(bins.high, candidate.bin)
@@ -165,7 +165,7 @@ cdef inline void _widen(Interval* values, Interval more) noexcept nogil:
 
 cdef void _set_derived(Search* search, int column, Motion motion, Interval result) noexcept nogil:
     """A derived column keeps the row's stored value, which may be rounded, until one of its sources moves."""
-    cdef const Forest* forest = &search.forest
+    cdef const Ensemble* ensemble = &search.ensemble
     cdef BinRange* bins = &search.ranges.bins[column]
     cdef bint all_missing = result.low > result.high
     cdef int64_t at
@@ -177,9 +177,9 @@ cdef void _set_derived(Search* search, int column, Motion motion, Interval resul
         return
     _widen(&search.ranges.values[column], result)
     bins.missing |= result.may_be_missing
-    for at in range(forest.blank_starts[column], forest.blank_starts[column + 1]):
-        bins.missing |= result.low <= forest.blanks[at].second and forest.blanks[at].first <= result.high
-        all_missing |= forest.blanks[at].first <= result.low and result.high <= forest.blanks[at].second
+    for at in range(ensemble.missing_starts[column], ensemble.missing_starts[column + 1]):
+        bins.missing |= result.low <= ensemble.missing_ranges[at].second and ensemble.missing_ranges[at].first <= result.high
+        all_missing |= ensemble.missing_ranges[at].first <= result.low and result.high <= ensemble.missing_ranges[at].second
     if not all_missing:
-        bins.low = min(bins.low, ordered_bin(forest, column, result.low))
-        bins.high = max(bins.high, ordered_bin(forest, column, result.high))
+        bins.low = min(bins.low, ordered_bin(ensemble, column, result.low))
+        bins.high = max(bins.high, ordered_bin(ensemble, column, result.high))

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint8_t
 from monocf._core.box cimport (
     Cell, Edge, Factor, Multiplier, Variable, is_change, is_member, make_room, new_box,
 )
-from monocf._core.forest cimport LEAF, Forest, Node, goes_left, missing_bin
+from monocf._core.ensemble cimport LEAF, Ensemble, Node, goes_left, missing_bin
 from monocf._core.memory cimport reserve
 from monocf._core.state cimport Feature, Search
 
@@ -24,11 +24,11 @@ cdef Box* root_box(Walk* walk, double budget, const int* limit) except NULL nogi
     box.cost_price = box.change_price = Multiplier(0, 0)
     for v in range(boxes.n_variables):
         _add_variable(walk, v, limit)
-    for which in range(search.forest.n_sums):
+    for which in range(search.ensemble.n_sums):
         box.constants[which] = search.row.offsets[which] if search.goal.smooth else 0
-        for tree in range(search.forest.sum_starts[which], search.forest.sum_starts[which + 1]):
+        for tree in range(search.ensemble.sum_starts[which], search.ensemble.sum_starts[which + 1]):
             _add_tree(walk, which, tree)
-    for v in range(box.n_cells * search.forest.n_sums):
+    for v in range(box.n_cells * search.ensemble.n_sums):
         box.folded[v] = 0
     return box
 
@@ -42,7 +42,7 @@ cdef int _add_variable(Walk* walk, int v, const int* limit) except -1 nogil:
     if v < search.n_features:
         _add_positions(walk, variable, &search.features[v], limit + v if limit != NULL else NULL)
     else:
-        n_bins = missing_bin(&search.forest, search.formulas.targets[v - search.n_features]) + 1
+        n_bins = missing_bin(&search.ensemble, search.formulas.targets[v - search.n_features]) + 1
         for bin in range(n_bins):
             _add_cell(walk, 0, bin, 0)
     variable.end_cell = box.n_cells
@@ -84,14 +84,14 @@ cdef inline int _add_cell(Walk* walk, int position, int bin, double cost) except
 
 cdef int _add_tree(Walk* walk, int which, int64_t tree) except -1 nogil:
     cdef Box* box = walk.box
-    cdef const Forest* forest = &walk.boxes.search.forest
-    cdef int64_t end = forest.roots[tree + 1] if tree + 1 < forest.sum_starts[forest.n_sums] else forest.n_nodes
-    cdef int size = end - forest.roots[tree], first_leaf = box.n_leaves
+    cdef const Ensemble* ensemble = &walk.boxes.search.ensemble
+    cdef int64_t end = ensemble.roots[tree + 1] if tree + 1 < ensemble.sum_starts[ensemble.n_sums] else ensemble.n_nodes
+    cdef int size = end - ensemble.roots[tree], first_leaf = box.n_leaves
     make_room(walk.boxes, box, box.n_cells, box.n_factors + 1, box.n_edges + size, box.n_segments + 2 * size,
               box.n_leaves + size)
     walk.reaches = <Reach*>reserve(&walk.boxes.search.pool, walk.reaches, 2 * size, sizeof(Reach))
     walk.n_reaches = 0
-    _visit(walk, forest.roots[tree], 0, 0)
+    _visit(walk, ensemble.roots[tree], 0, 0)
     box.factors[box.n_factors] = Factor(which, first_leaf, box.n_leaves, box.n_edges, box.n_edges)
     _add_edges(walk, &box.factors[box.n_factors])
     box.n_factors += 1
@@ -102,7 +102,7 @@ cdef int _visit(Walk* walk, int64_t at, double cost, int changes) except -1 nogi
     """Add the leaves below a node. It takes at least `cost` and `changes` to get there."""
     cdef Box* box = walk.box
     cdef const Search* search = walk.boxes.search
-    cdef const Node* node = &search.forest.nodes[at]
+    cdef const Node* node = &search.ensemble.nodes[at]
     cdef Segment whole, left, right
     cdef const Cell* cheapest
     cdef const Cell* cheapest_here
@@ -111,11 +111,11 @@ cdef int _visit(Walk* walk, int64_t at, double cost, int changes) except -1 nogi
         v = walk.boxes.variable_of[node.column]
         if v >= 0 and walk.current[v].end_cell - walk.current[v].first_cell > 1:
             break
-        side = goes_left(&search.forest, node, search.ranges.own_bins[node.column] if v < 0
+        side = goes_left(&search.ensemble, node, search.ranges.own_bins[node.column] if v < 0
                          else box.cells[walk.current[v].first_cell].bin)
-        node = &search.forest.nodes[node.left if side else node.right]
+        node = &search.ensemble.nodes[node.left if side else node.right]
     if node.left == LEAF:
-        box.leaves[box.n_leaves], box.scores[box.n_leaves] = search.forest.top[node - search.forest.nodes], 0
+        box.leaves[box.n_leaves], box.scores[box.n_leaves] = search.ensemble.top[node - search.ensemble.nodes], 0
         box.n_leaves += 1
         return 0
 
@@ -172,13 +172,13 @@ cdef int _select(Walk* walk, const Node* node, bint going_left, Segment* segment
     """Narrow a segment to the cells that go one way, which need not be neighbours."""
     cdef Boxes* boxes = walk.boxes
     cdef const Cell* cell
-    cdef int n_bins = missing_bin(&boxes.search.forest, node.column) + 1, first = segment.end_cell, end = first, at
+    cdef int n_bins = missing_bin(&boxes.search.ensemble, node.column) + 1, first = segment.end_cell, end = first, at
     cdef int count = 0
     cdef bint chosen
     boxes.members = <uint8_t*>reserve(&boxes.search.pool, boxes.members, boxes.n_members + n_bins, sizeof(uint8_t))
     for at in range(segment.first_cell, segment.end_cell):
         cell = &walk.box.cells[at]
-        chosen = is_member(boxes, segment, cell) and goes_left(&boxes.search.forest, node, cell.bin) == going_left
+        chosen = is_member(boxes, segment, cell) and goes_left(&boxes.search.ensemble, node, cell.bin) == going_left
         boxes.members[boxes.n_members + cell.bin] = chosen
         if chosen:
             first, end, count = min(first, at), at + 1, count + 1

@@ -3,7 +3,7 @@
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from monocf._core.forest cimport first_above, missing_bin
+from monocf._core.ensemble cimport first_above, missing_bin
 from monocf._core.state cimport OUT_OF_TIME, Feature, Grids
 
 cdef extern from "native.h":
@@ -15,7 +15,7 @@ cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
 cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil:
     """`allowed` says which features may change, or is NULL for all of them."""
     cdef Feature* feature
-    cdef int f, n_sums = search.forest.n_sums, which
+    cdef int f, n_sums = search.ensemble.n_sums, which
     for f in range(search.n_features):
         feature = &search.features[f]
         feature.at[0] = Candidate(search.row.values[feature.column], 0, search.ranges.own_bins[feature.column])
@@ -28,7 +28,7 @@ cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil
             feature.lowest = -_list_one_way(search, f, -1)
         # The missing bin is the highest, so a candidate in it comes last.
         feature.has_missing = (
-            max(feature.at[0].bin, feature.at[feature.highest].bin) == missing_bin(&search.forest, feature.column)
+            max(feature.at[0].bin, feature.at[feature.highest].bin) == missing_bin(&search.ensemble, feature.column)
         )
 
 
@@ -58,7 +58,7 @@ cdef inline int _list_one_way(Search* search, int f, int sign) noexcept nogil:
 
 cdef inline bint _gains_more(Search* search, int f, int sign, int count, int64_t at) noexcept nogil:
     """Note the gains of a grid value as those of the next candidate, and say whether it may beat the last one."""
-    cdef int n_sums = search.forest.n_sums, which
+    cdef int n_sums = search.ensemble.n_sums, which
     cdef double* last = search.features[f].gains + sign * count * n_sums
     cdef double* gains = last + sign * n_sums
     cdef bint may_beat = False

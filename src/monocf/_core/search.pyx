@@ -11,7 +11,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from monocf._core.branching cimport BranchAndBound, branch_and_bound, prepare_branching
 from monocf._core.buffers cimport bools, floats, ints, short_ints
-from monocf._core.forest cimport BinRange, as_forest
+from monocf._core.ensemble cimport BinRange, as_forest
 from monocf._core.intervals cimport Interval, as_program
 from monocf._core.masks cimport forget_level
 from monocf._core.memory cimport release, reserve
@@ -44,7 +44,7 @@ cdef class Searcher:
     def __init__(self, goal, features, formulas, rows, request, predict, stop):
         cdef Search* search = &self.search
         self.arguments = goal, features, formulas, rows, predict, stop
-        search.forest = as_forest(goal.trees)
+        search.ensemble = as_forest(goal.trees)
         search.goal = Goal(
             as_program(goal.link), floats(goal.errors), goal.smooth, len(goal.intercepts), floats(goal.weights),
             floats(goal.intercepts), ints(goal.groups),
@@ -85,7 +85,7 @@ cdef class Searcher:
         cdef const uint8_t* linked = bools(features.linked)
         cdef const uint8_t* smooth = bools(features.smooth)
         cdef const uint8_t* monotone = bools(features.monotone)
-        cdef int n_features = len(features.columns), n_columns = search.forest.n_columns, n_sums = search.forest.n_sums, f
+        cdef int n_features = len(features.columns), n_columns = search.ensemble.n_columns, n_sums = search.ensemble.n_sums, f
         cdef const int64_t* starts = search.grids.starts
         cdef int64_t own, size = starts[2 * n_features] + n_features
         search.n_features = n_features
@@ -150,14 +150,14 @@ cdef class Searcher:
     cdef void _load_row(self, int64_t index) noexcept nogil:
         cdef Search* search = &self.search
         cdef const Row* first = &self.first_row
-        cdef int64_t n_features = search.n_features, n_sums = search.forest.n_sums * search.goal.smooth
+        cdef int64_t n_features = search.n_features, n_sums = search.ensemble.n_sums * search.goal.smooth
         cdef int64_t n_constraints = search.formulas.n_constraints
         if self.levels[index] != search.row.level:
             search.verdicts.count = 0
             forget_level(&self.enumeration.subsets.masks)
         search.row = Row(
             index,
-            first.values + index * search.forest.n_columns,
+            first.values + index * search.ensemble.n_columns,
             first.origins + index * n_features,
             first.limits + index * n_features * 2,
             first.floors + index * n_constraints,

@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monocf.analysis.shapley import Leaves
+from monocf.analysis.reasons.shapley import Leaves
 from monocf.arrays import Floats
-from monocf.models.forest import Trees
+from monocf.models.ensemble import Trees
 
 class Walk:
     def __init__(self, trees: Trees, leaves: Leaves, bins: NDArray[np.intc]) -> None: ...

@@ -1,4 +1,4 @@
-"""Interventional Shapley values of a forest, leaf by leaf. `analysis.shapley` explains the method and the arrays.
+"""Interventional Shapley values of an ensemble, leaf by leaf. `analysis.shapley` explains the method and the arrays.
 
 All rows go through the trees together. A row's *pattern* at a leaf has a bit for each column of the path whose splits
 it fails. Rows with the same pattern get the same values there, so a memo keeps those of recent patterns.
@@ -9,7 +9,7 @@ import numpy as np
 from libc.stdint cimport int64_t
 
 from monocf._core.buffers cimport floats, ints
-from monocf._core.forest cimport LEAF, Forest, Node, as_forest, goes_left
+from monocf._core.ensemble cimport LEAF, Ensemble, Node, as_forest, goes_left
 
 cdef enum:
     MEMO_SIZE = 1024
@@ -43,7 +43,7 @@ cdef struct Memo:
 cdef class Walk:
     """One pass of some rows, given as bins by column and row, through every step."""
 
-    cdef Forest forest
+    cdef Ensemble ensemble
     cdef Leaves leaves
     cdef const Step* steps
     cdef int64_t n_steps, n_rows
@@ -55,7 +55,7 @@ cdef class Walk:
 
     def __init__(self, trees, leaves, const int[:, ::1] bins):
         cdef int64_t at, depth = 0
-        self.arguments, self.forest = (trees, leaves), as_forest(trees)
+        self.arguments, self.ensemble = (trees, leaves), as_forest(trees)
         self.leaves = Leaves(
             floats(leaves.value), ints(leaves.starts), ints(leaves.patterns), floats(leaves.counts),
             floats(leaves.shares), len(leaves.shares),
@@ -85,7 +85,7 @@ cdef class Walk:
 
     def values(self):
         """The Shapley values, by row and column."""
-        cdef double[:, ::1] values = np.zeros((self.n_rows, self.forest.n_columns))
+        cdef double[:, ::1] values = np.zeros((self.n_rows, self.ensemble.n_columns))
         cdef double[:, ::1] known = np.empty((MEMO_SIZE, self.leaves.shares_stride))
         cdef int64_t step, row, pattern, place, slot, width
         with nogil:
@@ -102,16 +102,16 @@ cdef class Walk:
 
     cdef bint _descend(self, const Step* step) noexcept nogil:
         """Note the rows that would not take this step. True at a leaf."""
-        cdef Forest forest = self.forest  # copies, which the compiler knows that the loop leaves alone
-        cdef Node parent = forest.nodes[step.parent]
+        cdef Ensemble ensemble = self.ensemble  # copies, which the compiler knows that the loop leaves alone
+        cdef Node parent = ensemble.nodes[step.parent]
         cdef const int* bins = &self.bins[parent.column, 0]
         cdef int64_t* fails = &self.fails[step.depth, 0]
         cdef int64_t row, n_rows = self.n_rows, slot = step.slot
         cdef bint is_left = parent.left == step.node
         self.columns[slot] = parent.column
         for row in range(n_rows):
-            fails[row] = fails[row - n_rows] | (<int64_t>(goes_left(&forest, &parent, bins[row]) != is_left) << slot)
-        return forest.nodes[step.node].left == LEAF
+            fails[row] = fails[row - n_rows] | (<int64_t>(goes_left(&ensemble, &parent, bins[row]) != is_left) << slot)
+        return ensemble.nodes[step.node].left == LEAF
 
 
 cdef inline int64_t _place(int64_t pattern) noexcept nogil:

@@ -1,6 +1,6 @@
 """Copy a box without the cells and leaves that can hold no answer. The copy inherits the prices.
 
-Most of the forest goes within a few rounds of this, which is what makes the boxes deep in the search cheap.
+Most of the ensemble goes within a few rounds of this, which is what makes the boxes deep in the search cheap.
 """
 
 from libc.math cimport INFINITY
@@ -22,7 +22,7 @@ cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double budge
     box.cost_price, box.change_price = parent.cost_price, parent.change_price
     for at in range(boxes.search.goal.n_totals):
         box.shares[at] = parent.shares[at]
-    for at in range(boxes.search.forest.n_sums):
+    for at in range(boxes.search.ensemble.n_sums):
         box.constants[at], box.formula_terms[at] = parent.constants[at], 0
     for at in range(parent.n_factors):
         any_left = any_left and _copy_factor(boxes, parent, box, &parent.factors[at], gap(parent, budget), spare)
@@ -161,7 +161,7 @@ cdef void _fold(Boxes* boxes, Box* box, const Edge* edge, int which) noexcept no
     cdef const Variable* variable = &box.variables[edge.variable]
     cdef const Segment* segment
     cdef double* values = boxes.cell_values
-    cdef int n_sums = boxes.search.forest.n_sums, at, cell
+    cdef int n_sums = boxes.search.ensemble.n_sums, at, cell
     for cell in range(variable.first_cell, variable.end_cell):
         values[cell] = -INFINITY
     for at in range(edge.first_segment, edge.end_segment):

@@ -75,7 +75,7 @@ cdef bint _formulas_disagree(Greedy* greedy, const Box* box) noexcept nogil:
             at += 1
         if box.cells[at].slack > 0 or box.cells[at].bin > bin:
             return True
-    for at in range(search.forest.n_sums):
+    for at in range(search.ensemble.n_sums):
         if search.ranges.terms[at] < box.formula_terms[at]:
             return True
     return False
@@ -96,7 +96,7 @@ cdef Cut _contested_cut(const Search* search, const Box* box, const Variable* va
 cdef Cut _side(const Search* search, const Box* box, const Variable* variable, double gap, int sign,
                double enough) noexcept nogil:
     """Add up the weights of the cuts on one side of the best cell, from the far end inwards, until there is enough."""
-    cdef int n_sums = search.forest.n_sums, at = variable.end_cell - 1 if sign > 0 else variable.first_cell, after, which
+    cdef int n_sums = search.ensemble.n_sums, at = variable.end_cell - 1 if sign > 0 else variable.first_cell, after, which
     cdef double least_slack = INFINITY, weight, closeness
     cdef Cut cut = Cut(-1, 0)
     while at != variable.best and cut.score < enough:

@@ -3,7 +3,7 @@
 from cpython.object cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t
 
-from monocf._core.forest cimport BinRange, Forest
+from monocf._core.ensemble cimport BinRange, Ensemble
 from monocf._core.intervals cimport Interval, Program
 from monocf._core.memory cimport Pool
 
@@ -137,7 +137,7 @@ cdef struct Verdicts:
 
 
 cdef struct Search:
-    Forest forest
+    Ensemble ensemble
     Goal goal
     Grids grids
     Formulas formulas

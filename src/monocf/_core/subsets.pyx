@@ -37,7 +37,7 @@ cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object ma
     enumeration.skipped = new_rows(&subsets.masks, &search.pool, cap + 1)
     enumeration.rest_held = new_rows(&subsets.masks, &search.pool, n_features + 1)
     enumeration.rest_open = new_rows(&subsets.masks, &search.pool, n_features + 1)
-    enumeration.fixed_columns = <int*>reserve(&search.pool, NULL, search.forest.n_columns, sizeof(int))
+    enumeration.fixed_columns = <int*>reserve(&search.pool, NULL, search.ensemble.n_columns, sizeof(int))
     enumeration.scores = <int64_t*>reserve(&search.pool, NULL, n_features, sizeof(int64_t))
     enumeration.scored_steps = <int*>reserve(&search.pool, NULL, 2 * n_features, sizeof(int))
     enumeration.single_scores = <int64_t*>reserve(&search.pool, NULL, 2 * n_features, sizeof(int64_t))
@@ -93,7 +93,7 @@ cdef void _hold_fixed_columns(Enumeration* enumeration) noexcept nogil:
     cdef const uint64_t* held = every_leaf(&subsets.masks)
     cdef const uint64_t* waiting = held
     cdef int at
-    for at in range(search.forest.n_columns):
+    for at in range(search.ensemble.n_columns):
         is_fixed[at] = True
     for at in range(search.formulas.n_derived):
         is_fixed[search.formulas.targets[at]] = False
@@ -104,7 +104,7 @@ cdef void _hold_fixed_columns(Enumeration* enumeration) noexcept nogil:
             subsets.order[subsets.n_movable] = at
             subsets.n_movable += 1
     cdef uint64_t* fixed = _row(enumeration, enumeration.rest_held, subsets.n_movable)
-    for at in range(search.forest.n_columns):
+    for at in range(search.ensemble.n_columns):
         if is_fixed[at] and waiting == every_leaf(&subsets.masks):
             waiting = _own_mask(subsets, at)
         elif is_fixed[at]:

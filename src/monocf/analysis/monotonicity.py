@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from monocf.advice.problem import Overrides, Problem
 from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
-from monocf.methods.problem import REFITTED, Problem
+from monocf.decision.decision import REFITTED, Decision
 from monocf.models.agreement import takes
 from monocf.models.bins import Intake
 from monocf.models.domain import within
@@ -21,8 +22,6 @@ from monocf.search.arrays import UNLIMITED
 from monocf.search.feasibility import find_accepted
 from monocf.search.proof import Prover, Step, spread
 
-if TYPE_CHECKING:
-    from monocf.explainer.core import Explainer
 
 Direction = Literal["increasing", "decreasing", "constant", "neither", "unknown"]
 Row = dict[str, Any]
@@ -78,15 +77,15 @@ class _ByFeature(dict[str, Monotonicity]):
         raise _NoSuchFeature(f"{name!r} is not among the features that the model reads. {suggest(name, self)}")
 
 
-def monotonicity(explainer: "Explainer", time_limit: float | None) -> dict[str, Monotonicity]:
+def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monotonicity]:
     is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
     if time_limit is not None and not (is_number and time_limit > 0):
         raise SettingError(f"time_limit is {time_limit!r}. Expected seconds above 0, or None.")
-    schema, examiner = explainer._problem.schema, _Examiner(explainer._problem)
+    schema, examiner = problem.decision.schema, _Examiner(problem.decision)
     results = _ByFeature()
     for at in sorted({schema.group_of.get(x, x) for x in map(schema.index.__getitem__, examiner.model.inputs)}):
         column = schema.columns[at]
-        declared = None if column.nominal else declared_direction(explainer._settings.feature(column.name))
+        declared = None if column.nominal else declared_direction(problem.settings.feature(column.name))
         results[column.name] = examiner.examine(at, declared, math.inf if time_limit is None else time_limit)
     return results
 
@@ -98,33 +97,33 @@ def declared_direction(feature: Feature) -> Direction | None:
 class _Examiner:
     """`sign` is 1 where it looks for a fall as the feature rises, and -1 where it looks for a rise."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.schema, self.model = problem, problem.schema, problem.model
-        cases = problem.cases[takes(self.model, self.schema, problem.cases)]
+    def __init__(self, decision: Decision) -> None:
+        self.decision, self.schema, self.model = decision, decision.schema, decision.model
+        cases = decision.cases[takes(self.model, self.schema, decision.cases)]
         self.intake = Intake(self.schema, [self.model])
         for at, gaps in self.model.out_of_range(self.schema).items():
             cases = cases[~within(gaps, cases[:, at])]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
-        if problem.has_drifted(self.rows, problem.probability(self.rows)):
+        if decision.has_drifted(self.rows, decision.probability(self.rows)):
             raise ModelError(REFITTED)
-        self.forest = None if problem.reading is None else problem.reading.probability
-        if self.forest is not None:
-            self.prover = Prover(self.forest, self.intake, problem.cases)
+        self.ensemble = None if decision.parsed is None else decision.parsed.probability
+        if self.ensemble is not None:
+            self.prover = Prover(self.ensemble, self.intake, decision.cases)
             self.bins = self.prover.bins
 
     def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
-        nominal, forest = self.schema.columns[at].nominal, self.forest
-        never = {1: False, -1: False} if forest is None else {1: forest.trends[0][at], -1: forest.trends[1][at]}
+        nominal, ensemble = self.schema.columns[at].nominal, self.ensemble
+        never = {1: False, -1: False} if ensemble is None else {1: ensemble.trends[0][at], -1: ensemble.trends[1][at]}
         pairs: dict[int, Pair | None] = {1: None, -1: None}
         deadline = time.monotonic() + seconds
-        for turn in range(0 if all(never.values()) else _BLACK_BOX_ROUNDS if forest is None else 1):
+        for turn in range(0 if all(never.values()) else _BLACK_BOX_ROUNDS if ensemble is None else 1):
             pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
             if all(pairs.values()) or time.monotonic() > deadline:
                 break
         open_signs = [sign for sign in (1, -1)[:: -1 if declared == "decreasing" else 1] if not never[sign]]
         open_signs = [sign for sign in open_signs if not pairs[sign]]
         for sign in open_signs:
-            if forest is not None and not (nominal and any(pairs.values())):
+            if ensemble is not None and not (nominal and any(pairs.values())):
                 never[sign], pairs[sign] = self._search(at, sign, seconds / len(open_signs))
 
         direction: Direction = "unknown"
@@ -140,11 +139,11 @@ class _Examiner:
         """Sweep some rows of the case base along the feature, and keep the largest fall and rise."""
         column, random = self.schema.columns[at], np.random.default_rng(turn)
         if column.levels is None:
-            values = np.unique(self.problem.cases[:, at])
+            values = np.unique(self.decision.cases[:, at])
         else:
             values = np.arange(column.offered if column.ordered else len(column.levels), dtype=np.float64)
         values = values[~column.is_missing(values) & self.intake.takes(at, values)]
-        if self.forest is not None:
+        if self.ensemble is not None:
             values = values[np.isin(self.bins[at].of(values), self.bins[at].order())]
         if len(values) < 2:
             return {1: None, -1: None}
@@ -170,7 +169,7 @@ class _Examiner:
                     return False, pair
                 if not ruled_out:
                     steps.append(step)
-        return not steps and all(sign * term.trend > 0 for _, term in prover.forest.terms if term.column == at), None
+        return not steps and all(sign * term.trend > 0 for _, term in prover.ensemble.terms if term.column == at), None
 
     def _witness(self, step: Step, known: Ints, sign: int, tries: int, deadline: float) -> Pair | None:
         """Move rows of the case base to points where trees fall, and ask the model. `known` is one such point.
@@ -180,7 +179,7 @@ class _Examiner:
         prover, least = self.prover, 0.0
         for turn in range(tries):
             rows = np.roll(self.rows, -turn * _PROBE_ROWS, axis=0)[:_PROBE_ROWS]
-            losses, starts = prover.losses(step, least), prover.forest.bins(rows).astype(np.int64)
+            losses, starts = prover.losses(step, least), prover.ensemble.bins(rows).astype(np.int64)
             left = (deadline - time.monotonic()) / _PROBE_ROWS
             found, _, bins = find_accepted(losses, prover.all_allowed, starts, work_limit=_GLANCE, time_limit=left)
             if not found.any():
@@ -200,7 +199,7 @@ class _Examiner:
             for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
                 value = self.bins[at].value_in(bin, amount=False)
                 if not self.intake.takes(at, np.array([value]))[0]:
-                    value = float(self.bins[at].blanks[0].mean())  # the model's code for missing, where it refuses NaN
+                    value = float(self.bins[at].missing_ranges[0].mean())  # the model's code for missing, where it refuses NaN
                 moving = (ends[:, at] == bin) & (starts[:, at] != bin)
                 rows[moving] = self._with(rows[moving], at, value)
         return rows
@@ -215,7 +214,7 @@ class _Examiner:
     def _sweep(self, rows: Floats, at: int, values: Floats) -> tuple[Floats, Floats]:
         points = self._with(np.repeat(rows, len(values), axis=0), at, np.tile(values, len(rows)))
         shape = (len(rows), len(values))
-        return points.reshape(*shape, -1), self.problem.probability(points).reshape(shape)
+        return points.reshape(*shape, -1), self.decision.probability(points).reshape(shape)
 
     def _steepest(self, points: Floats, probability: Floats, sign: int, noise: float) -> Pair | None:
         signed = sign * probability
@@ -229,7 +228,7 @@ class _Examiner:
 
     def _cells(self, point: Floats) -> Row:
         schema = self.schema
-        in_formulas = {at for link in schema.links for at in (link.column, *link.sources) if at >= 0}
+        in_formulas = {at for expression in schema.expressions for at in (expression.column, *expression.sources) if at >= 0}
         columns = [*map(schema.column_named, self.model.inputs), *(schema.columns[at] for at in sorted(in_formulas))]
         names = [name for column in columns for name in column.members or [column.name]]
         return {name: schema.column_named(name).decode(point[schema.index[name]]) for name in names}

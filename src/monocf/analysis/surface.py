@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from monocf.advice.problem import Overrides, Problem
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError
-from monocf.explainer.batch import read_rows
-from monocf.explainer.core import Explainer, Overrides
-from monocf.explainer.results import Counterfactual, Explanation
+from monocf.advice.batch import read_rows
+from monocf.advice.results import Counterfactual, Explanation
 from monocf.features.feature import Feature
 from monocf.features.limits import Limit
-from monocf.methods.base import changed
-from monocf.methods.problem import Problem
+from monocf.search.base import changed
+from monocf.decision.decision import Decision
 
 MAX_CORNERS = 100
 MAX_CELLS = {2: 200, 3: 36}  # along one axis, by the number of axes
@@ -96,7 +96,7 @@ class Surface:
 
 
 def decision_surface(
-    explainer: Explainer,
+    problem: Problem,
     row: Any,
     features: Sequence[str],
     limits: Overrides = None,
@@ -105,24 +105,22 @@ def decision_surface(
     time_limit: float | None = 10,
 ) -> Surface:
     """`limits` are as `features` in `explain`. `views` replaces the view of the numbers that it names."""
-    problem, schema = explainer._problem, explainer._problem.schema
-    point, columns = read_row(explainer, row), _columns(problem, features)
+    decision, schema = problem.decision, problem.decision.schema
+    point, columns = read_row(problem, row), _columns(decision, features)
     for at in columns:
         if schema.columns[at].is_missing(point[[at]])[0]:
             raise DataError(
                 f"{schema.columns[at].name} is missing in this row, so the row has no place on that axis. "
                 "Expected a value: choose another feature."
             )
-    settings, resolved = explainer._limits_with(limits)
+    settings, resolved = problem.limits_with(limits)
     movable = {limit.index: limit for limit in resolved if limit.index in columns}
     if movable:
         locked = {limit.column.name: "never" for limit in resolved if limit.index not in columns}
         overrides = {**(limits or {}), **locked}
-        result = explainer.explain_one(
-            row, MAX_CORNERS + 1, None, time_limit=time_limit, distinct=False, features=overrides
-        )
+        result = problem.explain(problem.table_of_one(row), MAX_CORNERS + 1, None, time_limit=time_limit, distinct=False, features=overrides)[0]
     else:
-        result = _standing_still(problem, point)
+        result = _standing_still(decision, point)
     answers = result.counterfactuals[:MAX_CORNERS]
 
     axes, samples, places = [], [], []
@@ -131,7 +129,7 @@ def decision_surface(
         new = [answer.changes.get(column.name) for answer in answers]
         encode = float if column.levels is None else column.levels.index
         marks = np.array([point[at] if cell is None else encode(cell) for cell in new], dtype=np.float64)
-        plan = _Plan(problem, at, feature, movable.get(at), float(point[at]), marks, MAX_CELLS[len(columns)])
+        plan = _Plan(decision, at, feature, movable.get(at), float(point[at]), marks, MAX_CELLS[len(columns)])
         axis, values = plan.number((views or {}).get(column.name)) if column.levels is None else plan.category()
         axes.append(axis)
         samples.append(values)
@@ -141,10 +139,10 @@ def decision_surface(
     values = np.stack(np.meshgrid(*samples, indexing="ij"), axis=-1).reshape(-1, len(columns))
     rows = np.broadcast_to(point, (len(values), len(point)))
     points = changed(schema, rows, np.broadcast_to(columns, values.shape), values)
-    probability, valid = problem.validate(points)
-    accepted, taken = valid.copy(), problem.takes(points)
-    if problem.margin or len(problem.judges) > 1:
-        accepted[taken] = problem.decide(points[taken])[1]
+    probability, valid = decision.validate(points)
+    accepted, taken = valid.copy(), decision.takes(points)
+    if decision.margin or len(decision.models) > 1:
+        accepted[taken] = decision.decide(points[taken])[1]
     if schema.rules:
         valid &= schema.keeps_rules(point[None], points)
     return Surface(
@@ -159,9 +157,9 @@ def decision_surface(
     )
 
 
-def read_row(explainer: Explainer, row: Any) -> Floats:
+def read_row(problem: Problem, row: Any) -> Floats:
     """The point of one row, which must be readable."""
-    points, faults = read_rows(explainer._problem, explainer._table_of_one(row))
+    points, faults = read_rows(problem.decision, problem.table_of_one(row))
     if faults:
         raise DataError(f"The row cannot be read. {faults[0]}")
     return np.asarray(points[0])
@@ -182,7 +180,7 @@ def outline(across: Floats, up: Floats, inside: Bools) -> tuple[Segment, ...]:
 class _Plan(NamedTuple):
     """What an axis is made from. Its methods give the axis, and a point value within each cell."""
 
-    problem: Problem
+    decision: Decision
     at: int
     feature: Feature
     limit: Limit | None
@@ -191,19 +189,19 @@ class _Plan(NamedTuple):
     most: int
 
     def number(self, view: Span | None) -> tuple[Axis, Floats]:
-        problem, column = self.problem, self.problem.schema.columns[self.at]
+        decision, column = self.decision, self.decision.schema.columns[self.at]
         allowed = self._allowed()
         view = view or self._view(allowed)
         low, high = min(view[0], allowed[0]), max(view[1], float(np.nextafter(allowed[1], np.inf)))
-        cuts = np.empty(0) if problem.reading is None else problem.reading.goal.edges(self.at)
+        cuts = np.empty(0) if decision.parsed is None else decision.parsed.goal.edges(self.at)
         cuts = cuts[(cuts > low) & (cuts < high)]
-        linked = any(self.at in link.sources for link in problem.schema.links)
-        exact = problem.reading is not None and not linked and len(cuts) < self.most
+        linked = any(self.at in expression.sources for expression in decision.schema.expressions)
+        exact = decision.parsed is not None and not linked and len(cuts) < self.most
         if not exact:
             # Most cells go to the view. Between thresholds, even cells are needed only where the model is not constant.
             in_view, spare = (cuts > view[0]) & (cuts < view[1]), self.most // 8
             inner, outer = _thinned(cuts[in_view], self.most - spare - 3), _thinned(cuts[~in_view], spare)
-            if problem.reading is None or linked:
+            if decision.parsed is None or linked:
                 inner = _thinned(inner, self.most // 2)
                 inner = np.append(inner, np.linspace(*view, self.most - spare - 1 - len(inner)))
                 outer = np.linspace(low, high, spare)
@@ -214,8 +212,8 @@ class _Plan(NamedTuple):
         return Axis(*self._names(), edges, exact, self.own, allowed, view), middles
 
     def category(self) -> tuple[Axis, Floats]:
-        column = self.problem.schema.columns[self.at]
-        others = np.setdiff1d(np.arange(column.offered), self.problem.refused.get(self.at, []))
+        column = self.decision.schema.columns[self.at]
+        others = np.setdiff1d(np.arange(column.offered), self.decision.refused.get(self.at, []))
         values = np.sort(
             list(dict.fromkeys([self.own, *self.marks, *others]))[: max(self.most, len({*self.marks}) + 1)]
         )
@@ -237,7 +235,7 @@ class _Plan(NamedTuple):
         return axis, values
 
     def _names(self) -> tuple[str, str, str | None]:
-        name = self.problem.schema.columns[self.at].name
+        name = self.decision.schema.columns[self.at].name
         return name, self.feature.label or name, self.feature.unit
 
     def _allowed(self) -> Span:
@@ -249,7 +247,7 @@ class _Plan(NamedTuple):
         return min(ends), max(ends)
 
     def _view(self, allowed: Span) -> Span:
-        column, cases = self.problem.schema.columns[self.at], self.problem.cases[:, self.at]
+        column, cases = self.decision.schema.columns[self.at], self.decision.cases[:, self.at]
         cases = np.append(cases[~column.is_missing(cases)], self.own)
         usual, held = np.quantile(cases, [0.05, 0.95]), np.array([self.own, *self.marks])
         if np.ptp(held):
@@ -265,19 +263,19 @@ class _Plan(NamedTuple):
         return float(low), float(high)
 
 
-def _columns(problem: Problem, features: Sequence[str]) -> list[int]:
+def _columns(decision: Decision, features: Sequence[str]) -> list[int]:
     names = [features] if isinstance(features, str) else list(features)
     if len(names) not in MAX_CELLS or len(set(names)) < len(names):
         raise SettingError(f"features is {features!r}. Expected the names of two or three different features.")
-    columns = [problem.schema.index[problem.schema.column_named(name).name] for name in names]
+    columns = [decision.schema.index[decision.schema.column_named(name).name] for name in names]
     for name, at in zip(names, columns, strict=True):
-        if at not in problem.schema.independent:
+        if at not in decision.schema.independent:
             raise SettingError(f"{name!r} follows from other columns, so it cannot be an axis. Use those instead.")
     return columns
 
 
-def _standing_still(problem: Problem, point: Floats) -> Explanation:
-    probability, accepted = problem.decide(point[None])
+def _standing_still(decision: Decision, point: Floats) -> Explanation:
+    probability, accepted = decision.decide(point[None])
     if accepted[0]:
         return Explanation(None, "already", True, float(probability[0]))
     return Explanation(None, "not_found", False, float(probability[0]), message="None of these features may change.")

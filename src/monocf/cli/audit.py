@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from monocf.explainer.core import problem_of
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, progress, say
@@ -45,13 +46,13 @@ def audit(
     json = json or output.with_suffix(".json")
     _check_output("--json", json, (".json",), explainer_file, rows)
 
-    from monocf.analysis.audit import audit
+    from monocf.analysis.audit.audit import audit
 
     explainer = common.open_explainer(explainer_file)
     table = common.read_rows(explainer, rows, options, by or ())
     with progress("Auditing"):
         files = {"explainer": explainer_file.name, "rows": Path(rows).name}
-        result = audit(explainer, table, by, cap, seconds, threads, files)
+        result = audit(problem_of(explainer), table, by, cap, seconds, threads, files)
     result.save(output)
     result.save(json)
     say(result)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from monocf.explainer.core import problem_of
 from monocf.cli.app import app
 from monocf.cli.common import ExplainerFile, open_explainer, seconds_or_none
 from monocf.cli.terminal import progress, safe, say
@@ -98,13 +99,13 @@ def _cell(cell: Any) -> str:
 def _notes(explainer: "Explainer", results: "dict[str, Monotonicity]") -> list[str]:
     from monocf.analysis.monotonicity import declared_direction
 
-    problem, notes = explainer._problem, []
-    if problem.why_inexact is not None:
-        notes.append(f"Nothing can be proved of this model, because {problem.why_inexact}.")
+    decision, notes = problem_of(explainer).decision, []
+    if decision.why_inexact is not None:
+        notes.append(f"Nothing can be proved of this model, because {decision.why_inexact}.")
     elif any(_verdict(result) == "unproved" for result in results.values()):
         notes.append("Unproved means that neither a proof nor a violation was found. A longer --time-limit may help.")
     if unread := [name for name, x in explainer.features.items() if name not in results and declared_direction(x)]:
         notes.append(f"Not checked, since they are not among the model's own inputs: {', '.join(unread)}.")
-    if derived := [name for name in problem.schema.derived if name in results]:
+    if derived := [name for name in decision.schema.derived if name in results]:
         notes.append(f"Derived columns stay as they are while another feature moves: {', '.join(derived)}.")
     return notes

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from monocf.explainer.core import problem_of
 from monocf.errors import DataError, SettingError, suggest
 
 if TYPE_CHECKING:
@@ -97,7 +98,7 @@ def row_batches(
     """
     from monocf.tables import PANDAS_INDEX, read_batches
 
-    schema, id = explainer._problem.schema, explainer._settings.id
+    schema, id = problem_of(explainer).decision.schema, problem_of(explainer).settings.id
     names = [*(column.name for column in schema.columns if not column.members), *extra]
     needed, text = [name for name in names if name not in schema.derived], [id, PANDAS_INDEX] if id else [PANDAS_INDEX]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.

@@ -65,8 +65,8 @@ def evaluate(
     import polars as pl
 
     from monocf import measures
-    from monocf.methods import method_for
-    from monocf.methods.cases import CaseMethod
+    from monocf.advice.methods import method_for
+    from monocf.case_based.cases import CaseMethod
     from monocf.tables import check_output, write_table
 
     count, cap = common.count_or_all("-k", k), common.count_or_all("--max-changes", max_changes)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monocf import __version__
+from monocf.explainer.core import problem_of
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, out, progress, say
@@ -140,7 +141,7 @@ def _limits(explainer: "Explainer", file: Path | None, locked: list[str]) -> dic
         from monocf.cli.jobs.spec import read_limits
 
         limits = read_limits(file, explainer.features)
-    schema = explainer._problem.schema
+    schema = problem_of(explainer).decision.schema
     known = [schema.columns[at].name for at in schema.independent]
     for name in locked:
         if name not in known:

@@ -1,28 +1,31 @@
-"""Put a problem together from the user's models, case base and settings."""
+"""Put a decision together from the user's models, case base and settings."""
 
 import copy
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from monocf.persistence.model_files import open_model
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
-from monocf.explainer.intake import dtypes_of
-from monocf.explainer.settings import Settings
+from monocf.advice.intake import dtypes_of
+from monocf.advice.settings import Settings
 from monocf.features.column import categories_of
 from monocf.features.frames import Table
 from monocf.features.inference import infer_schema, table_names
 from monocf.features.original import OriginalRows
-from monocf.methods.problem import Judge, Problem
-from monocf.models import adapt
+from monocf.decision.decision import Decision
+from monocf.models.adapters import adapt
 from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK
 from monocf.models.base import Model
 from monocf.tables import match_levels
 
 
-def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Problem:
+def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Decision:
     is_array = isinstance(data, np.ndarray)
+    natives = [open_model(Path(native)) if isinstance(native, str | Path) else native for native in natives]
     models = [copy.copy(adapt(native, takes_arrays=is_array)) for native in natives]
     if columns is not None and not is_array:
         raise SettingError("columns names the columns of a NumPy array. A data frame has its own names: leave it out.")
@@ -44,7 +47,7 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         passes_through=all(model.takes_any_cell for model in models),
     )
     cases, found = schema.encode_all(table), schema.columns_in(table)
-    original, judges = OriginalRows.of(schema, table, found), []
+    original, ready = OriginalRows.of(schema, table, found), []
     ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
     ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
     for model in models:
@@ -52,11 +55,12 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         if model.computes:
             dtypes = dtypes_of(model, schema, found, original, cases, files=False)
             model = model.retyped(model.usable(dtypes, schema, cases))
-        judges.append(Judge(model, _position(settings.desired, model)))
-    problem = Problem(schema, cases, tuple(judges), settings.cutoff, settings.margin)
-    _try_out(problem)
-    misread = None if original is None else _misreading(problem, original)
-    return replace(problem, misread=misread) if misread else problem
+        model.desired = _position(settings.desired, model)
+        ready.append(model)
+    decision = Decision(schema, cases, tuple(ready), settings.cutoff, settings.margin)
+    _try_out(decision)
+    misread = None if original is None else _misreading(decision, original)
+    return replace(decision, misread=misread) if misread else decision
 
 
 def _inputs(model: Model, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
@@ -82,28 +86,28 @@ def _position(desired: Any, model: Model) -> int:
     return int(position)
 
 
-def _misreading(problem: Problem, original: OriginalRows) -> str | None:
+def _misreading(decision: Decision, original: OriginalRows) -> str | None:
     """The trees are checked against a model's answers for points, so those must be its answers for the user's cells."""
-    rows = np.flatnonzero(problem.takes(problem.cases))
+    rows = np.flatnonzero(decision.takes(decision.cases))
     rows = rows[:: -(-len(rows) // CASE_PROBES)]
-    for model, _ in problem.judges:
-        ours, theirs = (model.probabilities(problem.schema, problem.cases[rows], x) for x in (None, original[rows]))
+    for model in decision.models:
+        ours, theirs = (model.probabilities(decision.schema, decision.cases[rows], x) for x in (None, original[rows]))
         if count := (~np.isclose(ours, theirs, rtol=0, atol=PLATFORM_SLACK, equal_nan=True)).any(axis=1).sum():
             return f"it scores {count:,} of {len(rows):,} cases differently once their cells are converted"
     return None
 
 
-def _try_out(problem: Problem) -> None:
+def _try_out(decision: Decision) -> None:
     """Fail now, and clearly, if a model cannot score the case base."""
-    usable = problem.cases[problem.takes(problem.cases)][:20]
+    usable = decision.cases[decision.takes(decision.cases)][:20]
     if not len(usable):
-        names = ", ".join(problem.schema.columns[at].name for at in problem.refused)
+        names = ", ".join(decision.schema.columns[at].name for at in decision.refused)
         raise DataError(
             f"The model can take no row of the case base. Check the categories and empty cells of: {names}."
         )
-    for model, _ in problem.judges:
+    for model in decision.models:
         try:
-            shape = model.probabilities(problem.schema, usable).shape
+            shape = model.probabilities(decision.schema, usable).shape
         except MonocfError:
             raise
         except Exception as error:

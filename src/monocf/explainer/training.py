@@ -9,11 +9,16 @@ import xgboost
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedKFold
 
+from monocf.explainer.core import explainer_of
+from monocf.advice.problem import Overrides
+from dataclasses import replace
+from monocf.explainer.core import problem_of
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
-from monocf.explainer.core import Explainer, Overrides
-from monocf.explainer.report import FitReport
-from monocf.explainer.settings import Settings
+from monocf.explainer.core import Explainer
+from monocf.advice.problem import Overrides
+from monocf.advice.report import FitReport
+from monocf.advice.settings import Settings
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table, cells_of, typed
@@ -82,8 +87,8 @@ def fit(
     if not inputs:
         raise DataError(f"No column is left to predict {target} from. Left out: {', '.join(left_out)}.")
 
-    links: dict[str, Any] = {"derived": settings.derived, "rules": settings.rules, "one_hot": settings.one_hot}
-    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **links)
+    formulas: dict[str, Any] = {"derived": settings.derived, "rules": settings.rules, "one_hot": settings.one_hot}
+    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **formulas)
     matrix = training_matrix(schema, schema.encode_all(cases))
     signs = [_sign(schema.column_named(name), settings.feature(name)) for name in inputs]
     constant = _constant(schema, matrix)
@@ -110,7 +115,7 @@ def fit(
         margin=margin,
         also=[*others, *(also or ())],
         reason_groups=reason_groups,
-        **links,
+        **formulas,
     )
 
     folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
@@ -123,13 +128,13 @@ def fit(
             for name, sign in zip(inputs, signs, strict=True)
         },
         {name: why for name, why in left_out.items() if name != target},
-        explainer._rule if cutoff is not None else f"accepted when P({classes[1]}) > 0.5",
-        float(explainer._problem.decide(explainer._problem.cases)[1].mean()),
+        problem_of(explainer).decision.describe() if cutoff is not None else f"accepted when P({classes[1]}) > 0.5",
+        float(problem_of(explainer).decision.decide(problem_of(explainer).decision.cases)[1].mean()),
         auc,
         trainer.cross_validate(matrix, wanted, [0] * len(signs), folds) if folds > 1 and any(signs) else auc,
         folds if folds > 1 else 0,
     )
-    return Explainer._restore(explainer._problem, explainer._settings, (), report)
+    return explainer_of(replace(problem_of(explainer), report=report))
 
 
 class _Trainer:
@@ -218,7 +223,7 @@ def _useless(table: Table, settings: Settings, left_out: Mapping[str, str]) -> d
 
 def _constant(schema: Schema, matrix: Floats) -> list[str]:
     """The model's inputs that have one value wherever they are filled, and that no formula reads."""
-    read = {schema.columns[at].name for link in schema.links if link.column >= 0 for at in link.sources}
+    read = {schema.columns[at].name for expression in schema.derivations for at in expression.sources}
     varies = np.fmin.reduce(matrix) < np.fmax.reduce(matrix)
     return [name for name, x in zip(schema.inputs, varies, strict=True) if not x and name not in read]
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from monocf.arrays import LARGEST
-from monocf.features.formula import Formula, Op, apply, constant, fold
+from monocf.features.formula import Formula, Op, apply, constant, reduce_with
 
 # Twice the most that reading a decimal, or one operation, can be off by. The rest covers the bound's own rounding.
 _EPSILON = sys.float_info.epsilon
@@ -70,7 +70,7 @@ class Junction(NamedTuple):
     parts: tuple["Condition", ...]
 
     def truth(self) -> Formula:
-        return fold(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
+        return reduce_with(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
 
     def negated(self) -> "Junction":
         return Junction(not self.needs_all, tuple(part.negated() for part in self.parts))
@@ -116,7 +116,7 @@ def _error_of(formula: Formula, inexact: Inexact) -> RoundingError:
     for part in formula.parts():
         if part.op == Op.VARIABLE and part.data in inexact:
             errors[part] = inexact[part.data]
-        elif part.op in (Op.ABS, Op.BLANK):
+        elif part.op in (Op.ABS, Op.MISSING_IN):
             errors[part] = errors[part.operands[0]]
         elif part.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.MIN, Op.MAX):
             errors[part] = _propagate(part, *(errors[operand] for operand in part.operands))

@@ -16,7 +16,7 @@ import numpy as np
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.comparisons import Condition, Junction
 from monocf.features.formula import Formula, Op, apply, compile_formulas
-from monocf.features.intervals import GAP, HIGH, LOW, bound, evaluate, spans_of
+from monocf.features.intervals import GAP, HIGH, LOW, bound, evaluate, intervals_of
 
 _CLAUSE_HOLDS, _COMPARISON_HOLDS = 2.0, 1.0
 _BELOW_ANY_BREACH = -1e300
@@ -55,7 +55,7 @@ class Constraints:
 
     def passes(self, points: Floats, floors: Floors) -> Bools:
         """Which points meet every constraint."""
-        return self.may_pass(spans_of(points), floors) if len(self) else np.ones(len(points), dtype=bool)
+        return self.may_pass(intervals_of(points), floors) if len(self) else np.ones(len(points), dtype=bool)
 
     def may_pass(self, spans: Floats, floors: Floors) -> Bools:
         """False where no point of a box meets every constraint."""

@@ -29,8 +29,8 @@ class Op(IntEnum):
     SIGMOID = 14
     SINGLE = 15  # round to float32
     CURVE = 16  # piecewise linear through knots, and level beyond them
-    BLUR = 17  # known only to within a tolerance
-    BLANK = 18  # missing within an interval
+    TOLERANCE = 17  # known only to within a tolerance
+    MISSING_IN = 18  # missing within an interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,12 +63,12 @@ class Formula:
     def curve(self, x: Any, y: Any) -> "Formula":
         return Formula(Op.CURVE, (self,), np.column_stack([x, y]).astype(np.float64))
 
-    def blur(self, tolerance: float) -> "Formula":
+    def within(self, tolerance: float) -> "Formula":
         """Admit that a library rounds this value in its own way, by at most `tolerance`."""
-        return Formula(Op.BLUR, (self,), (tolerance, tolerance))
+        return Formula(Op.TOLERANCE, (self,), (tolerance, tolerance))
 
-    def blank(self, low: float, high: float) -> "Formula":
-        return Formula(Op.BLANK, (self,), (low, high))
+    def missing_in(self, low: float, high: float) -> "Formula":
+        return Formula(Op.MISSING_IN, (self,), (low, high))
 
     def parts(self, seen: set["Formula"] | None = None) -> Iterator["Formula"]:
         """Each part once, operands first. A long formula is too deep for recursion."""
@@ -103,7 +103,7 @@ def apply(op: Op, *operands: Formula | float) -> Formula:
     return Formula(op, tuple(x if isinstance(x, Formula) else constant(x) for x in operands))
 
 
-def fold(op: Op, operands: Sequence[Formula]) -> Formula:
+def reduce_with(op: Op, operands: Sequence[Formula]) -> Formula:
     return reduce(lambda left, right: apply(op, left, right), operands)
 
 

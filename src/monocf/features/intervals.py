@@ -14,6 +14,6 @@ from monocf.arrays import Floats
 LOW, HIGH, GAP = 0, 1, 2
 
 
-def spans_of(points: Floats) -> Floats:
+def intervals_of(points: Floats) -> Floats:
     missing = np.isnan(points)
     return np.stack([np.where(missing, np.inf, points), np.where(missing, -np.inf, points), missing], axis=-1)

@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 from monocf.errors import SettingError
 from monocf.features.column import Column
 from monocf.features.comparisons import Comparison, Condition, Inexact, Junction, compare
-from monocf.features.formula import Formula, Op, apply, constant, fold, variable
+from monocf.features.formula import Formula, Op, apply, constant, reduce_with, variable
 
 MAX_LENGTH = 10_000
 MAX_TOKENS = 500
@@ -166,7 +166,7 @@ class _Parser:
         column = self.column_named(text[1:-1].replace("``", "`") if kind == "quoted" else text)
         formula = variable(column.name)
         for code in column.codes:
-            formula = formula.blank(code, code)
+            formula = formula.missing_in(code, code)
         return _Value(formula, column=column)
 
     def call(self, name: str) -> _Value:
@@ -177,7 +177,7 @@ class _Parser:
             arguments.append(self.amount(self.nested(self.either)))
         if (name == "abs") != (len(arguments) == 1):
             self.refuse("abs takes one value, and min and max take two or more")
-        return _Value(apply(Op.ABS, *arguments) if name == "abs" else fold(_FUNCTIONS[name], arguments))
+        return _Value(apply(Op.ABS, *arguments) if name == "abs" else reduce_with(_FUNCTIONS[name], arguments))
 
     def closed(self, value: _Value) -> _Value:
         if not self.take(")"):

@@ -53,7 +53,7 @@ class OriginalRows:
         moved[columns.T, np.arange(len(self.rows))] = True
         new[columns.T, np.arange(len(self.rows))] = values.T
         followers = {member: [group] for member, group in schema.group_of.items()}
-        followers |= {link.column: sorted(link.sources) for link in schema.links if link.column >= 0}
+        followers |= {expression.column: sorted(expression.sources) for expression in schema.derivations}
         for at, sources in followers.items():
             moved[at], new[at] = moved[sources].any(axis=0), answers[:, at]
         for at in np.flatnonzero(moved[:-1].any(axis=1)).tolist():

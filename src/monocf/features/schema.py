@@ -22,7 +22,7 @@ from monocf.features.language import parse, parse_rule
 from monocf.tables.cells import BROKEN
 
 
-class Link(NamedTuple):
+class Expression(NamedTuple):
     """A derived column or a constraint. Its variables are column positions."""
 
     column: int  # -1 for a constraint
@@ -52,14 +52,18 @@ class Schema:
         return tuple(at for name, at in self.index.items() if name not in self.derived and at not in self.group_of)
 
     @cached_property
-    def links(self) -> tuple[Link, ...]:
+    def expressions(self) -> tuple[Expression, ...]:
         """The derived columns, each after those that it reads, and then the constraints in their order."""
-        links: list[Link] = []
+        expressions: list[Expression] = []
         for name in self._derived_errors:
             formula = parse(self.derived[name], self.column_named, self._derived_errors)
-            formula = formula.blank(LARGEST, np.inf).blank(-np.inf, -LARGEST)
-            links.append(_link(self.index[name], self._by_position(formula), links))
-        return (*links, *(_link(-1, formula, links) for formula in self.constraints.formulas))
+            formula = formula.missing_in(LARGEST, np.inf).missing_in(-np.inf, -LARGEST)
+            expressions.append(_expression(self.index[name], self._by_position(formula), expressions))
+        return (*expressions, *(_expression(-1, formula, expressions) for formula in self.constraints.formulas))
+
+    @property
+    def derivations(self) -> tuple[Expression, ...]:
+        return self.expressions[: len(self.derived)]
 
     @cached_property
     def constraints(self) -> Constraints:
@@ -69,7 +73,7 @@ class Schema:
 
     @cached_property
     def program(self) -> Program:
-        return compile_formulas([link.formula for link in self.links])
+        return compile_formulas([expression.formula for expression in self.expressions])
 
     def column_named(self, name: str) -> Column:
         if name not in self.index:
@@ -102,9 +106,9 @@ class Schema:
         for at, column in enumerate(self.columns):
             if column.members:
                 points[:, at] = self._read_group(column, points, faults)
-        for number, link in enumerate(self.links):
-            if link.column >= 0 and self.columns[link.column].name not in found:
-                points[:, link.column] = evaluate(self.program, number, points)
+        for number, expression in enumerate(self.expressions):
+            if expression.column >= 0 and self.columns[expression.column].name not in found:
+                points[:, expression.column] = evaluate(self.program, number, points)
         return points, faults
 
     def encode_all(self, table: Table | Records) -> Floats:
@@ -117,26 +121,26 @@ class Schema:
 
     def follow(self, before: Floats, after: Floats) -> Floats:
         """Bring dependent columns into line with the features that moved, in place."""
-        if not self.links and not self.group_of:
+        if not self.expressions and not self.group_of:
             return after
         moved = (before != after) & ~np.isnan(after)
         for member, group in self.group_of.items():
             after[moved[:, group], member] = self.member_values(member, after[moved[:, group], group])
-        for number, link in enumerate(self.links):
-            if link.column >= 0:
-                stale = moved[:, sorted(link.sources)].any(axis=1)
-                after[stale, link.column] = evaluate(self.program, number, after[stale])
+        for number, expression in enumerate(self.expressions):
+            if expression.column >= 0:
+                stale = moved[:, sorted(expression.sources)].any(axis=1)
+                after[stale, expression.column] = evaluate(self.program, number, after[stale])
         return after
 
-    def follow_spans(self, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
+    def follow_intervals(self, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
         """The same for boxes. The masks say, by box and column, which features move at some points and which at all."""
-        for number, link in enumerate(self.links):
-            if link.column >= 0:
+        for number, expression in enumerate(self.expressions):
+            if expression.column >= 0:
                 # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
-                stored, fresh = spans[:, link.column], bound(self.program, number, spans)
+                stored, fresh = spans[:, expression.column], bound(self.program, number, spans)
                 either = np.column_stack([np.minimum(stored, fresh)[:, LOW], np.maximum(stored, fresh)[:, HIGH:]])
-                may, must = (mask[:, sorted(link.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move))
-                spans[:, link.column] = np.where(must, fresh, np.where(may, either, stored))
+                may, must = (mask[:, sorted(expression.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move))
+                spans[:, expression.column] = np.where(must, fresh, np.where(may, either, stored))
         return spans
 
     def keeps_rules(self, before: Floats, after: Floats) -> Bools:
@@ -203,9 +207,9 @@ class Schema:
         return np.where(valid, np.where(count == 0, len(group.members), flags.argmax(axis=1)), np.nan)
 
 
-def _link(column: int, formula: Formula, earlier: Sequence[Link]) -> Link:
-    behind = {link.column: link.sources for link in earlier}
-    return Link(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
+def _expression(column: int, formula: Formula, earlier: Sequence[Expression]) -> Expression:
+    behind = {expression.column: expression.sources for expression in earlier}
+    return Expression(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
 
 
 def _bad_cell(column: Column, cell: Any) -> str:

@@ -1,11 +1,11 @@
-"""Check a reading against the model itself. A misread forest would give false proofs."""
+"""Check a reading against the model itself. A misread ensemble would give false proofs."""
 
 import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.features.schema import Schema
 from monocf.models.base import Model, NotExact
-from monocf.models.forest import Forest
+from monocf.models.ensemble import Ensemble
 
 CASE_PROBES = 1_000
 EDGE_PROBES = 3_000
@@ -26,13 +26,13 @@ def among(cells: Floats, values: Floats) -> Bools:
     return found
 
 
-def probe_points(schema: Schema, forest: Forest, cases: Floats) -> Floats:
+def probe_points(schema: Schema, ensemble: Ensemble, cases: Floats) -> Floats:
     """Case-base rows, and copies of them with one cell on each side of a threshold, or missing."""
     random = np.random.default_rng(0)
     probes = [cases[random.permutation(len(cases))[:CASE_PROBES]]]
     columns = [at for at in range(len(schema.columns)) if at not in schema.group_of]
     for at in columns:
-        edges, column = forest.edges(at), schema.columns[at]
+        edges, column = ensemble.edges(at), schema.columns[at]
         share = max(EDGE_PROBES // len(columns), 8)
         edges = np.resize(random.permutation(edges), share) if len(edges) else edges
         below = np.nextafter(edges, -np.inf) if column.levels is None else edges - 1
@@ -45,14 +45,14 @@ def probe_points(schema: Schema, forest: Forest, cases: Floats) -> Floats:
     return np.concatenate(probes)
 
 
-def check_reading(
-    model: Model, schema: Schema, desired: int, cases: Floats, probability: Forest, lead: Forest | None
+def check_parsed(
+    model: Model, schema: Schema, desired: int, cases: Floats, probability: Ensemble, margin: Ensemble | None
 ) -> None:
-    """Raise `NotExact` unless the forests agree with the model. `lead` is given where its own predict decides."""
+    """Raise `NotExact` unless the ensembles agree with the model. `margin` is given where its own predict decides."""
     points = probe_points(schema, probability, cases)
     points = points[takes(model, schema, points)]
     theirs = model.probabilities(schema, points)[:, desired]
-    low, high = probability.combine(probability.sums(points))
+    low, high = probability.apply_link(probability.sums(points))
     wrong = ~((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK))
     if wrong.any():
         at = wrong.argmax()
@@ -60,9 +60,9 @@ def check_reading(
             f"its trees disagree with its own probabilities on {wrong.sum():,} of {len(points):,} trial rows "
             f"({(low[at] + high[at]) / 2:.6f} against {theirs[at]:.6f}, for one)"
         )
-    if lead is None:
+    if margin is None:
         return
-    low, high = lead.combine(lead.sums(points))
+    low, high = margin.apply_link(margin.sums(points))
     wrong = np.where(model.predictions(schema, points) == desired, high < -PLATFORM_SLACK, low > PLATFORM_SLACK)
     if wrong.any():
         raise NotExact(f"its trees disagree with its own predict on {wrong.sum():,} of {len(points):,} trial rows")

@@ -32,6 +32,7 @@ class Model(ABC):
 
     # The same columns as the case base spells them. The explainer sets this on its own copy before any call below.
     inputs: tuple[str, ...] = ()
+    desired: int = 0  # the position of the desired outcome in `classes`, which the explainer sets likewise
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
         """For each input that must be a category, by position: the levels that the model knows, if it can tell."""

@@ -1,4 +1,4 @@
-"""One column's bins in a forest: which hold any value, which have a place in its order, and a value from each."""
+"""One column's bins in an ensemble: which hold any value, which have a place in its order, and a value from each."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -13,15 +13,15 @@ from monocf.features.schema import Schema
 from monocf.models.agreement import among
 from monocf.models.base import Model
 from monocf.models.domain import within
-from monocf.models.forest import Forest
+from monocf.models.ensemble import Ensemble
 
 
 class Bins:
-    def __init__(self, forest: Forest, at: int, column: Column, cells: Floats) -> None:
+    def __init__(self, ensemble: Ensemble, at: int, column: Column, cells: Floats) -> None:
         """`cells` is the column in the case base."""
-        trees = forest.trees
-        self.column, self.cells, self.edges = column, cells, forest.edges(at)
-        self.blanks = trees.blanks[trees.blank_starts[at] : trees.blank_starts[at + 1]]
+        trees = ensemble.trees
+        self.column, self.cells, self.edges = column, cells, ensemble.edges(at)
+        self.missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
         self.missing = len(self.edges) + 1
         if column.levels is None:
             self.lows, self.highs = (
@@ -83,7 +83,7 @@ class Bins:
         return np.bincount(self.of(self.cells[~self.column.is_missing(self.cells)]), minlength=self.missing + 1)
 
     def _in_a_blank(self, lows: Floats, highs: Floats) -> Bools:
-        return np.asarray(((lows[:, None] >= self.blanks[:, 0]) & (highs[:, None] <= self.blanks[:, 1])).any(axis=1))
+        return np.asarray(((lows[:, None] >= self.missing_ranges[:, 0]) & (highs[:, None] <= self.missing_ranges[:, 1])).any(axis=1))
 
     def _short_numbers(self, bin: int) -> Iterator[float]:
         low, high = float(self.lows[bin]), float(self.highs[bin])
@@ -110,11 +110,11 @@ class Intake:
             fine &= self.takes(member, self.schema.member_values(member, values))
         return fine
 
-    def bins(self, forest: Forest, cases: Floats) -> tuple[list[Bins], list[Bools]]:
+    def bins(self, ensemble: Ensemble, cases: Floats) -> tuple[list[Bins], list[Bools]]:
         """Each column's bins, and which of them hold such a value, the missing bin last."""
-        columns = [Bins(forest, at, column, cases[:, at]) for at, column in enumerate(self.schema.columns)]
+        columns = [Bins(ensemble, at, column, cases[:, at]) for at, column in enumerate(self.schema.columns)]
         allowed = []
         for at, bins in enumerate(columns):
             allowed.append(bins.filled() & self.takes(at, np.append(np.clip(0.0, bins.lows, bins.highs), np.nan)))
-            allowed[at][-1] |= bool(len(bins.blanks))
+            allowed[at][-1] |= bool(len(bins.missing_ranges))
         return columns, allowed

@@ -21,9 +21,9 @@ from monocf.features.schema import Schema
 from monocf.models.agreement import takes
 from monocf.models.base import Model
 from monocf.models.domain import Domain, far, find_domain, shifted, within
-from monocf.models.feed import Feed
-from monocf.models.flow import Flow
-from monocf.models.reader import Reader, TreeReader, reader_for
+from monocf.models.preprocessing.thresholds import ThresholdMapper
+from monocf.models.preprocessing.lineage import Lineage
+from monocf.models.readers.reader import Reader, TreeReader, reader_for
 from monocf.models.trees import Input, Scores, gated
 
 _Answers = TypeVar("_Answers", bound=np.ndarray)
@@ -51,8 +51,8 @@ class Classifier(Model):
         self.computes = any(x.route or x.fault or not isinstance(part, TreeReader) for part, x in self._innermost())
         # A tree library that itself turns categories into codes does so reliably only for pandas.
         self._needs_pandas = any(
-            (part.needs_pandas and not flow.route and not flow.fault) or part.enter(Flow.start(part.width or 0)).levels
-            for part, flow in self._innermost()
+            (part.needs_pandas and not lineage.route and not lineage.fault) or part.enter(Lineage.start(part.width or 0)).levels
+            for part, lineage in self._innermost()
         )
         # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
         sklearn = sys.modules.get("sklearn")
@@ -66,7 +66,7 @@ class Classifier(Model):
     def usable(self, dtypes: Dtypes, schema: Schema, cases: Floats) -> Dtypes:
         # Small integers are computed in float64 too, except beside a short float or inside a NumPy function.
         keeps_integers = any(dtype.name in SHORT_FLOATS for _, dtype in dtypes.small) or any(
-            flow.curved or flow.fault or not isinstance(reader, TreeReader) for reader, flow in self._innermost()
+            lineage.curved or lineage.fault or not isinstance(reader, TreeReader) for reader, lineage in self._innermost()
         )
         dtypes = dtypes if keeps_integers else replace(dtypes, small=())
         categories = [at for at, name in enumerate(self.inputs) if schema.column_named(name).levels is not None]
@@ -91,8 +91,8 @@ class Classifier(Model):
         return Dtypes()
 
     def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
-        for reader, flow in self._innermost():
-            if not flow.route and not flow.fault:
+        for reader, lineage in self._innermost():
+            if not lineage.route and not lineage.fault:
                 reader.check_coding([schema.column_named(name) for name in self.inputs], ordered)
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
@@ -100,9 +100,9 @@ class Classifier(Model):
 
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
         refused = {at: values.tolist() for at, values in self._domain(schema).refused.items()}
-        for reader, flow in self._innermost():
+        for reader, lineage in self._innermost():
             for source, known in (
-                reader.enter(replace(flow, levels={})).levels.items() if reader.confuses_unseen else ()
+                reader.enter(replace(lineage, levels={})).levels.items() if reader.confuses_unseen else ()
             ):
                 at = self._columns(schema)[source]
                 levels = schema.columns[at].levels or ()
@@ -129,16 +129,16 @@ class Classifier(Model):
 
     def read(self, schema: Schema, desired: int) -> Scores:
         domain = self._domain(schema)
-        feed = Feed(schema, self._columns(schema), partial(self.data, schema), domain)
+        mapper = ThresholdMapper(schema, self._columns(schema), partial(self.data, schema), domain)
         with _quietly(), self._as_configured():
-            return _guarded(self.reader.read(feed, self._start()).classes[desired], schema, domain)
+            return _guarded(self.reader.read(mapper, self._start()).classes[desired], schema, domain)
 
     def importances(self) -> Floats | None:
         parts = []
-        for reader, flow in self._innermost():
-            if flow.fault or (own := reader.importances()) is None:
+        for reader, lineage in self._innermost():
+            if lineage.fault or (own := reader.importances()) is None:
                 return None
-            parts.append(np.bincount(flow.sources, own, minlength=len(self._start().sources)))
+            parts.append(np.bincount(lineage.sources, own, minlength=len(self._start().sources)))
         return np.delete(np.mean(parts, axis=0), list(self._unread))
 
     def _cells(self, schema: Schema, points: Floats, names: Sequence[str]) -> dict[str, Any]:
@@ -190,10 +190,10 @@ class Classifier(Model):
             return nullcontext()
         return sklearn.config_context(transform_output=self.transform_output)
 
-    def _start(self) -> Flow:
-        return Flow.start((self.width or len(self.inputs)) + len(self._unread))
+    def _start(self) -> Lineage:
+        return Lineage.start((self.width or len(self.inputs)) + len(self._unread))
 
-    def _innermost(self) -> Iterator[tuple[Reader, Flow]]:
+    def _innermost(self) -> Iterator[tuple[Reader, Lineage]]:
         return self.reader.innermost(self._start())
 
     def _read_sources(self) -> list[int]:
@@ -206,8 +206,8 @@ class Classifier(Model):
         """By position in `inputs`."""
         found: dict[int, dict[Any, None]] = {}
         positions = {source: at for at, source in enumerate(self._read_sources())}
-        for reader, flow in self._innermost():
-            for source, levels in reader.enter(flow).levels.items():
+        for reader, lineage in self._innermost():
+            for source, levels in reader.enter(lineage).levels.items():
                 found.setdefault(positions[source], {}).update(dict.fromkeys(levels))
         return {at: list(levels) for at, levels in found.items()}
 
@@ -225,14 +225,14 @@ class Classifier(Model):
 
     def _landmarks(self, schema: Schema, known: Mapping[int, Sequence[Level]]) -> dict[int, Floats]:
         """Where a step may start to refuse numbers: at the poles of logarithms, and beside an encoder's levels."""
-        flows = [flow for _, flow in self._innermost()]
-        if not any(flow.route or flow.fault for flow in flows):
+        lineages = [lineage for _, lineage in self._innermost()]
+        if not any(lineage.route or lineage.fault for lineage in lineages):
             return {}
         landmarks = {}
         for at, levels in known.items():
             if (column := schema.columns[at]).levels is None:
                 poles = np.array([-1.0, 0.0])
-                if any(flow.fault for flow in flows):  # nothing can be inferred about what lies between two refusals
+                if any(lineage.fault for lineage in lineages):  # nothing can be inferred about what lies between two refusals
                     poles = poles[poles < column.low]
                 marks = shifted(column, [*poles, *(x for x in levels if not isinstance(x, str))], [-1, 0, 1])
                 landmarks[at] = np.append(marks, np.nan_to_num([column.low, column.high]))

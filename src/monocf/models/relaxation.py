@@ -15,7 +15,7 @@ import numpy as np
 
 from monocf.arrays import Floats, Ints
 from monocf.features.formula import Formula, Op, Program, compile_formulas, constant, variable
-from monocf.features.intervals import HIGH, bound, spans_of
+from monocf.features.intervals import HIGH, bound, intervals_of
 
 _FAR = 70.0  # thresholds lie within sinh of this either way, which is past 1e30
 _HALVINGS = 56
@@ -52,7 +52,7 @@ class Relaxation:
             trials = np.full((len(levels), count), _UNLIMITED)
             for width in _FAR * 0.5 ** np.arange(_HALVINGS):
                 trials[:, group] = np.sinh(failing[:, group] + width)
-                failing[:, group] += width * (bound(self.link, 0, spans_of(trials))[:, HIGH] < levels)
+                failing[:, group] += width * (bound(self.link, 0, intervals_of(trials))[:, HIGH] < levels)
         return np.ascontiguousarray(np.sinh(failing)[:, self.groups])
 
 
@@ -73,9 +73,9 @@ def relax(link: Formula, n_sums: int) -> Relaxation:
             weights, intercept, tolerance = linear[part]
             scale = float(weights[np.abs(weights).argmax()])
             total = group([_Linear(weights / scale + 0.0, 0.0, 0.0)]) * scale if scale else constant(0)
-            return (total + intercept).blur(tolerance + 1e-14 * abs(intercept))
+            return (total + intercept).within(tolerance + 1e-14 * abs(intercept))
         if part.op == Op.LOG and (leads := _leads(part.operands[0], linear)):
-            return (-group(leads)).blur(max(lead.tolerance for lead in leads) + 1e-13)
+            return (-group(leads)).within(max(lead.tolerance for lead in leads) + 1e-13)
         return Formula(part.op, tuple(map(over_groups, part.operands)), part.data)
 
     outer = over_groups(link)
@@ -99,9 +99,9 @@ def _linear(part: Formula, known: dict[Formula, _Linear], n_sums: int) -> _Linea
         return _Linear(np.zeros(n_sums), part.data[0], 0.0)
     if part.op in (Op.ADD, Op.SUBTRACT):
         return operands[0].plus(operands[1].times(1 if part.op == Op.ADD else -1))
-    if part.op in (Op.MULTIPLY, Op.DIVIDE):  # by a constant, as `Forest.build` has checked
+    if part.op in (Op.MULTIPLY, Op.DIVIDE):  # by a constant, as `Ensemble.build` has checked
         return operands[0].times(operands[1].intercept if part.op == Op.MULTIPLY else 1 / operands[1].intercept)
-    if part.op == Op.BLUR:
+    if part.op == Op.TOLERANCE:
         return operands[0]._replace(tolerance=operands[0].tolerance + part.data[0])
     return None
 

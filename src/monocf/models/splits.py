@@ -28,7 +28,7 @@ class Binned(NamedTuple):
     subsets: NDArray[np.int32]
     roots: Ints
     edges: list[Floats]
-    blanks: list[Blanks]
+    missing_ranges: list[Blanks]
 
 
 class _Use(NamedTuple):
@@ -55,14 +55,14 @@ def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
     all_edges, all_blanks, size = [], [], 1
     for column, column_uses in zip(schema.columns, uses, strict=True):
         # An interval is simply missing only if it is so for every input. Otherwise it is a bin like any other.
-        blanks = set.intersection(*(set(use.input.blanks) for use in column_uses)) if column_uses else set()
+        missing_ranges = set.intersection(*(set(use.input.missing_ranges) for use in column_uses)) if column_uses else set()
         is_number = column.levels is None
-        edges = _edges(column_uses, merged.threshold, blanks) if is_number else np.arange(1.0, len(column.levels or ()))
+        edges = _edges(column_uses, merged.threshold, missing_ranges) if is_number else np.arange(1.0, len(column.levels or ()))
         lowest = np.nextafter(edges[0], -np.inf) if is_number and len(edges) else 0.0
         samples = np.concatenate([[lowest], edges, [np.nan]])  # a value from each bin
         for use in column_uses:
             seen = samples if use.input.read is None else use.input.read(samples)
-            for low, high in set(use.input.blanks) - blanks:
+            for low, high in set(use.input.missing_ranges) - missing_ranges:
                 seen = np.where((samples >= low) & (samples <= high), np.nan, seen)
             nodes[use.nodes, COLUMN] = use.input.column
             for node, goes_left in _route(nodes, merged, use.nodes, seen):
@@ -77,7 +77,7 @@ def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
                 np.abs(edges) < float(np.finfo(column.dtype).max), first_reaching(edges, column.dtype), edges
             )
         all_edges.append(edges)
-        all_blanks.append(tuple(sorted(blanks)))
+        all_blanks.append(tuple(sorted(missing_ranges)))
     return Binned(nodes, merged.value, np.concatenate(counts), roots[:-1], all_edges, all_blanks)
 
 
@@ -125,18 +125,18 @@ def _through_group(schema: Schema, source: Input) -> Input:
 
     def read(levels: Floats) -> Floats:
         flags = schema.member_values(source.column, levels)
-        for low, high in source.blanks:
+        for low, high in source.missing_ranges:
             flags = np.where((flags >= low) & (flags <= high), np.nan, flags)
         return flags if source.read is None else source.read(flags)
 
-    return replace(source, column=schema.group_of[source.column], read=read, blanks=())
+    return replace(source, column=schema.group_of[source.column], read=read, missing_ranges=())
 
 
 def _edges(uses: Sequence[_Use], thresholds: Floats, shared_blanks: set[tuple[float, float]]) -> Floats:
     parts = [np.empty(0)]
     for source, nodes in uses:
         parts.append(thresholds[nodes] if source.edges is None else source.edges)
-        parts += [np.array([low, np.nextafter(high, np.inf)]) for low, high in set(source.blanks) - shared_blanks]
+        parts += [np.array([low, np.nextafter(high, np.inf)]) for low, high in set(source.missing_ranges) - shared_blanks]
     edges = np.unique(np.concatenate(parts))
     return edges[np.abs(edges) <= LARGEST]
 

@@ -71,7 +71,7 @@ class Trained(Model):
         return np.asarray(self.native.xgboost.predict(matrix), dtype=np.int64)
 
     def read(self, schema: Schema, desired: int) -> Scores:
-        from monocf.models.xgboost import XGBoost
+        from monocf.models.readers.xgboost import XGBoost
 
         return XGBoost(self.native.xgboost).read_from(_sources(self.native.schema, schema, self.inputs), desired)
 
@@ -86,8 +86,8 @@ def _sources(trained: Schema, schema: Schema, names: Sequence[str] = ()) -> list
         if then.levels is not None:
             sources.append(replace(source, read=partial(_recode, schema.column_named(name), then)))
         else:
-            blanks = [rounding_to(code) if then.dtype == "float32" else (code, code) for code in then.codes]
-            sources.append(replace(source, blanks=tuple(blanks)))
+            missing_ranges = [rounding_to(code) if then.dtype == "float32" else (code, code) for code in then.codes]
+            sources.append(replace(source, missing_ranges=tuple(missing_ranges)))
     return sources
 
 
@@ -104,7 +104,7 @@ def _matrix(schema: Schema, sources: Sequence[Input], points: Floats) -> Floats:
     for cells, source in zip(matrix.T, sources, strict=True):
         if source.read is not None:
             cells[:] = source.read(cells)
-        for low, high in source.blanks:
+        for low, high in source.missing_ranges:
             cells[(cells >= low) & (cells <= high)] = np.nan
         if schema.columns[source.column].dtype == "float16":  # XGBoost itself rounds to float32
             cells[:] = as_stored(cells, "float16")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.features.formula import Formula, Op, apply, fold, variable
+from monocf.features.formula import Formula, Op, apply, reduce_with, variable
 
 LEAF = -1
 
@@ -15,7 +15,7 @@ LEAF = -1
 FLOAT32_ROUNDING = 5e-7
 FLOAT64_ROUNDING = 1e-13
 # Taken from a difference, this turns "at least" into "above" and changes nothing else.
-TIE = 1e-300
+STRICTLY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Input:
     # Needed with `read` on a number: column values such that no split changes its outcome from one up to the next.
     edges: Floats | None = None
     # Closed intervals of column values that the model takes for missing.
-    blanks: tuple[tuple[float, float], ...] = ()
+    missing_ranges: tuple[tuple[float, float], ...] = ()
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class TreeSum:
     """At least one tree, added up from zero in the order given, and any smooth terms.
 
     Without terms, this must reproduce the library's sum to the last bit. With them, the formula that uses the sum must
-    allow for the library's rounding, through `Formula.blur`.
+    allow for the library's rounding, through `Formula.within`.
     """
 
     trees: Sequence[Tree]
@@ -110,12 +110,12 @@ class Scores:
     """A model as formulas whose variables are `TreeSum`s.
 
     Each operation must keep or reverse order: sums, differences, min, max, exp, log, sigmoid, monotone curves, and
-    products with constants. `Formula.blur` covers what the library rounds differently. Where that leaves the verdict
+    products with constants. `Formula.within` covers what the library rounds differently. Where that leaves the verdict
     open, the search asks the model itself.
     """
 
     probability: Formula  # P(desired)
-    lead: Formula  # at least 0 where the model's own predict gives the desired class
+    margin: Formula  # at least 0 where the model's own predict gives the desired class
     raw: Formula  # the score before the link, higher being better: a weighted total of sums
 
 
@@ -131,15 +131,15 @@ class Outputs:
 def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
     """For a model whose second class has the probability sigmoid(margin)."""
     raw = margin if desired == 1 else -margin
-    probability = apply(Op.SIGMOID, raw).blur(rounding)
+    probability = apply(Op.SIGMOID, raw).within(rounding)
     return Scores(probability, probability - 0.5, raw)
 
 
 def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) -> Scores:
     leads = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
-    odds_against = fold(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
-    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).blur(rounding * len(margins) / 2)
-    return Scores(probability, fold(Op.MIN, leads).blur(rounding * len(margins)), fold(Op.ADD, leads) / len(leads))
+    odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
+    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(margins) / 2)
+    return Scores(probability, reduce_with(Op.MIN, leads).within(rounding * len(margins)), reduce_with(Op.ADD, leads) / len(leads))
 
 
 def linked(margins: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
@@ -151,15 +151,15 @@ def linked(margins: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> li
 
 def one_versus_all(margins: Sequence[Formula]) -> list[Scores]:
     """For a model with a sigmoid for each class, whose probabilities need not add up to 1."""
-    return highest_wins([apply(Op.SIGMOID, margin).blur(FLOAT64_ROUNDING) for margin in margins], margins)
+    return highest_wins([apply(Op.SIGMOID, margin).within(FLOAT64_ROUNDING) for margin in margins], margins)
 
 
 def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> list[Scores]:
     """For a model that predicts the most probable class, and the first of them in a tie."""
     scores = []
     for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):
-        leads = [own - other - TIE * (at < desired) for at, other in enumerate(probabilities) if at != desired]
-        scores.append(Scores(own, fold(Op.MIN, leads), raw))
+        leads = [own - other - STRICTLY * (at < desired) for at, other in enumerate(probabilities) if at != desired]
+        scores.append(Scores(own, reduce_with(Op.MIN, leads), raw))
     return scores
 
 
@@ -171,7 +171,7 @@ def gated(scores: Scores, gates: Sequence[Input]) -> Scores:
     ceiling = apply(Op.MAX, guard + 2.0, 0.0)
     # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
     probability = replace(scores.probability, op=Op.MIN, operands=(scores.probability, ceiling), data=None)
-    return Scores(probability, apply(Op.MIN, scores.lead, guard + 1.0), scores.raw)
+    return Scores(probability, apply(Op.MIN, scores.margin, guard + 1.0), scores.raw)
 
 
 def look_up(table: Floats, levels: Floats) -> Floats:

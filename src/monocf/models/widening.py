@@ -57,6 +57,7 @@ class Widening(Model):
         self.overflows, self.model = overflows, model
         self.native, self.classes, self.inputs = model.native, model.classes, model.inputs
         self.names, self.width, self.dtypes, self.computes = model.names, model.width, model.dtypes, True
+        self.desired = model.desired
         self._parts: dict[tuple[bool, ...], Model] = {}
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
@@ -92,11 +93,11 @@ class Widening(Model):
                 for overflow, wide in zip(self.overflows, widened, strict=True)
             ]
             parts.append(gated(self._part(widened).read(schema, desired), gates))
-        probability, lead, raw = parts[0].probability, parts[0].lead, parts[0].raw
+        probability, margin, raw = parts[0].probability, parts[0].margin, parts[0].raw
         for part in parts[1:]:
             probability = replace(probability, op=Op.MAX, operands=(probability, part.probability), data=None)
-            lead = apply(Op.MAX, lead, part.lead)
-        return Scores(probability, lead, raw)
+            margin = apply(Op.MAX, margin, part.margin)
+        return Scores(probability, margin, raw)
 
     def _part(self, widened: tuple[bool, ...]) -> Model:
         if widened not in self._parts:

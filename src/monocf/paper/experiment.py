@@ -9,12 +9,14 @@ import polars as pl
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from monocf import measures
+from monocf.advice.results import batch_of
+from monocf.explainer.core import problem_of
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import FOUND, Batch, Explanations
-from monocf.methods.cases import cases_by_class
-from monocf.methods.gcf import GCF
+from monocf.advice.results import FOUND, Batch, Explanations
+from monocf.case_based.cases import cases_by_class
+from monocf.case_based.gcf import GCF
 from monocf.paper.datasets import Dataset
 
 METHODS = ("mbc", "gcf", "exact")
@@ -46,7 +48,7 @@ def run_fold(dataset: Dataset, train: pl.DataFrame, test: pl.DataFrame, seed: in
         for max_changes in (2, 3):
             for method in METHODS:
                 explanations = explainer.explain(test, max_changes=max_changes, method=method, **_OPTIONS)
-                batch = explanations._batch
+                batch = batch_of(explanations)
                 columns: dict[str, Any] = {
                     "method": method,
                     "monotone": monotone,
@@ -65,14 +67,14 @@ def run_fold(dataset: Dataset, train: pl.DataFrame, test: pl.DataFrame, seed: in
                     columns["features_kept"] = len(cases.kept)
                 if method == "gcf":
                     bare = explainer.explain(test, max_changes=max_changes, method=_BareGCF(), **_OPTIONS)
-                    columns["coverage_bare"] = (bare._batch.status == FOUND).astype(float)
+                    columns["coverage_bare"] = (batch_of(bare).status == FOUND).astype(float)
                 yield pd.DataFrame(columns)[measures._is_query(batch)]
 
 
 def _similarities(explainer: Explainer, explanations: Explanations, over: tuple[str, ...] | None) -> dict[str, Floats]:
-    problem, batch = explainer._problem, explanations._batch
+    decision, batch = problem_of(explainer).decision, batch_of(explanations)
     metric, covered = measures._metric(batch, over), batch.status == FOUND
-    accepted = metric.profiles(problem.cases[cases_by_class(problem)[1]])
+    accepted = metric.profiles(decision.cases[cases_by_class(decision)[1]])
     to_unlike = np.full(len(covered), np.nan)
     to_unlike[covered] = metric.to_nearest(accepted, metric.profiles(batch.rows[covered]))
     return {

@@ -10,9 +10,10 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from monocf import plots
+from monocf.advice.results import batch_of
 from monocf.arrays import Ints
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import Batch
+from monocf.advice.results import Batch
 from monocf.paper.datasets import Dataset
 from monocf.paper.experiment import against_domain
 from monocf.paper.report import variant_name
@@ -91,4 +92,4 @@ def of_rows(dataset: Dataset, train: pl.DataFrame, test: pl.DataFrame, seed: int
 
 def _corners(explainer: Explainer, rows: pl.DataFrame, features: Sequence[str]) -> Batch:
     fixed = {name: "never" for name in explainer.features if name not in features}
-    return explainer.explain(rows, k=None, distinct=False, time_limit=None, threads=1, features=fixed)._batch
+    return batch_of(explainer.explain(rows, k=None, distinct=False, time_limit=None, threads=1, features=fixed))

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from monocf.explainer.core import problem_of
 from monocf.analysis.surface import read_row
 from monocf.explainer.core import Explainer
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
@@ -21,8 +22,8 @@ _LOOKS: list[dict[str, Any]] = [
 
 def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Each answer's advice, over a bar of its cost split by feature. `options` are those of `explain_one`."""
-    point, result = read_row(explainer, row), explainer.explain_one(row, **options)
-    features, limits = explainer._limits_with(options.get("features"))
+    point, result = read_row(problem_of(explainer), row), explainer.explain_one(row, **options)
+    features, limits = problem_of(explainer).limits_with(options.get("features"))
     answers, total = result.counterfactuals[:MAX_SHOWN], len(result.counterfactuals)
     ax = new_axes((8, 1.6 + 0.72 * max(len(answers), 1))) if ax is None else ax
     title = f"{standing(explainer, result)}."

@@ -10,10 +10,11 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
+from monocf.explainer.core import problem_of
 from monocf.analysis.surface import Axis, Surface, read_row
 from monocf.arrays import Floats
 from monocf.errors import DataError, SettingError
-from monocf.explainer.advice import show
+from monocf.advice.sentences import show
 from monocf.explainer.core import Explainer
 from monocf.plots.style import BLUE, GREY, INK, PLAIN, SMALL, fitted, standing
 
@@ -28,9 +29,9 @@ def chosen(explainer: Explainer, row: Any, features: Sequence[str] | None, count
         if isinstance(features, str) or len(features) != count:
             raise SettingError(f"features is {features!r}. Expected a list of {count} names for this plot.")
         return list(features)
-    schema, point = explainer._problem.schema, read_row(explainer, row)
-    answers = explainer.explain_one(row, max_changes=count).counterfactuals if explainer._limits else ()
-    others = [limit.index for limit in explainer._limits] + list(schema.independent)
+    schema, point = problem_of(explainer).decision.schema, read_row(problem_of(explainer), row)
+    answers = explainer.explain_one(row, max_changes=count).counterfactuals if problem_of(explainer).limits else ()
+    others = [limit.index for limit in problem_of(explainer).limits] + list(schema.independent)
     ranked = [schema.index[name] for answer in answers for name in answer.changes] + others
     usable = [at for at in dict.fromkeys(ranked) if not schema.columns[at].is_missing(point[[at]])[0]]
     if len(usable) < count:

@@ -11,6 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
+from monocf.explainer.core import problem_of
 from monocf.analysis.surface import Axis, Segment, Span, Surface, decision_surface
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer
@@ -30,7 +31,7 @@ def surface(explainer: Explainer, row: Any, features: Sequence[str] | None = Non
         features: The names for the x and y axes. By default, those of the best answer with at most two changes.
         ax: Where to draw. By default, a new figure.
     """
-    picture = decision_surface(explainer, row, chosen(explainer, row, features, 2))
+    picture = decision_surface(problem_of(explainer), row, chosen(explainer, row, features, 2))
     ax = new_axes((7.2, 5.4)) if ax is None else ax
     head(ax, summary(explainer, picture), _draw(ax, explainer, picture).items())
     return ax
@@ -47,9 +48,9 @@ def compare(
     if axes is not None and np.shape(np.asarray(axes, dtype=object)) != (2,):
         raise SettingError(f"axes is {axes!r}. Expected two, as from plt.subplots(1, 2).")
     names, explainers = chosen(constrained, row, features, 2), (constrained, unconstrained)
-    first, second = (decision_surface(explainer, row, names).axes for explainer in explainers)
+    first, second = (decision_surface(problem_of(explainer), row, names).axes for explainer in explainers)
     views = {a.name: _shared_view(constrained, a, b) for a, b in zip(first, second, strict=True)}
-    pictures = [decision_surface(explainer, row, names, views=views) for explainer in explainers]
+    pictures = [decision_surface(problem_of(explainer), row, names, views=views) for explainer in explainers]
     left, right = new_axes((12.4, 5.6), 2) if axes is None else axes
     # Which way is better is the constrained explainer's to say: the other may declare no direction.
     keys = [_draw(ax, constrained, picture) for ax, picture in zip((left, right), pictures, strict=True)]
@@ -62,8 +63,8 @@ def compare(
 
 def _shared_view(explainer: Explainer, first: Axis, second: Axis) -> Span:
     """Both views, and the middle half of the case base: the models may differ away from the corners."""
-    schema = explainer._problem.schema
-    cases = explainer._problem.cases[:, schema.index[first.name]]
+    schema = problem_of(explainer).decision.schema
+    cases = problem_of(explainer).decision.cases[:, schema.index[first.name]]
     cases = np.append(cases[~schema.column_named(first.name).is_missing(cases)], first.row)
     held = [*first.view, *second.view, *np.quantile(cases, [0.25, 0.75]).tolist()]
     return min(held), max(held)
@@ -130,7 +131,7 @@ def _setbacks(explainer: Explainer, picture: Surface) -> list[Segment]:
     """The cell sides in view at which going a feature's good way turns a yes into a no."""
     sides: list[Segment] = []
     for turned, (along, across) in enumerate((picture.axes, picture.axes[::-1])):
-        feature = explainer._settings.feature(along.name)
+        feature = problem_of(explainer).settings.feature(along.name)
         good = {"more": 1, "up": 1, "less": -1, "down": -1}.get(
             feature.better if feature.better in ("more", "less") else feature.change, 0
         )

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d import Axes3D, proj3d  # type: ignore[import-untyped]
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
+from monocf.explainer.core import problem_of
 from monocf.analysis.surface import Axis, Surface, decision_surface
 from monocf.arrays import Bools, Floats
 from monocf.errors import SettingError
@@ -29,7 +30,7 @@ def surface_3d(explainer: Explainer, row: Any, features: Sequence[str] | None = 
     """
     if ax is not None and not isinstance(ax, Axes3D):
         raise SettingError("ax is flat. Expected 3D axes, as from plt.subplots(subplot_kw={'projection': '3d'}).")
-    picture = decision_surface(explainer, row, chosen(explainer, row, features, 3))
+    picture = decision_surface(problem_of(explainer), row, chosen(explainer, row, features, 3))
     space: Any = new_axes((7.2, 6.6), subplot_kw={"projection": "3d"}) if ax is None else ax
     edges, inside = _in_reach(picture)
     own = np.array([axis.row for axis in picture.axes])

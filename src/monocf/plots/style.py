@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from monocf.analysis.surface import Axis
-from monocf.explainer.advice import show
+from monocf.advice.sentences import show
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import Explanation
+from monocf.advice.results import Explanation
 
 # Okabe and Ito's palette, and tints of it. The two regions also differ in lightness, so they survive a grey print.
 BLUE, VERMILION, INK, GREY = "#0072B2", "#D55E00", "#1A1A1A", "#666666"

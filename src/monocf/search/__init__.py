@@ -1,1 +1,1 @@
-"""The exact corner search: branch and bound over a forest's bins. It sees arrays and scalars only."""
+"""The exact corner search: branch and bound over an ensemble's bins. It sees arrays and scalars only."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.formula import Program, compile_formulas
-from monocf.models.forest import Trees
+from monocf.models.ensemble import Trees
 from monocf.search.masks import Masks
 
 UNLIMITED = 2**61

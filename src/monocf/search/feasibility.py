@@ -11,7 +11,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.formula import Formula, Program, compile_formulas
-from monocf.models.forest import Forest
+from monocf.models.ensemble import Ensemble
 from monocf.models.relaxation import Relaxation, relax
 from monocf.search.arrays import NO_FORMULAS, OWN_ROUNDING, UNLIMITED, Features, Goal, Query, Rows
 from monocf.search.driver import search_rows
@@ -25,13 +25,13 @@ class Feasibility(NamedTuple):
     bins: Ints  # by column: the accepted point, where one was found
 
 
-def bin_starts(forest: Forest) -> Ints:
+def bin_starts(ensemble: Ensemble) -> Ints:
     """Where each column starts in a list of all columns' bins, each with its missing bin last."""
-    return forest.trees.edge_starts + 2 * np.arange(len(forest.trees.edge_starts))
+    return ensemble.trees.edge_starts + 2 * np.arange(len(ensemble.trees.edge_starts))
 
 
 def find_accepted(
-    forest: Forest,
+    ensemble: Ensemble,
     allowed: Bools,
     starts: Ints,
     held: Bools | None = None,
@@ -40,20 +40,20 @@ def find_accepted(
     time_limit: float = math.inf,
     threads: int = 1,
 ) -> Feasibility:
-    """Look for a point at which a forest without smooth terms reaches 0, or is too close to call.
+    """Look for a point at which an ensemble without smooth terms reaches 0, or is too close to call.
 
     Each row of `starts` is a question, with a bin for each column. A column keeps that bin or, unless it is `held`,
     takes one that is `allowed`, which has a flag for each bin as in `bin_starts`. The limits are for each question.
     """
-    offsets, (count, width) = bin_starts(forest), starts.shape
+    offsets, (count, width) = bin_starts(ensemble), starts.shape
     columns = np.repeat(np.arange(width), np.diff(offsets))
     bins, missing = np.arange(offsets[-1]) - offsets[columns], np.diff(offsets) - 1
-    link, relaxation, thresholds = _relaxed(forest.link, len(forest.sizes))
+    link, relaxation, thresholds = _relaxed(ensemble.link, len(ensemble.sizes))
     is_edge = (bins > 0) & (bins < missing[columns])
-    trees = forest.trees._replace(
-        edges=bins[is_edge].astype(np.float64), blanks=np.empty((0, 2)), blank_starts=np.zeros(width + 1, np.int64)
+    trees = ensemble.trees._replace(
+        edges=bins[is_edge].astype(np.float64), missing_ranges=np.empty((0, 2)), missing_starts=np.zeros(width + 1, np.int64)
     )
-    errors = forest.errors + OWN_ROUNDING * forest.sizes
+    errors = ensemble.errors + OWN_ROUNDING * ensemble.sizes
     goal = Goal(trees, link, errors, False, relaxation.weights, relaxation.intercepts, relaxation.groups, None)
 
     limits = np.tile([-np.inf, np.inf], (count, width, 1))

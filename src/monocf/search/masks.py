@@ -1,4 +1,4 @@
-"""Bit masks over the forest's leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
+"""Bit masks over the ensemble's leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
 
 Each tree owns a field of bits, with its leaves in it from the highest value down. A field is made of groups of 16 bits.
 Small trees share a word, and a large tree, of over 64 leaves, has several words to itself.
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.models.forest import Forest
+from monocf.models.ensemble import Ensemble
 from monocf.models.splits import COLUMN, LEFT, RIGHT
 from monocf.models.trees import LEAF
 
@@ -40,30 +40,30 @@ class Masks(NamedTuple):
     wide_vectors: bool
 
 
-def build_masks(forest: Forest) -> Masks | None:
-    """None where they would outgrow `MAX_BYTES`, or the forest has smooth terms, which they cannot bound."""
-    trees, reached = forest.trees, forest.reached
+def build_masks(ensemble: Ensemble) -> Masks | None:
+    """None where they would outgrow `MAX_BYTES`, or the ensemble has smooth terms, which they cannot bound."""
+    trees, reached = ensemble.trees, ensemble.reached
     leaves = reached[trees.nodes[reached, LEFT] == LEAF]
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
     order = np.lexsort((-trees.top[leaves], tree_of))
     leaves, tree_of, sizes = leaves[order], tree_of[order], np.bincount(tree_of)
     places, small_starts, width = _lay_out(sizes, trees.sum_starts)
     first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
-    if forest.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
+    if ensemble.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
         return None
 
     bits = places[tree_of] + np.arange(len(leaves)) - np.searchsorted(tree_of, tree_of)
     words = _aligned((first_rows[-1], width))
     words[0] = ~np.uint64(0)
     _set(words, 1, places[sizes <= WORD])
-    _fill_tables(words, first_rows, forest, leaves, bits)
-    lengths, units = np.diff(trees.sum_starts), np.maximum(forest.sizes, 1e-30) / 2**30
+    _fill_tables(words, first_rows, ensemble, leaves, bits)
+    lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**30
     values = np.zeros(width * WORD, dtype=np.int32)
     values[bits] = np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
     owners = np.zeros(width * WORD // _GROUP, dtype=np.int32)
     owners[bits // _GROUP] = tree_of
     large = np.flatnonzero(sizes > WORD)
-    large_starts, errors = np.searchsorted(large, trees.sum_starts), forest.errors + lengths * units
+    large_starts, errors = np.searchsorted(large, trees.sum_starts), ensemble.errors + lengths * units
     return Masks(
         words, first_rows, small_starts, owners, large_starts, places[large] // WORD, values, units, errors, WIDE_VECTORS
     )
@@ -99,26 +99,26 @@ def _set(table: Words, rows: Any, bits: Ints) -> None:
     np.bitwise_or.at(table, (rows, bits // WORD), np.uint64(1) << (bits % WORD).astype(np.uint64))
 
 
-def _fill_tables(words: Words, first_rows: Ints, forest: Forest, leaves: Ints, bits: Ints) -> None:
-    nodes = forest.trees.nodes
-    splits, on_left, below = map(np.concatenate, zip(*_paths(forest, leaves, bits), strict=True))
+def _fill_tables(words: Words, first_rows: Ints, ensemble: Ensemble, leaves: Ints, bits: Ints) -> None:
+    nodes = ensemble.trees.nodes
+    splits, on_left, below = map(np.concatenate, zip(*_paths(ensemble, leaves, bits), strict=True))
     columns = nodes[splits, COLUMN]
     for column, (first, end) in enumerate(pairwise(first_rows)):
         at = np.flatnonzero(columns == column)
         point, up_to, onwards = words[first:end].reshape(3, -1, words.shape[1])
-        point[:] = ~_unreachable(nodes[splits[at]], on_left[at], below[at], forest.trees.subsets, point.shape)
+        point[:] = ~_unreachable(nodes[splits[at]], on_left[at], below[at], ensemble.trees.subsets, point.shape)
         up_to[:-1] = np.bitwise_or.accumulate(point[:-1])
         onwards[-2::-1] = np.bitwise_or.accumulate(point[-2::-1])
         up_to[-1] = onwards[-1] = point[-1]
 
 
-def _paths(forest: Forest, leaves: Ints, bits: Ints) -> Iterator[tuple[Ints, Bools, Ints]]:
+def _paths(ensemble: Ensemble, leaves: Ints, bits: Ints) -> Iterator[tuple[Ints, Bools, Ints]]:
     """Each split above each leaf, whether the leaf is on its left, and the leaf's bit."""
-    nodes = forest.trees.nodes
-    splits, parents = forest.reached[nodes[forest.reached, LEFT] != LEAF], np.full(len(nodes), -1)
+    nodes = ensemble.trees.nodes
+    splits, parents = ensemble.reached[nodes[ensemble.reached, LEFT] != LEAF], np.full(len(nodes), -1)
     parents[nodes[splits, LEFT]] = parents[nodes[splits, RIGHT]] = splits
     children = leaves
-    for _ in forest.levels:
+    for _ in ensemble.levels:
         children, bits = children[parents[children] >= 0], bits[parents[children] >= 0]
         yield parents[children], nodes[parents[children], LEFT] == children, bits
         children = parents[children]

@@ -1,7 +1,7 @@
-"""Prove that a forest's result never falls along a column, even where single trees do.
+"""Prove that an ensemble's result never falls along a column, even where single trees do.
 
 The result is monotone if each step from one bin to the next is, in each of the totals of `models.relaxation`. Only the
-trees that split at a step can change there. What they lose is itself a forest over the other columns, of *difference
+trees that split at a step can change there. What they lose is itself an ensemble over the other columns, of *difference
 trees*, so the ordinary search can look for a point where the loss is positive.
 """
 
@@ -15,7 +15,7 @@ from monocf._core.differences import difference_trees
 from monocf.arrays import Floats, Ints
 from monocf.features.formula import variable
 from monocf.models.bins import Intake
-from monocf.models.forest import Forest
+from monocf.models.ensemble import Ensemble
 from monocf.models.relaxation import relax
 from monocf.models.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
 from monocf.models.trees import LEAF
@@ -43,10 +43,10 @@ class Step(NamedTuple):
 
 
 class Prover:
-    def __init__(self, forest: Forest, intake: Intake, cases: Floats) -> None:
-        trees, reached = forest.trees, forest.reached
-        self.forest, self.totals = forest, relax(forest.link, len(forest.sizes)).weights
-        self.bins, self.allowed = intake.bins(forest, cases)
+    def __init__(self, ensemble: Ensemble, intake: Intake, cases: Floats) -> None:
+        trees, reached = ensemble.trees, ensemble.reached
+        self.ensemble, self.totals = ensemble, relax(ensemble.link, len(ensemble.sizes)).weights
+        self.bins, self.allowed = intake.bins(ensemble, cases)
         self.all_allowed = np.concatenate(self.allowed)
         self.any_point = np.array([[bins.argmax() for bins in self.allowed]])
         takes = np.all([intake.takes(at, cells) for at, cells in enumerate(cases.T)], axis=0)
@@ -63,7 +63,7 @@ class Prover:
         bins = self.bins[column]
         order = bins.order(any_step=True)
         order = order[self.allowed[column][order]][::sign]
-        if self.forest.terms or not len(order) or self._seen_to_fall(column, order):
+        if self.ensemble.terms or not len(order) or self._seen_to_fall(column, order):
             return NOWHERE
         # A count of work, unlike a clock, gives the same answer on every run.
         budget = TREND_BUDGET
@@ -81,7 +81,7 @@ class Prover:
 
     def steps(self, column: int, order: Ints) -> Iterator[Step]:
         """The steps along `order`, which may run either way, at which some tree could fall."""
-        trees, bottom = self.forest.trees, self.forest.bottom
+        trees, bottom = self.ensemble.trees, self.ensemble.bottom
         nodes = self._splits[trees.nodes[self._splits, COLUMN] == column]
         listed, plain = nodes[trees.nodes[nodes, SUBSET] >= 0], nodes[trees.nodes[nodes, SUBSET] < 0]
         plain = plain[np.argsort(trees.nodes[plain, CUT], kind="stable")]
@@ -104,13 +104,13 @@ class Prover:
                     size = float(weights @ (trees.top[roots] - bottom[roots]))
                     yield Step(column, start, end, total, roots, weights, 4 * OWN_ROUNDING * size)
 
-    def losses(self, step: Step, least: float = 0.0) -> Forest:
-        """A forest that accepts the points where the total, added exactly, falls by `least` and by more than noise."""
-        noise = _NOISE * float(self.totals[step.total] @ self.forest.sizes)
+    def losses(self, step: Step, least: float = 0.0) -> Ensemble:
+        """An ensemble that accepts the points where the total, added exactly, falls by `least` and by more than noise."""
+        noise = _NOISE * float(self.totals[step.total] @ self.ensemble.sizes)
         return self._differences(step, 0.0, least + max(noise, step.resolution))
 
-    def _rounded_losses(self, step: Step) -> Forest:
-        """A forest that accepts every point where the library's own total may fall.
+    def _rounded_losses(self, step: Step) -> Ensemble:
+        """An ensemble that accepts every point where the library's own total may fall.
 
         That needs a tree that falls, and others that do not outweigh it by more than the rounding. So each falling leaf
         gets a bonus that covers the rounding and a little more, and points where no tree falls are clearly refused.
@@ -121,8 +121,8 @@ class Prover:
         level = max(rounding / 16, step.resolution)
         return self._differences(step, rounding + 2 * level, level)
 
-    def _differences(self, step: Step, bonus: float, level: float) -> Forest:
-        trees = self.forest.trees
+    def _differences(self, step: Step, bonus: float, level: float) -> Ensemble:
+        trees = self.ensemble.trees
         nodes, top, roots = difference_trees(
             trees, step.roots, step.weights, step.column, step.start, step.end, bonus, _MOST_VISITS
         )
@@ -133,30 +133,30 @@ class Prover:
             sum_starts=np.array([0, len(roots) + 1]),
             single=np.array([False]),
         )
-        return Forest(differences, _SUM)
+        return Ensemble(differences, _SUM)
 
     @cached_property
     def _errors(self) -> Floats:
         """How far rounding can move the difference between two values of each sum."""
-        forest, trees = self.forest, self.forest.trees
-        peaks = np.maximum(trees.top, -forest.bottom)[trees.roots]
+        ensemble, trees = self.ensemble, self.ensemble.trees
+        peaks = np.maximum(trees.top, -ensemble.bottom)[trees.roots]
         running = [np.cumsum(part).sum() for part in np.split(peaks, trees.sum_starts[1:-1])]
         # The last term is for what the library does with sums before its link: weighing, and taking one from another.
-        return np.asarray(np.where(trees.single, 2.0**-23, 2.0**-52) * (running + 8 * forest.sizes))
+        return np.asarray(np.where(trees.single, 2.0**-23, 2.0**-52) * (running + 8 * ensemble.sizes))
 
     @cached_property
     def _unit(self) -> float:
         """Leaves such as 0.5 and 2 add up exactly. A number of which they are then all multiples, and otherwise 0."""
-        forest, trees = self.forest, self.forest.trees
-        unit = float(np.spacing((np.float32 if trees.single[0] else np.float64)(2 * forest.sizes[0])))
-        return unit if len(trees.single) == 1 and not (trees.top[forest.reached] % unit).any() else 0.0
+        ensemble, trees = self.ensemble, self.ensemble.trees
+        unit = float(np.spacing((np.float32 if trees.single[0] else np.float64)(2 * ensemble.sizes[0])))
+        return unit if len(trees.single) == 1 and not (trees.top[ensemble.reached] % unit).any() else 0.0
 
     def _seen_to_fall(self, column: int, order: Ints) -> bool:
         """A few rows settle nearly every column of an unconstrained model, with no search to prepare."""
         values = self.bins[column].highs[spread(order, _PROBE_BINS)]
         points = np.repeat(self._rows, len(values), axis=0)
         points[:, column] = np.tile(values, len(self._rows))
-        totals = (self.forest.sums(points) @ self.totals.T).reshape(len(self._rows), len(values), len(self.totals))
+        totals = (self.ensemble.sums(points) @ self.totals.T).reshape(len(self._rows), len(values), len(self.totals))
         return bool((np.diff(totals, axis=1) < 0).any())
 
 

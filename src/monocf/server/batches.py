@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from monocf.advice.results import batch_of
+from monocf.explainer.core import problem_of
 from monocf.arrays import Ints
-from monocf.explainer.archive import model_hash
-from monocf.explainer.cautions import unfamiliar_gaps
+from monocf.persistence.archive import model_hash
+from monocf.advice.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations
+from monocf.advice.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations
 from monocf.features.frames import Records
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
@@ -38,10 +40,10 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     gaps: set[str] = set()
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
-        batch = explanations._batch
-        gaps.update(unfamiliar_gaps(explainer._problem, batch.rows[batch.status != UNREADABLE]))
+        batch = batch_of(explanations)
+        gaps.update(unfamiliar_gaps(problem_of(explainer).decision, batch.rows[batch.status != UNREADABLE]))
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
-    return ExplainReply([*shown], model_hash(explainer), sorted(gaps))
+    return ExplainReply([*shown], model_hash(problem_of(explainer)), sorted(gaps))
 
 
 def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **options: Any) -> pl.DataFrame:
@@ -51,7 +53,7 @@ def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **o
         frame: pl.DataFrame = explanations.to_frame()
         row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
         frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
-        frames.append(frame.with_columns(row, id=frame["id"] if explainer._settings.id in table.columns else row))
+        frames.append(frame.with_columns(row, id=frame["id"] if problem_of(explainer).settings.id in table.columns else row))
     return pl.concat(frames).sort("row", maintain_order=True).drop("row")
 
 
@@ -66,7 +68,7 @@ def _rounds(
         share, chosen = new_share, positions.tolist()
         some = rows[chosen] if isinstance(rows, pl.DataFrame) else chosen and Records([rows[x] for x in chosen], chosen)
         explanations = explainer.explain(some, time_limit=share, threads=1, **options)
-        batch = explanations._batch
+        batch = batch_of(explanations)
         if (batch.status == ERROR).any():
             _log.error("A row has the status 'error': the model rejected an answer. This is a bug in monocf.")
         yield positions, explanations

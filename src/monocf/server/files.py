@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from monocf.explainer.core import problem_of
 from monocf.cli.common import row_batches
 from monocf.errors import DataError, MonocfWarning
-from monocf.explainer.cautions import unfamiliar_gaps
+from monocf.advice.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
-from monocf.explainer.intake import take_in
+from monocf.advice.intake import take_in
 from monocf.features.frames import Table, cells_of
 from monocf.features.ids import ids_of
 from monocf.server import bounds
@@ -68,12 +69,12 @@ def read_upload(explainer: Explainer, body: bytes, options: ReadOptions) -> tupl
 
 def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> TableReply:
     """Each cell as the model reads it or, where it cannot, as the file has it."""
-    problem, table, id_name = explainer._problem, Table.wrap(frame), explainer._settings.id
-    problem, points, faults, _ = take_in(problem, table, explainer._limits)
+    decision, table, id_name = problem_of(explainer).decision, Table.wrap(frame), problem_of(explainer).settings.id
+    decision, points, faults, _ = take_in(decision, table, problem_of(explainer).limits)
     readable = np.delete(np.arange(len(table)), list(faults))
-    accepted = dict(zip(readable.tolist(), problem.decide(points[readable])[1].tolist(), strict=True))
+    accepted = dict(zip(readable.tolist(), decision.decide(points[readable])[1].tolist(), strict=True))
     columns = {}
-    for column in (column for column in problem.schema.columns if column.name in table.names):
+    for column in (column for column in decision.schema.columns if column.name in table.names):
         values, bad = column.encode(table[column.name])
         cells = zip(values.tolist(), bad.tolist(), cells_of(table[column.name]), strict=True)
         columns[column.name] = [str(raw) if is_bad else column.decode(value) for value, is_bad, raw in cells]
@@ -82,7 +83,7 @@ def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> Ta
         TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
         for at, id in enumerate(ids)
     ]
-    return TableReply(rows, [*heard, *unfamiliar_gaps(problem, points[readable])])
+    return TableReply(rows, [*heard, *unfamiliar_gaps(decision, points[readable])])
 
 
 def file_bytes(frame: pl.DataFrame, format: Format) -> bytes:

@@ -1,6 +1,7 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
-from monocf.explainer.archive import model_hash
+from monocf.explainer.core import problem_of
+from monocf.persistence.archive import model_hash
 from monocf.explainer.core import Explainer
 from monocf.features.column import Column
 from monocf.features.feature import Feature, Level
@@ -9,16 +10,16 @@ from monocf.server.messages import FeatureReply, SchemaReply
 
 
 def describe(explainer: Explainer) -> SchemaReply:
-    problem, settings = explainer._problem, explainer._settings
-    limits = {limit.index: limit for limit in explainer._limits}
-    columns = [(problem.schema.columns[at], limits.get(at)) for at in problem.schema.independent]
+    decision, settings = problem_of(explainer).decision, problem_of(explainer).settings
+    limits = {limit.index: limit for limit in problem_of(explainer).limits}
+    columns = [(decision.schema.columns[at], limits.get(at)) for at in decision.schema.independent]
     return SchemaReply(
         [_feature(column, settings.feature(column.name), limit) for column, limit in columns],
         dict(settings.derived),
         settings.id,
         settings.desired,
-        settings.cutoff or (0.5 if len(problem.model.classes) == 2 else None),
-        model_hash(explainer),
+        settings.cutoff or (0.5 if len(decision.model.classes) == 2 else None),
+        model_hash(problem_of(explainer)),
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from monocf.explainer.core import problem_of
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer
 from monocf.features.feature import Feature, read_features
@@ -17,8 +18,8 @@ def read_overrides(explainer: Explainer, given: Mapping[str, Change | Override] 
     for name, entry in (given or {}).items():
         options = {"change": entry} if isinstance(entry, str) else entry.model_dump(exclude_none=True)
         try:
-            override = read_features({name: {"change": explainer._settings.feature(name).change, **options}})
-            _check_size(name, explainer._limits_with(override)[1], explainer._limits)
+            override = read_features({name: {"change": problem_of(explainer).settings.feature(name).change, **options}})
+            _check_size(name, problem_of(explainer).limits_with(override)[1], problem_of(explainer).limits)
         except SettingError as error:
             raise Refusal(422, str(error), "body", "features", name) from None
         overrides |= override

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from monocf.analysis.diagnosis import Diagnosis
+from monocf.explainer.core import problem_of
+from monocf.analysis.diagnosis.diagnosis import Diagnosis
 from monocf.analysis.surface import decision_surface
-from monocf.explainer.archive import model_hash
-from monocf.explainer.cautions import unfamiliar_gaps
+from monocf.persistence.archive import model_hash
+from monocf.advice.cautions import unfamiliar_gaps
 from monocf.explainer.core import Explainer
-from monocf.explainer.intake import TakenRows, take_in
+from monocf.advice.intake import TakenRows, take_in
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
 from monocf.server import bounds
@@ -28,10 +29,10 @@ from monocf.server.overrides import read_overrides
 def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:
     deadline, rows = arrived + request.time_limit, [request.row]
     features = read_overrides(explainer, request.features)
-    problem, points, _, _ = _read(explainer, request.row)
-    probability, accepted = problem.decide(points)
+    decision, points, _, _ = _read(explainer, request.row)
+    probability, accepted = decision.decide(points)
     explanation = diagnosis = None
-    if limits := explainer._limits_with(features)[1]:
+    if limits := problem_of(explainer).limits_with(features)[1]:
         cap = request.max_changes
         explanation = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)[0]
         if explanation.status in ("impossible", "not_found"):
@@ -41,12 +42,12 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     return ReviewReply(
         bool(accepted[0]),
         float(probability[0]),
-        {column.name: column.decode(x) for column, x in zip(problem.schema.columns, points[0].tolist(), strict=True)},
+        {column.name: column.decode(x) for column, x in zip(decision.schema.columns, points[0].tolist(), strict=True)},
         explanation,
         diagnosis,
         () if accepted[0] else explainer.reasons(rows)[0].reasons,
-        model_hash(explainer),
-        [*unfamiliar_gaps(problem, points)],
+        model_hash(problem_of(explainer)),
+        [*unfamiliar_gaps(decision, points)],
     )
 
 
@@ -58,14 +59,14 @@ def surface(explainer: Explainer, request: SurfaceRequest, arrived: float) -> di
         views[name] = low, high
     _read(explainer, request.row)
     seconds = time_left(arrived + bounds.SEARCH_SECONDS)
-    return decision_surface(explainer, request.row, request.axes, features, views=views, time_limit=seconds).to_dict()
+    return decision_surface(problem_of(explainer), request.row, request.axes, features, views=views, time_limit=seconds).to_dict()
 
 
 def _read(explainer: Explainer, row: Row) -> TakenRows:
     """The row as the model reads it. A fault begins with its column's name, which tells a form where to show it."""
-    taken = take_in(explainer._problem, Records([row]), explainer._limits)
+    taken = take_in(problem_of(explainer).decision, Records([row]), problem_of(explainer).limits)
     if faults := taken.faults:
-        named = [name for name in explainer._problem.schema.index if faults[0].startswith(f"{name} is ")]
+        named = [name for name in problem_of(explainer).decision.schema.index if faults[0].startswith(f"{name} is ")]
         raise Refusal(422, faults[0], "body", "row", *sorted(named, key=len)[-1:])
     return taken
 

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 import uvicorn
 
+from monocf.explainer.core import problem_of
 from monocf.errors import SettingError
-from monocf.explainer.archive import model_hash
+from monocf.persistence.archive import model_hash
 from monocf.explainer.core import Explainer
-from monocf.explainer.settings import make_request
-from monocf.methods.exact import minimal_points
+from monocf.advice.settings import make_request
+from monocf.search.exact import minimal_points
 from monocf.server import bounds
 from monocf.server.access import Access
 from monocf.server.app import create_app
@@ -49,13 +50,13 @@ class Server(uvicorn.Server):
 
     def get_ready(self) -> None:
         """Build what requests share, such as bit masks and the sample for reasons, so that the first is not slow."""
-        explainer, problem = self.explainer, self.explainer._problem
-        request = make_request(explainer._limits, 1, 1, True, bounds.SEARCH_SECONDS, 1)
-        cases = problem.cases[problem.takes(problem.cases)][:1_000]
-        worst = cases[np.argsort(problem.probability(cases))[:1]]
-        minimal_points(problem, worst, request)
-        explainer.reasons(problem.schema.to_pandas(worst, problem.schema.index))
-        model_hash(explainer)
+        explainer, decision = self.explainer, problem_of(self.explainer).decision
+        request = make_request(problem_of(explainer).limits, 1, 1, True, bounds.SEARCH_SECONDS, 1)
+        cases = decision.cases[decision.takes(decision.cases)][:1_000]
+        worst = cases[np.argsort(decision.probability(cases))[:1]]
+        minimal_points(decision, worst, request)
+        explainer.reasons(decision.schema.to_pandas(worst, decision.schema.index))
+        model_hash(problem_of(explainer))
         self.ready.set()
 
     def serve_until_stopped(self, listener: socket.socket, on_ready: Callable[[], None]) -> None:

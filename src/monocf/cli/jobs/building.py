@@ -11,14 +11,15 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from monocf.explainer.core import problem_of
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer
-from monocf.explainer.settings import Settings
+from monocf.advice.settings import Settings
 from monocf.features.frames import Table, typed
-from monocf.methods.problem import Problem
-from monocf.models import adapt
+from monocf.decision.decision import Decision
+from monocf.models.adapters import adapt
 from monocf.models.agreement import PLATFORM_SLACK
 from monocf.models.base import Model
 from monocf.tables import match_levels, match_names, parse_numbers
@@ -64,14 +65,14 @@ def build(
 
     settings = {key: value for key, value in spec.items() if key not in ("target", "ignore")}
     explainer = Explainer(model, cases, **{**settings, "desired": desired})
-    problem = explainer._problem
-    accepted = problem.decide(problem.cases[problem.takes(problem.cases)])[1].mean()
+    decision = problem_of(explainer).decision
+    accepted = decision.decide(decision.cases[decision.takes(decision.cases)])[1].mean()
     return explainer, [
         f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
-        f"It reads {len(problem.schema.inputs)} columns: {', '.join(problem.schema.inputs)}",
+        f"It reads {len(decision.schema.inputs)} columns: {', '.join(decision.schema.inputs)}",
         *notes,
-        _compare_scores(problem, raw[scores]) if scores else _NOT_COMPARED,
-        f"Rule: {explainer._rule}: {accepted:.0%} of rows",
+        _compare_scores(decision, raw[scores]) if scores else _NOT_COMPARED,
+        f"Rule: {problem_of(explainer).decision.describe()}: {accepted:.0%} of rows",
     ]
 
 
@@ -91,18 +92,18 @@ def pandas_dtypes(path: str | Path) -> dict[str, Any]:
     }
 
 
-def _compare_scores(problem: Problem, cells: pl.Series) -> str:
+def _compare_scores(decision: Decision, cells: pl.Series) -> str:
     """Check the model against the user's own record of its probabilities, to as many decimals as that has."""
     recorded, bad = parse_numbers(cells.cast(pl.String))
-    rows = np.flatnonzero(problem.takes(problem.cases) & ~np.isnan(recorded))
+    rows = np.flatnonzero(decision.takes(decision.cases) & ~np.isnan(recorded))
     if bad.any() or not len(rows) or not ((recorded[rows] >= 0) & (recorded[rows] <= 1)).all():
         raise DataError(f"--scores names {cells.name!r}. Expected probabilities from 0 to 1 there, or empty cells.")
     recorded = recorded[rows]
     decimals = next((n for n in range(2, 6) if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
-    probabilities = problem.model.probabilities(problem.schema, problem.cases[rows])
+    probabilities = decision.model.probabilities(decision.schema, decision.cases[rows])
     wrong = ~(np.abs(probabilities - recorded[:, None]) <= 0.5 * 10.0**-decimals + PLATFORM_SLACK)
     best = int(wrong.sum(axis=0).argmin())
-    label = problem.model.classes[best]
+    label = decision.model.classes[best]
     if wrong[:, best].any():
         at = wrong[:, best].argmax()
         raise DataError(
@@ -164,9 +165,9 @@ def _desired_class(
     chosen, notes = {}, []
     for path, model in models.items():
         settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _LINKS if key in spec})
-        problem = assemble([model], cases, None, settings)
-        usable = problem.takes(problem.cases) & ~np.isnan(outcomes)
-        scores = problem.judges[0].model.probabilities(problem.schema, problem.cases[usable])
+        decision = assemble([model], cases, None, settings)
+        usable = decision.takes(decision.cases) & ~np.isnan(outcomes)
+        scores = decision.model.probabilities(decision.schema, decision.cases[usable])
         aucs = {label: _clear_auc(scores[:, at], outcomes[usable] == 1) for at, label in enumerate(model.classes)}
         clear = [label for label, auc in aucs.items() if auc]
         named = match_levels([desired], model.classes)[0]

@@ -15,7 +15,7 @@ import tomlkit
 from monocf.arrays import Floats
 from monocf.cli.terminal import safe
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
-from monocf.explainer.advice import show
+from monocf.advice.sentences import show
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table

@@ -13,10 +13,11 @@ from typing import Any
 import polars as pl
 from rich.text import Text
 
+from monocf.explainer.core import problem_of
 from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning
 from monocf.explainer.core import Explainer
-from monocf.explainer.results import STATUSES, Explanation
+from monocf.advice.results import STATUSES, Explanation
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
 
 Advance = Callable[[int], None]
@@ -138,7 +139,7 @@ class Job:
         return {at: [reason.text for reason in item.reasons] for at, item in zip(refused, found, strict=True)}
 
     def _has_ids(self, rows: pl.DataFrame) -> bool:
-        id = self.explainer._settings.id
+        id = problem_of(self.explainer).settings.id
         if PANDAS_INDEX in rows.columns:
             return True
         if id is not None and id not in rows.columns:

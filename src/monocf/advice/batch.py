@@ -1,0 +1,141 @@
+"""One call of `explain`: read the rows, run the method, and check every answer with the model itself."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.advice.intake import refusals, take_in
+from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
+from monocf.features.feature import Feature
+from monocf.features.frames import Records, Table
+from monocf.features.ids import ids_of
+from monocf.search.base import Found, Method, Request
+from monocf.search.beyond import holds_beyond
+from monocf.decision.decision import REFITTED, Decision
+
+_ROWS_A_THREAD = 2_000
+_MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
+
+
+def read_rows(decision: Decision, table: Table | Records) -> tuple[Floats, dict[int, str]]:
+    """A table's points, and why the model cannot be asked about each unreadable row."""
+    points, faults = decision.schema.encode(table)
+    return points, refusals(decision, points) | faults
+
+
+def explain_rows(
+    decision: Decision,
+    table: Table | Records,
+    id_name: str | None,
+    features: Mapping[str, Feature],
+    method: Method,
+    request: Request,
+) -> Batch:
+    standing = decision.schema
+    decision, points, messages, original = take_in(decision, table, request.limits)
+    if decision.schema is not standing:
+        limits = tuple(replace(limit, column=decision.schema.columns[limit.index]) for limit in request.limits)
+        request = replace(request, limits=limits)
+    readable = np.ones(len(points), dtype=bool)
+    readable[list(messages)] = False
+    before, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
+    asked = np.flatnonzero(readable)
+    # Only a tree library's own predict is known to be safe on several threads, and to gain by them.
+    threads = 1 if any(model.computes for model in decision.models) else request.threads
+
+    def decide(part: slice) -> tuple[Floats, Bools]:
+        return decision.decide(points[asked[part]] if messages else points[part], original and original[asked[part]])
+
+    before[asked], accepted[asked] = _in_parts(decide, len(asked), threads)
+    rejected = np.flatnonzero(readable & ~accepted)
+    rows = points[rejected]
+
+    found = method._find(decision, rows, request) if len(rows) else _nothing()
+    answers = found.points(decision.schema, rows)
+
+    def check(part: slice) -> tuple[Floats, Bools]:
+        changes = found.columns[part], found.values[part], answers[part]
+        return decision.validate(answers[part], original and original[rejected[found.row[part]]].changed(*changes))
+
+    after, valid = _in_parts(check, len(answers), threads)
+    if decision.schema.rules:
+        valid &= decision.schema.keeps_rules(rows[found.row], answers)
+    outcome = np.where(found.timed_out, TIMEOUT, IMPOSSIBLE if found.exhaustive else NOT_FOUND)
+    outcome[found.row] = FOUND
+    outcome[found.row[~valid]] = ERROR
+    notes = _notes(request)
+    if decision.has_drifted(rows, before[rejected]):
+        outcome[:] = ERROR
+        notes[ERROR] = REFITTED
+    elif decision.model.computes and (misread := decision.disagrees(rows, before[rejected])).any():
+        outcome[misread] = ERROR
+        notes[ERROR] = _MISREAD
+    noted = np.flatnonzero((outcome != FOUND) | found.timed_out)
+    for at, row, code in zip(noted.tolist(), rejected[noted].tolist(), outcome[noted].tolist(), strict=True):
+        messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
+
+    status, proved = np.where(readable, ALREADY, UNREADABLE), readable
+    status[rejected] = outcome
+    proved[rejected] = (outcome != ERROR) & ~found.timed_out & found.exhaustive
+    holds, kept = holds_beyond(decision, request, rows, found, answers), outcome[found.row] == FOUND
+    return Batch(
+        decision.schema,
+        features,
+        request.limits,
+        table.library,
+        ids_of(table, id_name),
+        points,
+        status,
+        proved,
+        before,
+        messages,
+        _keep(found, kept, rejected),
+        after[kept],
+        holds[kept],
+    )
+
+
+def _in_parts(ask: Callable[[slice], tuple[Floats, Bools]], count: int, threads: int) -> tuple[Floats, Bools]:
+    """Probabilities and verdicts for so many rows, shared between threads where there are enough."""
+    if (threads := min(threads, count // _ROWS_A_THREAD)) <= 1:
+        return ask(slice(None))
+    with ThreadPoolExecutor(threads) as pool:
+        parts = list(
+            pool.map(ask, [slice(count * at // threads, count * (at + 1) // threads) for at in range(threads)])
+        )
+    return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+
+
+def _notes(request: Request) -> dict[int, str]:
+    """The message for each outcome. A row that is found has one only when it ran out of time."""
+    cap = request.max_changes
+    within = f" to at most {cap} feature{'s' * (cap != 1)}" if cap and cap < len(request.limits) else ""
+    limit = f"The time limit of {request.time_limit or 0:g} s passed"
+    return {
+        FOUND: f"{limit}. These answers are valid, but cheaper ones may exist.",
+        IMPOSSIBLE: f"No allowed change{within} gets the desired outcome.",
+        NOT_FOUND: "Nothing was found, but this search does not cover every allowed change.",
+        TIMEOUT: f"{limit} with nothing found. Raise time_limit, or allow fewer changes.",
+        ERROR: "The model rejected an answer that the search found. This is a bug in monocf: please report it.",
+    }
+
+
+def _keep(found: Found, kept: Bools, positions: Ints) -> Found:
+    if kept.all():
+        return replace(found, row=positions[found.row])
+    return replace(
+        found,
+        row=positions[found.row[kept]],
+        cost=found.cost[kept],
+        columns=found.columns[kept],
+        values=found.values[kept],
+        precedents=None if found.precedents is None else found.precedents[kept],
+    )
+
+
+def _nothing() -> Found:
+    no_rows = np.empty(0, dtype=np.int64)
+    return Found(no_rows, np.empty(0), np.empty((0, 1), np.int64), np.empty((0, 1)), no_rows > 0, exhaustive=True)

@@ -1,0 +1,49 @@
+"""Results at a prompt and in a notebook."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from html import escape
+from typing import Any
+
+SHOWN = 10
+
+
+def as_text(explanations: Sequence[Any], counts: Mapping[str, int] | None = None) -> str:
+    lines = []
+    for explanation in explanations[:SHOWN]:
+        lines.append(f"{explanation.id}: {_headline(explanation)}")
+        for rank, answer in enumerate(explanation.counterfactuals, start=1):
+            lines.append(f"  {rank}. {answer.advice} (cost {answer.cost:.3g}, probability {answer.probability:.3f})")
+        if explanation.message:
+            lines.append(f"  {explanation.message}")
+    return "\n".join([*lines, *_summary(counts)])
+
+
+def as_html(explanations: Sequence[Any], counts: Mapping[str, int] | None = None) -> str:
+    def row(tag: str, *cells: object) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(str(x))}</{tag}>' for x in cells) + "</tr>"
+
+    rows = []
+    for explanation in explanations[:SHOWN]:
+        lines = [(x.advice, f"{x.cost:.3g}", f"{x.probability:.3f}") for x in explanation.counterfactuals]
+        lines += [(explanation.message or "", "", "")] if explanation.message or not lines else []
+        for at, line in enumerate(lines):
+            rows.append(row("td", *((explanation.id, _headline(explanation)) if at == 0 else ("", "")), *line))
+    head = row("th", "id", "result", "advice", "cost", "probability after")
+    summary = "".join(f"<p>{line}</p>" for line in _summary(counts))
+    # Notebooks take dollar signs for mathematics unless told otherwise.
+    table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{"".join(rows)}</tbody></table>'
+    return table + summary
+
+
+def _headline(explanation: Any) -> str:
+    proof = ", proved" if explanation.proved and explanation.status != "already" else ""
+    probability = "" if explanation.probability is None else f" (probability {explanation.probability:.3f})"
+    return f"{explanation.status}{proof}{probability}"
+
+
+def _summary(counts: Mapping[str, int] | None) -> Iterator[str]:
+    if counts is not None:
+        total = sum(counts.values())
+        parts = "".join(f", {count:,} {status}" for status, count in counts.items())
+        more = f" The first {SHOWN} are shown; to_frame() has all." if total > SHOWN else ""
+        yield f"{total:,} row{'s' * (total != 1)}{parts.replace(',', ':', 1)}.{more}"

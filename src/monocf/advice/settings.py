@@ -1,0 +1,106 @@
+"""The user's settings, checked."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+from monocf.errors import SettingError
+from monocf.features.feature import Feature, options_of, plain, read_features
+from monocf.features.limits import Limit
+from monocf.search.base import Request
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What `Explainer` takes beside models and tables. Short forms are expanded, and everything is copied."""
+
+    features: Mapping[str, Any]
+    desired: Any = 1
+    cutoff: float | None = None
+    id: str | None = None
+    derived: Mapping[str, str] = field(default_factory=dict)
+    rules: Sequence[str] = ()
+    one_hot: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    margin: float = 0.0
+    reason_groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        cutoff = None if self.cutoff is None else _number("cutoff", self.cutoff, "a probability above 0, up to 1")
+        margin = _number("margin", self.margin, "a probability, such as 0.05")
+        if cutoff is not None and not 0 < cutoff <= 1:
+            raise SettingError(f"cutoff is {self.cutoff!r}. Expected a probability above 0, up to 1, such as 0.6.")
+        if margin < 0 or round((cutoff or 0.5) + margin, 15) > 1:
+            raise SettingError(
+                f"margin is {self.margin!r}. Expected 0 to {1 - (cutoff or 0.5):g}: it adds to the cutoff."
+            )
+        if not isinstance(self.rules, list | tuple):
+            raise SettingError(f"rules is {self.rules!r}. Expected a list, such as ['debt <= income'].")
+        if not isinstance(self.derived, Mapping):
+            raise SettingError(
+                f"derived is {self.derived!r}. Expected a mapping, such as {{'ratio': 'debt / income'}}."
+            )
+        checked = {
+            "features": read_features(self.features),
+            "desired": plain(self.desired),
+            "cutoff": cutoff,
+            "id": None if self.id is None else str(self.id),
+            "derived": {str(name): source for name, source in self.derived.items()},
+            "rules": tuple(self.rules),
+            "one_hot": _groups("one_hot", self.one_hot),
+            "margin": margin,
+            "reason_groups": _groups("reason_groups", self.reason_groups),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def feature(self, name: str) -> Feature:
+        feature: Feature = self.features.get(name) or Feature("never")
+        return feature
+
+    def to_spec(self) -> dict[str, Any]:
+        """Plain values, from which `Settings(**spec)` gives these settings back."""
+        return {**vars(self), "features": {name: options_of(feature) for name, feature in self.features.items()}}
+
+
+def make_request(
+    limits: tuple[Limit, ...], k: Any, max_changes: Any, distinct: Any, time_limit: Any, threads: Any
+) -> Request:
+    if not limits:
+        raise SettingError(
+            "No feature may change, so there is nothing to search. "
+            "Set at least one to 'up', 'down' or 'any', as in features={'income': 'up'}."
+        )
+    if time_limit is not None and not _number("time_limit", time_limit, "seconds above 0, or None") > 0:
+        raise SettingError(f"time_limit is {time_limit!r}. Expected seconds above 0, or None.")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return Request(
+        limits,
+        count("k", k),
+        count("max_changes", max_changes),
+        bool(distinct),
+        None if time_limit is None else float(time_limit),
+        min(count("threads", threads) or cores, 4 * cores),
+    )
+
+
+def count(name: str, given: Any) -> int | None:
+    if given is not None and (isinstance(given, bool) or not isinstance(given, Integral) or int(given) < 1):
+        raise SettingError(f"{name} is {given!r}. Expected a whole number from 1 up, or None.")
+    return None if given is None else int(given)
+
+
+def _number(name: str, given: Any, expected: str) -> float:
+    if isinstance(given, bool) or not isinstance(given, Real) or math.isnan(given):
+        raise SettingError(f"{name} is {given!r}. Expected {expected}.")
+    return float(given)
+
+
+def _groups(name: str, given: Any) -> dict[str, tuple[str, ...]]:
+    if isinstance(given, Mapping):
+        groups = {str(group): plain(members) for group, members in given.items()}
+        if all(isinstance(members, tuple) and members for members in groups.values()):
+            return {group: tuple(map(str, members)) for group, members in groups.items()}
+    raise SettingError(f"{name} is {given!r}. Expected names, each with a list of columns.")

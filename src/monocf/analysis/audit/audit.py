@@ -1,0 +1,261 @@
+"""`audit`: who has recourse and at what cost, by group."""
+
+import copy
+import hashlib
+import json
+import math
+import platform
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from html import escape
+from importlib import metadata
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from monocf.analysis.monotonicity import monotonicity
+from monocf import __version__
+from monocf.advice.results import batch_of
+from monocf.advice.problem import Overrides, Problem
+from monocf.analysis.audit.groups import Grouping, divide
+from monocf.analysis.audit.page import findings, render
+from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, compare, halving_point, share, spread
+from monocf.analysis.diagnosis.blockers import blockers
+from monocf.analysis.reasons.shapley import shapley_of
+from monocf.arrays import Bools
+from monocf.errors import DataError, SettingError
+from monocf.persistence.archive import model_hash
+from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, TIMEOUT, UNREADABLE, Batch
+from monocf.advice.settings import make_request
+from monocf.features.frames import Records, Table, cells_of, find, take
+from monocf.search.base import Request
+from monocf.decision.decision import Decision
+from monocf.tables import atomic_path, match_names
+
+
+_LISTED = 20  # rows that are unreadable or unproved
+_BARS = 12
+_LIBRARIES = ("numpy", "scipy", "xgboost", "scikit-learn", "lightgbm", "catboost")
+
+
+class Audit:
+    """A finished audit. Print it for the findings."""
+
+    def __init__(self, figures: Figures) -> None:
+        self._figures = figures
+
+    def __repr__(self) -> str:
+        return "\n".join(finding.text for finding in findings(self._figures))
+
+    def _repr_html_(self) -> str:
+        # A frame keeps the page's styles out of the notebook.
+        size = "width:100%;height:40rem;border:0"
+        return f'<iframe sandbox title="Recourse audit" style="{size}" srcdoc="{escape(self.to_html())}"></iframe>'
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure of the report, in plain values."""
+        return copy.deepcopy(self._figures)
+
+    def to_html(self) -> str:
+        """The report as one page, which needs no script and no network."""
+        return render(self._figures)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the page to a .html file, or the figures to a .json file."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in (".html", ".htm", ".json"):
+            raise SettingError(f"Cannot tell the format of {str(path)!r} from its suffix. Expected .html or .json.")
+        text = json.dumps(self._figures, indent=2, allow_nan=False) + "\n" if suffix == ".json" else self.to_html()
+        with atomic_path(Path(path)) as temporary:
+            temporary.write_text(text, encoding="utf-8", errors="replace")
+
+
+def audit(
+    problem: Problem,
+    rows: Any,
+    by: str | Sequence[str] | None,
+    max_changes: int | None,
+    time_limit: float | None,
+    threads: int | None,
+    files: Mapping[str, str] | None = None,
+) -> Audit:
+    """`files` names the "explainer" and the "rows", where they came from files."""
+    request = make_request(problem.limits, 1, max_changes, True, time_limit, threads)
+    table, decision = problem.table(rows), problem.decision
+    if not len(table):
+        raise DataError("The table has no rows. Expected the applicants to audit.")
+    groupings = _groupings(table, by)
+    batch = batch_of(problem.explain(table, 1, max_changes, "exact", threads, time_limit))
+    tally = _Tally(decision, request, batch)
+    return Audit(
+        {
+            "overall": tally.figures(np.ones(len(table), dtype=bool)),
+            "by": [
+                {
+                    "column": grouping.column,
+                    "banded": grouping.banded,
+                    "model_reads_it": bool(match_names([grouping.column], decision.model.inputs)),
+                    "groups": [{"group": name, **tally.figures(rows)} for name, rows in grouping.groups],
+                }
+                for grouping in groupings
+            ],
+            "tests": compare(groupings, tally.outcomes),
+            "level": LEVEL,
+            "high_cost_above": tally.high_cost_above,
+            "cost_edges": tally.edges.tolist(),
+            "exceptions": _exceptions(batch),
+            "features": _features(problem),
+            "model": _model(problem),
+            "spec": json.loads(json.dumps(problem.settings.to_spec(), default=str)),
+            "run": _run(request, batch, groupings, files),
+        }
+    )
+
+
+def _groupings(table: Table | Records, by: Any) -> list[Grouping]:
+    names = [] if by is None else [by] if isinstance(by, str | int) else by
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str | int) for name in names):
+        raise SettingError(
+            f"by is a {type(by).__name__}. Expected the name of a column of the rows, or a list of names."
+        )
+    return [divide(name, cells) for name, cells in find(table, list(dict.fromkeys(map(str, names)))).items()]
+
+
+class _Tally:
+    """What happened to each row, and the figures of any set of rows."""
+
+    def __init__(self, decision: Decision, request: Request, batch: Batch) -> None:
+        self.status, self.proved, self.columns = batch.status, batch.proved, decision.schema.columns
+        status, found, size = batch.status, batch.found, len(batch.status)
+        self.cost = np.full(size, np.nan)
+        self.cost[found.row] = [float(f"{cost:.12g}") for cost in found.cost.tolist()]  # so that ties stay ties
+        costs = self.cost[found.row]
+        self.high_cost_above = halving_point(costs)
+        self.edges = _round_edges(float(costs.max())) if len(costs) else np.empty(0)
+
+        self.asked = {limit.index: np.zeros(size, dtype=bool) for limit in request.limits}
+        for at, rows in self.asked.items():
+            rows[found.row] = (found.columns == at).any(axis=1)
+        impossible = np.flatnonzero(status == IMPOSSIBLE)
+        facts = blockers(decision, request, batch.rows[impossible]) if len(impossible) else []
+        self.blocking = {at: np.zeros(size, dtype=bool) for at in sorted({at for x in facts for at in x or ()})}
+        self.limited = np.zeros(size, dtype=bool)
+        for row, columns in zip(impossible, facts, strict=True):
+            self.limited[row] = not columns
+            for at in columns or ():
+                self.blocking[at][row] = True
+        # Few facts rule out a yes whatever else changes, so the reasons say more about the other rows.
+        worst = np.full(size, -1)
+        if len(impossible):
+            contributions = shapley_of(decision).values(batch.rows[impossible])
+            worst[impossible] = np.where(contributions.min(axis=1) < 0, contributions.argmin(axis=1), -1)
+        self.first_reason = {at: worst == at for at in np.unique(worst[worst >= 0]).tolist()}
+
+        readable, stopped = status != UNREADABLE, (status == TIMEOUT) | (status == ERROR)
+        refused, has_answer = readable & (status != ALREADY), status == FOUND
+        costly = self.cost > (self.high_cost_above or 0)
+        # Only a row that ran out of time has both an answer and a message. A cheaper answer may exist.
+        hurried = costly & np.isin(np.arange(size), list(batch.messages))
+        self.outcomes = {
+            "refused": Outcome(readable, refused, np.zeros(size, dtype=bool)),
+            "recourse": Outcome(refused, has_answer, stopped),
+            "high_cost": Outcome(has_answer | stopped, costly, stopped | hurried),
+        }
+
+    def figures(self, rows: Bools) -> Figures:
+        totals = np.bincount(self.status[rows], minlength=len(STATUSES)).tolist()
+        has_answer = rows & (self.status == FOUND)
+        bars = np.histogram(self.cost[has_answer], self.edges)[0].tolist() if len(self.edges) else []
+        return {
+            "rows": sum(totals),
+            "statuses": dict(zip(STATUSES, totals, strict=True)),
+            "found_unproved": int((has_answer & ~self.proved).sum()),
+            **{measure: outcome.share(rows) for measure, outcome in self.outcomes.items()},
+            "cost": {**spread(self.cost[has_answer]), "histogram": bars},
+            "asked": self._shares(self.asked, rows, totals[FOUND]),
+            "first_reason": self._shares(self.first_reason, rows, totals[IMPOSSIBLE]),
+            "blocking": self._shares(self.blocking, rows, totals[IMPOSSIBLE]),
+            "blocked_by_limits": share(int((self.limited & rows).sum()), totals[IMPOSSIBLE]),
+        }
+
+    def _shares(self, marks: Mapping[int, Bools], rows: Bools, of: int) -> Figures:
+        """Every group lists the features in the same order: the commonest overall first."""
+        order = sorted(marks, key=lambda at: -marks[at].sum())
+        return {self.columns[at].name: share(int((marks[at] & rows).sum()), of) for at in order}
+
+
+def _round_edges(top: float) -> Any:
+    power = 10.0 ** math.floor(math.log10((top or 1) / _BARS))
+    width = next(power * factor for factor in (1, 2, 5, 10) if power * factor * _BARS > top)
+    edges = np.array([float(f"{width * at:.12g}") for at in range(_BARS + 2)])
+    return edges[: max(int(np.searchsorted(edges, top)), 1) + 1]
+
+
+def _exceptions(batch: Batch) -> Figures:
+    """The rows without a proof, the gravest first."""
+    rows = np.flatnonzero(~batch.proved)
+    listed = rows[np.argsort(-batch.status[rows], kind="stable")]
+    listed = np.array([row for row in listed.tolist() if row in batch.messages][:_LISTED], dtype=np.int64)
+    return {
+        "count": len(rows),
+        "listed": [
+            {"id": str(name), "status": STATUSES[batch.status[row]], "message": batch.messages[row]}
+            for name, row in zip(cells_of(take(batch.ids, listed)), listed.tolist(), strict=True)
+        ],
+    }
+
+
+def _features(problem: Problem) -> Figures:
+    rates = {limit.column.name: limit.rate for limit in problem.limits}
+    proofs, features = monotonicity(problem, 10), {}
+    for column in problem.decision.schema.columns:
+        feature, proof = problem.settings.feature(column.name), proofs.get(column.name)
+        declared, direction = (proof.declared, proof.direction) if proof else (None, None)
+        known = declared is not None and direction != "unknown"
+        features[column.name] = {
+            "label": feature.label or column.name,
+            "kind": "number" if column.levels is None else "ordered" if column.ordered else "nominal",
+            "change": "derived" if column.name in problem.settings.derived else feature.change,
+            "cost_rate": rates.get(column.name),
+            "declared": declared,
+            "direction": direction,
+            "holds": direction in (declared, "constant") if known else None,
+        }
+    return features
+
+
+def _model(problem: Problem) -> Figures:
+    decision, report = problem.decision, problem.report
+    return {
+        "type": type(decision.model.native).__name__ if report is None else "XGBoost, trained by monocf.fit",
+        "hash": model_hash(problem),
+        "rule": problem.decision.describe(),
+        "companions": len(decision.models) - 1,
+        "cases": len(decision.cases),
+        "why_inexact": decision.why_inexact,
+        "target": report and report.target,
+        "left_out": report and dict(report.left_out),
+        "auc": report and report.auc,
+    }
+
+
+def _run(request: Request, batch: Batch, groupings: Sequence[Grouping], files: Mapping[str, str] | None) -> Figures:
+    # Of the values as they were read, so that a file and a data frame of the same rows agree.
+    digest = hashlib.sha256(np.nan_to_num(batch.rows, nan=np.inf).astype("<f8").tobytes())
+    for name, rows in (group for grouping in groupings for group in grouping.groups):
+        digest.update(json.dumps(name).encode() + rows.tobytes())
+    versions = {"monocf": __version__, "python": platform.python_version()}
+    for library in _LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            versions[library] = metadata.version(library)
+    return {
+        "date": datetime.now(UTC).date().isoformat(),
+        "files": files and dict(files),
+        "rows_hash": digest.hexdigest(),
+        "max_changes": request.max_changes,
+        "time_limit": None if request.time_limit == math.inf else request.time_limit,
+        "versions": versions,
+    }

@@ -1,0 +1,176 @@
+"""An audit's figures in words, and as a page. Nothing is computed here that the figures do not hold."""
+
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+import tomlkit
+
+from monocf.analysis.audit.statistics import Figures
+from monocf.advice.sentences import listed, show
+
+
+class Finding(NamedTuple):
+    text: str
+    flagged: bool = False
+
+
+def findings(figures: Figures) -> Iterator[Finding]:
+    """What a reader with one minute should know."""
+    yield from _outcomes(figures)
+    yield from _disparities(figures)
+    yield from _directions(figures)
+    yield from _proofs(figures)
+
+
+def render(figures: Figures) -> str:
+    spec = tomlkit.document()
+    for key, value in figures["spec"].items():
+        if key == "features":
+            value = {name: _inline(options) for name, options in value.items()}
+        if value or key == "desired":
+            spec[key] = value
+    return _template().render(
+        figures, findings=list(findings(figures)), spec_text=tomlkit.dumps(spec).strip(), command=_command(figures)
+    )
+
+
+def _outcomes(figures: Figures) -> Iterator[Finding]:
+    overall, cap = figures["overall"], figures["run"]["max_changes"]
+    refused, statuses, cost = overall["refused"], overall["statuses"], overall["cost"]
+    yield Finding(f"The model refuses {_estimated(refused, 'readable rows')}.")
+    if refused["count"]:
+        within = f" with at most {_many(cap, 'change')}" if cap else ""
+        stuck = f" For {statuses['impossible']:,}, no allowed change works." if statuses["impossible"] else ""
+        yield Finding(f"Recourse{within} exists for {_estimated(overall['recourse'], 'refused rows')}.{stuck}")
+    if cost["count"]:
+        asked = _commonest(figures, "asked")
+        yield Finding(f"The cheapest answer has a median cost of {_number(cost['median'])}. Most often asked: {asked}.")
+    if overall["first_reason"]:
+        yield Finding(f"Where nothing works, the commonest first reason is {_commonest(figures, 'first_reason')}.")
+    if overall["blocking"]:
+        fixed = statuses["impossible"] - overall["blocked_by_limits"]["count"]
+        yield Finding(
+            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} where "
+            f"nothing works. Most often among those facts: {_commonest(figures, 'blocking')}."
+        )
+
+
+def _disparities(figures: Figures) -> Iterator[Finding]:
+    for column in (by["column"] for by in figures["by"]):
+        tests = [test for test in figures["tests"] if test["column"] == column]
+        for test in (test for test in tests if test["disparity"]):
+            how = "more" if test["difference"] > 0 else "less"
+            what = {
+                "refused": f"are refused {how} often",
+                "recourse": f"have recourse {how} often",
+                "high_cost": f"face a cost above {_number(figures['high_cost_above'])} {how} often",
+            }[test["measure"]]
+            yield Finding(
+                f"Disparity: rows whose {column} is {test['group']} {what} than the rest, {_counted(test['inside'])} "
+                f"against {_counted(test['rest'])}. Adjusted p {_p_value(test['adjusted_p'], '= ')}.",
+                flagged=True,
+            )
+        if not tests:
+            yield Finding(f"Nothing could be compared by {column}: its readable rows are all in one group.", True)
+        elif not any(test["disparity"] for test in tests):
+            yield Finding(
+                f"No disparity by {column} is established in {_many(len(tests), 'test')}. "
+                "That does not show there is none: the intervals say how large one could be."
+            )
+
+
+def _directions(figures: Figures) -> Iterator[Finding]:
+    declared = [feature for feature in figures["features"].values() if feature["declared"]]
+    for holds, verdict in ((False, "The model breaks"), (None, "Nothing is proved about")):
+        if labels := [feature["label"] for feature in declared if feature["holds"] is holds]:
+            yield Finding(f"{verdict} the declared direction of {', '.join(labels)}.", flagged=True)
+    if declared and all(feature["holds"] for feature in declared):
+        yield Finding(f"Every declared direction is proved from the trees ({_many(len(declared), 'feature')}).")
+
+
+def _proofs(figures: Figures) -> Iterator[Finding]:
+    overall, why = figures["overall"], figures["model"]["why_inexact"]
+    if why:
+        yield Finding(f"No answer is proved, because {why}. Recourse may be commoner and cheaper than shown.", True)
+    counts = {
+        "could not be read": overall["statuses"]["unreadable"],
+        "ran out of time with no answer": overall["statuses"]["timeout"],
+        "had no answer found, though one may exist": overall["statuses"]["not_found"],
+        "got an answer not proved the cheapest": overall["found_unproved"],
+        "failed the check against the model": overall["statuses"]["error"],
+    }
+    if troubles := [f"{count:,} {what}" for what, count in counts.items() if count]:
+        yield Finding(f"Of {_many(overall['rows'], 'row')}, {'; '.join(troubles)}.", flagged=True)
+    elif not why:
+        yield Finding("Every row was read, and every result is proved.")
+
+
+def _commonest(figures: Figures, kind: str) -> str:
+    """Names every feature that ties, since the order among them means nothing."""
+    shares = figures["overall"][kind]
+    top = next(iter(shares.values()))
+    labels = [figures["features"][name]["label"] for name in shares if shares[name]["count"] == top["count"]]
+    return f"{listed(labels)}, {'each ' * (len(labels) > 1)}for {_counted(top)}"
+
+
+def _command(figures: Figures) -> str:
+    run = figures["run"]
+    files = run["files"] or {"explainer": "MODEL.mcf", "rows": "ROWS"}
+    groups = [word for by in figures["by"] for word in ("--by", by["column"])]
+    seconds = f"{run['time_limit']:g}" if run["time_limit"] else "none"
+    limits = ["--max-changes", str(run["max_changes"] or "all"), "--time-limit", seconds]
+    return shlex.join(["monocf", "audit", files["explainer"], files["rows"], *groups, *limits, "-o", "report.html"])
+
+
+def _inline(options: dict[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(options)
+    return table
+
+
+def _counted(share: Figures) -> str:
+    return f"{share['count']:,} of {share['of']:,} ({_percent(share['share'])})"
+
+
+def _estimated(share: Figures, noun: str) -> str:
+    counts = f"{share['count']:,} of {share['of']:,} {noun}"
+    if not share["of"]:
+        return counts
+    return f"{counts} ({_percent(share['share'])}; 95% interval {_percent(share['low'])} to {_percent(share['high'])})"
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _number(value: float | None) -> str:
+    return "\N{EN DASH}" if value is None else show(value, digits=3)
+
+
+def _p_value(p: float, equals: str = "") -> str:
+    return "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("monocf.analysis.audit", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=_many)
+    return environment.get_template("audit.html")

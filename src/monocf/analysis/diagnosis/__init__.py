@@ -1,0 +1,1 @@
+"""Why nothing works for a row, and what would have to give."""

@@ -1,0 +1,108 @@
+"""The fixed facts that alone guarantee a refusal."""
+
+from collections.abc import Generator
+from typing import Any
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.search.base import Request
+from monocf.decision.decision import Decision
+from monocf.models.ensemble import Ensemble
+from monocf.models.splits import COLUMN
+from monocf.search.feasibility import bin_starts, find_accepted
+
+# Leaves and bins that the search may visit for one question. A fact stays unless that shows it to be needless.
+WORK = 5_000_000
+Facts = tuple[int, ...] | None
+
+
+def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
+    """For each row, columns that cannot change and whose values get a refusal whatever all other features are.
+
+    Other features run over the case base's range, the allowed range and the row's own value. None where even all the
+    fixed facts together leave a yes possible, so that it is the limits that block.
+    """
+    if decision.parsed is None or decision.parsed.goal.terms:
+        return [None] * len(rows)
+    schema, ensemble = decision.schema, decision.parsed.goal
+    own = ensemble.bins(rows).astype(np.int64)
+    allowed, unheld = _free_bins(decision, ensemble, request, own)
+    can_move = np.zeros(rows.shape, dtype=bool)
+    for limit in request.limits:
+        can_move[:, limit.index] = limit.reach(rows[:, limit.index]) >= 0
+    weights = _weights(decision, ensemble)
+    by_weight = sorted((at for at in schema.independent if weights[at] > 0), key=lambda at: -weights[at])
+
+    # Every row asks its next question in one call, and rows that share their facts share the question.
+    searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
+    asking = {row: next(search) for row, search in enumerate(searches)}
+    results: list[Facts] = [None] * len(rows)
+    while asking:
+        active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
+        for flags, facts in zip(held, asking.values(), strict=True):
+            flags[facts + [x.column for x in schema.derivations if x.sources.issubset(facts)]] = True
+        starts = np.where(held, own[active], unheld[active])
+        _, first, same = np.unique(2 * starts + held, axis=0, return_index=True, return_inverse=True)
+        outcome = find_accepted(ensemble, allowed, starts[first], held[first], work_limit=WORK, threads=request.threads)
+        for row, refused in zip(active, outcome.ruled_out[same.ravel()].tolist(), strict=True):
+            try:
+                asking[row] = searches[row].send(refused)
+            except StopIteration as end:
+                results[row] = end.value
+                del asking[row]
+    return results
+
+
+def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:
+    """Yields sets of facts, and is sent whether each guarantees a refusal.
+
+    `facts` come weightiest first. Start from the shortest run of them that suffices, and drop what is needless.
+    """
+    if not (yield facts):
+        return None
+    count = 0
+    while count < len(facts) and not (yield facts[:count]):
+        count += 1
+    kept = facts[:count]
+    for fact in kept[-2::-1]:
+        fewer = [other for other in kept if other != fact]
+        if (yield fewer):
+            kept = fewer
+    return tuple(kept)
+
+
+def _weights(decision: Decision, ensemble: Ensemble) -> Floats:
+    """How far the splits on each feature, and on what derives from it, can move the result."""
+    trees = ensemble.trees
+    splits = ensemble.reached[trees.nodes[ensemble.reached, COLUMN] >= 0]
+    swing = trees.top[splits] - ensemble.bottom[splits]
+    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(decision.schema.columns))
+    for expression in decision.schema.expressions:
+        if expression.column >= 0:
+            weights[list(expression.sources)] += weights[expression.column]
+    return np.asarray(weights)
+
+
+def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: Ints) -> tuple[Bools, Ints]:
+    """The bins worth trying for columns that are not held, and for each row one more: its own, where that adds any."""
+    offsets, seen = bin_starts(ensemble), ensemble.bins(decision.cases)
+    missing = np.diff(offsets) - 1
+    low, high = seen.min(axis=0), np.where(seen == missing, -1, seen).max(axis=0)
+    may_be_missing = (seen == missing).any(axis=0)
+    for limit in request.limits:
+        if limit.low <= limit.high:
+            first, last = np.searchsorted(ensemble.edges(limit.index), [limit.low, limit.high], "right")
+            low[limit.index], high[limit.index] = min(low[limit.index], first), max(high[limit.index], last)
+    # New mixes of features can give a derived column any value.
+    for at in (expression.column for expression in decision.schema.derivations):
+        low[at], high[at], may_be_missing[at] = 0, missing[at] - 1, True
+    # Where the result is monotone, the best end stands for the whole range.
+    rising, falling = ensemble.trends
+    covered = (low <= high) & (own != missing) & (rising | (own >= low)) & (falling | (own <= high))
+    covered |= (low <= high) & (own == missing) & may_be_missing
+    best, allowed = np.where(rising, high, low), np.zeros(offsets[-1], dtype=bool)
+    for at in np.flatnonzero(low <= high):
+        allowed[offsets[at] + (best[at] if rising[at] or falling[at] else np.arange(low[at], high[at] + 1))] = True
+    allowed[offsets[1:] - 1] = may_be_missing
+    return allowed, np.where(covered, best, own)

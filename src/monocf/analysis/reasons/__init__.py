@@ -1,0 +1,1 @@
+"""The principal reasons for a refusal."""

@@ -1,0 +1,1 @@
+"""MBC and GCF, the paper's methods, which learn from pairs of cases what to change."""

@@ -1,0 +1,200 @@
+"""`gcf`: borrow values from the nearest explanation case, and failing that from the nearest accepted cases."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.errors import checks_keywords
+from monocf.features.limits import Limit
+from monocf.search.base import Found, Request, changed
+from monocf.case_based.cases import CaseMethod, Pairing, Partners, pairing_for
+from monocf.case_based.distance import nearest_first
+from monocf.search.exact import minimal_points
+from monocf.case_based.mbc import unanswered
+from monocf.decision.decision import Decision
+
+_BATCH = 2**16  # trials in one call of the model
+_OPEN_CELLS = 2**23  # rows in progress times cases: each such row holds its distance to every case
+_PATIENCE = 2_000  # donors to try before asking the trees whether any values at all can work
+
+
+@dataclass(frozen=True)
+@checks_keywords
+class GCF(CaseMethod):
+    """Good counterfactuals (Keane and Smyth, 2020): at most one answer, made of values that real cases have.
+
+    Attributes:
+        tolerance: Two cases differ in a feature when they are at least this share of its range apart.
+        min_share: Features are dropped, the least important first, until this share of all pairs are explanation cases.
+    """
+
+    _bare: ClassVar[bool] = False  # for the experiment: try one explanation case, and do not adapt
+
+    def _find(self, decision: Decision, rows: Floats, request: Request) -> Found:
+        pairing = pairing_for(decision, self, request.max_changes)
+        if obstacle := pairing.obstacle(request.limits):
+            return unanswered(len(rows), obstacle)
+        return _Run(decision, pairing, rows, request, self._bare).finish()
+
+
+class _Trials(NamedTuple):
+    """Candidates for one row. The lowest turn that has a valid one wins, and within it the cheapest."""
+
+    donors: Ints  # the cases to take values from
+    takes: Bools  # by trial and limit
+    partners: Ints  # the accepted case of the explanation case that named these features
+    turns: Ints
+
+
+class _Run:
+    """One call. Each row is a generator of trials, so that many rows share each call of the model."""
+
+    def __init__(self, decision: Decision, pairing: Pairing, rows: Floats, request: Request, bare: bool) -> None:
+        self.decision, self.pairing, self.rows, self.request, self.bare = decision, pairing, rows, request, bare
+        self.profiles = pairing.metric.profiles(rows)
+        self.columns = np.array([limit.index for limit in request.limits])
+        self.alone = np.zeros(len(pairing.rejected.positions), dtype=bool)  # known to have no useful partner
+        self.time_left = np.full(len(rows), request.time_limit or math.inf)
+        self.timed_out = np.zeros(len(rows), dtype=bool)
+        self.cost = np.full(len(rows), np.nan)
+        self.values = np.full((len(rows), len(request.limits)), np.nan)
+        self.precedents = np.full((len(rows), 2), -1)
+
+    def finish(self) -> Found:
+        waiting = ((row, self._trials(row)) for row in range(len(self.rows)))
+        room = max(_OPEN_CELLS // len(self.decision.cases), 1)
+        running = deque(islice(waiting, room))
+        while running:
+            batch, size = [], 0
+            while running and size < _BATCH:
+                row, source = running.popleft()
+                began = time.monotonic()
+                if (trials := next(source, None)) is not None:
+                    self.time_left[row] -= time.monotonic() - began
+                    batch.append((row, source, trials))
+                    size += len(trials.donors)
+            if size:
+                self._judge({row: trials for row, _, trials in batch if len(trials.donors)})
+            for row, source, _ in batch:
+                if np.isnan(self.cost[row]):
+                    self.timed_out[row] = self.time_left[row] <= 0
+                    if not self.timed_out[row]:
+                        running.append((row, source))
+            running.extend(islice(waiting, room - len(running)))
+        return self._found()
+
+    def _trials(self, row: int) -> Iterator[_Trials]:
+        pairing, profile = self.pairing, self.profiles[:, row]
+        runs = nearest_first(pairing.metric.to_each(pairing.rejected.profiles, profile))
+        for case in chain.from_iterable(run[~self.alone[run]].tolist() for run in runs):
+            partners = pairing.partners(case, self.request.limits)
+            if self.bare:
+                partners = Partners(partners.positions[:1], partners.differs[:1])
+            self.alone[case] = not len(partners.positions)
+            self.precedents[row, 0] = -1 if self.alone[case] else pairing.rejected.positions[case]
+            # The case's pairs are all equally near the row, so each is tried. With none, this only minds the clock.
+            yield _Trials(*partners, partners.positions, np.zeros_like(partners.positions))
+            if len(partners.positions):
+                if not self.bare:
+                    yield from self._adaptations(row, partners.distinct())
+                return
+
+    def _adaptations(self, row: int, partners: Partners) -> Iterator[_Trials]:
+        accepted, sets, tried = self.pairing.accepted, len(partners.positions), 0
+        for run in nearest_first(self.pairing.metric.to_each(accepted.profiles, self.profiles[:, row])):
+            if tried < _PATIENCE <= tried + len(run) and self._hopeless(row, partners):
+                return
+            tried += len(run)
+            for donors in np.array_split(accepted.positions[run], min(math.ceil(len(run) * sets / _BATCH), len(run))):
+                turns, which = np.divmod(np.arange(len(donors) * sets), sets)
+                yield _Trials(donors[turns], partners.differs[which], partners.positions[which], turns)
+
+    def _hopeless(self, row: int, partners: Partners) -> bool:
+        """Whether no donor can work. This changes no result, and saves going through a large case base in vain."""
+        if self.decision.parsed is None:
+            return False
+        time_limit = None if self.request.time_limit is None else self.time_left[row] / 2
+        request = replace(self.request, k=1, threads=1, time_limit=time_limit)
+        began = time.monotonic()
+        found = minimal_points(self.decision, self.rows[[row]], request, [partners.subsets(request.limits)])
+        # The first search may compile, which is not this row's time. The search keeps its own limit.
+        self.time_left[row] += max(time.monotonic() - began - (time_limit or 0), 0)
+        return not len(found.row) and not found.timed_out[0]
+
+    def _judge(self, batch: dict[int, _Trials]) -> None:
+        began, schema, limits = time.monotonic(), self.decision.schema, self.request.limits
+        trials = _Trials(*map(np.concatenate, zip(*batch.values(), strict=True)))
+        sizes = np.array([len(each.donors) for each in batch.values()])
+        before = self.rows[np.repeat(list(batch), sizes)]
+        values, cost = np.full(trials.takes.shape, np.nan), np.zeros(len(before))
+        for at, limit in enumerate(limits):
+            taking = np.flatnonzero(trials.takes[:, at])
+            own, offered = before[taking, limit.index], self.decision.cases[trials.donors[taking], limit.index]
+            values[taking, at] = _borrow(limit, own, offered)
+            cost += limit.cost(before[:, limit.index], values[:, at])
+        columns = np.where(np.isnan(values), -1, self.columns)
+        valid = np.asarray((columns >= 0).any(axis=1))
+        before = before[valid]
+        after = changed(schema, before, columns[valid], values[valid])
+        valid[valid] = self.decision.validate(after)[1] & schema.keeps_rules(before, after)
+
+        for row, end, size in zip(batch, np.cumsum(sizes), sizes, strict=True):
+            if len(best := end - size + np.flatnonzero(valid[end - size : end])):
+                best = best[trials.turns[best] == trials.turns[best[0]]]
+                best = best[cost[best] <= cost[best].min() * (1 + 1e-12)]
+                winner = best[_first_in_order(limits, self.rows[row], values[best])]
+                self.cost[row], self.values[row] = cost[winner], values[winner]
+                self.precedents[row, 1] = trials.partners[winner]
+        self.time_left[list(batch)] -= (time.monotonic() - began) * sizes / sizes.sum()
+
+    def _found(self) -> Found:
+        answered = np.flatnonzero(~np.isnan(self.cost))
+        values = self.values[answered]
+        order = np.argsort(np.isnan(values), axis=1, kind="stable")[:, : self.request.max_changes]
+        values = np.take_along_axis(values, order, axis=1)
+        messages = {
+            row: _why_not(self.precedents[row, 0])
+            for row in np.flatnonzero(np.isnan(self.cost) & ~self.timed_out).tolist()
+        }
+        columns = np.where(np.isnan(values), -1, self.columns[order])
+        return Found(
+            answered, self.cost[answered], columns, values, self.timed_out, False, self.precedents[answered], messages
+        )
+
+
+def _borrow(limit: Limit, own: Floats, offered: Floats) -> Floats:
+    """The offered values, rounded outwards and held within the limits. NaN where the row keeps its own."""
+    new = offered
+    if not limit.column.nominal:
+        # A float32 0.3 is a little over 0.3, and must not be rounded up to 0.31.
+        slack = np.abs(offered) * (2.0**-24 if limit.column.dtype == "float32" else 0.0)
+        reach = limit.reach(own)
+        up = np.fmin(limit.ceil(offered - slack), limit.floor(own + reach))
+        down = np.fmax(limit.floor(offered + slack), limit.ceil(own - reach))
+        new = np.where(offered > own, up, down)
+        new[np.sign(new - own) != np.sign(offered - own)] = np.nan
+        if limit.column.dtype == "float32":
+            new[new.astype(np.float32) == own] = np.nan
+    return np.where(limit.allows(own, new) & ~limit.column.is_missing(offered), new, np.nan)
+
+
+def _first_in_order(limits: Sequence[Limit], row: Floats, values: Floats) -> int:
+    """Among equal costs: fewer changes, earlier columns, smaller moves, lower values, and then the nearer partner."""
+    if len(values) == 1:
+        return 0
+    stays = np.isnan(values).T
+    moves = [limit.cost(row[limit.index], new) for limit, new in zip(limits, values.T, strict=True)]
+    return int(np.lexsort([-stays.sum(axis=0), *stays, *moves, *np.nan_to_num(values).T][::-1])[0])
+
+
+def _why_not(case: int) -> str:
+    if case < 0:
+        return "No explanation case differs in a changeable feature. Raise tolerance, or try method='exact'."
+    return f"No accepted case has values that work in the features that case {case} suggests. Try method='exact'."

@@ -1,0 +1,1 @@
+"""What counts as a yes: the model, its threshold, the margin, companion models and policy rules."""

@@ -1,0 +1,133 @@
+"""One estimator, which may sit inside others, and the choice of a reader for it."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from monocf.models.readers.registry import overridden, reader_name
+from monocf.errors import ModelError
+from monocf.features.column import Column
+from monocf.features.feature import plain
+from monocf.features.formula import Formula
+from monocf.models.base import NotExact
+from monocf.models.preprocessing.thresholds import ThresholdMapper
+from monocf.models.preprocessing.lineage import Lineage, as_numbers
+from monocf.models.trees import Outputs, Tree, TreeSum
+
+
+
+class Reader:
+    """Any classifier. Subclasses know what is inside one."""
+
+    native: Any
+    classes: tuple[Any, ...]
+    names: tuple[str, ...] | None
+    width: int | None
+    missing_codes: tuple[float, ...] = ()
+    confuses_unseen = False  # it takes a category that it never saw for another
+    needs_pandas = False  # it is not safe with the frames of other libraries
+    needs_frames = False  # even where it knows no column names
+
+    def __init__(self, native: Any) -> None:
+        if isinstance(native, type):
+            raise ModelError(f"Got the class {native.__name__}. Expected a fitted model of that class.")
+        if type(native).__module__.startswith("sklearn.") and not _is_fitted(native):
+            raise not_fitted(native)
+        if not callable(getattr(native, "predict_proba", None)):
+            last = f" that ends in a {type(native[-1]).__name__}" if type(native).__name__ == "Pipeline" else ""
+            raise ModelError(f"Got a {type(native).__name__}{last}. Expected a fitted classifier with predict_proba.")
+        self.native = native
+        self.classes = plain(getattr(native, "classes_", (0, 1)))
+        if any(isinstance(labels, tuple) for labels in self.classes):
+            raise ModelError(f"The model predicts {len(self.classes)} targets at once. Expected one outcome.")
+        if len(self.classes) == 1:
+            raise ModelError(f"The model knows only the class {self.classes[0]!r}. Train it on both outcomes.")
+        self.width = getattr(native, "n_features_in_", None)
+        names = getattr(native, "feature_names_in_", None)
+        self.names = None if names is None else tuple(map(str, names))
+
+    def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
+        """A frame with the types that the library insists on."""
+        return frame
+
+    def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
+        """As `Model.check_coding`, for an estimator that is given the case base's own columns."""
+
+    def probabilities(self, data: Any) -> Any:
+        return self.native.predict_proba(data)
+
+    def labels(self, data: Any) -> Any:
+        if hasattr(self.native, "predict"):
+            return self.native.predict(data)
+        return np.array(self.classes, dtype=object)[np.argmax(self.probabilities(data), axis=1)]
+
+    def unread(self) -> set[int]:
+        """The inputs that it never looks at."""
+        return set()
+
+    def innermost(self, lineage: Lineage) -> Iterator[tuple["Reader", Lineage]]:
+        """The estimators that do the predicting, and what reaches each."""
+        yield self, lineage
+
+    def enter(self, lineage: Lineage) -> Lineage:
+        """Continue the lineage to the matrix that its trees compare."""
+        return lineage.then(as_numbers, altered=())
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        name, method = type(self.native).__name__, overridden(self.native)
+        raise NotExact(
+            f"{name} has a {method} of its own" if method else f"{name} is not a tree model that monocf knows"
+        )
+
+    def importances(self) -> Any:
+        return getattr(self.native, "feature_importances_", None)
+
+
+class TreeReader(Reader, ABC):
+    single = False  # its sums are added in float32
+
+    @abstractmethod
+    def sums(self) -> list[list[Tree]]:
+        """The trees of each sum, in the order in which the library adds them."""
+
+    @abstractmethod
+    def link(self, totals: Sequence[Formula]) -> Outputs:
+        """What the library makes of those sums."""
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        sums = self.sums()
+        inputs = mapper.inputs(self.enter(lineage), [tree for trees in sums for tree in trees])
+        return self.link([TreeSum(trees, inputs, self.single).total for trees in sums])
+
+
+def reader_for(native: Any) -> Reader:
+    reader: type[Reader] = Reader
+    if (known := reader_name(native)) and not overridden(native):
+        reader = getattr(import_module(f"monocf.models.readers.{known[0]}"), known[1])
+    return reader(native)
+
+
+def not_fitted(native: Any) -> ModelError:
+    return ModelError(f"The {type(native).__name__} is not fitted. Fit it, or load one that is.")
+
+
+def no_probabilities(objective: str, expected: Sequence[str]) -> ModelError:
+    return ModelError(
+        f"The model's objective is {objective}, which gives no probabilities. Expected one of: {', '.join(expected)}."
+    )
+
+
+def _is_fitted(native: Any) -> bool:
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    try:
+        check_is_fitted(native)
+    except NotFittedError:
+        # A threshold around a fitted model needs no fitting, and neither may a user's own last step.
+        return hasattr(native, "classes_")
+    return True

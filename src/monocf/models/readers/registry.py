@@ -1,0 +1,43 @@
+"""Which reader takes which model. A new library is one file in this package, and one line here."""
+
+import sys
+from typing import Any
+
+# A library's module and classes, then the module and class that read them.
+_READERS = (
+    ("xgboost", "XGBModel Booster", "xgboost", "XGBoostReader"),
+    ("lightgbm", "LGBMClassifier Booster", "lightgbm", "LightGBM"),
+    ("catboost", "CatBoostClassifier", "catboost", "CatBoost"),
+    ("sklearn.tree", "DecisionTreeClassifier", "scikit", "Averaged"),
+    ("sklearn.ensemble", "RandomForestClassifier ExtraTreesClassifier", "scikit", "Averaged"),
+    ("sklearn.ensemble", "GradientBoostingClassifier", "scikit", "GradientBoosting"),
+    ("sklearn.ensemble", "HistGradientBoostingClassifier", "scikit", "HistGradientBoosting"),
+    ("sklearn.pipeline", "Pipeline", "wrappers", "Piped"),
+    ("sklearn.frozen", "FrozenEstimator", "wrappers", "Wrapper"),
+    ("sklearn.model_selection._search", "BaseSearchCV", "wrappers", "Searched"),
+    ("sklearn.model_selection", "FixedThresholdClassifier TunedThresholdClassifierCV", "wrappers", "Thresholded"),
+    ("sklearn.calibration", "CalibratedClassifierCV", "calibration", "Calibrated"),
+)
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
+_PREDICTING = ("predict", "predict_proba", "decision_function", "_raw_predict", "_validate_X_predict")
+
+
+def reader_name(native: Any) -> tuple[str, str] | None:
+    """The module and class of the reader for a model, if it has one."""
+    for library, classes, module, reader in _READERS:
+        # A library whose model is at hand is imported already.
+        if library in sys.modules and isinstance(
+            native, tuple(getattr(sys.modules[library], x) for x in classes.split())
+        ):
+            return module, reader
+    return None
+
+
+def overridden(native: Any) -> str | None:
+    """The method by which a subclass or a patch makes a known model predict in its own way, if there is one."""
+    if not reader_name(native):
+        return None
+    owners = [native, *(cls for cls in type(native).__mro__ if cls.__module__.partition(".")[0] not in _LIBRARIES)]
+    return next((method for method in _PREDICTING if any(method in vars(owner) for owner in owners)), None)
+
+

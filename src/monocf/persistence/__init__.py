@@ -1,0 +1,1 @@
+"""The .mcf format, and the models inside it."""

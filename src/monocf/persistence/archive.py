@@ -1,0 +1,178 @@
+"""Explainers to and from .mcf files. docs/file-format.md describes the format."""
+
+import hashlib
+import warnings
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from monocf.advice.problem import Overrides, Problem
+from monocf.errors import ModelError, MonocfWarning, SettingError
+from monocf.persistence.container import damage_in, read_entries, write_entries
+from monocf.advice.report import FitReport
+from monocf.advice.settings import Settings
+from monocf.features.dtypes import as_printed
+from monocf.decision.decision import Decision
+from monocf.models.base import Model
+from monocf.persistence.model_files import open_model
+from monocf.persistence.packing import unpack
+from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
+from monocf.persistence.saved import ModelRecord, SavedModel, StoredModel
+
+_HASH = "model_hash"
+
+
+class _Spec(Record):
+    features: dict[str, dict[str, Label | tuple[Label, ...]]]
+    desired: Label
+    cutoff: float | None
+    id: str | None
+    derived: dict[str, str]
+    rules: tuple[str, ...]
+    one_hot: dict[str, tuple[str, ...]]
+    margin: float
+    reason_groups: dict[str, tuple[str, ...]]
+
+
+class _Report(Record):
+    target: str
+    rows: Count
+    columns: Annotated[dict[str, str], Field(min_length=1)]
+    left_out: dict[str, str]
+    rule: str
+    accepted: float
+    auc: float | None
+    auc_unconstrained: float | None
+    folds: Count
+
+
+class _Manifest(Record):
+    spec: _Spec
+    table: SchemaRecord
+    array_columns: tuple[str, ...]
+    report: _Report | None
+    models: Annotated[tuple[ModelRecord, ...], Field(min_length=1)]
+    model_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+
+
+def save(problem: Problem, path: str | PathLike[str]) -> None:
+    decision, models = problem.decision, []
+    for at, (saved, model) in enumerate(zip(_saved(decision), decision.models, strict=True)):
+        models.append(saved := saved.with_file(model.native))
+        if saved.packed is None and not isinstance(model, StoredModel):
+            outcome = (
+                "Loading will use its stored trees, unless you pass it" if saved.trees else "Pass it when you load"
+            )
+            message = (
+                f"{_name(at)} is left out of {str(path)!r}, because {saved.record.left_out}. {outcome}: {_how(at)}."
+            )
+            warnings.warn(message, MonocfWarning, stacklevel=3)
+    manifest = _Manifest(
+        spec=_Spec(**problem.settings.to_spec()),
+        table=SchemaRecord.of(decision.schema),
+        array_columns=problem.array_columns,
+        report=None if problem.report is None else _Report(**vars(problem.report)),
+        models=tuple(saved.record for saved in models),
+        model_hash=decision.once(_HASH, lambda: _hash(models)),
+    )
+    entries = {"explainer.json": manifest.dump(indent=1), "cases.parquet": dump_points(decision.schema, decision.cases)}
+    entries |= {f"models/{at}/{name}": data for at, saved in enumerate(models) for name, data in saved.files()}
+    write_entries(Path(path), entries)
+
+
+def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | None, reads_files: bool) -> Problem:
+    """As `monocf.load`. With `reads_files`, rows reach a model in the case base's frame library, whichever holds them."""
+    if not isinstance(path, str | PathLike):
+        raise SettingError(f"path is a {type(path).__name__}. Expected the path of a .mcf file.")
+    path = Path(path)
+    entries = read_entries(path)
+    with damage_in(path):
+        manifest = _Manifest.parse(entries["explainer.json"])
+        settings, schema = Settings(**vars(manifest.spec)), manifest.table.restore()
+        cases, models = parse_points(schema, entries["cases.parquet"]), []
+        for at, column in enumerate(schema.columns):
+            # Version 1 held a float32 0.7 as 0.699999988.
+            if column.dtype == "float32" and manifest.models[0].dtypes is None:
+                cases[:, at] = as_printed(cases[:, at].astype("float32"))
+        for at, record in enumerate(manifest.models):
+            files = {name.removeprefix(f"models/{at}/"): data for name, data in entries.items()}
+            models.append(SavedModel.parse(record, files, schema, settings.cutoff is None))
+    if also is not None and (not isinstance(also, list | tuple) or len(also) != len(models) - 1):
+        raise SettingError(
+            f"also must be a list of {len(models) - 1}, since {str(path)!r} was saved with that many more models. "
+            "Put None for each that the file holds."
+        )
+    adapters = []
+    for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
+        restored = _restored(saved, cases, at, path) if given is None else _taken_back(saved, given, at, path)
+        adapters.append(restored)
+    decision = Decision(schema, cases, tuple(adapters), settings.cutoff, settings.margin, reads_files=reads_files)
+    decision.once(_HASH, lambda: manifest.model_hash)
+    report = None if manifest.report is None else FitReport(**vars(manifest.report))
+    with damage_in(path):
+        return Problem(decision, settings, manifest.array_columns, report)
+
+
+def model_hash(problem: Problem) -> str:
+    """The SHA-256 of the explainer's models as it reads them. Saving and loading keep it."""
+    return problem.decision.once(_HASH, lambda: _hash(_saved(problem.decision)))
+
+
+def _hash(models: Sequence[SavedModel]) -> str:
+    return hashlib.sha256(b"".join(saved.fingerprint() for saved in models)).hexdigest()
+
+
+def _saved(decision: Decision) -> list[SavedModel]:
+    return [SavedModel.of(x, x.desired, decision.schema, decision.cases, decision.cutoff is None) for x in decision.models]
+
+
+def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
+    """The library's own model where it comes back as it was, and else the stored trees."""
+    trouble = f"{_name(at)} was left out of {str(path)!r}, because {saved.record.left_out}."
+    if saved.packed:
+        try:
+            model = saved.adopt(unpack(saved.packed))
+            # Another version of the library may predict the same, and yet lay out its trees in a way new to monocf.
+            if saved.trees and not saved.packed.record.is_current():
+                again = SavedModel.of(model, saved.record.desired, saved.schema, cases, saved.predict_decides)
+                if again.trees is None:
+                    raise ModelError("monocf cannot read the trees of the version that is installed")
+            return model
+        except ModelError as reason:
+            library = saved.packed.record
+            trouble = (
+                f"{_name(at)} in {str(path)!r}, saved by {library.name} {library.version}, cannot be restored, "
+                f"because {reason}."
+            )
+    if saved.trees is None:
+        raise ModelError(f"{trouble} Pass it from Python: {_how(at)}.")
+    with damage_in(path):
+        model = StoredModel(saved)
+    message = (
+        f"{trouble} Going on with its stored trees, which match its predictions on {len(saved.probes.points):,} trial "
+        f"rows. To have answers checked by the model itself, pass it: {_how(at)}."
+    )
+    warnings.warn(message, MonocfWarning, stacklevel=4)
+    return model
+
+
+def _taken_back(saved: SavedModel, given: Any, at: int, path: Path) -> Model:
+    given = open_model(Path(given)) if isinstance(given, str | PathLike) else given
+    try:
+        return saved.adopt(given)
+    except ModelError as reason:
+        raise ModelError(
+            f"{_name(at)} that was passed is not the {saved.record.kind} that {str(path)!r} was saved with: "
+            f"{str(reason).rstrip('.')}. Pass that one, or build a new Explainer."
+        ) from reason
+
+
+def _name(at: int) -> str:
+    return "The model" if at == 0 else f"The model also[{at - 1}]"
+
+
+def _how(at: int) -> str:
+    return "monocf.load(path, model=...)" if at == 0 else "monocf.load(path, also=[...])"

@@ -1,0 +1,74 @@
+"""Open a model that its own library saved."""
+
+import json
+import warnings
+from codecs import BOM_UTF8
+from pathlib import Path
+from typing import Any
+
+from monocf.errors import ModelError, MonocfWarning
+
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
+# A pickle, and joblib's compressions of one: zlib, gzip, bzip2, xz and lz4.
+_PICKLE_STARTS = (
+    b"\x80",
+    b"\x78\x01",
+    b"\x78\x5e",
+    b"\x78\x9c",
+    b"\x78\xda",
+    b"\x1f\x8b",
+    b"BZh",
+    b"\xfd7zXZ",
+    b'\x04"M',
+)
+_FORMATS = (
+    "XGBoost's or CatBoost's model.save_model(...), LightGBM's model.booster_.save_model(...), "
+    "or for scikit-learn skops.io.dump(model, ...)"
+)
+
+
+def open_model(path: Path) -> Any:
+    """The contents tell the library, whatever the file is called."""
+    from monocf.persistence.packing import PackedRecord, restore
+
+    def read_as(library: Any, kind: str, hint: str = "") -> Any:
+        try:
+            return restore(PackedRecord(name=library, version="", type=kind), data)
+        except ModelError as reason:
+            raise ModelError(f"Cannot read the model in {str(path)!r}, because {reason}.{hint}") from reason
+
+    try:
+        data = path.read_bytes().removeprefix(BOM_UTF8)
+    except OSError as error:
+        raise ModelError(f"Cannot read {str(path)!r}: {error.strerror}. Expected the path of a saved model.") from error
+    start = data[:256].lstrip()
+    if start.startswith(b"PK") and b"monocf.json" in start:
+        raise ModelError(
+            f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."
+        )
+    if start.startswith(b"PK"):
+        from monocf.persistence.skops import other_version
+
+        model = read_as("sklearn", "", " If you can load it yourself, pass the model to monocf.Explainer.")
+        if version := other_version(data):
+            message = (
+                f"{str(path)!r} was saved by scikit-learn {version}, and another version is installed, under which it "
+                f"may predict differently. To explain the model as it was, install {version}."
+            )
+            warnings.warn(message, MonocfWarning, stacklevel=2)
+        return model
+    if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
+        return read_as("catboost", "CatBoostClassifier")
+    if start.startswith((b"tree\n", b"tree\r\n")):
+        return read_as("lightgbm", "Booster")
+    if start.startswith(b"{") and b"learner" in data and (b"gradient_booster" in data or b"learner" in start):
+        booster = read_as("xgboost", "Booster")
+        saved_by = json.loads(booster.attr("scikit_learn") or "null")
+        return booster if saved_by is None else read_as("xgboost", "XGBClassifier")
+    if start.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_SUFFIXES:
+        raise ModelError(
+            f"{str(path)!r} is a pickle or a joblib file, or is compressed. Opening a pickle can run any code, so "
+            "monocf never does. If you trust it, load it yourself and pass the model to monocf.Explainer, "
+            f"or save it again with {_FORMATS}."
+        )
+    raise ModelError(f"{str(path)!r} is not a saved model that monocf knows. Expected a file from {_FORMATS}.")

@@ -1,0 +1,69 @@
+"""Does an answer still hold when the person goes further than it asks?"""
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats
+from monocf.features.intervals import HIGH, LOW, intervals_of
+from monocf.search.base import Found, Request
+from monocf.decision.decision import Decision
+from monocf.models.bins import Intake
+from monocf.models.ensemble import Ensemble
+from monocf.search.proof import Prover
+
+
+def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Found, points: Floats) -> Bools:
+    """True where that is proved. `points` are the answers in full."""
+    if decision.parsed is None:
+        return np.zeros(len(points), dtype=bool)
+    schema, goal = decision.schema, decision.parsed.goal
+    rising, falling = goal.trends
+    if not schema.expressions and all(
+        x.column.nominal or ((rising[x.index] or not x.up) and (falling[x.index] or not x.down)) for x in request.limits
+    ):
+        return np.ones(len(points), dtype=bool)
+    ordered = np.array([not column.nominal for column in schema.columns])
+    moved = (found.columns >= 0) & ordered[found.columns]
+    answers, columns = np.nonzero(moved)[0], found.columns[moved]
+    lanes = 2 * columns + (found.values[moved] > rows[found.row[answers], columns])
+    holds = np.ones(len(points), dtype=bool)
+    # All that lies beyond each answer, up to the features' limits.
+    spans = intervals_of(points) if schema.expressions else None
+    for limit in request.limits:
+        for sign, side, end in ((1, HIGH, limit.high), (-1, LOW, limit.low)):
+            which = answers[lanes == 2 * limit.index + (sign > 0)]
+            holds[which] &= _never_falls(decision, goal, limit.index, sign, points[which, limit.index], end)
+            if spans is not None:
+                spans[which, limit.index, side] = end
+    if spans is None:
+        return holds
+
+    moves = np.zeros(points.shape, dtype=bool)
+    moves[answers, columns] = True
+    schema.follow_intervals(spans, moves, moves)
+    holds &= schema.constraints.must_pass(spans, schema.constraints.floors(rows).take(found.row))
+    trees = goal.trees
+    for expression in schema.derivations:
+        follows = moves[:, sorted(expression.sources)].any(axis=1)
+        low, high, gap = spans[:, expression.column].T
+        value, helps = points[:, expression.column], gap == 0
+        for sign, ends in ((1, high), (-1, low)):
+            which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
+            helps[which] = _never_falls(decision, goal, expression.column, sign, value[which], ends[which])
+        missing_ranges = trees.missing_ranges[trees.missing_starts[expression.column] : trees.missing_starts[expression.column + 1]]
+        # A formula, unlike an answer, can land on a missing code, which has no place in the order.
+        for start, end in [*missing_ranges, *((code, code) for code in schema.columns[expression.column].codes)]:
+            helps &= (high < start) | (low > end)
+        holds &= ~follows | helps | (low > high)
+    return holds
+
+
+def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, starts: Floats, ends: Floats | float) -> Bools:
+    """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
+    if not len(starts) or goal.trends[sign < 0][column]:
+        return np.ones(len(starts), dtype=bool)
+
+    def prover() -> Prover:
+        return Prover(goal, Intake(decision.schema, decision.models), decision.cases)
+
+    low, high = decision.once(("stretch", column, sign), lambda: decision.once("prover", prover).stretch(column, sign))
+    return np.asarray((np.minimum(starts, ends) >= low) & (np.maximum(starts, ends) <= high))

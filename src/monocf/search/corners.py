@@ -1,0 +1,203 @@
+"""State a decision to the compiled search: which values are worth trying, what they cost, and what must hold."""
+
+import math
+from functools import lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from monocf.arrays import Floats
+from monocf.features.formula import compile_formulas
+from monocf.features.limits import Limit
+from monocf.search.base import Subsets, Found, Request, changed
+from monocf.decision.decision import Decision
+from monocf.models.ensemble import Ensemble
+from monocf.models.relaxation import relax
+from monocf.search.arrays import UNLIMITED, Features, Formulas, Goal, Query, Rows
+from monocf.search.driver import search_rows
+from monocf.search.masks import build_masks
+
+_OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
+_SMALL_CAP, _FEW_SUBSETS = 3, 50_000
+_SHORT_TRY, _FAIR_TRY, _LONGEST_TRY = 100, 4_000, 300_000
+
+
+class _Candidates(NamedTuple):
+    up: Floats
+    down: Floats  # negated
+    linked: bool
+    monotone: bool
+
+
+class CornerSearch:
+    """Minimal points at which an ensemble reaches a level."""
+
+    def __init__(self, decision: Decision, ensemble: Ensemble) -> None:
+        self.decision, self.ensemble, self.masks = decision, ensemble, build_masks(ensemble)
+        self.relaxation = relax(ensemble.link, len(ensemble.sizes))
+        self._thresholds = self.relaxation.thresholds(np.zeros(1))
+        self._derived = {expression.column: expression for expression in decision.schema.derivations}
+        # One person's limits differ from the explainer's in a feature or two, and reuse the rest.
+        self._candidates = lru_cache(maxsize=4 * len(decision.schema.columns))(partial(_candidates, decision, ensemble))
+        self._arrays = lru_cache(maxsize=8)(self._gather)
+
+    def search(
+        self,
+        rows: Floats,
+        request: Request,
+        subsets: Subsets | None = None,
+        *,
+        levels: Floats | None = None,
+        any_will_do: bool = False,
+    ) -> Found:
+        """The ensemble must reach 0, or each row's own level. It may be blurred only where that means a valid answer."""
+        goal, features, formulas = self._arrays(request.limits)
+        batch = self._rows(rows, request.limits, features, levels)
+        if subsets is not None:
+            largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
+            flags = [[column in subset for column in features.columns.tolist()] for row in largest for subset in row]
+            starts = np.cumsum([0, *map(len, largest)])
+            batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
+        k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
+        allowance = subset_allowance(features, cap, self.relaxation.is_tight)
+        query = Query(k, cap, request.distinct, any_will_do, allowance, request.time_limit or math.inf)
+
+        def predict(row: int, changes: dict[int, float]) -> bool:
+            columns, values = np.array([list(changes)], dtype=np.int64), np.array([list(changes.values())])
+            return bool(self.decision.validate(changed(self.decision.schema, rows[[row]], columns, values))[1][0])
+
+        *found, lower_bound = search_rows(goal, features, formulas, batch, query, predict, request.threads)
+        return Found(*found, exhaustive=True, lower_bound=None if subsets else lower_bound)  # type: ignore[arg-type,misc]
+
+    def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
+        trees, origins = self.ensemble.trees, np.ascontiguousarray(rows[:, features.columns])
+        ends = np.empty((len(rows), len(limits), 2))
+        for at, limit in enumerate(limits):
+            own = np.ascontiguousarray(origins[:, at])
+            reach = limit.reach(own)
+            stuck = ~(reach >= 0)
+            for low, high in trees.missing_ranges[trees.missing_starts[limit.index] : trees.missing_starts[limit.index + 1]]:
+                stuck |= (low <= own) & (own <= high)
+            reach = np.where(stuck, np.nan, np.inf if limit.column.nominal else reach)
+            ends[:, at, 0], ends[:, at, 1] = own - reach, own + reach
+        n_sums = len(self.ensemble.sizes) * bool(self.ensemble.terms)
+        own_terms, offsets = np.zeros((*origins.shape, n_sums)), np.zeros((len(rows), n_sums))
+        for at, term in self.ensemble.terms:
+            if term.column not in self._derived:
+                values = term.value(rows[:, term.column])
+                offsets[:, at] += values
+                own_terms[:, features.columns == term.column, at] += values[:, None]
+        return Rows(
+            np.ascontiguousarray(rows),
+            origins,
+            ends,
+            *map(np.ascontiguousarray, self.decision.schema.constraints.floors(rows)),
+            own_terms,
+            offsets,
+            np.zeros(len(rows)) if levels is None else np.ascontiguousarray(levels),
+            self._thresholds if levels is None else self.relaxation.thresholds(levels),
+        )
+
+    def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:
+        ensemble, relaxation, features = self.ensemble, self.relaxation, self._features(limits)
+        sizes = (
+            ensemble.sizes + len(limits) * np.abs(features.terms).max(axis=0, initial=0) if ensemble.terms else ensemble.sizes
+        )
+        goal = Goal(
+            ensemble.trees,
+            ensemble.link_program,
+            ensemble.errors + _OWN_ROUNDING * sizes,
+            bool(ensemble.terms),
+            relaxation.weights,
+            relaxation.intercepts,
+            relaxation.groups,
+            self.masks,
+        )
+        return goal, features, self._formulas(limits)
+
+    def _features(self, limits: tuple[Limit, ...]) -> Features:
+        ensemble, each = self.ensemble, [self._candidates(limit) for limit in limits]
+        lists = [
+            (limit.index, sign, values)
+            for limit, candidates in zip(limits, each, strict=True)
+            for sign, values in ((1, candidates.up), (-1, candidates.down))
+        ]
+        starts = np.cumsum([0, *(len(values) for *_, values in lists)])
+        terms = np.zeros((starts[-1], len(ensemble.sizes) * bool(ensemble.terms)))
+        for start, (column, sign, values) in zip(starts, lists, strict=False):
+            for at, term in ensemble.terms:
+                if term.column == column and len(values):
+                    terms[start : start + len(values), at] += term.value(sign * values)
+        nominal, rates = np.array([x.column.nominal for x in limits]), np.array([x.rate for x in limits], dtype=float)
+        return Features(
+            columns=np.array([limit.index for limit in limits], dtype=np.int64),
+            rates=np.where(nominal, 0.0, rates),
+            fees=np.where(nominal, rates, 0.0),
+            nominal=nominal,
+            linked=np.array([candidates.linked for candidates in each]),
+            smooth=np.isin([limit.index for limit in limits], [term.column for _, term in ensemble.terms]),
+            monotone=np.array([candidates.monotone for candidates in each]),
+            starts=starts,
+            values=np.concatenate([values for *_, values in lists]),
+            bins=np.concatenate(
+                [np.searchsorted(ensemble.edges(c), sign * values, "right") for c, sign, values in lists]
+            ),
+            terms=terms,
+        )
+
+    def _formulas(self, limits: tuple[Limit, ...]) -> Formulas:
+        expressions = self.decision.schema.expressions
+        terms = [(at, term) for at, term in self.ensemble.terms if term.column in self._derived]
+        sources = [
+            [at for at, limit in enumerate(limits) if limit.index in expression.sources]
+            for expression in (*expressions, *(self._derived[term.column] for _, term in terms))
+        ]
+        return Formulas(
+            compile_formulas([*(expression.formula for expression in expressions), *(term.formula for _, term in terms if term.formula)]),
+            len(self._derived),
+            len(expressions) - len(self._derived),
+            np.array([*(expression.column for expression in expressions), *(at for at, _ in terms)], dtype=np.int64),
+            np.array([np.isnan(self.decision.refused.get(at, 0.0)).any() for at in self._derived], dtype=bool),
+            np.cumsum([0, *map(len, sources)]),
+            np.array([at for features in sources for at in features], dtype=np.int64),
+        )
+
+
+def subset_allowance(features: Features, cap: int, is_tight: bool) -> int:
+    """How many steps the search by feature subsets gets, before branch and bound takes over a row.
+
+    Branch and bound takes as long as 3,000 to 100,000 steps, whatever the cap. Under a small cap there are few subsets,
+    and they need fewer steps than that. Otherwise they get a short try, which settles the rows that need one change.
+    """
+    if not is_tight:
+        return UNLIMITED  # the Lagrangian bound would add nothing to the masks'
+    subsets = np.ones(1)  # by size
+    for directions in (np.diff(features.starts) > 0).reshape(-1, 2).sum(axis=1):
+        subsets = np.convolve(subsets, [1, directions])[: cap + 1]
+    if cap <= _SMALL_CAP or (cap == _SMALL_CAP + 1 and subsets.sum() <= _FEW_SUBSETS):
+        return int(min(_FAIR_TRY + 4 * subsets.sum(), _LONGEST_TRY))
+    return _FAIR_TRY if subsets.sum() <= _FEW_SUBSETS else _SHORT_TRY
+
+
+def _candidates(decision: Decision, ensemble: Ensemble, limit: Limit) -> _Candidates:
+    """The values worth trying. Trees are constant within a bin, so the nearest allowed value stands for each."""
+    at, trees = limit.index, ensemble.trees
+    linked = any(at in expression.sources for expression in decision.schema.expressions)
+    missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
+    if linked or limit.column.levels is not None or any(term.column == at for _, term in ensemble.terms):
+        up = down = limit.grid()
+    else:
+        edges = np.concatenate([ensemble.edges(at), missing_ranges[:, 0], np.nextafter(missing_ranges[:, 1], np.inf)])
+        up, down = limit.ceil(edges), limit.floor(np.nextafter(edges, -np.inf))
+
+    def usable(values: Floats, goes: bool) -> Floats:
+        keep = goes & ~np.isnan(values) & ~np.isin(values, decision.refused.get(at, ()))
+        for low, high in missing_ranges:
+            keep &= (values < low) | (values > high)
+        return np.unique(values[keep])
+
+    rising, falling = (bool(trend[at]) and not limit.column.nominal for trend in ensemble.trends)
+    # A move that provably cannot help is in no minimal answer, unless something else follows it.
+    goes_up, goes_down = limit.up and (linked or not falling), limit.down and (linked or not rising)
+    monotone = (rising or not goes_up) and (falling or not goes_down)
+    return _Candidates(usable(up, goes_up), -usable(down, goes_down)[::-1], linked, monotone)
