@@ -33,8 +33,7 @@ def explainer():
     }
     table = loans(600).rename(NAMES).with_columns(pl.col("credit_history").cast(pl.Enum(["poor", "fair", "good"])))
     options = {"id": "applicant_id", "ignore": ["gender"], "params": {"n_estimators": 30, "n_jobs": 2}, "folds": 0}
-    explainer = monocf.fit(table, "approved", "yes", features, **options)
-    return explainer
+    return monocf.fit(table, "approved", "yes", features, **options)
 
 
 def records(table):

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from monocf.errors import DataError, ModelError, MonocfError, MonocfWarning, SettingError
 
 if TYPE_CHECKING:
-    from monocf.explainer.core import Explainer, load
     from monocf.advice.results import Counterfactual, Explanation, Explanations
-    from monocf.explainer.training import fit
-    from monocf.features.feature import Feature
     from monocf.case_based.gcf import GCF
     from monocf.case_based.mbc import MBC
+    from monocf.explainer.core import Explainer, load
+    from monocf.explainer.training import fit
+    from monocf.features.feature import Feature
 
 __version__ = "0.1.0"
 __all__ = [

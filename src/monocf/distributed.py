@@ -13,12 +13,9 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from monocf.explainer.core import explainer_of
-from monocf.advice.problem import Problem
-from monocf.explainer.core import problem_of
+from monocf.advice.problem import Overrides, Problem
 from monocf.errors import DataError, SettingError, checks_keywords, suggest
-from monocf.explainer.core import Explainer
-from monocf.advice.problem import Overrides
+from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.search.base import Method
 from monocf.tables import match_names
 

@@ -15,16 +15,14 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from monocf.advice.results import batch_of
-from monocf.explainer.core import problem_of
-from monocf.arrays import Bools, Floats, Ints
-from monocf.errors import MonocfWarning, SettingError, suggest
-from monocf.explainer.core import Explainer
-from monocf.advice.problem import Overrides
-from monocf.advice.results import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations
 from monocf.advice.methods import method_for
-from monocf.search.base import Method
+from monocf.advice.problem import Overrides
+from monocf.advice.results import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations, batch_of
+from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.distance import Metric
+from monocf.errors import MonocfWarning, SettingError, suggest
+from monocf.explainer.core import Explainer, problem_of
+from monocf.search.base import Method
 
 __all__ = ["coverage", "diversity", "evaluate", "number_of_changes", "sim_data", "sim_query"]
 
@@ -40,7 +38,9 @@ def sim_query(explanations: Explanations, *, over: Sequence[str] | None = None) 
 def sim_data(explanations: Explanations, explainer: Explainer, *, over: Sequence[str] | None = None) -> Floats:
     """The similarity of each row's answer to the nearest case in the explainer's case base."""
     batch = _batch_of(explanations)
-    if not isinstance(explainer, Explainer) or list(problem_of(explainer).decision.schema.index) != list(batch.schema.index):
+    if not isinstance(explainer, Explainer) or list(problem_of(explainer).decision.schema.index) != list(
+        batch.schema.index
+    ):
         raise SettingError("These explanations have other columns than the explainer. Pass the one that made them.")
     metric, (rows, points) = _metric(batch, over), _first_points(batch)
     distances = metric.to_nearest(metric.profiles(problem_of(explainer).decision.cases), metric.profiles(points))
@@ -102,7 +102,7 @@ def evaluate(
         warnings.warn(
             f"Left out {len(unreadable):,} unreadable of {len(batch.status):,} rows. {first}", MonocfWarning, 2
         )
-    shared = np.all(batch_of([run).status == FOUND for run in runs], axis=0)
+    shared = np.all([batch_of(run).status == FOUND for run in runs], axis=0)
     table = []
     for method, run in zip(methods, runs, strict=True):
         status, found = batch_of(run).status, batch_of(run).found

@@ -13,10 +13,10 @@ from stumps import income_and_debt, model_of, whole_numbers
 from typer.testing import CliRunner
 
 import monocf
-from monocf.explainer.core import problem_of
 from monocf import Explainer, Feature, MonocfError
 from monocf.analysis import monotonicity as analysis
 from monocf.cli import commands
+from monocf.explainer.core import problem_of
 from monocf.models.bins import Intake
 from monocf.search import proof
 

@@ -11,8 +11,8 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 from stumps import income_and_debt, model_of
 
-from monocf.explainer.core import problem_of
 from monocf import GCF, MBC, Explainer, Feature, MonocfWarning, SettingError, fit, measures
+from monocf.explainer.core import problem_of
 
 # The model approves when income >= 50 and debt <= 30. Every column runs from 0 to 100, so a gap of 2 is a difference.
 CASES = pd.DataFrame(

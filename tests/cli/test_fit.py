@@ -7,8 +7,8 @@ import pytest
 import xgboost
 
 import monocf
-from monocf.explainer.core import problem_of
 from monocf.cli.jobs.synthetic import loans
+from monocf.explainer.core import problem_of
 
 TABLE = loans(400)
 APPROVED = (TABLE["approved"] == "yes").to_numpy()

@@ -17,8 +17,8 @@ from storage.cross_version import answers, assert_same, load_noting, records
 from zoo import build, features_of, forest, table, xgb
 
 import monocf
-from monocf.explainer.core import problem_of
 from monocf import Explainer, Feature, ModelError, MonocfWarning, SettingError
+from monocf.explainer.core import problem_of
 from monocf.persistence.archive import model_hash
 
 pytestmark = pytest.mark.filterwarnings("error::monocf.MonocfWarning")
@@ -84,7 +84,11 @@ def test_everything_that_fit_knows_comes_back(path):
     explainer = monocf.fit(frame, "y", "Y", features, reason_groups={"Money": ["income", "load"]}, **links, **options)
     explainer.save(path)
     loaded = monocf.load(path)
-    assert (problem_of(loaded).settings, loaded.report, repr(loaded)) == (problem_of(explainer).settings, explainer.report, repr(explainer))
+    assert (problem_of(loaded).settings, loaded.report, repr(loaded)) == (
+        problem_of(explainer).settings,
+        explainer.report,
+        repr(explainer),
+    )
     np.testing.assert_array_equal(problem_of(loaded).decision.cases, problem_of(explainer).decision.cases)
     pd.testing.assert_frame_equal(loaded.explain(cases[:30]).to_frame(), explainer.explain(cases[:30]).to_frame())
     np.testing.assert_array_equal(loaded.model.predict(cases), explainer.model.predict(cases))

@@ -18,9 +18,9 @@ from matplotlib.text import Annotation, Text
 from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
-from monocf.explainer.core import problem_of
 from monocf import DataError, Explainer, Feature, MonocfWarning, SettingError, plots
 from monocf.analysis.surface import MAX_CELLS, MAX_CORNERS, decision_surface
+from monocf.explainer.core import problem_of
 from monocf.plots.style import ACCEPTED, REFUSED
 
 NUMBERS = ["income", "savings", "debt"]

@@ -18,9 +18,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from monocf.explainer.core import problem_of
 from monocf import Explainer, Feature, MonocfWarning
 from monocf.advice.settings import make_request
+from monocf.explainer.core import problem_of
 from monocf.search.black_box import lanes, search, search_grid
 
 seeded = settings(max_examples=16, phases=[Phase.generate])
@@ -281,7 +281,10 @@ def test_families_and_refused_levels():
     cases, model = small_table(8), monotone_model(8, "linear")
     features = {"a": "any", "b": Feature("any", step=0.1), "c": "any", "town": Feature("any", weight=0.05)}
     explainer, rows = build(model, cases, features), refused(model, cases[cases.town == "east"], 6)
-    problem, request = replace(problem_of(explainer).decision), make_request(problem_of(explainer).limits, None, 3, True, None, 1)
+    problem, request = (
+        replace(problem_of(explainer).decision),
+        make_request(problem_of(explainer).limits, None, 3, True, None, 1),
+    )
     vars(problem)["refused"] = {4: np.array([1.0])}  # north
     families = [[{0, 2}, {1, 4}]] * 5 + [[]]
     found = search_grid(problem, problem.schema.encode_all(problem_of(explainer).table(rows)), request, families)

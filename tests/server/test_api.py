@@ -8,9 +8,9 @@ import polars as pl
 import pytest
 from stumps import model_of
 
-from monocf.explainer.core import problem_of
 from monocf import Explainer, Feature
 from monocf.analysis.surface import decision_surface
+from monocf.explainer.core import problem_of
 from monocf.persistence.archive import model_hash
 from monocf.server.files import warnings_kept_from_the_log
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
 from monocf.advice.intake import refusals, take_in
 from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
+from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.decision import REFITTED, Decision
 from monocf.features.feature import Feature
 from monocf.features.frames import Records, Table
 from monocf.features.ids import ids_of
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
-from monocf.decision.decision import REFITTED, Decision
 
 _ROWS_A_THREAD = 2_000
 _MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
@@ -81,6 +81,14 @@ def explain_rows(
     status[rejected] = outcome
     proved[rejected] = (outcome != ERROR) & ~found.timed_out & found.exhaustive
     holds, kept = holds_beyond(decision, request, rows, found, answers), outcome[found.row] == FOUND
+    lower_bound = np.where(accepted, 0.0, np.nan)
+    if found.lower_bound is not None:
+        lower_bound[rejected] = np.where(outcome == ERROR, np.nan, found.lower_bound)
+    probability_before, probability = before, after[kept]
+    if decision.by_score:
+        probability_before = np.full(len(points), np.nan)
+        probability_before[asked] = decision.probability(points[asked], before[asked], original and original[asked])
+        probability = decision.probability(answers[kept], after[kept])
     return Batch(
         decision.schema,
         features,
@@ -90,16 +98,20 @@ def explain_rows(
         points,
         status,
         proved,
-        before,
+        probability_before,
+        before if decision.by_score else None,
+        decision.failed(points) & (status != UNREADABLE)[:, None],
+        lower_bound,
         messages,
         _keep(found, kept, rejected),
-        after[kept],
+        probability,
+        after[kept] if decision.by_score else None,
         holds[kept],
     )
 
 
 def _in_parts(ask: Callable[[slice], tuple[Floats, Bools]], count: int, threads: int) -> tuple[Floats, Bools]:
-    """Probabilities and verdicts for so many rows, shared between threads where there are enough."""
+    """Scores and verdicts for so many rows, shared between threads where there are enough."""
     if (threads := min(threads, count // _ROWS_A_THREAD)) <= 1:
         return ask(slice(None))
     with ThreadPoolExecutor(threads) as pool:

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from monocf.arrays import Floats
-from monocf.errors import suggest
 from monocf.advice.settings import Settings
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
+from monocf.errors import suggest
 from monocf.features.frames import Records, Table, find
 from monocf.features.intervals import evaluate
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.decision.decision import Decision
 
 SAMPLE = 20_000
 OUTLIER_RATIO = 100
@@ -24,7 +24,9 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
     share = decision.decide(sample)[1].mean()
     if not 0.01 <= share <= 0.99:
         hint = "Check desired."
-        if settings.cutoff is not None:
+        if settings.by_score or settings.require or isinstance(settings.cutoff, str):
+            hint = f"Check the rule: a row is {decision.describe()}."
+        elif settings.cutoff is not None:
             hint = (
                 f"cutoff is the lowest P({settings.desired}) that is accepted. If {settings.cutoff:g} is the highest "
                 f"risk that you accept, set cutoff={1 - settings.cutoff:g}."

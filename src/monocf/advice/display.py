@@ -7,12 +7,24 @@ from typing import Any
 SHOWN = 10
 
 
+def outcome(result: Any) -> str:
+    """The number on which the decision turns, for a row or an answer, such as "score 612" or "probability 0.450"."""
+    if result.score is not None:
+        return f"score {result.score:,.6g}" if abs(result.score) < 1e6 else f"score {result.score:,.0f}"
+    return "" if result.probability is None else f"probability {result.probability:.3f}"
+
+
+def standing(result: Any) -> str:
+    """The same for a row, and the requirements that it breaks."""
+    return outcome(result) + f"; fails {', '.join(result.failed)}" * bool(result.failed)
+
+
 def as_text(explanations: Sequence[Any], counts: Mapping[str, int] | None = None) -> str:
     lines = []
     for explanation in explanations[:SHOWN]:
         lines.append(f"{explanation.id}: {_headline(explanation)}")
         for rank, answer in enumerate(explanation.counterfactuals, start=1):
-            lines.append(f"  {rank}. {answer.advice} (cost {answer.cost:.3g}, probability {answer.probability:.3f})")
+            lines.append(f"  {rank}. {answer.advice} (cost {answer.cost:.3g}, {outcome(answer)})")
         if explanation.message:
             lines.append(f"  {explanation.message}")
     return "\n".join([*lines, *_summary(counts)])
@@ -24,11 +36,12 @@ def as_html(explanations: Sequence[Any], counts: Mapping[str, int] | None = None
 
     rows = []
     for explanation in explanations[:SHOWN]:
-        lines = [(x.advice, f"{x.cost:.3g}", f"{x.probability:.3f}") for x in explanation.counterfactuals]
+        lines = [(x.advice, f"{x.cost:.3g}", outcome(x).split()[1]) for x in explanation.counterfactuals]
         lines += [(explanation.message or "", "", "")] if explanation.message or not lines else []
         for at, line in enumerate(lines):
             rows.append(row("td", *((explanation.id, _headline(explanation)) if at == 0 else ("", "")), *line))
-    head = row("th", "id", "result", "advice", "cost", "probability after")
+    by_score = any(explanation.score is not None for explanation in explanations[:SHOWN])
+    head = row("th", "id", "result", "advice", "cost", f"{'score' if by_score else 'probability'} after")
     summary = "".join(f"<p>{line}</p>" for line in _summary(counts))
     # Notebooks take dollar signs for mathematics unless told otherwise.
     table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{"".join(rows)}</tbody></table>'
@@ -37,8 +50,7 @@ def as_html(explanations: Sequence[Any], counts: Mapping[str, int] | None = None
 
 def _headline(explanation: Any) -> str:
     proof = ", proved" if explanation.proved and explanation.status != "already" else ""
-    probability = "" if explanation.probability is None else f" (probability {explanation.probability:.3f})"
-    return f"{explanation.status}{proof}{probability}"
+    return f"{explanation.status}{proof}" + (f" ({facts})" if (facts := standing(explanation)) else "")
 
 
 def _summary(counts: Mapping[str, int] | None) -> Iterator[str]:

@@ -1,6 +1,6 @@
 """Take in a table of rows: its points, and the decision as it stands for that table's dtypes and cells.
 
-Nearly always that is the explainer's own decision. But rows can be float32 where the case base is float64, or hold a new
+Nearly always that is the explainer's own. But rows can be float32 where the case base is float64, or hold a new
 phrase in a column of free text. The models are then read again, once, for tables like that.
 """
 
@@ -13,13 +13,13 @@ import narwhals as nw
 import numpy as np
 
 from monocf.arrays import LARGEST, Floats
+from monocf.decision.decision import Decision
 from monocf.features.column import Column
 from monocf.features.dtypes import SHORT_FLOATS, Dtypes, SmallType
 from monocf.features.frames import Cells, Numbers, Records, Table
 from monocf.features.limits import Limit
 from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
-from monocf.decision.decision import Decision
 from monocf.models.agreement import among
 from monocf.models.base import Model
 from monocf.models.widening import Overflow, Widening
@@ -67,6 +67,9 @@ def refusals(decision: Decision, points: Floats) -> dict[int, str]:
             faults.setdefault(
                 row, f"{column.name} is {'missing' if cell is None else repr(cell)}, which the model {why}."
             )
+    for source in decision.threshold.formulas:
+        for row in np.flatnonzero(~np.isfinite(decision.schema.evaluate(source, points))).tolist():
+            faults.setdefault(row, f"The threshold {source} has no value, since an input is missing or a divisor is 0.")
     return faults
 
 
@@ -135,7 +138,9 @@ def _overflows(schema: Schema, small: Mapping[str, SmallType], limits: Sequence[
                 yield Overflow(name, dtype, low, high, whole)
 
 
-def _variant(decision: Decision, schema: Schema, models: Sequence[tuple[Model, Dtypes, tuple[Overflow, ...]]]) -> Decision:
+def _variant(
+    decision: Decision, schema: Schema, models: Sequence[tuple[Model, Dtypes, tuple[Overflow, ...]]]
+) -> Decision:
     if schema is decision.schema and all(model.dtypes == dtypes and not more for model, dtypes, more in models):
         return decision
 
@@ -155,6 +160,7 @@ def _passed_through(decision: Decision, limits: Sequence[Limit]) -> set[str]:
             return set()
         listed = {model.inputs[at] for model in models for at in model.categories()}
         in_formulas = {at for expression in schema.expressions for at in expression.sources}
+        in_formulas.update(decision.threshold.sources(schema))
 
         def is_open(column: Column) -> bool:
             is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members

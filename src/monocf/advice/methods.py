@@ -1,10 +1,10 @@
 """The ways to find counterfactuals, behind one interface."""
 
+from monocf.case_based.gcf import GCF
+from monocf.case_based.mbc import MBC
 from monocf.errors import SettingError, suggest
 from monocf.search.base import Method
 from monocf.search.exact import Exact
-from monocf.case_based.gcf import GCF
-from monocf.case_based.mbc import MBC
 
 _BY_NAME: dict[str, type[Method]] = {"exact": Exact, "mbc": MBC, "gcf": GCF}
 

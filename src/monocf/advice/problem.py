@@ -34,7 +34,7 @@ class Problem:
     def __post_init__(self) -> None:
         for name in (name for group in self.settings.reason_groups.values() for name in group):
             self.decision.schema.column_named(name)
-        object.__setattr__(self, "limits", resolve_limits(self.decision.schema, self.settings.features))
+        object.__setattr__(self, "limits", self._resolve(self.settings.features))
 
     def explain(
         self,
@@ -71,7 +71,7 @@ class Problem:
             if name not in schema.index and name not in merged:
                 raise SettingError(f"features names {name!r}, which is not a feature. {suggest(name, schema.index)}")
             merged[name] = overridden(name, merged.get(name), override)
-        return merged, resolve_limits(schema, merged)
+        return merged, self._resolve(merged)
 
     def table(self, rows: Any) -> Table | Records:
         has_all = isinstance(rows, np.ndarray) and rows.shape[-1:] == (len(self.array_columns),)
@@ -86,3 +86,13 @@ class Problem:
         if len(table) != 1:
             raise DataError(f"Got {len(table):,} rows. Expected one: use explain for a table.")
         return table
+
+    def _resolve(self, features: Mapping[str, Feature]) -> tuple[Limit, ...]:
+        schema, threshold = self.decision.schema, self.decision.threshold
+        limits, fixed = resolve_limits(schema, features), threshold.sources(schema)
+        for name in (limit.column.name for limit in limits if limit.index in fixed):
+            raise SettingError(
+                f"{name!r} may change, but the threshold {' and '.join(map(repr, threshold.formulas))} depends on it. "
+                "Expected a formula over columns that cannot change: set it to 'never', or state a policy in require."
+            )
+        return limits

@@ -3,14 +3,15 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
 import pyarrow as pa
 
-from monocf.arrays import Bools, Floats, Ints
-from monocf.advice.sentences import Adviser
 from monocf.advice.display import as_html, as_text
+from monocf.advice.sentences import Adviser
+from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Feature, Level
 from monocf.features.frames import Cells, cells_of, take
 from monocf.features.ids import TEXT, Masked, with_ids
@@ -31,20 +32,22 @@ class Counterfactual:
     Attributes:
         changes: The new value of each changed feature.
         cost: The sum over those features of weight x |change| / scale.
-        probability: The model's own P(desired) after the changes.
+        probability: The model's own P(desired) after the changes. None where the model gives only scores.
         holds_beyond: Whether going further in the same directions provably keeps the outcome.
         advice: The changes as a sentence.
         derived: The new value of each derived feature that follows from them.
         precedent: For MBC and GCF, the positions in the case base of the two cases that suggested it.
+        score: The prediction or points after the changes, where `at_least` or `at_most` decides.
     """
 
     changes: dict[str, Any]
     cost: float
-    probability: float
+    probability: float | None
     holds_beyond: bool
     advice: str
     derived: dict[str, Any] = field(default_factory=dict)
     precedent: tuple[int, int] | None = None
+    score: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,9 +58,13 @@ class Explanation:
         id: The id column's value, else the pandas index, else the position.
         status: "already", "found", "impossible", "not_found", "timeout", "unreadable" or "error".
         proved: Whether the status, and that no cheaper answers exist, is certain.
-        probability: The model's own P(desired) for the row as it is. None where it is unreadable.
+        probability: The model's own P(desired) for the row as it is. None where it is unreadable, or has none.
         counterfactuals: The answers, cheapest first.
         message: Why there is no answer, or no proof.
+        failed: The names of the requirements that the row breaks, in order.
+        score: The row's prediction or points, where `at_least` or `at_most` decides.
+        lower_bound: No answer costs less. Once proved it is the cheapest cost: 0 for a row that is accepted already,
+            and infinite where nothing works. None where the method cannot tell.
     """
 
     id: Any
@@ -66,6 +73,9 @@ class Explanation:
     probability: float | None
     counterfactuals: tuple[Counterfactual, ...] = ()
     message: str | None = None
+    failed: tuple[str, ...] = ()
+    score: float | None = None
+    lower_bound: float | None = None
 
     def __str__(self) -> str:
         return as_text([self])
@@ -88,10 +98,14 @@ class Batch:
     status: Ints
     proved: Bools
     probability_before: Floats
+    score_before: Floats | None  # None, like `score`, where a probability decides
+    failed: Bools  # and by requirement
+    lower_bound: Floats
     messages: Mapping[int, str]
     # By answer
     found: Found
     probability: Floats
+    score: Floats | None
     holds_beyond: Bools
 
 
@@ -140,7 +154,7 @@ class Explanations(Sequence[Explanation]):
         def of_answers(values: Any) -> Masked:
             cells = np.zeros(len(row), values.dtype)
             cells[lines] = values
-            return Masked(cells, unanswered)
+            return Masked(cells, unanswered | np.isnan(cells) if batch.score is not None else unanswered)
 
         message = np.full(len(self), len(batch.messages))
         message[list(batch.messages)] = np.arange(len(batch.messages))
@@ -156,6 +170,13 @@ class Explanations(Sequence[Explanation]):
             "advice": _spread(self._advice, lines, unanswered),
             "message": pa.array([*batch.messages.values(), None], TEXT).take(message[row]),
         }
+        if batch.score is not None and batch.score_before is not None:
+            before = batch.score_before[row]
+            columns |= {"score_before": Masked(before, np.isnan(before)), "score": of_answers(batch.score)}
+        if batch.schema.requirements:
+            kinds, kind = np.unique(batch.failed, axis=0, return_inverse=True)
+            names = ["; ".join(compress(batch.schema.requirements, flags)) or None for flags in kinds]
+            columns["failed"] = pa.array(names, TEXT).take(kind.ravel()[row])
         # One line of `new` for each changeable feature, and a last one that takes the unused slots.
         place = np.full(len(batch.schema.columns) + 1, len(batch.limits))
         place[[limit.index for limit in batch.limits]] = np.arange(len(batch.limits))
@@ -188,7 +209,7 @@ class Explanations(Sequence[Explanation]):
             Counterfactual(
                 self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
                 float(found.cost[at]),
-                float(batch.probability[at]),
+                _number(batch.probability, at),
                 bool(batch.holds_beyond[at]),
                 advice,
                 self._cells(
@@ -197,14 +218,20 @@ class Explanations(Sequence[Explanation]):
                     if follows
                 ),
                 None if found.precedents is None else tuple(found.precedents[at].tolist()),
+                _number(batch.score, at),
             )
             for at, advice, derived in details
         )
-        status = batch.status[row]
-        probability = None if status == UNREADABLE else float(batch.probability_before[row])
-        proved = bool(batch.proved[row])
         return Explanation(
-            self._ids[row], STATUSES[status], proved, probability, counterfactuals, batch.messages.get(row)
+            self._ids[row],
+            STATUSES[batch.status[row]],
+            bool(batch.proved[row]),
+            _number(batch.probability_before, row),
+            counterfactuals,
+            batch.messages.get(row),
+            tuple(compress(batch.schema.requirements, batch.failed[row])),
+            _number(batch.score_before, row),
+            _number(batch.lower_bound, row),
         )
 
     def _cells(self, values: Any) -> dict[str, Level | None]:
@@ -216,7 +243,10 @@ class Explanations(Sequence[Explanation]):
         """Each answer's sentence, as an Arrow array."""
         batch, found = self._batch, self._batch.found
         old = batch.rows[found.row[:, None], found.columns]
-        effects = np.where(self._follows, [expression.column for expression in self._batch.schema.derivations], -1), self._derived
+        effects = (
+            np.where(self._follows, [expression.column for expression in self._batch.schema.derivations], -1),
+            self._derived,
+        )
         return Adviser(batch.schema, batch.features).sentences(
             found.columns, old, found.values, batch.holds_beyond, effects if self._batch.schema.derivations else None
         )
@@ -235,11 +265,17 @@ class Explanations(Sequence[Explanation]):
         batch, found = self._batch, self._batch.found
         if not self._batch.schema.derivations:
             return np.empty((len(found.row), 0))
-        return found.points(batch.schema, batch.rows)[:, [expression.column for expression in self._batch.schema.derivations]]
+        return found.points(batch.schema, batch.rows)[
+            :, [expression.column for expression in self._batch.schema.derivations]
+        ]
 
 
 def batch_of(explanations: Explanations) -> Batch:
     return explanations._batch
+
+
+def _number(values: Floats | None, at: int) -> float | None:
+    return None if values is None or np.isnan(values[at]) else float(values[at])
 
 
 def _spread(text: Any, lines: Ints, null: Bools) -> Any:

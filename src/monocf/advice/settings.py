@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+from monocf.decision.threshold import Threshold
 from monocf.errors import SettingError
 from monocf.features.feature import Feature, options_of, plain, read_features
 from monocf.features.limits import Limit
@@ -19,42 +20,55 @@ class Settings:
 
     features: Mapping[str, Any]
     desired: Any = 1
-    cutoff: float | None = None
+    cutoff: float | str | None = None
     id: str | None = None
     derived: Mapping[str, str] = field(default_factory=dict)
     rules: Sequence[str] = ()
     one_hot: Mapping[str, Sequence[str]] = field(default_factory=dict)
     margin: float = 0.0
     reason_groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    require: Mapping[str, str] = field(default_factory=dict)
+    at_least: float | str | None = None
+    at_most: float | str | None = None
 
     def __post_init__(self) -> None:
-        cutoff = None if self.cutoff is None else _number("cutoff", self.cutoff, "a probability above 0, up to 1")
-        margin = _number("margin", self.margin, "a probability, such as 0.05")
-        if cutoff is not None and not 0 < cutoff <= 1:
-            raise SettingError(f"cutoff is {self.cutoff!r}. Expected a probability above 0, up to 1, such as 0.6.")
-        if margin < 0 or round((cutoff or 0.5) + margin, 15) > 1:
-            raise SettingError(
-                f"margin is {self.margin!r}. Expected 0 to {1 - (cutoff or 0.5):g}: it adds to the cutoff."
-            )
         if not isinstance(self.rules, list | tuple):
             raise SettingError(f"rules is {self.rules!r}. Expected a list, such as ['debt <= income'].")
         if not isinstance(self.derived, Mapping):
             raise SettingError(
                 f"derived is {self.derived!r}. Expected a mapping, such as {{'ratio': 'debt / income'}}."
             )
+        if not isinstance(self.require, Mapping):
+            raise SettingError(
+                f"require is {self.require!r}. Expected a name for each condition, as in {{'Adult': 'age >= 18'}}."
+            )
         checked = {
+            **self._checked_threshold(),
             "features": read_features(self.features),
             "desired": plain(self.desired),
-            "cutoff": cutoff,
+            "require": {str(name): source for name, source in self.require.items()},
             "id": None if self.id is None else str(self.id),
             "derived": {str(name): source for name, source in self.derived.items()},
             "rules": tuple(self.rules),
             "one_hot": _groups("one_hot", self.one_hot),
-            "margin": margin,
             "reason_groups": _groups("reason_groups", self.reason_groups),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    @property
+    def by_score(self) -> bool:
+        return self.at_least is not None or self.at_most is not None
+
+    @property
+    def threshold(self) -> Threshold:
+        return Threshold(self.at_least, self.at_most) if self.by_score else Threshold(self.cutoff)
+
+    @property
+    def formulas(self) -> dict[str, Any]:
+        """The arguments of `infer_schema` that tie columns together, or read them."""
+        tying = {name: getattr(self, name) for name in ("derived", "rules", "one_hot", "require")}
+        return {**tying, "more_formulas": self.threshold.formulas}
 
     def feature(self, name: str) -> Feature:
         feature: Feature = self.features.get(name) or Feature("never")
@@ -63,6 +77,26 @@ class Settings:
     def to_spec(self) -> dict[str, Any]:
         """Plain values, from which `Settings(**spec)` gives these settings back."""
         return {**vars(self), "features": {name: options_of(feature) for name, feature in self.features.items()}}
+
+    def _checked_threshold(self) -> dict[str, Any]:
+        cutoff = _end("cutoff", self.cutoff, "a probability above 0, up to 1")
+        low, high = (_end(name, getattr(self, name), "a finite number") for name in ("at_least", "at_most"))
+        margin = _number("margin", self.margin, "a number, such as 0.05")
+        if self.by_score:
+            if cutoff is not None:
+                raise SettingError("cutoff is for a probability, and at_least and at_most for a score. Set one kind.")
+            width = high - low if isinstance(low, float) and isinstance(high, float) else math.inf
+            if width < 0:
+                raise SettingError(f"at_least is {low:g} and at_most is {high:g}, so no score is accepted. Swap them.")
+            room = width / 2
+        else:
+            if isinstance(cutoff, float) and not 0 < cutoff <= 1:
+                raise SettingError(f"cutoff is {self.cutoff!r}. Expected a probability above 0, up to 1, such as 0.6.")
+            room = 1.0 if isinstance(cutoff, str) else round(1 - (cutoff or 0.5), 15)
+        if not 0 <= margin <= room or math.isinf(margin):
+            most = "or more" if math.isinf(room) else f"to {room:g}"
+            raise SettingError(f"margin is {self.margin!r}. Expected 0 {most}: it adds to the cutoff.")
+        return {"cutoff": cutoff, "at_least": low, "at_most": high, "margin": margin}
 
 
 def make_request(
@@ -96,6 +130,18 @@ def _number(name: str, given: Any, expected: str) -> float:
     if isinstance(given, bool) or not isinstance(given, Real) or math.isnan(given):
         raise SettingError(f"{name} is {given!r}. Expected {expected}.")
     return float(given)
+
+
+def _end(name: str, given: Any, expected: str) -> float | str | None:
+    """An end of the threshold. A number in quotes is a number."""
+    if isinstance(given, str):
+        try:
+            given = float(given)
+        except ValueError:
+            return str(given)
+    if given is not None and math.isinf(_number(name, given, f"{expected}, or a formula")):
+        raise SettingError(f"{name} is {given!r}. Expected {expected}, or a formula.")
+    return None if given is None else float(given)
 
 
 def _groups(name: str, given: Any) -> dict[str, tuple[str, ...]]:

@@ -4,15 +4,15 @@ import math
 import time
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from monocf.advice.problem import Overrides, Problem
+from monocf.advice.problem import Problem
 from monocf.arrays import Floats, Ints
+from monocf.decision.decision import REFITTED, Decision
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
-from monocf.decision.decision import REFITTED, Decision
 from monocf.models.agreement import takes
 from monocf.models.bins import Intake
 from monocf.models.domain import within
@@ -22,10 +22,10 @@ from monocf.search.arrays import UNLIMITED
 from monocf.search.feasibility import find_accepted
 from monocf.search.proof import Prover, Step, spread
 
-
 Direction = Literal["increasing", "decreasing", "constant", "neither", "unknown"]
 Row = dict[str, Any]
 
+_OPPOSITE: dict[Direction | None, Direction] = {"increasing": "decreasing", "decreasing": "increasing"}
 _DECLARED: dict[str, Direction] = {"more": "increasing", "up": "increasing", "less": "decreasing", "down": "decreasing"}
 _PROBE_ROWS, _PROBE_VALUES, _BLACK_BOX_ROUNDS = 32, 32, 16
 _NOISE = 1e-6  # a smaller change between probes may be rounding, so only the trees can vouch for it
@@ -86,6 +86,8 @@ def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monoto
     for at in sorted({schema.group_of.get(x, x) for x in map(schema.index.__getitem__, examiner.model.inputs)}):
         column = schema.columns[at]
         declared = None if column.nominal else declared_direction(problem.settings.feature(column.name))
+        if problem.decision.sign < 0:  # a feature that helps as it rises then lowers the score
+            declared = _OPPOSITE.get(declared)
         results[column.name] = examiner.examine(at, declared, math.inf if time_limit is None else time_limit)
     return results
 
@@ -104,9 +106,9 @@ class _Examiner:
         for at, gaps in self.model.out_of_range(self.schema).items():
             cases = cases[~within(gaps, cases[:, at])]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
-        if decision.has_drifted(self.rows, decision.probability(self.rows)):
+        if decision.has_drifted(self.rows, decision.score(self.rows)):
             raise ModelError(REFITTED)
-        self.ensemble = None if decision.parsed is None else decision.parsed.probability
+        self.ensemble = None if decision.parsed is None else decision.parsed.score
         if self.ensemble is not None:
             self.prover = Prover(self.ensemble, self.intake, decision.cases)
             self.bins = self.prover.bins
@@ -199,7 +201,9 @@ class _Examiner:
             for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
                 value = self.bins[at].value_in(bin, amount=False)
                 if not self.intake.takes(at, np.array([value]))[0]:
-                    value = float(self.bins[at].missing_ranges[0].mean())  # the model's code for missing, where it refuses NaN
+                    value = float(
+                        self.bins[at].missing_ranges[0].mean()
+                    )  # the model's code for missing, where it refuses NaN
                 moving = (ends[:, at] == bin) & (starts[:, at] != bin)
                 rows[moving] = self._with(rows[moving], at, value)
         return rows
@@ -214,7 +218,7 @@ class _Examiner:
     def _sweep(self, rows: Floats, at: int, values: Floats) -> tuple[Floats, Floats]:
         points = self._with(np.repeat(rows, len(values), axis=0), at, np.tile(values, len(rows)))
         shape = (len(rows), len(values))
-        return points.reshape(*shape, -1), self.decision.probability(points).reshape(shape)
+        return points.reshape(*shape, -1), self.decision.score(points).reshape(shape)
 
     def _steepest(self, points: Floats, probability: Floats, sign: int, noise: float) -> Pair | None:
         signed = sign * probability
@@ -228,7 +232,9 @@ class _Examiner:
 
     def _cells(self, point: Floats) -> Row:
         schema = self.schema
-        in_formulas = {at for expression in schema.expressions for at in (expression.column, *expression.sources) if at >= 0}
+        in_formulas = {
+            at for expression in schema.expressions for at in (expression.column, *expression.sources) if at >= 0
+        }
         columns = [*map(schema.column_named, self.model.inputs), *(schema.columns[at] for at in sorted(in_formulas))]
         names = [name for column in columns for name in column.members or [column.name]]
         return {name: schema.column_named(name).decode(point[schema.index[name]]) for name in names}

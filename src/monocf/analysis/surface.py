@@ -2,19 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monocf.advice.problem import Overrides, Problem
-from monocf.arrays import Bools, Floats
-from monocf.errors import DataError, SettingError
 from monocf.advice.batch import read_rows
+from monocf.advice.problem import Overrides, Problem
 from monocf.advice.results import Counterfactual, Explanation
+from monocf.arrays import Bools, Floats
+from monocf.decision.decision import Decision
+from monocf.errors import DataError, SettingError
 from monocf.features.feature import Feature
 from monocf.features.limits import Limit
 from monocf.search.base import changed
-from monocf.decision.decision import Decision
 
 MAX_CORNERS = 100
 MAX_CELLS = {2: 200, 3: 36}  # along one axis, by the number of axes
@@ -59,8 +60,8 @@ class Surface:
     """Arrays have one dimension for each axis, in order.
 
     Attributes:
-        probability: The model's own P(desired) in each cell. NaN where it cannot take the cell's values.
-        accepted: The model's own verdict in each cell.
+        probability: The model's own P(desired), prediction or points in each cell. NaN where it cannot take the cell's values.
+        accepted: The verdict in each cell, from the model and the requirements.
         valid: Where an answer could land as well: the margin, the rules and any other models agree.
         explanation: The row's result when only these features may change.
         corners: Its minimal answers, cheapest first.
@@ -86,7 +87,10 @@ class Surface:
                 "probability": np.where(np.isnan(self.probability), np.array(None), self.probability),
                 "accepted": self.accepted,
                 "valid": self.valid,
-                "row": {key: getattr(result, key) for key in ("status", "proved", "probability", "message")},
+                "row": {
+                    key: getattr(result, key)
+                    for key in ("status", "proved", "probability", "score", "failed", "message")
+                },
                 "corners": [{"position": position, **asdict(answer)} for position, answer in self.corners],
                 "more_corners": self.more_corners,
                 "staircase": self.staircase,
@@ -118,7 +122,9 @@ def decision_surface(
     if movable:
         locked = {limit.column.name: "never" for limit in resolved if limit.index not in columns}
         overrides = {**(limits or {}), **locked}
-        result = problem.explain(problem.table_of_one(row), MAX_CORNERS + 1, None, time_limit=time_limit, distinct=False, features=overrides)[0]
+        result = problem.explain(
+            problem.table_of_one(row), MAX_CORNERS + 1, None, time_limit=time_limit, distinct=False, features=overrides
+        )[0]
     else:
         result = _standing_still(decision, point)
     answers = result.counterfactuals[:MAX_CORNERS]
@@ -195,7 +201,10 @@ class _Plan(NamedTuple):
         low, high = min(view[0], allowed[0]), max(view[1], float(np.nextafter(allowed[1], np.inf)))
         cuts = np.empty(0) if decision.parsed is None else decision.parsed.goal.edges(self.at)
         cuts = cuts[(cuts > low) & (cuts < high)]
+        # The verdict also changes between the trees' cuts where a formula or a smooth term reads the feature.
         linked = any(self.at in expression.sources for expression in decision.schema.expressions)
+        linked |= self.at in decision.threshold.sources(decision.schema)
+        linked |= decision.parsed is not None and any(term.column == self.at for _, term in decision.parsed.goal.terms)
         exact = decision.parsed is not None and not linked and len(cuts) < self.most
         if not exact:
             # Most cells go to the view. Between thresholds, even cells are needed only where the model is not constant.
@@ -275,10 +284,17 @@ def _columns(decision: Decision, features: Sequence[str]) -> list[int]:
 
 
 def _standing_still(decision: Decision, point: Floats) -> Explanation:
-    probability, accepted = decision.decide(point[None])
-    if accepted[0]:
-        return Explanation(None, "already", True, float(probability[0]))
-    return Explanation(None, "not_found", False, float(probability[0]), message="None of these features may change.")
+    scores, accepted = decision.decide(point[None])
+    probability = float(decision.probability(point[None], scores)[0])
+    return Explanation(
+        None,
+        "already" if accepted[0] else "not_found",
+        bool(accepted[0]),
+        None if np.isnan(probability) else probability,
+        message=None if accepted[0] else "None of these features may change.",
+        failed=tuple(compress(decision.schema.requirements, decision.failed(point[None])[0])),
+        score=float(scores[0]) if decision.by_score else None,
+    )
 
 
 def _thinned(cuts: Floats, most: int) -> Floats:

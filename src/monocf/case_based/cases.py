@@ -13,11 +13,11 @@ import numpy as np
 
 from monocf._core.distance import count_differences
 from monocf.arrays import Bools, Floats, Ints
+from monocf.case_based.distance import Metric
+from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.features.limits import Limit
 from monocf.search.base import Method
-from monocf.case_based.distance import Metric
-from monocf.decision.decision import Decision
 
 _MAX_PAIRS = 4_000_000  # beyond this many pairs of opposite classes, a seeded sample of this size is counted
 _PERMUTED_CASES = 2_000
@@ -215,10 +215,10 @@ def _permutation_importance(decision: Decision) -> Floats:
     """By schema column: how far P(desired) moves, on average, when the column is shuffled among the cases."""
     random = np.random.default_rng(0)
     sample = decision.cases[random.permutation(np.sort(np.concatenate(cases_by_class(decision))))[:_PERMUTED_CASES]]
-    before, importance = decision.probability(sample), np.zeros(len(decision.schema.columns))
+    before, importance = decision.score(sample), np.zeros(len(decision.schema.columns))
     for at in decision.schema.independent:
         shuffled = sample.copy()
         shuffled[:, at] = np.roll(sample[:, at], 1)  # the sample is in random order already
         usable = decision.takes(decision.schema.follow(sample, shuffled))
-        importance[at] = np.abs(decision.probability(shuffled[usable]) - before[usable]).sum() / max(usable.sum(), 1)
+        importance[at] = np.abs(decision.score(shuffled[usable]) - before[usable]).sum() / max(usable.sum(), 1)
     return importance

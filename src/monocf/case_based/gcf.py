@@ -11,14 +11,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.case_based.cases import CaseMethod, Pairing, Partners, pairing_for
+from monocf.case_based.distance import nearest_first
+from monocf.case_based.mbc import unanswered
+from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.features.limits import Limit
 from monocf.search.base import Found, Request, changed
-from monocf.case_based.cases import CaseMethod, Pairing, Partners, pairing_for
-from monocf.case_based.distance import nearest_first
 from monocf.search.exact import minimal_points
-from monocf.case_based.mbc import unanswered
-from monocf.decision.decision import Decision
 
 _BATCH = 2**16  # trials in one call of the model
 _OPEN_CELLS = 2**23  # rows in progress times cases: each such row holds its distance to every case

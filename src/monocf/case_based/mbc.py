@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 
 from monocf.arrays import Floats
+from monocf.case_based.cases import CaseMethod, Pairing, pairing_for
+from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.search.base import Found, Request
-from monocf.case_based.cases import CaseMethod, Pairing, pairing_for
 from monocf.search.exact import minimal_points
-from monocf.decision.decision import Decision
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from monocf.explainer.core import problem_of
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, progress, say
 from monocf.errors import SettingError
+from monocf.explainer.core import problem_of
 
 
 @app.command()
@@ -47,9 +47,10 @@ def audit(
     _check_output("--json", json, (".json",), explainer_file, rows)
 
     from monocf.analysis.audit.audit import audit
+    from monocf.explainer.rows import read_rows
 
     explainer = common.open_explainer(explainer_file)
-    table = common.read_rows(explainer, rows, options, by or ())
+    table = read_rows(explainer, rows, options, by or ())
     with progress("Auditing"):
         files = {"explainer": explainer_file.name, "rows": Path(rows).name}
         result = audit(problem_of(explainer), table, by, cap, seconds, threads, files)

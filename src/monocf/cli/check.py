@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monocf.explainer.core import problem_of
 from monocf.cli.app import app
 from monocf.cli.common import ExplainerFile, open_explainer, seconds_or_none
 from monocf.cli.terminal import progress, safe, say
+from monocf.explainer.core import problem_of
 
 if TYPE_CHECKING:
     from monocf.analysis.monotonicity import Monotonicity, Pair

@@ -67,6 +67,7 @@ def evaluate(
     from monocf import measures
     from monocf.advice.methods import method_for
     from monocf.case_based.cases import CaseMethod
+    from monocf.explainer.rows import read_rows
     from monocf.tables import check_output, write_table
 
     count, cap = common.count_or_all("-k", k), common.count_or_all("--max-changes", max_changes)
@@ -81,7 +82,7 @@ def evaluate(
         check_output(output)
         common.check_destination(output, rows, model)
     explainer = common.open_explainer(model)
-    table = common.read_rows(
+    table = read_rows(
         explainer, rows, common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     )
     with progress("Comparing"):

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from monocf import __version__
-from monocf.explainer.core import problem_of
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, out, progress, say
 from monocf.errors import SettingError, suggest
+from monocf.explainer.core import problem_of
 
 if TYPE_CHECKING:
     from monocf.explainer.core import Explainer
@@ -90,11 +90,12 @@ def explain(
 
     from monocf.cli.jobs.explaining import Job, summary
     from monocf.cli.jobs.interrupts import interruptible
+    from monocf.explainer.rows import row_batches
 
     explainer = common.open_explainer(model)
     search["features"] = _limits(explainer, features, lock or [])
     job = Job(explainer, {**search, "threads": threads}, diagnose, reasons)
-    batches = common.row_batches(explainer, rows, options, size=batch_size)
+    batches = row_batches(explainer, rows, options, size=batch_size)
     # A mistake must come to light before it can cost an earlier run its saved batches.
     first = next(batches)
     explainer.explain(first.clear(), **search)

@@ -8,25 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from monocf.persistence.model_files import open_model
-from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
 from monocf.advice.intake import dtypes_of
 from monocf.advice.settings import Settings
+from monocf.decision.decision import Decision
+from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
 from monocf.features.column import categories_of
 from monocf.features.frames import Table
 from monocf.features.inference import infer_schema, table_names
 from monocf.features.original import OriginalRows
-from monocf.decision.decision import Decision
 from monocf.models.adapters import adapt
 from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK
 from monocf.models.base import Model
+from monocf.persistence.model_files import open_model
 from monocf.tables import match_levels
 
 
 def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Decision:
     is_array = isinstance(data, np.ndarray)
     natives = [open_model(Path(native)) if isinstance(native, str | Path) else native for native in natives]
-    models = [copy.copy(adapt(native, takes_arrays=is_array)) for native in natives]
+    models = [copy.copy(adapt(native, is_array, settings.by_score)) for native in natives]
+    _check_kinds(models, settings)
     if columns is not None and not is_array:
         raise SettingError("columns names the columns of a NumPy array. A data frame has its own names: leave it out.")
     table = Table.wrap(data, models[0].names if columns is None else [str(name) for name in columns])
@@ -39,12 +40,10 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         models[0].inputs,
         settings.features,
         more_inputs=[name for model in models[1:] for name in model.inputs],
-        derived=settings.derived,
-        rules=settings.rules,
-        one_hot=settings.one_hot,
         model_levels={m.inputs[at]: levels for m in reversed(models) for at, levels in m.categories().items()},
         model_codes=[code for model in models for code in model.missing_codes],
         passes_through=all(model.takes_any_cell for model in models),
+        **settings.formulas,
     )
     cases, found = schema.encode_all(table), schema.columns_in(table)
     original, ready = OriginalRows.of(schema, table, found), []
@@ -55,12 +54,27 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         if model.computes:
             dtypes = dtypes_of(model, schema, found, original, cases, files=False)
             model = model.retyped(model.usable(dtypes, schema, cases))
-        model.desired = _position(settings.desired, model)
+        if model.kind == "probability":
+            model.desired = _position(settings.desired, model)
         ready.append(model)
-    decision = Decision(schema, cases, tuple(ready), settings.cutoff, settings.margin)
+    decision = Decision(schema, cases, tuple(ready), settings.threshold, settings.margin)
     _try_out(decision)
     misread = None if original is None else _misreading(decision, original)
     return replace(decision, misread=misread) if misread else decision
+
+
+def _check_kinds(models: Sequence[Model], settings: Settings) -> None:
+    name, kind = type(models[0].native).__name__, models[0].kind
+    if kind == "label":
+        raise ModelError(f"{name} gives no probability or score, so it cannot be the main model. Put it in also.")
+    if settings.by_score and kind != "score":
+        raise SettingError(f"at_least and at_most are for scores, and {name} gives probabilities. Set cutoff instead.")
+    for model in models:
+        if model.kind == "score" and not settings.by_score:
+            raise ModelError(
+                f"{type(model.native).__name__} gives a number, and no probabilities. Expected a classifier with "
+                "predict_proba, or at_least or at_most to say which numbers are accepted."
+            )
 
 
 def _inputs(model: Model, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
@@ -91,8 +105,16 @@ def _misreading(decision: Decision, original: OriginalRows) -> str | None:
     rows = np.flatnonzero(decision.takes(decision.cases))
     rows = rows[:: -(-len(rows) // CASE_PROBES)]
     for model in decision.models:
-        ours, theirs = (model.probabilities(decision.schema, decision.cases[rows], x) for x in (None, original[rows]))
-        if count := (~np.isclose(ours, theirs, rtol=0, atol=PLATFORM_SLACK, equal_nan=True)).any(axis=1).sum():
+        ours, theirs = (model.outputs(decision.schema, decision.cases[rows], x) for x in (None, original[rows]))
+        if (
+            count := (
+                ~np.isclose(
+                    ours, theirs, rtol=PLATFORM_SLACK * (model.kind == "score"), atol=PLATFORM_SLACK, equal_nan=True
+                )
+            )
+            .any(axis=1)
+            .sum()
+        ):
             return f"it scores {count:,} of {len(rows):,} cases differently once their cells are converted"
     return None
 
@@ -105,9 +127,12 @@ def _try_out(decision: Decision) -> None:
         raise DataError(
             f"The model can take no row of the case base. Check the categories and empty cells of: {names}."
         )
+    for source in decision.threshold.formulas:
+        if np.isnan(decision.schema.evaluate(source, decision.cases)).all():
+            raise DataError(f"{source!r} has no value for any row of the case base. Check the columns that it reads.")
     for model in decision.models:
         try:
-            shape = model.probabilities(decision.schema, usable).shape
+            shape = model.outputs(decision.schema, usable).shape
         except MonocfError:
             raise
         except Exception as error:

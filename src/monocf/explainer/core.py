@@ -4,25 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
-import numpy as np
-import pandas as pd
-
+from monocf.advice.cautions import cautions
+from monocf.advice.methods import method_for
 from monocf.advice.problem import Overrides, Problem
 from monocf.advice.report import FitReport
-from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
+from monocf.advice.results import Explanation, Explanations
+from monocf.advice.settings import Settings
+from monocf.errors import SettingError, checks_keywords, warn
 from monocf.explainer.assembly import assemble
-from monocf.advice.batch import explain_rows
-from monocf.advice.cautions import cautions, misspelt_id, unfamiliar_gaps
-from monocf.advice.results import ERROR, UNREADABLE, Explanation, Explanations
-from monocf.advice.settings import Settings, make_request
-from monocf.features.feature import Feature, FeatureLike, overridden, read_features
-from monocf.features.frames import Records, Table, rows_of
-from monocf.features.limits import Limit, resolve_limits
-from monocf.advice.methods import method_for
+from monocf.features.feature import Feature
 from monocf.search.base import Method
-from monocf.decision.decision import Decision
 
 if TYPE_CHECKING:
     from monocf.analysis.audit.audit import Audit
@@ -32,18 +25,18 @@ if TYPE_CHECKING:
     from monocf.case_based.cases import ExplanationCases
 
 
-
 @checks_keywords
 @dataclass(frozen=True, init=False, repr=False, eq=False)
 class Explainer:
     """Finds the cheapest changes that get a rejected row the desired outcome. Immutable, thread-safe and picklable.
 
     Args:
-        model: A fitted classifier, or the path of one saved in its library's own format.
+        model: A fitted model, or the path of one saved in its library's own format.
         cases: The case base, usually the training rows. It sets ranges and categories.
         features: What may change: for each column "up", "down", "any", "never" or a `Feature`.
         desired: The label of the desired outcome.
         cutoff: The lowest P(desired) that is accepted. Without one, the model's own `predict` decides.
+            It may be a formula over columns that cannot change, such as `'0.6 + 0.1 * (product == "card")'`.
         id: The column that names the rows.
         columns: The names of the columns, where `cases` is a NumPy array.
         derived: Columns that follow from others, such as `{"ratio": "debt / income"}`.
@@ -52,6 +45,10 @@ class Explainer:
         margin: How far above the cutoff an answer must land.
         also: More models, which must all accept an answer too.
         reason_groups: Columns that count as one principal reason, under a label.
+        require: Policy rules by name, such as `{"Debt burden": "debt / income <= 0.43"}`. A row that breaks one is
+            refused, whatever the model says.
+        at_least: The lowest prediction or points that are accepted, for a regressor or a scorecard. Or a formula.
+        at_most: Likewise the highest.
     """
 
     _problem: Problem
@@ -63,7 +60,7 @@ class Explainer:
         features: Overrides = None,
         *,
         desired: Any = 1,
-        cutoff: float | None = None,
+        cutoff: float | str | None = None,
         id: str | None = None,
         columns: Sequence[str] | None = None,
         derived: Mapping[str, str] | None = None,
@@ -72,11 +69,25 @@ class Explainer:
         margin: float = 0.0,
         also: Sequence[Any] | None = None,
         reason_groups: Mapping[str, Sequence[str]] | None = None,
+        require: Mapping[str, str] | None = None,
+        at_least: float | str | None = None,
+        at_most: float | str | None = None,
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")
         settings = Settings(
-            features or {}, desired, cutoff, id, derived or {}, rules or (), one_hot or {}, margin, reason_groups or {}
+            features or {},
+            desired,
+            cutoff,
+            id,
+            derived=derived or {},
+            rules=rules or (),
+            one_hot=one_hot or {},
+            margin=margin,
+            reason_groups=reason_groups or {},
+            require=require or {},
+            at_least=at_least,
+            at_most=at_most,
         )
         decision = assemble([model, *(also or ())], cases, columns, settings)
         problem = Problem(decision, settings, tuple(map(str, () if columns is None else columns)))
@@ -108,7 +119,7 @@ class Explainer:
         return self._problem.settings.desired
 
     @property
-    def cutoff(self) -> float | None:
+    def cutoff(self) -> float | str | None:
         return self._problem.settings.cutoff
 
     def explain(
@@ -226,5 +237,3 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
     from monocf.persistence.archive import open_problem
 
     return explainer_of(open_problem(path, model, also, reads_files=False))
-
-

@@ -1,6 +1,7 @@
 """`fit`: from a raw table to an explainer of a monotone XGBoost model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,16 +10,12 @@ import xgboost
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedKFold
 
-from monocf.explainer.core import explainer_of
-from monocf.advice.problem import Overrides
-from dataclasses import replace
-from monocf.explainer.core import problem_of
-from monocf.arrays import Bools, Floats
-from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
-from monocf.explainer.core import Explainer
 from monocf.advice.problem import Overrides
 from monocf.advice.report import FitReport
 from monocf.advice.settings import Settings
+from monocf.arrays import Bools, Floats
+from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
+from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table, cells_of, typed
@@ -40,7 +37,7 @@ def fit(
     desired: Any,
     features: Overrides = None,
     *,
-    cutoff: float | None = None,
+    cutoff: float | str | None = None,
     id: str | None = None,
     ignore: Sequence[str] | None = None,
     params: Mapping[str, Any] | None = None,
@@ -53,6 +50,7 @@ def fit(
     margin: float = 0.0,
     also: Sequence[Any] | None = None,
     reason_groups: Mapping[str, Sequence[str]] | None = None,
+    require: Mapping[str, str] | None = None,
 ) -> Explainer:
     """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
 
@@ -70,7 +68,16 @@ def fit(
     The other arguments are those of `Explainer`.
     """
     settings = Settings(
-        features or {}, desired, cutoff, id, derived or {}, rules or (), one_hot or {}, margin, reason_groups or {}
+        features or {},
+        desired,
+        cutoff,
+        id,
+        derived=derived or {},
+        rules=rules or (),
+        one_hot=one_hot or {},
+        margin=margin,
+        reason_groups=reason_groups or {},
+        require=require or {},
     )
     for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
         if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:
@@ -79,7 +86,11 @@ def fit(
     left_out = _roles(raw, target, settings, ignore or ())
     wanted, known, classes = _outcomes(raw, target, settings.desired)
     # Formulas may read a column that the model does not, so ignored columns stay in the case base.
-    in_formulas = " ".join(map(str, [*settings.derived.values(), *settings.rules]))
+    in_formulas = " ".join(
+        map(
+            str, [*settings.derived.values(), *settings.rules, *settings.require.values(), *settings.threshold.formulas]
+        )
+    )
     cases = typed(raw, settings.features, keep=[name for name in left_out if name not in in_formulas])
     cases = Table.wrap(cases.frame[np.flatnonzero(known)].to_native())
     left_out |= _useless(cases, settings, left_out)
@@ -87,8 +98,7 @@ def fit(
     if not inputs:
         raise DataError(f"No column is left to predict {target} from. Left out: {', '.join(left_out)}.")
 
-    formulas: dict[str, Any] = {"derived": settings.derived, "rules": settings.rules, "one_hot": settings.one_hot}
-    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **formulas)
+    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **settings.formulas)
     matrix = training_matrix(schema, schema.encode_all(cases))
     signs = [_sign(schema.column_named(name), settings.feature(name)) for name in inputs]
     constant = _constant(schema, matrix)
@@ -105,18 +115,8 @@ def fit(
     main, *others = (
         TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes) for rows in samples
     )
-    explainer = Explainer(
-        main,
-        cases.frame.to_native(),
-        settings.features,
-        desired=classes[1],
-        cutoff=cutoff,
-        id=id,
-        margin=margin,
-        also=[*others, *(also or ())],
-        reason_groups=reason_groups,
-        **formulas,
-    )
+    options = {**vars(settings), "desired": classes[1]}
+    problem = problem_of(Explainer(main, cases.frame.to_native(), also=[*others, *(also or ())], **options))
 
     folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
     auc = trainer.cross_validate(matrix, wanted, signs, folds) if folds > 1 else None
@@ -128,13 +128,13 @@ def fit(
             for name, sign in zip(inputs, signs, strict=True)
         },
         {name: why for name, why in left_out.items() if name != target},
-        problem_of(explainer).decision.describe() if cutoff is not None else f"accepted when P({classes[1]}) > 0.5",
-        float(problem_of(explainer).decision.decide(problem_of(explainer).decision.cases)[1].mean()),
+        problem.decision.describe().replace(f"the model predicts {classes[1]}", f"P({classes[1]}) > 0.5"),
+        float(problem.decision.decide(problem.decision.cases)[1].mean()),
         auc,
         trainer.cross_validate(matrix, wanted, [0] * len(signs), folds) if folds > 1 and any(signs) else auc,
         folds if folds > 1 else 0,
     )
-    return explainer_of(replace(problem_of(explainer), report=report))
+    return explainer_of(replace(problem, report=report))
 
 
 class _Trainer:

@@ -1,4 +1,4 @@
-"""Rules as constraints, which is the one form in which every search and check sees them.
+"""Rules and requirements as constraints, which is the one form in which every search and check sees them.
 
 A constraint is a numeric formula with, for each row, a floor and a flag. A point passes if the formula's value is at
 least the floor, or if the value is missing and the flag allows that. The floors come from the row as it stands, so that
@@ -6,6 +6,8 @@ an answer keeps what holds, and does not deepen what is broken.
 
 A rule is split at `and` into clauses, and a clause gives one constraint for each of its comparisons. The value is 2 if
 the clause holds, else 1 if the comparison holds, else minus the amount by which the comparison fails.
+
+A requirement of the decision gives one constraint for each clause, with the same floor for every row: it must hold.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -35,12 +37,18 @@ class Floors(NamedTuple):
 class Constraints:
     """Points, spans and floors go together row by row. A single row of floors serves them all."""
 
-    def __init__(self, rules: Sequence[Condition], by_position: Callable[[Formula], Formula]) -> None:
+    def __init__(
+        self, rules: Sequence[Condition], requirements: Sequence[Condition], by_position: Callable[[Formula], Formula]
+    ) -> None:
         """`by_position` turns a formula over column names into one over their positions."""
         clauses = [clause for rule in rules for clause in _clauses(rule)]
         # Rounding counts for the answer and against the floor, so that a breach of the same size is never a deeper one.
         self.formulas = tuple(by_position(formula) for clause in clauses for formula in _values(clause, rounding=1))
         floors = [by_position(formula) for clause in clauses for formula in _values(clause, rounding=-1)]
+        required = [(at, clause) for at, rule in enumerate(requirements) for clause in _clauses(rule)]
+        self.formulas += tuple(by_position(_where(clause.truth(), _CLAUSE_HOLDS)) for _, clause in required)
+        # For each constraint, the position of its requirement, or -1 where it comes from a rule.
+        self.requirement = np.array([*[-1] * len(floors), *(at for at, _ in required)], dtype=np.int64)
         self._program, self._floor_program = compile_formulas(self.formulas), compile_formulas(floors)
 
     def __len__(self) -> int:
@@ -48,10 +56,17 @@ class Constraints:
 
     def floors(self, rows: Floats) -> Floors:
         """A clause that is undefined for a row may stay so, or come to hold. No other may become undefined."""
-        values = np.empty((len(rows), len(self)))
-        for number in range(len(self)):
+        values = np.full((len(rows), len(self)), _CLAUSE_HOLDS)
+        for number in np.flatnonzero(self.requirement < 0).tolist():
             values[:, number] = evaluate(self._floor_program, number, rows)
         return Floors(np.nan_to_num(values, nan=_CLAUSE_HOLDS), np.isnan(values))
+
+    def unmet(self, points: Floats) -> Bools:
+        """By point and constraint: whether it comes from a requirement, and is false or undefined there."""
+        unmet = np.zeros((len(points), len(self)), dtype=bool)
+        for number in np.flatnonzero(self.requirement >= 0).tolist():
+            unmet[:, number] = ~(evaluate(self._program, number, points) >= _CLAUSE_HOLDS)
+        return unmet
 
     def passes(self, points: Floats, floors: Floors) -> Bools:
         """Which points meet every constraint."""

@@ -27,6 +27,8 @@ def infer_schema(
     derived: Mapping[str, str],
     rules: Sequence[str],
     one_hot: Mapping[str, Sequence[str]],
+    require: Mapping[str, str],
+    more_formulas: Sequence[str],
     model_levels: Mapping[str, Sequence[Level]],
     model_codes: Sequence[float] = (),
     passes_through: bool = False,
@@ -42,7 +44,7 @@ def infer_schema(
         raise SettingError(f"features names {name!r}, which is not a column. {suggest(name, known)}")
     columns: dict[str, Column] = {}
 
-    formulas = " ".join(map(str, [*derived.values(), *rules]))
+    formulas = " ".join(map(str, [*derived.values(), *rules, *require.values(), *more_formulas]))
     linked = {*derived, *(member for members in one_hot.values() for member in members)}
 
     def is_passed(name: str) -> bool:
@@ -78,13 +80,15 @@ def infer_schema(
         if learn(name).levels is not None:
             raise SettingError(f"{name!r} is derived, so it must hold numbers. The case base has categories there.")
         parse(source, learn)
-    for rule in rules:
+    for rule in (*rules, *require.values()):
         parse_rule(rule, learn)
+    for source in more_formulas:
+        parse(source, learn)
 
     place = {name: at for at, name in enumerate(dict.fromkeys(known))}
     place |= {name: min(place[member] for member in members) for name, members in one_hot.items()}
     ordered = sorted(columns.values(), key=lambda column: place[column.name])
-    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules))
+    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules), dict(require))
     if computed := [name for name in derived if name not in table.names]:
         points = schema.encode_all(table)
         for name in computed:

@@ -36,6 +36,8 @@ class Schema:
     inputs: tuple[str, ...]  # what a model without column names of its own reads, in order
     derived: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[str, ...] = ()
+    requirements: Mapping[str, str] = field(default_factory=dict)  # conditions for acceptance, by name
+    _formulas: dict[str, tuple[Expression, Program]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -67,13 +69,24 @@ class Schema:
 
     @cached_property
     def constraints(self) -> Constraints:
-        return Constraints(
-            [parse_rule(rule, self.column_named, self._derived_errors) for rule in self.rules], self._by_position
+        rules, requirements = (
+            [parse_rule(source, self.column_named, self._derived_errors) for source in sources]
+            for sources in (self.rules, self.requirements.values())
         )
+        return Constraints(rules, requirements, self._by_position)
 
     @cached_property
     def program(self) -> Program:
         return compile_formulas([expression.formula for expression in self.expressions])
+
+    def expression(self, source: str) -> Expression:
+        """A formula that is neither a derived column nor a constraint, such as a cutoff."""
+        return self._compiled(source)[0]
+
+    def evaluate(self, source: str, points: Floats) -> Floats:
+        """The same formula's values, to 15 digits, so that 0.1 + 0.2 is 0.3. They are NaN where an input is missing."""
+        values, same = np.unique(evaluate(self._compiled(source)[1], 0, points), return_inverse=True)
+        return np.array([float(f"{value:.15g}") for value in values.tolist()])[same]
 
     def column_named(self, name: str) -> Column:
         if name not in self.index:
@@ -139,7 +152,9 @@ class Schema:
                 # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
                 stored, fresh = spans[:, expression.column], bound(self.program, number, spans)
                 either = np.column_stack([np.minimum(stored, fresh)[:, LOW], np.maximum(stored, fresh)[:, HIGH:]])
-                may, must = (mask[:, sorted(expression.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move))
+                may, must = (
+                    mask[:, sorted(expression.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move)
+                )
                 spans[:, expression.column] = np.where(must, fresh, np.where(may, either, stored))
         return spans
 
@@ -185,6 +200,12 @@ class Schema:
         for name in filter(formulas.__contains__, order):
             errors[name] = derived_error(formulas[name], errors, size_of)
         return errors
+
+    def _compiled(self, source: str) -> tuple[Expression, Program]:
+        if source not in self._formulas:
+            formula = self._by_position(parse(source, self.column_named, self._derived_errors))
+            self._formulas[source] = _expression(-1, formula, self.derivations), compile_formulas([formula])
+        return self._formulas[source]
 
     def _by_position(self, formula: Formula) -> Formula:
         def position(name: str) -> Formula:

@@ -9,8 +9,8 @@ from monocf.models.readers.registry import overridden
 from monocf.models.trained import Trained, TrainedModel
 
 
-def adapt(native: Any, takes_arrays: bool = False) -> Model:
-    """The adapter for a model object."""
+def adapt(native: Any, takes_arrays: bool = False, by_score: bool = False) -> Model:
+    """The adapter for a model object. `by_score` asks for scores from a model that has probabilities too."""
     if isinstance(native, Model):
         return native
     if isinstance(native, TrainedModel):

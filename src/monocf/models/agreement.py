@@ -21,6 +21,12 @@ def takes(model: Model, schema: Schema, points: Floats) -> Bools:
     return fine
 
 
+def disagree(theirs: Floats, low: Floats, high: Floats) -> Bools:
+    """Where a model's own outputs lie outside the intervals that its trees give."""
+    slack = PLATFORM_SLACK * np.fmax(np.abs(theirs), 1)
+    return ~((theirs >= low - slack) & (theirs <= high + slack))
+
+
 def among(cells: Floats, values: Floats) -> Bools:
     found: Bools = np.isin(cells, values) | (np.isnan(cells) & np.isnan(values).any())
     return found
@@ -51,9 +57,9 @@ def check_parsed(
     """Raise `NotExact` unless the ensembles agree with the model. `margin` is given where its own predict decides."""
     points = probe_points(schema, probability, cases)
     points = points[takes(model, schema, points)]
-    theirs = model.probabilities(schema, points)[:, desired]
+    theirs = model.outputs(schema, points)[:, desired]
     low, high = probability.apply_link(probability.sums(points))
-    wrong = ~((theirs >= low - PLATFORM_SLACK) & (theirs <= high + PLATFORM_SLACK))
+    wrong = disagree(theirs, low, high)
     if wrong.any():
         at = wrong.argmax()
         raise NotExact(

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError
@@ -22,7 +22,9 @@ class Model(ABC):
     """An adapter around the user's own model object. It must be picklable, and safe to call from several threads."""
 
     native: Any
-    classes: tuple[Any, ...]  # labels, in the order of the probabilities
+    # What it gives: a probability for each class, one number such as a prediction or points, or only a class.
+    kind: Literal["probability", "score", "label"] = "probability"
+    classes: tuple[Any, ...]  # labels, in the order of the probabilities. A score has the one class "score"
     names: tuple[str, ...] | None = None  # the columns that it reads, in order, where it knows them
     width: int | None = None  # how many columns it reads
     missing_codes: tuple[float, ...] = ()  # numbers that it takes for missing in every column
@@ -66,8 +68,8 @@ class Model(ABC):
         return {}
 
     @abstractmethod
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        """The model's own probabilities, one column a class, widened to float64.
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        """The model's own probabilities, one column a class, or its scores in one column, widened to float64.
 
         `original` holds the user's own cells for the same rows. A model that takes tables is asked about those.
         """
@@ -75,6 +77,10 @@ class Model(ABC):
     @abstractmethod
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         """The model's own decisions, as positions in `classes`."""
+
+    def probability_beside(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats | None:
+        """P(desired), where a model that gives scores has that too, as a scorecard does."""
+        return None
 
     def read(self, schema: Schema, desired: int) -> Scores:
         """The model as tree sums, or `NotExact`. `desired` is a position in `classes`."""

@@ -83,7 +83,9 @@ class Bins:
         return np.bincount(self.of(self.cells[~self.column.is_missing(self.cells)]), minlength=self.missing + 1)
 
     def _in_a_blank(self, lows: Floats, highs: Floats) -> Bools:
-        return np.asarray(((lows[:, None] >= self.missing_ranges[:, 0]) & (highs[:, None] <= self.missing_ranges[:, 1])).any(axis=1))
+        return np.asarray(
+            ((lows[:, None] >= self.missing_ranges[:, 0]) & (highs[:, None] <= self.missing_ranges[:, 1])).any(axis=1)
+        )
 
     def _short_numbers(self, bin: int) -> Iterator[float]:
         low, high = float(self.lows[bin]), float(self.highs[bin])

@@ -36,6 +36,7 @@ class Ensemble:
     trees: Trees
     link: Formula  # over the sums, by position
     terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
+    summands: tuple[tuple[TreeSum, int], ...] = ()  # what each sum was built from, and its sign
 
     @classmethod
     def build(cls, schema: Schema, formula: Formula) -> "Ensemble":
@@ -54,7 +55,9 @@ class Ensemble:
             single=np.array([tree_sum.single for tree_sum, _ in sums]),
             edges=np.concatenate(edges),
             edge_starts=np.cumsum([0, *map(len, edges)]),
-            missing_ranges=np.array([blank for column_blanks in missing_ranges for blank in column_blanks]).reshape(-1, 2),
+            missing_ranges=np.array([blank for column_blanks in missing_ranges for blank in column_blanks]).reshape(
+                -1, 2
+            ),
             missing_starts=np.cumsum([0, *map(len, missing_ranges)]),
         )
         terms = [
@@ -62,7 +65,13 @@ class Ensemble:
             for at, (tree_sum, sign) in enumerate(sums)
             for term in tree_sum.terms
         ]
-        return cls(trees, link, tuple(terms))
+        return cls(trees, link, tuple(terms), tuple(sums))
+
+    def with_link(self, formula: Formula) -> "Ensemble":
+        """The ensemble for a formula that differs from this one's only in its constants. It shares the trees."""
+        other = replace(self, link=_orient(formula, 1, {key: at for at, key in enumerate(self.summands)}, {}))
+        vars(other).update(trends=self.trends, sizes=self.sizes, bottom=self.bottom, levels=self.levels)
+        return other
 
     @cached_property
     def link_program(self) -> Program:

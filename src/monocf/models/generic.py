@@ -21,8 +21,8 @@ from monocf.features.schema import Schema
 from monocf.models.agreement import takes
 from monocf.models.base import Model
 from monocf.models.domain import Domain, far, find_domain, shifted, within
-from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.preprocessing.lineage import Lineage
+from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import Reader, TreeReader, reader_for
 from monocf.models.trees import Input, Scores, gated
 
@@ -51,7 +51,8 @@ class Classifier(Model):
         self.computes = any(x.route or x.fault or not isinstance(part, TreeReader) for part, x in self._innermost())
         # A tree library that itself turns categories into codes does so reliably only for pandas.
         self._needs_pandas = any(
-            (part.needs_pandas and not lineage.route and not lineage.fault) or part.enter(Lineage.start(part.width or 0)).levels
+            (part.needs_pandas and not lineage.route and not lineage.fault)
+            or part.enter(Lineage.start(part.width or 0)).levels
             for part, lineage in self._innermost()
         )
         # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
@@ -66,7 +67,8 @@ class Classifier(Model):
     def usable(self, dtypes: Dtypes, schema: Schema, cases: Floats) -> Dtypes:
         # Small integers are computed in float64 too, except beside a short float or inside a NumPy function.
         keeps_integers = any(dtype.name in SHORT_FLOATS for _, dtype in dtypes.small) or any(
-            lineage.curved or lineage.fault or not isinstance(reader, TreeReader) for reader, lineage in self._innermost()
+            lineage.curved or lineage.fault or not isinstance(reader, TreeReader)
+            for reader, lineage in self._innermost()
         )
         dtypes = dtypes if keeps_integers else replace(dtypes, small=())
         categories = [at for at, name in enumerate(self.inputs) if schema.column_named(name).levels is not None]
@@ -86,7 +88,7 @@ class Classifier(Model):
                 trial[:1, at] = np.nan
         for candidate in (dtypes, replace(dtypes, library="pandas"), Dtypes(small=dtypes.small)):
             with _quietly(), suppress(Exception):  # each library refuses with an error of its own
-                self.retyped(candidate)._probabilities(schema, trial)
+                self.retyped(candidate)._outputs(schema, trial)
                 return candidate
         return Dtypes()
 
@@ -120,9 +122,9 @@ class Classifier(Model):
         frame = pd.DataFrame(self._cells(schema, points, self.inputs), copy=False)
         return self._as_input(schema, in_library(frame, self.dtypes.library))
 
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         rest = np.zeros((len(points), len(self.classes)))
-        return self._where_taken(schema, points, original, self._probabilities, rest)
+        return self._where_taken(schema, points, original, self._outputs, rest)
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         return self._where_taken(schema, points, original, self._predictions, np.full(len(points), -1))
@@ -217,9 +219,7 @@ class Classifier(Model):
             categories = self.categories()
             known = {schema.index[name]: categories.get(at, ()) for at, name in enumerate(self.inputs)}
             with _quietly():
-                domain = find_domain(
-                    schema, known, partial(self._probabilities, schema), self._landmarks(schema, known)
-                )
+                domain = find_domain(schema, known, partial(self._outputs, schema), self._landmarks(schema, known))
             self._learnt = learnt = schema, domain
         return learnt[1]
 
@@ -232,7 +232,9 @@ class Classifier(Model):
         for at, levels in known.items():
             if (column := schema.columns[at]).levels is None:
                 poles = np.array([-1.0, 0.0])
-                if any(lineage.fault for lineage in lineages):  # nothing can be inferred about what lies between two refusals
+                if any(
+                    lineage.fault for lineage in lineages
+                ):  # nothing can be inferred about what lies between two refusals
                     poles = poles[poles < column.low]
                 marks = shifted(column, [*poles, *(x for x in levels if not isinstance(x, str))], [-1, 0, 1])
                 landmarks[at] = np.append(marks, np.nan_to_num([column.low, column.high]))
@@ -253,8 +255,8 @@ class Classifier(Model):
             rest[taken] = ask(schema, points[taken], original and original[taken])
         return rest
 
-    def _probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        return np.asarray(self._ask(self.reader.probabilities, schema, points, original), dtype=np.float64)
+    def _outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        return np.asarray(self._ask(self.reader.outputs, schema, points, original), dtype=np.float64)
 
     def _predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         labels = np.asarray(self._ask(self.reader.labels, schema, points, original)).ravel()

@@ -1,7 +1,7 @@
 """Linear conditions that every accepted point meets, which is the form in which the Lagrangian bound needs a model.
 
 A link function reads the sums of trees through weighted *totals*: the margin of a binary model, or the desired class's
-lead over each other class. Since the link rises with each total, reaching a level needs each total to reach a threshold.
+margin over each other class. The link rises with each total, so to reach a level each total must reach a threshold.
 
 Softmax reads several leads z together, as the *group* -log(sum of exp(-z)). A threshold on that is tighter than one on
 each lead, and the bound can still use it: for any shares that add up to 1, the group is at most the shares' mean of z

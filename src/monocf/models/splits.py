@@ -55,9 +55,15 @@ def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
     all_edges, all_blanks, size = [], [], 1
     for column, column_uses in zip(schema.columns, uses, strict=True):
         # An interval is simply missing only if it is so for every input. Otherwise it is a bin like any other.
-        missing_ranges = set.intersection(*(set(use.input.missing_ranges) for use in column_uses)) if column_uses else set()
+        missing_ranges = (
+            set.intersection(*(set(use.input.missing_ranges) for use in column_uses)) if column_uses else set()
+        )
         is_number = column.levels is None
-        edges = _edges(column_uses, merged.threshold, missing_ranges) if is_number else np.arange(1.0, len(column.levels or ()))
+        edges = (
+            _edges(column_uses, merged.threshold, missing_ranges)
+            if is_number
+            else np.arange(1.0, len(column.levels or ()))
+        )
         lowest = np.nextafter(edges[0], -np.inf) if is_number and len(edges) else 0.0
         samples = np.concatenate([[lowest], edges, [np.nan]])  # a value from each bin
         for use in column_uses:
@@ -136,7 +142,9 @@ def _edges(uses: Sequence[_Use], thresholds: Floats, shared_blanks: set[tuple[fl
     parts = [np.empty(0)]
     for source, nodes in uses:
         parts.append(thresholds[nodes] if source.edges is None else source.edges)
-        parts += [np.array([low, np.nextafter(high, np.inf)]) for low, high in set(source.missing_ranges) - shared_blanks]
+        parts += [
+            np.array([low, np.nextafter(high, np.inf)]) for low, high in set(source.missing_ranges) - shared_blanks
+        ]
     edges = np.unique(np.concatenate(parts))
     return edges[np.abs(edges) <= LARGEST]
 

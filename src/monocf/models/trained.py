@@ -62,7 +62,7 @@ class Trained(Model):
             refused[schema.index[self.inputs[at]]] = [i for i, level in enumerate(levels) if level not in known]
         return refused
 
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         matrix = _matrix(schema, _sources(self.native.schema, schema, self.inputs), points)
         return np.asarray(self.native.xgboost.predict_proba(matrix), dtype=np.float64)
 

@@ -114,7 +114,7 @@ class Scores:
     open, the search asks the model itself.
     """
 
-    probability: Formula  # P(desired)
+    output: Formula  # P(desired), or the prediction of a model that gives scores
     margin: Formula  # at least 0 where the model's own predict gives the desired class
     raw: Formula  # the score before the link, higher being better: a weighted total of sums
 
@@ -139,7 +139,9 @@ def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) ->
     leads = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
     odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
     probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(margins) / 2)
-    return Scores(probability, reduce_with(Op.MIN, leads).within(rounding * len(margins)), reduce_with(Op.ADD, leads) / len(leads))
+    return Scores(
+        probability, reduce_with(Op.MIN, leads).within(rounding * len(margins)), reduce_with(Op.ADD, leads) / len(leads)
+    )
 
 
 def linked(margins: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
@@ -170,7 +172,7 @@ def gated(scores: Scores, gates: Sequence[Input]) -> Scores:
     guard = TreeSum(stumps, gates).total
     ceiling = apply(Op.MAX, guard + 2.0, 0.0)
     # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
-    probability = replace(scores.probability, op=Op.MIN, operands=(scores.probability, ceiling), data=None)
+    probability = replace(scores.output, op=Op.MIN, operands=(scores.output, ceiling), data=None)
     return Scores(probability, apply(Op.MIN, scores.margin, guard + 1.0), scores.raw)
 
 

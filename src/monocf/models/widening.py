@@ -57,7 +57,7 @@ class Widening(Model):
         self.overflows, self.model = overflows, model
         self.native, self.classes, self.inputs = model.native, model.classes, model.inputs
         self.names, self.width, self.dtypes, self.computes = model.names, model.width, model.dtypes, True
-        self.desired = model.desired
+        self.kind, self.desired = model.kind, model.desired
         self._parts: dict[tuple[bool, ...], Model] = {}
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
@@ -72,9 +72,9 @@ class Widening(Model):
     def importances(self) -> Floats | None:
         return self.model.importances()
 
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         result = np.empty((len(points), len(self.classes)))
-        self._fill(result, lambda model: model.probabilities, schema, points, original)
+        self._fill(result, lambda model: model.outputs, schema, points, original)
         return result
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
@@ -93,9 +93,9 @@ class Widening(Model):
                 for overflow, wide in zip(self.overflows, widened, strict=True)
             ]
             parts.append(gated(self._part(widened).read(schema, desired), gates))
-        probability, margin, raw = parts[0].probability, parts[0].margin, parts[0].raw
+        probability, margin, raw = parts[0].output, parts[0].margin, parts[0].raw
         for part in parts[1:]:
-            probability = replace(probability, op=Op.MAX, operands=(probability, part.probability), data=None)
+            probability = replace(probability, op=Op.MAX, operands=(probability, part.output), data=None)
             margin = apply(Op.MAX, margin, part.margin)
         return Scores(probability, margin, raw)
 

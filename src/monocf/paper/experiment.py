@@ -9,14 +9,12 @@ import polars as pl
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from monocf import measures
-from monocf.advice.results import batch_of
-from monocf.explainer.core import problem_of
+from monocf.advice.results import FOUND, Batch, Explanations, batch_of
 from monocf.arrays import Bools, Floats
-from monocf.errors import DataError
-from monocf.explainer.core import Explainer
-from monocf.advice.results import FOUND, Batch, Explanations
 from monocf.case_based.cases import cases_by_class
 from monocf.case_based.gcf import GCF
+from monocf.errors import DataError
+from monocf.explainer.core import Explainer, problem_of
 from monocf.paper.datasets import Dataset
 
 METHODS = ("mbc", "gcf", "exact")

@@ -10,10 +10,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from monocf import plots
-from monocf.advice.results import batch_of
+from monocf.advice.results import Batch, batch_of
 from monocf.arrays import Ints
 from monocf.explainer.core import Explainer
-from monocf.advice.results import Batch
 from monocf.paper.datasets import Dataset
 from monocf.paper.experiment import against_domain
 from monocf.paper.report import variant_name

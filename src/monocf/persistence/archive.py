@@ -9,14 +9,14 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from monocf.advice.problem import Overrides, Problem
-from monocf.errors import ModelError, MonocfWarning, SettingError
-from monocf.persistence.container import damage_in, read_entries, write_entries
+from monocf.advice.problem import Problem
 from monocf.advice.report import FitReport
 from monocf.advice.settings import Settings
-from monocf.features.dtypes import as_printed
 from monocf.decision.decision import Decision
+from monocf.errors import ModelError, MonocfWarning, SettingError
+from monocf.features.dtypes import as_printed
 from monocf.models.base import Model
+from monocf.persistence.container import damage_in, read_entries, write_entries
 from monocf.persistence.model_files import open_model
 from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
@@ -28,13 +28,17 @@ _HASH = "model_hash"
 class _Spec(Record):
     features: dict[str, dict[str, Label | tuple[Label, ...]]]
     desired: Label
-    cutoff: float | None
+    cutoff: float | str | None
     id: str | None
     derived: dict[str, str]
     rules: tuple[str, ...]
     one_hot: dict[str, tuple[str, ...]]
     margin: float
     reason_groups: dict[str, tuple[str, ...]]
+    # Since format version 2
+    require: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    at_least: float | str | None = None
+    at_most: float | str | None = None
 
 
 class _Report(Record):
@@ -84,7 +88,7 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
 
 
 def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | None, reads_files: bool) -> Problem:
-    """As `monocf.load`. With `reads_files`, rows reach a model in the case base's frame library, whichever holds them."""
+    """As `monocf.load`. With `reads_files`, rows always reach a model in the case base's frame library."""
     if not isinstance(path, str | PathLike):
         raise SettingError(f"path is a {type(path).__name__}. Expected the path of a .mcf file.")
     path = Path(path)
@@ -99,7 +103,11 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
                 cases[:, at] = as_printed(cases[:, at].astype("float32"))
         for at, record in enumerate(manifest.models):
             files = {name.removeprefix(f"models/{at}/"): data for name, data in entries.items()}
-            models.append(SavedModel.parse(record, files, schema, settings.cutoff is None))
+            models.append(
+                SavedModel.parse(
+                    record, files, schema, not settings.threshold.is_set or record.gives != manifest.models[0].gives
+                )
+            )
     if also is not None and (not isinstance(also, list | tuple) or len(also) != len(models) - 1):
         raise SettingError(
             f"also must be a list of {len(models) - 1}, since {str(path)!r} was saved with that many more models. "
@@ -109,7 +117,7 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
     for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
         restored = _restored(saved, cases, at, path) if given is None else _taken_back(saved, given, at, path)
         adapters.append(restored)
-    decision = Decision(schema, cases, tuple(adapters), settings.cutoff, settings.margin, reads_files=reads_files)
+    decision = Decision(schema, cases, tuple(adapters), settings.threshold, settings.margin, reads_files=reads_files)
     decision.once(_HASH, lambda: manifest.model_hash)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
@@ -126,7 +134,10 @@ def _hash(models: Sequence[SavedModel]) -> str:
 
 
 def _saved(decision: Decision) -> list[SavedModel]:
-    return [SavedModel.of(x, x.desired, decision.schema, decision.cases, decision.cutoff is None) for x in decision.models]
+    return [
+        SavedModel.of(x, x.desired, decision.schema, decision.cases, decision.predict_decides(x))
+        for x in decision.models
+    ]
 
 
 def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:

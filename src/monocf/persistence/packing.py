@@ -16,8 +16,8 @@ import numpy as np
 
 from monocf.errors import ModelError
 from monocf.features.feature import plain
-from monocf.persistence.records import Label, Record, SchemaRecord
 from monocf.models.trained import TrainedModel
+from monocf.persistence.records import Label, Record, SchemaRecord
 
 _SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops"}
 _TYPES = {

@@ -87,15 +87,23 @@ class SchemaRecord(Record):
     inputs: tuple[str, ...]
     derived: dict[str, str]
     rules: tuple[str, ...]
+    # Since format version 2
+    requirements: dict[str, str] = {}
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
         columns = tuple(map(ColumnRecord.of, schema.columns))
-        return cls(columns=columns, inputs=schema.inputs, derived=dict(schema.derived), rules=schema.rules)
+        return cls(
+            columns=columns,
+            inputs=schema.inputs,
+            derived=dict(schema.derived),
+            rules=schema.rules,
+            requirements=dict(schema.requirements),
+        )
 
     def restore(self) -> Schema:
         columns = tuple(column.restore() for column in self.columns)
-        schema = Schema(columns, self.inputs, self.derived, self.rules)
+        schema = Schema(columns, self.inputs, self.derived, self.rules, self.requirements)
         require(0 < len(columns) == len(schema.index), "the columns do not each have a name of their own")
         members = [member for column in columns for member in column.members]
         require(len({*members, *self.derived}) == len(members) + len(self.derived), "a column is defined twice")

@@ -20,6 +20,7 @@ from monocf.models.base import Model, NotExact
 from monocf.models.domain import within
 from monocf.models.ensemble import Ensemble
 from monocf.models.generic import Classifier
+from monocf.models.trees import Scores
 from monocf.persistence.packing import Packed, PackedRecord, pack, unpack
 from monocf.persistence.records import (
     Count,
@@ -33,7 +34,6 @@ from monocf.persistence.records import (
     require,
 )
 from monocf.persistence.stored import StoredTrees
-from monocf.models.trees import Scores
 
 KEPT_PROBES = 3_000
 _ANSWER_TYPES: dict[str, type] = {"probability": np.float64, "predicted": np.bool_}
@@ -41,7 +41,7 @@ _ANSWER_TYPES: dict[str, type] = {"probability": np.float64, "predicted": np.boo
 
 class ModelRecord(Record):
     kind: str
-    classes: Annotated[tuple[Label, ...], Field(min_length=2)]
+    classes: Annotated[tuple[Label, ...], Field(min_length=1)]
     desired: Count
     inputs: tuple[str, ...]
     takes_arrays: bool
@@ -53,6 +53,7 @@ class ModelRecord(Record):
     has_trees: bool
     wins_ties: bool
     # Since format version 2
+    gives: Literal["probability", "score", "label"] = "probability"
     dtypes: DtypesRecord | None = None
     transform_output: Literal["default", "pandas", "polars"] = "default"
 
@@ -64,7 +65,7 @@ class Probes(NamedTuple):
 
     @classmethod
     def ask(cls, model: Model, schema: Schema, desired: int, points: Floats) -> "Probes":
-        probability = model.probabilities(schema, points)[:, desired]
+        probability = model.outputs(schema, points)[:, desired]
         return cls(points, probability, np.asarray(model.predictions(schema, points) == desired))
 
 
@@ -72,7 +73,7 @@ class Probes(NamedTuple):
 class SavedModel:
     record: ModelRecord
     schema: Schema
-    predict_decides: bool  # there is no cutoff
+    predict_decides: bool  # it is not held to a threshold
     probes: Probes
     trees: StoredTrees | None
     packed: Packed | None = None
@@ -85,7 +86,7 @@ class SavedModel:
         cases = cases[takes(model, schema, cases)]
         try:
             scores = model.read(schema, desired)
-            points = probe_points(schema, Ensemble.build(schema, scores.probability), cases)
+            points = probe_points(schema, Ensemble.build(schema, scores.output), cases)
         except NotExact:
             scores, points = None, cases[np.random.default_rng(0).permutation(len(cases))[:KEPT_PROBES]]
         points = points[takes(model, schema, points) & ~(np.abs(points) > LARGEST).any(axis=1)]
@@ -104,6 +105,7 @@ class SavedModel:
             left_out=None,
             has_trees=False,
             wins_ties=desired == 0,  # as where the first of the likeliest classes is predicted
+            gives=model.kind,
             dtypes=DtypesRecord(**vars(model.dtypes)),
             transform_output=getattr(model, "transform_output", "default"),
         )
@@ -125,7 +127,7 @@ class SavedModel:
 
     def adopt(self, native: Any) -> Model:
         """The adapter for a model that should be this one. The message of the `ModelError` completes "because ..."."""
-        model = copy.copy(adapt(native, takes_arrays=self.record.takes_arrays))
+        model = copy.copy(adapt(native, self.record.takes_arrays, self.record.gives == "score"))
         record = self.record
         model.inputs, model.desired = record.inputs, record.desired
         if isinstance(model, Classifier):
@@ -205,8 +207,9 @@ class StoredModel(Model):
         assert saved.trees is not None
         self.saved, self.native, self.desired = saved, self, saved.record.desired
         self.classes, self.names, self.inputs = saved.record.classes, saved.record.inputs, saved.record.inputs
+        self.kind = saved.record.gives
         self.scores = saved.trees.restore(saved.schema)
-        self.probability = Ensemble.build(saved.schema, self.scores.probability).sharpened()
+        self.probability = Ensemble.build(saved.schema, self.scores.output).sharpened()
         self.margin = Ensemble.build(saved.schema, self.scores.margin).sharpened()
         points, _, predicted = saved.probes
         margin = self._result(self.margin, points, -1.0)
@@ -224,7 +227,7 @@ class StoredModel(Model):
     def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
         return {schema.index[name]: np.reshape(gaps, (-1, 2)) for name, gaps in self.saved.record.out_of_range.items()}
 
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         self._check(schema)
         probability = self._result(self.probability, _as_stored(schema, points), 0.0)
         others = 1 - probability if len(self.classes) == 2 else np.full(len(points), np.nan)

@@ -11,9 +11,9 @@ from pydantic import Field
 from monocf.arrays import Floats
 from monocf.features.formula import Formula, Op
 from monocf.features.schema import Schema
-from monocf.persistence.records import Count, Finite, Record, dump_table, parse_table, require
 from monocf.models.splits import bin_splits, by_depth
 from monocf.models.trees import LEAF, Input, Scores, Tree, TreeSum
+from monocf.persistence.records import Count, Finite, Record, dump_table, parse_table, require
 
 # Each operation's name in a file, how many operands it has, and how many numbers.
 _OPERATIONS = {
@@ -71,7 +71,7 @@ class StoredTrees:
 
     @classmethod
     def of(cls, schema: Schema, scores: Scores) -> "StoredTrees":
-        formulas = {"probability": scores.probability, "lead": scores.margin, "raw": scores.raw}
+        formulas = {"probability": scores.output, "lead": scores.margin, "raw": scores.raw}
         parts = {part: at for at, part in enumerate(dict.fromkeys(x for f in formulas.values() for x in f.parts()))}
         sums: list[TreeSum] = list(dict.fromkeys(part.data for part in parts if part.op == Op.VARIABLE))
         binned = bin_splits(schema, sums)
@@ -93,7 +93,7 @@ class StoredTrees:
         subset[listed] = numbers
         outline = _Outline(
             edges=tuple(tuple(edges.tolist()) for edges in binned.edges),
-            blanks=tuple(binned.blanks),
+            blanks=tuple(binned.missing_ranges),
             subsets=tuple(tuple(np.flatnonzero(np.diff(count)).tolist()) for count in counts),
             sums=tuple(_Sum(trees=len(x.trees), precision="float32" if x.single else "float64") for x in sums),
             steps=tuple(_step(part, parts, sums) for part in parts),

@@ -8,9 +8,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from monocf.explainer.core import problem_of
 from monocf.analysis.surface import read_row
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
 
 MAX_SHOWN = 12
@@ -49,7 +48,7 @@ def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **optio
         text: dict[str, Any] = {"textcoords": "offset points", "fontsize": SMALL, **PLAIN}
         advice = fitted(answer.advice, letters_across(ax, SMALL), 2)
         ax.annotate(advice, (0, place), xytext=(4, 2), va="bottom", color=INK, **text).set_in_layout(False)
-        outcome = f"{answer.cost:.3g};  {chance(explainer, answer.probability)}"
+        outcome = f"{answer.cost:.3g};  {chance(explainer, answer)}"
         ax.annotate(outcome, (answer.cost, place + 0.14), xytext=(5, 0), va="center", color=GREY, **text)
     ax.set(xlim=(0, 1.3 * ends.max()), ylim=(len(answers) - 0.55, -0.65))
     ax.set_yticks(places + 0.14, [f"#{place + 1}" for place in places])

@@ -10,12 +10,11 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from monocf.explainer.core import problem_of
+from monocf.advice.sentences import show
 from monocf.analysis.surface import Axis, Surface, read_row
 from monocf.arrays import Floats
 from monocf.errors import DataError, SettingError
-from monocf.advice.sentences import show
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import BLUE, GREY, INK, PLAIN, SMALL, fitted, standing
 
 ROW: dict[str, Any] = {"marker": "X", "markersize": 11, "color": INK, "markeredgecolor": "white", "linestyle": ""}

@@ -11,10 +11,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from monocf.explainer.core import problem_of
 from monocf.analysis.surface import Axis, Segment, Span, Surface, decision_surface
 from monocf.errors import SettingError
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.corners import CORNER, ROW, Labels, chosen, summary
 from monocf.plots.style import ACCEPTED, GREY, INK, REFUSED, UNUSABLE, VERMILION, dress, head, new_axes
 

@@ -11,11 +11,10 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d import Axes3D, proj3d  # type: ignore[import-untyped]
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
-from monocf.explainer.core import problem_of
 from monocf.analysis.surface import Axis, Surface, decision_surface
 from monocf.arrays import Bools, Floats
 from monocf.errors import SettingError
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.corners import CORNER, ROW, Labels, chosen, summary
 from monocf.plots.style import ACCEPTED, GREY, dress, head, new_axes
 

@@ -9,10 +9,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from monocf.analysis.surface import Axis
+from monocf.advice.display import outcome
+from monocf.advice.results import Counterfactual, Explanation
 from monocf.advice.sentences import show
-from monocf.explainer.core import Explainer
-from monocf.advice.results import Explanation
+from monocf.analysis.surface import Axis
+from monocf.explainer.core import Explainer, problem_of
 
 # Okabe and Ito's palette, and tints of it. The two regions also differ in lightness, so they survive a grey print.
 BLUE, VERMILION, INK, GREY = "#0072B2", "#D55E00", "#1A1A1A", "#666666"
@@ -44,18 +45,23 @@ def new_axes(size: tuple[float, float], columns: int = 1, **options: Any) -> Any
     return pyplot.subplots(1, columns, figsize=size, layout="constrained", **options)[1]
 
 
-def chance(explainer: Explainer, probability: float) -> str:
+def chance(explainer: Explainer, result: Explanation | Counterfactual) -> str:
+    if result.score is not None or result.probability is None:
+        return outcome(result)
     # A refused 0.598 must not read as the cutoff of 0.6.
-    bar = explainer.cutoff or 0.5
-    digits = next((n for n in range(2, 7) if (round(probability, n) >= bar) == (probability >= bar)), 7)
+    probability, cutoff = result.probability, explainer.cutoff if isinstance(explainer.cutoff, float) else 0.5
+    digits = next((n for n in range(2, 7) if (round(probability, n) >= cutoff) == (probability >= cutoff)), 7)
     return f"P({fitted(str(explainer.desired), 20)}) = {probability:.{digits}f}"
 
 
 def standing(explainer: Explainer, result: Explanation) -> str:
-    if result.probability is None:
+    if result.status == "unreadable":
         return "Unreadable"
-    needed = "" if explainer.cutoff is None else f", cutoff {explainer.cutoff:g}"
-    return f"{'Accepted' if result.status == 'already' else 'Refused'}: {chance(explainer, result.probability)}{needed}"
+    settings = problem_of(explainer).settings
+    ends = {"cutoff": settings.cutoff, "at least": settings.at_least, "at most": settings.at_most}
+    needed = "".join(f", {name} {end:g}" for name, end in ends.items() if isinstance(end, float))
+    failed = f"; fails {fitted(', '.join(result.failed), 60)}" if result.failed else ""
+    return f"{'Accepted' if result.status == 'already' else 'Refused'}: {chance(explainer, result)}{needed}{failed}"
 
 
 def head(ax: Axes, title: str, key: Iterable[tuple[str, Artist]]) -> None:

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.decision import Decision
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.decision.decision import Decision
 
 # For each row, sets of schema columns. An answer must change columns from one of them only.
 Subsets = Sequence[Sequence[Collection[int]]]
@@ -38,6 +39,30 @@ class Found:
     precedents: Ints | None = None  # by answer: the positions of two cases
     messages: Mapping[int, str] = field(default_factory=dict)  # by row: why nothing was found
     lower_bound: Floats | None = None  # by row: no answer costs less, where the method can tell
+
+    @classmethod
+    def joined(cls, parts: Sequence[tuple[Ints, "Found"]]) -> "Found":
+        """One result from those for some groups of rows. Each comes with the positions of its rows."""
+        if len(parts) == 1:
+            return parts[0][1]
+        row = np.concatenate([positions[found.row] for positions, found in parts])
+        by_answer, by_row = np.argsort(row, kind="stable"), np.argsort(np.concatenate([x for x, _ in parts]))
+        each, width = [found for _, found in parts], max(found.columns.shape[1] for _, found in parts)
+
+        def padded(arrays: list[Any], fill: float) -> Any:
+            wide = [np.pad(x, ((0, 0), (0, width - x.shape[1])), constant_values=fill) for x in arrays]
+            return np.concatenate(wide)[by_answer]
+
+        bounds = [found.lower_bound for found in each if found.lower_bound is not None]
+        return cls(
+            row[by_answer],
+            np.concatenate([found.cost for found in each])[by_answer],
+            padded([found.columns for found in each], -1),
+            padded([found.values for found in each], np.nan),
+            np.concatenate([found.timed_out for found in each])[by_row],
+            each[0].exhaustive,
+            lower_bound=np.concatenate(bounds)[by_row] if bounds else None,
+        )
 
     def points(self, schema: Schema, rows: Floats) -> Floats:
         return changed(schema, rows[self.row], self.columns, self.values)

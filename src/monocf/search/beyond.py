@@ -3,11 +3,11 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats
-from monocf.features.intervals import HIGH, LOW, intervals_of
-from monocf.search.base import Found, Request
 from monocf.decision.decision import Decision
+from monocf.features.intervals import HIGH, LOW, intervals_of
 from monocf.models.bins import Intake
 from monocf.models.ensemble import Ensemble
+from monocf.search.base import Found, Request
 from monocf.search.proof import Prover
 
 
@@ -49,7 +49,9 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
         for sign, ends in ((1, high), (-1, low)):
             which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
             helps[which] = _never_falls(decision, goal, expression.column, sign, value[which], ends[which])
-        missing_ranges = trees.missing_ranges[trees.missing_starts[expression.column] : trees.missing_starts[expression.column + 1]]
+        missing_ranges = trees.missing_ranges[
+            trees.missing_starts[expression.column] : trees.missing_starts[expression.column + 1]
+        ]
         # A formula, unlike an answer, can land on a missing code, which has no place in the order.
         for start, end in [*missing_ranges, *((code, code) for code in schema.columns[expression.column].codes)]:
             helps &= (high < start) | (low > end)
@@ -57,7 +59,9 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
     return holds
 
 
-def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, starts: Floats, ends: Floats | float) -> Bools:
+def _never_falls(
+    decision: Decision, goal: Ensemble, column: int, sign: int, starts: Floats, ends: Floats | float
+) -> Bools:
     """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
     if not len(starts) or goal.trends[sign < 0][column]:
         return np.ones(len(starts), dtype=bool)

@@ -1,5 +1,6 @@
 """State a decision to the compiled search: which values are worth trying, what they cost, and what must hold."""
 
+import copy
 import math
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -7,17 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Floats
+from monocf.decision.decision import Decision
 from monocf.features.formula import compile_formulas
 from monocf.features.limits import Limit
-from monocf.search.base import Subsets, Found, Request, changed
-from monocf.decision.decision import Decision
 from monocf.models.ensemble import Ensemble
 from monocf.models.relaxation import relax
-from monocf.search.arrays import UNLIMITED, Features, Formulas, Goal, Query, Rows
+from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
+from monocf.search.base import Found, Request, Subsets, changed
 from monocf.search.driver import search_rows
 from monocf.search.masks import build_masks
 
-_OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
 _SMALL_CAP, _FEW_SUBSETS = 3, 50_000
 _SHORT_TRY, _FAIR_TRY, _LONGEST_TRY = 100, 4_000, 300_000
 
@@ -41,6 +41,13 @@ class CornerSearch:
         self._candidates = lru_cache(maxsize=4 * len(decision.schema.columns))(partial(_candidates, decision, ensemble))
         self._arrays = lru_cache(maxsize=8)(self._gather)
 
+    def with_link(self, ensemble: Ensemble) -> "CornerSearch":
+        """The search for the same trees under another threshold. It shares the masks and the candidate values."""
+        other = copy.copy(self)
+        other.ensemble, other.relaxation = ensemble, relax(ensemble.link, len(ensemble.sizes))
+        other._thresholds = other.relaxation.thresholds(np.zeros(1))
+        return other
+
     def search(
         self,
         rows: Floats,
@@ -50,8 +57,9 @@ class CornerSearch:
         levels: Floats | None = None,
         any_will_do: bool = False,
     ) -> Found:
-        """The ensemble must reach 0, or each row's own level. It may be blurred only where that means a valid answer."""
+        """The ensemble must reach 0, or each row's level. Where rounding leaves that open, the model decides."""
         goal, features, formulas = self._arrays(request.limits)
+        goal = goal._replace(link=self.ensemble.link_program)
         batch = self._rows(rows, request.limits, features, levels)
         if subsets is not None:
             largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
@@ -76,7 +84,9 @@ class CornerSearch:
             own = np.ascontiguousarray(origins[:, at])
             reach = limit.reach(own)
             stuck = ~(reach >= 0)
-            for low, high in trees.missing_ranges[trees.missing_starts[limit.index] : trees.missing_starts[limit.index + 1]]:
+            for low, high in trees.missing_ranges[
+                trees.missing_starts[limit.index] : trees.missing_starts[limit.index + 1]
+            ]:
                 stuck |= (low <= own) & (own <= high)
             reach = np.where(stuck, np.nan, np.inf if limit.column.nominal else reach)
             ends[:, at, 0], ends[:, at, 1] = own - reach, own + reach
@@ -87,11 +97,13 @@ class CornerSearch:
                 values = term.value(rows[:, term.column])
                 offsets[:, at] += values
                 own_terms[:, features.columns == term.column, at] += values[:, None]
+        floors = self.decision.schema.constraints.floors(rows)
         return Rows(
             np.ascontiguousarray(rows),
             origins,
             ends,
-            *map(np.ascontiguousarray, self.decision.schema.constraints.floors(rows)),
+            np.ascontiguousarray(floors.value),
+            np.ascontiguousarray(floors.may_be_missing),
             own_terms,
             offsets,
             np.zeros(len(rows)) if levels is None else np.ascontiguousarray(levels),
@@ -101,12 +113,14 @@ class CornerSearch:
     def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:
         ensemble, relaxation, features = self.ensemble, self.relaxation, self._features(limits)
         sizes = (
-            ensemble.sizes + len(limits) * np.abs(features.terms).max(axis=0, initial=0) if ensemble.terms else ensemble.sizes
+            ensemble.sizes + len(limits) * np.abs(features.terms).max(axis=0, initial=0)
+            if ensemble.terms
+            else ensemble.sizes
         )
         goal = Goal(
             ensemble.trees,
             ensemble.link_program,
-            ensemble.errors + _OWN_ROUNDING * sizes,
+            ensemble.errors + OWN_ROUNDING * sizes,
             bool(ensemble.terms),
             relaxation.weights,
             relaxation.intercepts,
@@ -153,7 +167,12 @@ class CornerSearch:
             for expression in (*expressions, *(self._derived[term.column] for _, term in terms))
         ]
         return Formulas(
-            compile_formulas([*(expression.formula for expression in expressions), *(term.formula for _, term in terms if term.formula)]),
+            compile_formulas(
+                [
+                    *(expression.formula for expression in expressions),
+                    *(term.formula for _, term in terms if term.formula),
+                ]
+            ),
             len(self._derived),
             len(expressions) - len(self._derived),
             np.array([*(expression.column for expression in expressions), *(at for at, _ in terms)], dtype=np.int64),

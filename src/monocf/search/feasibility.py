@@ -51,7 +51,9 @@ def find_accepted(
     link, relaxation, thresholds = _relaxed(ensemble.link, len(ensemble.sizes))
     is_edge = (bins > 0) & (bins < missing[columns])
     trees = ensemble.trees._replace(
-        edges=bins[is_edge].astype(np.float64), missing_ranges=np.empty((0, 2)), missing_starts=np.zeros(width + 1, np.int64)
+        edges=bins[is_edge].astype(np.float64),
+        missing_ranges=np.empty((0, 2)),
+        missing_starts=np.zeros(width + 1, np.int64),
     )
     errors = ensemble.errors + OWN_ROUNDING * ensemble.sizes
     goal = Goal(trees, link, errors, False, relaxation.weights, relaxation.intercepts, relaxation.groups, None)

@@ -1,4 +1,4 @@
-"""Bit masks over the ensemble's leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
+"""Bit masks over the leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
 
 Each tree owns a field of bits, with its leaves in it from the highest value down. A field is made of groups of 16 bits.
 Small trees share a word, and a large tree, of over 64 leaves, has several words to itself.
@@ -65,7 +65,16 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     large = np.flatnonzero(sizes > WORD)
     large_starts, errors = np.searchsorted(large, trees.sum_starts), ensemble.errors + lengths * units
     return Masks(
-        words, first_rows, small_starts, owners, large_starts, places[large] // WORD, values, units, errors, WIDE_VECTORS
+        words,
+        first_rows,
+        small_starts,
+        owners,
+        large_starts,
+        places[large] // WORD,
+        values,
+        units,
+        errors,
+        WIDE_VECTORS,
     )
 
 

@@ -105,7 +105,7 @@ class Prover:
                     yield Step(column, start, end, total, roots, weights, 4 * OWN_ROUNDING * size)
 
     def losses(self, step: Step, least: float = 0.0) -> Ensemble:
-        """An ensemble that accepts the points where the total, added exactly, falls by `least` and by more than noise."""
+        """Accepts the points where the total, added exactly, falls by `least` and by more than noise."""
         noise = _NOISE * float(self.totals[step.total] @ self.ensemble.sizes)
         return self._differences(step, 0.0, least + max(noise, step.resolution))
 

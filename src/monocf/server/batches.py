@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monocf.advice.results import batch_of
-from monocf.explainer.core import problem_of
-from monocf.arrays import Ints
-from monocf.persistence.archive import model_hash
 from monocf.advice.cautions import unfamiliar_gaps
-from monocf.explainer.core import Explainer
-from monocf.advice.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations
+from monocf.advice.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations, batch_of
+from monocf.arrays import Ints
+from monocf.explainer.core import Explainer, problem_of
 from monocf.features.frames import Records
+from monocf.persistence.archive import model_hash
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.messages import ExplainReply, ExplainRequest
@@ -53,7 +51,9 @@ def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **o
         frame: pl.DataFrame = explanations.to_frame()
         row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
         frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
-        frames.append(frame.with_columns(row, id=frame["id"] if problem_of(explainer).settings.id in table.columns else row))
+        frames.append(
+            frame.with_columns(row, id=frame["id"] if problem_of(explainer).settings.id in table.columns else row)
+        )
     return pl.concat(frames).sort("row", maintain_order=True).drop("row")
 
 

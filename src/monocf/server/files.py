@@ -11,12 +11,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monocf.explainer.core import problem_of
-from monocf.cli.common import row_batches
-from monocf.errors import DataError, MonocfWarning
 from monocf.advice.cautions import unfamiliar_gaps
-from monocf.explainer.core import Explainer
 from monocf.advice.intake import take_in
+from monocf.errors import DataError, MonocfWarning
+from monocf.explainer.core import Explainer, problem_of
+from monocf.explainer.rows import row_batches
 from monocf.features.frames import Table, cells_of
 from monocf.features.ids import ids_of
 from monocf.server import bounds

@@ -1,11 +1,10 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
-from monocf.explainer.core import problem_of
-from monocf.persistence.archive import model_hash
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.features.column import Column
 from monocf.features.feature import Feature, Level
 from monocf.features.limits import Limit
+from monocf.persistence.archive import model_hash
 from monocf.server.messages import FeatureReply, SchemaReply
 
 
@@ -18,7 +17,7 @@ def describe(explainer: Explainer) -> SchemaReply:
         dict(settings.derived),
         settings.id,
         settings.desired,
-        settings.cutoff or (0.5 if len(decision.model.classes) == 2 else None),
+        settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if len(decision.model.classes) == 2 else None,
         model_hash(problem_of(explainer)),
     )
 

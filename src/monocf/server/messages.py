@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
-from monocf.analysis.reasons.reasons import Reason
 from monocf.advice.results import Explanation
+from monocf.analysis.reasons.reasons import Reason
 from monocf.features.feature import Level
 from monocf.server import bounds
 

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from monocf.explainer.core import problem_of
 from monocf.errors import SettingError
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import Feature, read_features
 from monocf.features.limits import Limit
 from monocf.server import bounds

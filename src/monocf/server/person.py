@@ -2,15 +2,14 @@
 
 from typing import Any
 
-from monocf.explainer.core import problem_of
+from monocf.advice.cautions import unfamiliar_gaps
+from monocf.advice.intake import TakenRows, take_in
 from monocf.analysis.diagnosis.diagnosis import Diagnosis
 from monocf.analysis.surface import decision_surface
-from monocf.persistence.archive import model_hash
-from monocf.advice.cautions import unfamiliar_gaps
-from monocf.explainer.core import Explainer
-from monocf.advice.intake import TakenRows, take_in
+from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
+from monocf.persistence.archive import model_hash
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal
@@ -59,7 +58,9 @@ def surface(explainer: Explainer, request: SurfaceRequest, arrived: float) -> di
         views[name] = low, high
     _read(explainer, request.row)
     seconds = time_left(arrived + bounds.SEARCH_SECONDS)
-    return decision_surface(problem_of(explainer), request.row, request.axes, features, views=views, time_limit=seconds).to_dict()
+    return decision_surface(
+        problem_of(explainer), request.row, request.axes, features, views=views, time_limit=seconds
+    ).to_dict()
 
 
 def _read(explainer: Explainer, row: Row) -> TakenRows:

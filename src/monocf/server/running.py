@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 import uvicorn
 
-from monocf.explainer.core import problem_of
-from monocf.errors import SettingError
-from monocf.persistence.archive import model_hash
-from monocf.explainer.core import Explainer
 from monocf.advice.settings import make_request
+from monocf.errors import SettingError
+from monocf.explainer.core import Explainer, problem_of
+from monocf.persistence.archive import model_hash
 from monocf.search.exact import minimal_points
 from monocf.server import bounds
 from monocf.server.access import Access
@@ -53,7 +52,7 @@ class Server(uvicorn.Server):
         explainer, decision = self.explainer, problem_of(self.explainer).decision
         request = make_request(problem_of(explainer).limits, 1, 1, True, bounds.SEARCH_SECONDS, 1)
         cases = decision.cases[decision.takes(decision.cases)][:1_000]
-        worst = cases[np.argsort(decision.probability(cases))[:1]]
+        worst = cases[np.argsort(decision.score(cases))[:1]]
         minimal_points(decision, worst, request)
         explainer.reasons(decision.schema.to_pandas(worst, decision.schema.index))
         model_hash(problem_of(explainer))

@@ -12,29 +12,27 @@ from html import escape
 from importlib import metadata
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from monocf.analysis.monotonicity import monotonicity
 from monocf import __version__
-from monocf.advice.results import batch_of
-from monocf.advice.problem import Overrides, Problem
+from monocf.advice.problem import Problem
+from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, TIMEOUT, UNREADABLE, Batch, batch_of
+from monocf.advice.settings import make_request
 from monocf.analysis.audit.groups import Grouping, divide
 from monocf.analysis.audit.page import findings, render
 from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, compare, halving_point, share, spread
 from monocf.analysis.diagnosis.blockers import blockers
+from monocf.analysis.monotonicity import monotonicity
 from monocf.analysis.reasons.shapley import shapley_of
 from monocf.arrays import Bools
-from monocf.errors import DataError, SettingError
-from monocf.persistence.archive import model_hash
-from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, TIMEOUT, UNREADABLE, Batch
-from monocf.advice.settings import make_request
-from monocf.features.frames import Records, Table, cells_of, find, take
-from monocf.search.base import Request
 from monocf.decision.decision import Decision
+from monocf.errors import DataError, SettingError
+from monocf.features.frames import Records, Table, cells_of, find, take
+from monocf.persistence.archive import model_hash
+from monocf.search.base import Request
 from monocf.tables import atomic_path, match_names
-
 
 _LISTED = 20  # rows that are unreadable or unproved
 _BARS = 12

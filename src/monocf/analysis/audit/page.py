@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jinja2
 import tomlkit
 
-from monocf.analysis.audit.statistics import Figures
 from monocf.advice.sentences import listed, show
+from monocf.analysis.audit.statistics import Figures
 
 
 class Finding(NamedTuple):

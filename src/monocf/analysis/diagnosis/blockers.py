@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.search.base import Request
 from monocf.decision.decision import Decision
 from monocf.models.ensemble import Ensemble
 from monocf.models.splits import COLUMN
+from monocf.search.base import Request
 from monocf.search.feasibility import bin_starts, find_accepted
 
 # Leaves and bins that the search may visit for one question. A fact stays unless that shows it to be needless.
@@ -23,14 +23,32 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
     Other features run over the case base's range, the allowed range and the row's own value. None where even all the
     fixed facts together leave a yes possible, so that it is the limits that block.
     """
+    schema, results = decision.schema, list[Facts]([None] * len(rows))
+    can_move = np.zeros(rows.shape, dtype=bool)
+    for limit in request.limits:
+        can_move[:, limit.index] = limit.reach(rows[:, limit.index]) >= 0
+    # The proof holds for the row's own threshold, so what sets that is among the facts.
+    setters = decision.threshold.sources(schema)
+    for positions, segment in decision.segments(rows):
+        for row, facts in zip(
+            positions, _of_models(segment, request, rows[positions], can_move[positions]), strict=True
+        ):
+            results[row] = None if facts is None else tuple(dict.fromkeys([*facts, *setters]))
+    # A broken requirement that reads nothing changeable needs no search, and is the plainer cause.
+    unmet = schema.constraints.unmet(rows)
+    for at, clause in reversed(list(enumerate(schema.expressions[len(schema.derived) :]))):
+        sources = sorted(clause.sources)
+        for row in np.flatnonzero(unmet[:, at] & ~can_move[:, sources].any(axis=1)):
+            results[row] = tuple(sources)
+    return results
+
+
+def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Bools) -> list[Facts]:
     if decision.parsed is None or decision.parsed.goal.terms:
         return [None] * len(rows)
     schema, ensemble = decision.schema, decision.parsed.goal
     own = ensemble.bins(rows).astype(np.int64)
     allowed, unheld = _free_bins(decision, ensemble, request, own)
-    can_move = np.zeros(rows.shape, dtype=bool)
-    for limit in request.limits:
-        can_move[:, limit.index] = limit.reach(rows[:, limit.index]) >= 0
     weights = _weights(decision, ensemble)
     by_weight = sorted((at for at in schema.independent if weights[at] > 0), key=lambda at: -weights[at])
 
@@ -102,7 +120,7 @@ def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: In
     covered = (low <= high) & (own != missing) & (rising | (own >= low)) & (falling | (own <= high))
     covered |= (low <= high) & (own == missing) & may_be_missing
     best, allowed = np.where(rising, high, low), np.zeros(offsets[-1], dtype=bool)
-    for at in np.flatnonzero(low <= high):
+    for at in np.flatnonzero(low <= high).tolist():
         allowed[offsets[at] + (best[at] if rising[at] or falling[at] else np.arange(low[at], high[at] + 1))] = True
     allowed[offsets[1:] - 1] = may_be_missing
     return allowed, np.where(covered, best, own)

@@ -7,27 +7,25 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
-from monocf.advice.results import batch_of
-from monocf.advice.problem import Overrides, Problem
-from monocf.analysis.diagnosis.blockers import blockers
-from monocf.analysis.diagnosis.loosening import Loosener, Loosening
-from monocf.arrays import Bools, Floats
-from monocf.advice.sentences import Adviser, listed
 from monocf.advice.display import SHOWN
 from monocf.advice.intake import take_in
-from monocf.advice.results import IMPOSSIBLE, NOT_FOUND, Status
+from monocf.advice.problem import Overrides, Problem
+from monocf.advice.results import IMPOSSIBLE, NOT_FOUND, Status, batch_of
+from monocf.advice.sentences import Adviser, listed
 from monocf.advice.settings import make_request
+from monocf.analysis.diagnosis.blockers import blockers
+from monocf.analysis.diagnosis.loosening import Loosener, Loosening
+from monocf.analysis.diagnosis.reach import best_points
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
 from monocf.features.feature import read_features
 from monocf.features.frames import Cells
 from monocf.features.ids import TEXT, with_ids
-from monocf.search.base import Request
-from monocf.search.corners import CornerSearch
-from monocf.decision.decision import Decision, ParsedModel
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """Why a row has no answer. For a row of any other status, only `id`, `status` and `probability` are filled in.
+    """Why a row has no answer. For a row of any other status, only what `Explanation` also has is filled in.
 
     Attributes:
         id: As in `Explanation`.
@@ -41,6 +39,10 @@ class Diagnosis:
         loosenings: For each limit that could give, the least it must give. The one with the cheapest answer is first.
         proved: False if a search ran out of time or had too many values to try, or the model is not read exactly.
         summary: All of this as sentences.
+        failed: As in `Explanation`.
+        score: As in `Explanation`.
+        best_score: As `best_probability`, where a prediction or points decide. Both are None where no allowed change
+            meets the requirements.
     """
 
     id: Any
@@ -53,6 +55,9 @@ class Diagnosis:
     loosenings: tuple[Loosening, ...] = ()
     proved: bool = False
     summary: list[str] = field(default_factory=list)
+    failed: tuple[str, ...] = ()
+    score: float | None = None
+    best_score: float | None = None
 
     @property
     def loosening(self) -> Loosening | None:
@@ -97,6 +102,10 @@ class Diagnoses(Sequence[Diagnosis]):
             "best_probability": pa.array([item.best_probability for item in self], pa.float64()),
             **{name: pa.array(cells, TEXT) for name, cells in texts.items()},
         }
+        if any(item.score is not None for item in self):
+            columns["best_score"] = pa.array([item.best_score for item in self], pa.float64())
+        if any(item.failed for item in self):
+            columns["failed"] = pa.array(["; ".join(item.failed) or None for item in self], TEXT)
         return with_ids(columns, self._ids, self._library)
 
 
@@ -105,7 +114,9 @@ def diagnose(
 ) -> Diagnoses:
     explanations = problem.explain(rows, 1, max_changes, time_limit=time_limit, features=overrides)
     decision, batch = problem.decision, batch_of(explanations)
-    items = [Diagnosis(x.id, x.status, x.probability, proved=x.proved) for x in explanations]
+    items = [
+        Diagnosis(x.id, x.status, x.probability, proved=x.proved, failed=x.failed, score=x.score) for x in explanations
+    ]
     stuck = np.flatnonzero(np.isin(batch.status, (IMPOSSIBLE, NOT_FOUND)))
     if not len(stuck):
         return Diagnoses(items, batch.ids, batch.library)
@@ -128,74 +139,57 @@ def diagnose(
             loosenings=tuple(loosenings[at]),
             proved=items[row].proved and at not in cut_short,
         )
+    meets_policy = np.ones(len(points), dtype=bool)
     if decision.parsed is not None:
-        best, timed_out = _best_points(decision, decision.parsed, request, points)
-        for at, (row, probability) in enumerate(zip(stuck, decision.probability(best).tolist(), strict=True)):
+        best, timed_out = best_points(decision, request, points)
+        for row in stuck[timed_out]:
+            items[row] = replace(items[row], proved=False)
+        scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
+        probabilities, meets_policy = decision.probability(best, scores), met | timed_out
+        for at in np.flatnonzero(met).tolist():
+            row = stuck[at]
             moves = [
                 (c, points[at, c], best[at, c]) for c in sorted(changeable) if abs(best[at, c] - points[at, c]) > 0
             ]
             items[row] = replace(
                 items[row],
-                best_probability=probability,
+                best_probability=None if np.isnan(probabilities[at]) else float(probabilities[at]),
+                best_score=float(scores[at]) if decision.by_score else None,
                 best_changes={columns[c].name: columns[c].decode(new) for c, _, new in moves},
                 best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
-                proved=items[row].proved and not timed_out[at],
             )
     for at, row in enumerate(stuck):
         stated = [f"{adviser.labels[c]} is {adviser.value(c, points[at, c], 7)}" for c in facts[at] or ()]
-        items[row] = replace(items[row], summary=_summary(decision, items[row], stated))
+        items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], stated, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
 
 
-def _best_points(decision: Decision, parsed: ParsedModel, request: Request, rows: Floats) -> tuple[Floats, Bools]:
-    """The cheapest allowed point with the highest P(desired), by bisecting on the probability."""
-    search = decision.once("best search", lambda: CornerSearch(decision, parsed.probability.sharpened()))
-    ensemble, best = search.ensemble, rows.copy()
-    reached, ceiling = ensemble.apply_link(ensemble.sums(rows))[0], np.ones(len(rows))
-    timed_out, active, is_probe = np.zeros(len(rows), dtype=bool), np.arange(len(rows)), True
-
-    def climb(among: Any, levels: Floats, any_will_do: bool) -> Any:
-        found = search.search(rows[among], request, levels=levels, any_will_do=any_will_do)
-        risen = among[found.row]
-        timed_out[among] |= found.timed_out
-        best[risen] = found.points(decision.schema, rows[among])
-        reached[risen] = ensemble.apply_link(ensemble.sums(best[risen]))[0]
-        return risen
-
-    while len(active):
-        # Every other round asks for anything better at all, which is what ends the search.
-        levels = (
-            np.nextafter(reached, np.inf)
-            if is_probe
-            else np.maximum((reached + ceiling) / 2, np.nextafter(reached, np.inf))
-        )
-        risen = climb(active, levels[active], any_will_do=True)
-        failed = np.setdiff1d(active, risen)
-        ceiling[failed] = levels[failed]
-        active, is_probe = risen if is_probe else active[~timed_out[active]], not is_probe
-    improved = np.flatnonzero((reached > ensemble.apply_link(ensemble.sums(rows))[0]) & ~timed_out)
-    if len(improved):
-        climb(improved, reached[improved], any_will_do=False)
-    return best, timed_out
-
-
-def _summary(decision: Decision, diagnosis: Diagnosis, facts: list[str]) -> list[str]:
+def _summary(
+    decision: Decision, diagnosis: Diagnosis, point: Floats, facts: list[str], meets_policy: bool
+) -> list[str]:
     sentences = []
+    if diagnosis.failed:
+        rules = f"the rule{'s' * (len(diagnosis.failed) > 1)} {listed([repr(name) for name in diagnosis.failed])}"
+        sentences.append(
+            f"This breaks {rules}" + ("." if meets_policy else ", and no allowed change meets the policy.")
+        )
     if facts:
         sentences.append(f"The answer is no whatever else changes, because {listed(facts)}.")
     elif diagnosis.blockers is not None:
         sentences.append("Nobody is accepted, whatever their values.")
+    name = "score" if decision.by_score else "probability"
+    best = f"{diagnosis.best_score or 0:,.6g}" if decision.by_score else f"{diagnosis.best_probability or 0:.3f}"
     if diagnosis.best_advice is not None:
+        low, high = (float(np.ravel(end)[0]) for end in decision.needed(point[None]))
+        needed = f"{low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
         others = ", but every other model must accept too" if len(decision.models) > 1 else ""
-        need = (
-            f" ({decision.threshold:g} is needed{others})"
-            if decision.cutoff is not None or len(decision.model.classes) == 2
-            else ""
-        )
+        need = f" ({needed} is needed{others})" if decision.threshold.is_set or len(decision.model.classes) == 2 else ""
         advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
-        sentences.append(f"The best within reach is a probability of {diagnosis.best_probability:.3f}{need}: {advice}.")
+        sentences.append(f"The best within reach is a {name} of {best}{need}: {advice}.")
+    elif diagnosis.best_score is not None:
+        sentences.append(f"No allowed change improves on the score of {best}.")
     elif diagnosis.best_probability is not None:
-        sentences.append(f"No allowed change raises the probability above {diagnosis.best_probability:.3f}.")
+        sentences.append(f"No allowed change raises the probability above {best}.")
     if (loosening := diagnosis.loosening) is not None:
         sentences.append(f"{loosening.text}, and this works: {loosening.advice[0].lower()}{loosening.advice[1:]}.")
     elif not facts:

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Floats
 from monocf.advice.sentences import Adviser, listed
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
 from monocf.features.feature import Feature
 from monocf.features.limits import MAX_GRID, Limit
 from monocf.search.base import Request
 from monocf.search.exact import minimal_points
-from monocf.decision.decision import Decision
 
 # One step of the loosened feature costs this much, which makes it move as little as it can.
 _STEP_COST = 1e4
@@ -116,7 +116,9 @@ class Loosener:
     def _searchable(self, lifted: Limit) -> Limit:
         """The part of a range around the standing one that has few enough values, where each must be considered."""
         decision, standing = self.decision, self.limits[lifted.index]
-        is_listed = decision.parsed is None or any(lifted.index in expression.sources for expression in decision.schema.expressions)
+        is_listed = decision.parsed is None or any(
+            lifted.index in expression.sources for expression in decision.schema.expressions
+        )
         if not is_listed or lifted.values is not None or not (lifted.high - lifted.low) / lifted.step > MAX_GRID:
             return lifted
         width = (MAX_GRID - 1) * lifted.step

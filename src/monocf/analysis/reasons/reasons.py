@@ -4,25 +4,24 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import pyarrow as pa
 
-from monocf.advice.problem import Overrides, Problem
-from monocf.analysis.reasons.shapley import shapley_of
-from monocf.arrays import Bools, Floats, Ints
-from monocf.errors import ModelError, SettingError, suggest
-from monocf.advice.sentences import Adviser
 from monocf.advice.display import SHOWN
 from monocf.advice.intake import take_in
+from monocf.advice.problem import Problem
+from monocf.advice.sentences import Adviser
 from monocf.advice.settings import count
+from monocf.analysis.reasons.shapley import shapley_of
+from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.decision import REFITTED, Decision
+from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
 from monocf.features.frames import Cells, cells_of, take
 from monocf.features.ids import TEXT, ids_of, with_ids
 from monocf.features.schema import Schema
-from monocf.decision.decision import REFITTED, Decision
-
 
 REFERENCES = ("all", "cutoff")
 # Those just above the cutoff are the lowest tenth of the accepted cases, within these numbers.
@@ -267,7 +266,7 @@ def _reference(decision: Decision, reference: str) -> _Reference:
         contribution = shapley.values(group).mean(axis=0)
     middle, trend = np.full(len(columns), np.nan), np.zeros(len(columns), dtype=np.int64)
     if decision.parsed is not None:
-        trend = np.subtract(*decision.parsed.probability.trends, dtype=np.int64)
+        trend = np.subtract(*decision.parsed.score.trends, dtype=np.int64)
     for at, column in enumerate(columns):
         amounts = group[~column.is_missing(group[:, at]), at]
         if column.levels is None and len(np.unique(amounts)) > 2:

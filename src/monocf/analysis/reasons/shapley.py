@@ -14,8 +14,8 @@ from scipy.special import logit
 
 from monocf._core.shapley import Walk
 from monocf.arrays import Floats, Ints
-from monocf.errors import DataError
 from monocf.decision.decision import Decision
+from monocf.errors import DataError
 from monocf.models.ensemble import Ensemble, Trees
 from monocf.models.splits import COLUMN, LEFT, RIGHT
 from monocf.models.trees import LEAF
@@ -50,7 +50,7 @@ def _prepare(decision: Decision) -> Shapley:
         raise DataError("The model can take no row of the case base, so there is nobody to compare with.")
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
     if decision.parsed is not None:
-        ensemble = Ensemble.build(decision.schema, decision.parsed.scores.raw)
+        ensemble = Ensemble.build(decision.schema, decision.parsed.scores[0].raw)
         steps = _steps(ensemble.trees)
         if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH and not ensemble.terms:
             return _Exact.build(ensemble, steps, cases)
@@ -127,7 +127,7 @@ class _Estimate:
         size = max(_CELLS // switched.size, 1)
         for start in range(0, len(points), size):
             hybrids = np.where(switched, points[start : start + size, None, None, :], self.sample[:, None, :])
-            probability = self.decision.probability(hybrids.reshape(-1, points.shape[1]))
+            probability = self.decision.score(hybrids.reshape(-1, points.shape[1]))
             gains = np.diff(logit(probability.clip(1e-7, 1 - 1e-7)).reshape(hybrids.shape[:3]))
             credited = np.take_along_axis(gains, self.turns[None, :, self.players], axis=2)
             values[start : start + size, self.players] = credited.mean(axis=1)

@@ -11,21 +11,22 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from monocf.explainer.core import problem_of
+from monocf.advice.settings import Settings
 from monocf.arrays import Bools, Floats
+from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, suggest
 from monocf.explainer.assembly import assemble
-from monocf.explainer.core import Explainer
-from monocf.advice.settings import Settings
+from monocf.explainer.core import Explainer, problem_of
 from monocf.features.frames import Table, typed
-from monocf.decision.decision import Decision
 from monocf.models.adapters import adapt
 from monocf.models.agreement import PLATFORM_SLACK
 from monocf.models.base import Model
+from monocf.persistence.model_files import open_model
 from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions")
 _LINKS = ("id", "derived", "rules", "one_hot")
+_FORMULA_KEYS = ("derived", "rules", "require", "cutoff", "at_least", "at_most")
 CLEAR_AUC = 0.55
 _NOT_COMPARED = "Not compared with recorded scores. To confirm that it reads the table rightly, pass --scores COLUMN."
 
@@ -52,9 +53,14 @@ def build(
         for name in (name for name in names if name is not None and name not in raw.columns):
             raise SettingError(f"{key} names {name!r}, which is not a column. {suggest(name, raw.columns)}")
 
-    models = {path: adapt(path) for path in ([model] if model else []) + spec.get("also", [])}
+    by_score = "at_least" in spec or "at_most" in spec
+    if model is None and by_score:
+        raise SettingError("at_least and at_most are for your own regressor or scorecard. Pass --model, or set cutoff.")
+    models = {
+        path: adapt(open_model(path), by_score=by_score) for path in ([model] if model else []) + spec.get("also", [])
+    }
     cases = _cases(raw.drop(scores or []), spec, models, dtypes or {}) if models else raw
-    desired, notes = _desired_class(raw, cases, spec, models)
+    desired, notes = (spec.get("desired", 1), []) if by_score else _desired_class(raw, cases, spec, models)
     if model is None:
         from monocf.explainer.training import fit
 
@@ -100,7 +106,7 @@ def _compare_scores(decision: Decision, cells: pl.Series) -> str:
         raise DataError(f"--scores names {cells.name!r}. Expected probabilities from 0 to 1 there, or empty cells.")
     recorded = recorded[rows]
     decimals = next((n for n in range(2, 6) if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
-    probabilities = decision.model.probabilities(decision.schema, decision.cases[rows])
+    probabilities = decision.model.outputs(decision.schema, decision.cases[rows])
     wrong = ~(np.abs(probabilities - recorded[:, None]) <= 0.5 * 10.0**-decimals + PLATFORM_SLACK)
     best = int(wrong.sum(axis=0).argmin())
     label = decision.model.classes[best]
@@ -128,7 +134,7 @@ def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Mod
             if model.names and model.names[at] in found and any(isinstance(level, str) for level in levels):
                 cells = raw[found[model.names[at]]]
                 spelt[cells.name] = _respelt(cells.cast(pl.String), list(levels))
-    in_formulas = " ".join(map(str, [*spec.get("derived", {}).values(), *spec.get("rules", ())]))
+    in_formulas = " ".join(map(str, [spec.get(key, "") for key in _FORMULA_KEYS]))
     kept = [spelt.get(cells.name, cells) for cells in raw if cells.name not in left_out or cells.name in in_formulas]
     table = typed(Table.wrap(pl.DataFrame(kept)), spec["features"], keep=[spec.get("id", ""), *spelt])
     cases = table.frame.to_pandas()
@@ -167,7 +173,7 @@ def _desired_class(
         settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _LINKS if key in spec})
         decision = assemble([model], cases, None, settings)
         usable = decision.takes(decision.cases) & ~np.isnan(outcomes)
-        scores = decision.model.probabilities(decision.schema, decision.cases[usable])
+        scores = decision.model.outputs(decision.schema, decision.cases[usable])
         aucs = {label: _clear_auc(scores[:, at], outcomes[usable] == 1) for at, label in enumerate(model.classes)}
         clear = [label for label, auc in aucs.items() if auc]
         named = match_levels([desired], model.classes)[0]

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 import tomlkit
 
+from monocf.advice.sentences import show
 from monocf.arrays import Floats
 from monocf.cli.terminal import safe
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
-from monocf.advice.sentences import show
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table

@@ -13,11 +13,11 @@ from typing import Any
 import polars as pl
 from rich.text import Text
 
-from monocf.explainer.core import problem_of
+from monocf.advice.display import outcome, standing
+from monocf.advice.results import STATUSES, Explanation
 from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning
-from monocf.explainer.core import Explainer
-from monocf.advice.results import STATUSES, Explanation
+from monocf.explainer.core import Explainer, problem_of
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
 
 Advance = Callable[[int], None]
@@ -171,11 +171,11 @@ def _paragraph(name: object, explanation: Explanation) -> Text:
     if explanation.proved and explanation.status != "already":
         headline += ", proved cheapest" if explanation.counterfactuals else ", proved"
     text = Text.assemble((safe("(no id)" if name is None else name), "bold"), "  ", (headline, style))
-    if explanation.probability is not None:
-        text.append(f"  (probability {explanation.probability:.3f})", "dim")
+    if facts := standing(explanation):
+        text.append(f"  ({safe(facts)})", "dim")
     for rank, answer in enumerate(explanation.counterfactuals, start=1):
         text.append(f"\n  {rank}. {safe(answer.advice)}")
-        text.append(f"  (cost {answer.cost:.3g}, probability {answer.probability:.3f})", "dim")
+        text.append(f"  (cost {answer.cost:.3g}, {outcome(answer)})", "dim")
     if explanation.message:
         text.append(f"\n  {safe(explanation.message)}")
     return text

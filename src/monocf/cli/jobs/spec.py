@@ -16,14 +16,17 @@ MAX_BYTES = 10_000_000
 _DIRECTIONS = ("up", "down", "any", "never")
 _NAME = (str,), 'a column\'s name in quotes, such as "approved"'
 _WHOLE = (int,), "a whole number"
+_SCORE = (int, float, str), "a score, such as 620, or a formula in quotes"
 _TABLE = (dict,), "a section, with its name in square brackets on a line of its own"
 KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "target": _NAME,
     "desired": ((str, int, float, bool), 'one label, such as "yes" or 1'),
     "id": _NAME,
     "ignore": ((list,), 'a list of columns, such as ["gender"]'),
-    "cutoff": ((int, float), "a probability, such as 0.6"),
-    "margin": ((int, float), "a probability, such as 0.05"),
+    "cutoff": ((int, float, str), "a probability, such as 0.6, or a formula in quotes"),
+    "at_least": _SCORE,
+    "at_most": _SCORE,
+    "margin": ((int, float), "a number, such as 0.05"),
     "rules": ((list,), 'a list of conditions, such as ["debt <= income"]'),
     "also": ((list,), 'a list of model files, such as ["challenger.json"]'),
     "companions": _WHOLE,
@@ -31,6 +34,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "folds": _WHOLE,
     "features": _TABLE,
     "derived": _TABLE,
+    "require": _TABLE,
     "one_hot": _TABLE,
     "reason_groups": _TABLE,
     "params": _TABLE,
@@ -43,7 +47,7 @@ def read_spec(path: Path) -> dict[str, Any]:
     try:
         for key, value in spec.items():
             _check(key, value)
-        if "desired" not in spec:
+        if not spec.keys() & {"desired", "at_least", "at_most"}:
             raise SettingError('desired is missing. Add the outcome that people want, such as desired = "yes".')
         spec["features"] = _features(spec.get("features", {}))
     except SettingError as error:

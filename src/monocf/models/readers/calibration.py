@@ -10,10 +10,10 @@ import sklearn
 from monocf.arrays import Floats
 from monocf.features.formula import Formula, Op, apply, reduce_with
 from monocf.models.base import NotExact
-from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.preprocessing.lineage import Lineage
-from monocf.models.trees import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, highest_wins, linked
+from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.wrappers import Wrapper
+from monocf.models.trees import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, highest_wins, linked
 
 # From 1.10 it calibrates the logits of probabilities. Before, it took decision_function, or else bare probabilities.
 _ON_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
@@ -73,7 +73,7 @@ def _jitters(calibrator: Any) -> bool:
 
 
 def _jittery(scores: Scores, steps: Floats | None) -> Scores:
-    probability = _Jittery(scores.probability.op, scores.probability.operands, scores.probability.data, steps)
+    probability = _Jittery(scores.output.op, scores.output.operands, scores.output.data, steps)
     return Scores(probability, probability.near(0.5, scores.margin), scores.raw)
 
 
@@ -84,7 +84,7 @@ def _calibrate(part: Any, outputs: Outputs) -> list[Formula]:
     if part.method == "temperature":
         beta = float(part.calibrators[0].beta_)
         margins = [(score * beta).within(_LOGIT_ROUNDING * rounding * beta) for score in scores]
-        return [own.probability for own in linked(margins, rounding)]
+        return [own.output for own in linked(margins, rounding)]
     curves = [_curve(curve, score).within(rounding) for curve, score in zip(part.calibrators, scores, strict=True)]
     if is_binary:
         return [1 - curves[0], curves[0]]
@@ -100,7 +100,7 @@ def _responses(method: str, outputs: Outputs) -> list[Formula]:
         if is_binary and len(outputs.decisions) > 1:
             raise NotExact("it calibrates a model that has a score for each of two classes")
         return [outputs.decisions[0] * 2.0] if is_binary and by_temperature else list(outputs.decisions)
-    shares = [scores.probability for scores in outputs.classes[is_binary:]]
+    shares = [scores.output for scores in outputs.classes[is_binary:]]
     if method == "isotonic" or not (_ON_LOGITS or by_temperature):
         return shares
     floor = float(np.finfo(np.float32 if outputs.single else np.float64).eps) if _ON_LOGITS else 0.0

@@ -17,8 +17,8 @@ from monocf.errors import DataError, ModelError
 from monocf.features.column import Column
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
-from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.preprocessing.lineage import Lineage, as_numbers, take
+from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import TreeReader, no_probabilities, not_fitted
 from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, one_versus_all
 
@@ -88,7 +88,7 @@ class CatBoost(TreeReader):
             return Outputs(one_versus_all(margins) if self.loss == "MultiClassOneVsAll" else linked(margins))
         bar = self.native.get_probability_threshold()
         sides = zip(linked(margins), (1 - bar, bar), strict=True)
-        return Outputs([replace(scores, margin=scores.probability - own_bar) for scores, own_bar in sides])
+        return Outputs([replace(scores, margin=scores.output - own_bar) for scores, own_bar in sides])
 
     def importances(self) -> Any:
         return self.native.get_feature_importance(type="PredictionValuesChange")

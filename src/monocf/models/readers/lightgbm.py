@@ -42,8 +42,8 @@ class LightGBM(TreeReader):
         else:
             self.classes = tuple(range(max(int(header["num_class"]), 2)))
         self.slope = next((float(x.removeprefix("sigmoid:")) for x in options if x.startswith("sigmoid:")), 1.0)
-        self.outputs = int(header["num_tree_per_iteration"])
-        self.divisor = float(len(trees) // self.outputs if "average_output" in header else 1)
+        self.n_sums = int(header["num_tree_per_iteration"])
+        self.divisor = float(len(trees) // self.n_sums if "average_output" in header else 1)
 
         names = self.booster.feature_name()
         self.width = len(names)
@@ -72,14 +72,14 @@ class LightGBM(TreeReader):
     def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
         self._listed(tuple(columns))
 
-    def probabilities(self, data: Any) -> Any:
+    def outputs(self, data: Any) -> Any:
         if self.wrapped:
             return self.native.predict_proba(data)
         result = self.native.predict(data)
         return np.column_stack([1 - result, result]) if result.ndim == 1 else result
 
     def labels(self, data: Any) -> Any:
-        return self.native.predict(data) if self.wrapped else self.probabilities(data).argmax(axis=1)
+        return self.native.predict(data) if self.wrapped else self.outputs(data).argmax(axis=1)
 
     def enter(self, lineage: Lineage) -> Lineage:
         levels: dict[int, Any] = dict.fromkeys(self.categorical, ())
@@ -98,7 +98,7 @@ class LightGBM(TreeReader):
             raise NotExact("it was trained with linear_tree, so its leaves are not constant")
         if self.wrapped and self.native.get_params().get("pred_early_stop"):
             raise NotExact("it predicts with pred_early_stop, which skips trees")
-        return [[_tree(tree) for tree in trees[at :: self.outputs]] for at in range(self.outputs)]
+        return [[_tree(tree) for tree in trees[at :: self.n_sums]] for at in range(self.n_sums)]
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
         margins = [total / self.divisor * self.slope for total in totals]

@@ -1,6 +1,5 @@
 """One estimator, which may sit inside others, and the choice of a reader for it."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from importlib import import_module
@@ -8,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from monocf.models.readers.registry import overridden, reader_name
 from monocf.errors import ModelError
 from monocf.features.column import Column
 from monocf.features.feature import plain
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
-from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.preprocessing.lineage import Lineage, as_numbers
+from monocf.models.preprocessing.thresholds import ThresholdMapper
+from monocf.models.readers.registry import overridden, reader_name
 from monocf.models.trees import Outputs, Tree, TreeSum
-
 
 
 class Reader:
@@ -57,13 +55,13 @@ class Reader:
     def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
         """As `Model.check_coding`, for an estimator that is given the case base's own columns."""
 
-    def probabilities(self, data: Any) -> Any:
+    def outputs(self, data: Any) -> Any:
         return self.native.predict_proba(data)
 
     def labels(self, data: Any) -> Any:
         if hasattr(self.native, "predict"):
             return self.native.predict(data)
-        return np.array(self.classes, dtype=object)[np.argmax(self.probabilities(data), axis=1)]
+        return np.array(self.classes, dtype=object)[np.argmax(self.outputs(data), axis=1)]
 
     def unread(self) -> set[int]:
         """The inputs that it never looks at."""

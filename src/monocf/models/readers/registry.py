@@ -39,5 +39,3 @@ def overridden(native: Any) -> str | None:
         return None
     owners = [native, *(cls for cls in type(native).__mro__ if cls.__module__.partition(".")[0] not in _LIBRARIES)]
     return next((method for method in _PREDICTING if any(method in vars(owner) for owner in owners)), None)
-
-

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from monocf.features.column import Column
-from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.preprocessing.lineage import Lineage
-from monocf.models.readers.reader import Reader, reader_for
 from monocf.models.preprocessing.scikit import dropped_by, is_skipped, through
+from monocf.models.preprocessing.thresholds import ThresholdMapper
+from monocf.models.readers.reader import Reader, reader_for
 from monocf.models.trees import STRICTLY, Outputs
 
 
@@ -94,9 +94,9 @@ class Thresholded(Wrapper):
         if threshold == "auto":
             threshold = 0.0 if by_decision else 0.5
         positive = 1 if label is None else self.classes.index(label)
-        score = (
-            outputs.decisions[0] * (1.0 if positive else -1.0) if by_decision else outputs.classes[positive].probability
-        )
+        score = outputs.decisions[0] * (1.0 if positive else -1.0) if by_decision else outputs.classes[positive].output
         margin = score - float(threshold)
-        classes = [replace(x, margin=margin if at == positive else -margin - STRICTLY) for at, x in enumerate(outputs.classes)]
+        classes = [
+            replace(x, margin=margin if at == positive else -margin - STRICTLY) for at, x in enumerate(outputs.classes)
+        ]
         return replace(outputs, classes=classes)

@@ -130,7 +130,7 @@ class XGBoostReader(TreeReader):
             return Outputs(classes, single=True)
         # The wrapper's predict takes the margin itself for a probability.
         sides = (1 - totals[0]).within(FLOAT32_ROUNDING), totals[0].within(FLOAT32_ROUNDING)
-        shares = sides if self._gives_margins() else [scores.probability for scores in classes]
+        shares = sides if self._gives_margins() else [scores.output for scores in classes]
         parts = zip(shares, sides, classes, strict=True)
         return Outputs([Scores(share, side - 0.5, scores.raw) for share, side, scores in parts], single=True)
 
@@ -191,7 +191,7 @@ class XGBoost(Model):
             refused[schema.index[self.inputs[at]]] = np.flatnonzero(np.isnan(codes[:-1])).tolist()
         return refused
 
-    def probabilities(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         data = self.data(schema, points, original)
         if self.wrapped:
             # The columns are in order. Without trees, XGBoost would refuse an array for its lack of names.
@@ -207,7 +207,7 @@ class XGBoost(Model):
         if self.wrapped:
             result = self.native.predict(self.data(schema, points, original), validate_features=False)
         else:
-            result = self.probabilities(schema, points, original)
+            result = self.outputs(schema, points, original)
         return np.asarray(result if result.ndim == 1 else result.argmax(axis=1), dtype=np.int64)
 
     def data(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Any:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.decision import Decision
 from monocf.features.intervals import HIGH, LOW, intervals_of
 from monocf.features.limits import Limit
 from monocf.search.base import Request, changed
-from monocf.search.black_box.trends import accepts_below_bar, jitter_of, log_odds, trend_of
-from monocf.decision.decision import Decision
+from monocf.search.black_box.trends import accepts_below_bar, as_probability, jitter_of, level_of, log_odds, trend_of
 
 _CELLS_A_CALL = 1_000_000
 
@@ -79,7 +79,8 @@ class Prober:
             first, self.length[:, at] = _stretch(way, self.own[:, at])
             self.base[:, at] = lanes.starts[at] + first - 1
         self.floors = decision.schema.constraints.floors(rows)
-        self.bar = float(log_odds(np.array(decision.threshold)))
+        self.level = level_of(decision)
+        self.bar = float(log_odds(np.array(self.level)))
         self._knife_edge = 8 * jitter_of(decision)
         # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
         self.linear = np.full(len(rows), not (np.isnan(lanes.efficiency).any() or accepts_below_bar(decision)))
@@ -118,10 +119,11 @@ class Prober:
             points = changed(schema, self.rows[row[part]], columns[part], values[part])
             probability[part], accepted[part] = self.decision.validate(points)
             valid[part] = schema.constraints.passes(points, self.floors.take(row[part]))
+        probability = as_probability(self.decision, probability)
         # Answers are checked again in another batch, where a point this close to the bar could fail.
-        accepted &= ~(np.abs(probability - self.decision.threshold) < self._knife_edge)
+        accepted &= ~(np.abs(probability - self.level) < self._knife_edge)
         # The case base may not have shown a lower threshold.
-        self.linear[row[accepted & (probability < self.decision.threshold)]] = False
+        self.linear[row[accepted & (probability < self.level)]] = False
         if len(row):
             # Rows share a call's time by their part in it, so none pays for the size of the batch.
             shares, now = np.bincount(row, minlength=len(self.rows)), time.perf_counter()
@@ -133,7 +135,7 @@ class Prober:
     def may_keep_rules(self, row: Ints, lanes: Ints, low: Ints, high: Ints) -> Bools:
         """False where every point of a box breaks a rule."""
         schema = self.decision.schema
-        if not schema.rules:
+        if not len(schema.constraints):
             return np.ones(len(row), dtype=bool)
         spans, columns, box = intervals_of(self.rows[row]), self.lanes.column[lanes], np.arange(len(row))[:, None]
         ends = self.values(row, lanes, low), self.values(row, lanes, high)

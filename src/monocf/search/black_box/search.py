@@ -6,11 +6,11 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.search.base import Subsets, Found, Request
+from monocf.decision.decision import Decision
+from monocf.search.base import Found, Request, Subsets
 from monocf.search.black_box.answers import Answer, Cheapest
 from monocf.search.black_box.boxes import Bisection
 from monocf.search.black_box.lanes import Lanes, Prober
-from monocf.decision.decision import Decision
 
 # Ruling out every cheaper point means tracing the whole boundary where costs along it nearly tie. That is done on
 # grids up to this many points. On larger ones a row gets a number of probes for each size of set,

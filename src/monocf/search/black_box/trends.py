@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit
 
 from monocf.arrays import Floats
+from monocf.decision.decision import Decision
 from monocf.features.limits import Limit
 from monocf.search.base import changed
-from monocf.decision.decision import Decision
 
 PAIRS = 256
 
@@ -35,13 +36,28 @@ def log_odds(probability: Floats) -> Floats:
         return np.asarray(np.clip(np.log(probability) - np.log1p(-probability), -40, 40))
 
 
+def as_probability(decision: Decision, scores: Floats) -> Floats:
+    """This search thinks in log-odds. For a prediction or points, the distance past the threshold stands for those."""
+    if not decision.by_score:
+        return scores
+    whole, (low, high) = decision.parent or decision, decision.needed()
+    spread = whole.once("spread", lambda: float(np.std(whole.score(whole.cases[whole.takes(whole.cases)][:PAIRS]))))
+    return np.asarray(expit(np.minimum(scores - low, high - scores) / (4 * spread or 1)))
+
+
+def level_of(decision: Decision) -> float:
+    """What `as_probability` must reach."""
+    return 0.5 if decision.by_score else float(decision.needed()[0])
+
+
 def noise(scores: Floats, precision: float) -> Floats:
     """How far rounding may have moved some log-odds. A probability near 0 or 1 says little about them."""
     return np.asarray(precision * (64 + np.exp(np.abs(scores))))
 
 
 def trend_of(decision: Decision, at: int) -> Trend:
-    return decision.once(("trend", at), lambda: _measure(decision, at))
+    whole = decision.parent or decision
+    return whole.once(("trend", at), lambda: _measure(whole, at))
 
 
 def jitter_of(decision: Decision) -> float:
@@ -49,12 +65,12 @@ def jitter_of(decision: Decision) -> float:
 
     def measure() -> float:
         cases = decision.cases[decision.takes(decision.cases)][:PAIRS]
-        together = decision.probability(cases)
-        closest = np.argsort(np.abs(together - decision.threshold))[:28]
-        apart = [decision.probability(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
-        return float(np.abs(np.concatenate(apart) - together[closest]).max(initial=0))
+        together = as_probability(decision, decision.score(cases))
+        closest = np.argsort(np.abs(together - level_of(decision)))[:28]
+        apart = [decision.score(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
+        return float(np.abs(as_probability(decision, np.concatenate(apart)) - together[closest]).max(initial=0))
 
-    return decision.once("jitter", measure)
+    return (decision.parent or decision).once("jitter", measure)
 
 
 def accepts_below_bar(decision: Decision) -> bool:
@@ -62,9 +78,9 @@ def accepts_below_bar(decision: Decision) -> bool:
 
     def measure() -> bool:
         probability, valid = decision.validate(decision.cases)
-        return bool((valid & (probability < decision.threshold)).any())
+        return bool((valid & (probability < level_of(decision))).any())
 
-    return decision.cutoff is None and decision.once("accepts below bar", measure)
+    return not decision.threshold.is_set and decision.once("accepts below bar", measure)
 
 
 def spot_check(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
@@ -77,11 +93,12 @@ def spot_check(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
             order = 1 if limit.up else -1
             old, new = (repr(column.decode(value)) for value in witness.values[::order])
             before, after = witness.probabilities[::order]
+            effect = "takes the score" if decision.by_score else "lowers the probability of the desired outcome"
             digits = next(n for n in range(3, 18) if f"{before:.{n}g}" != f"{after:.{n}g}")
             yield (
                 f"{column.name} may only go {'up' if limit.up else 'down'}, but that does not always help: in row "
-                f"{witness.case + 1:,} of the case base, moving it from {old} to {new} lowers the probability of the "
-                f"desired outcome from {before:.{digits}g} to {after:.{digits}g}. Answers stay valid, but the search "
+                f"{witness.case + 1:,} of the case base, moving it from {old} to {new} {effect} "
+                f"from {before:.{digits}g} to {after:.{digits}g}. Answers stay valid, but the search "
                 "may miss cheaper ones. Check the direction, or train the model with a monotone constraint."
             )
 
@@ -99,24 +116,27 @@ def _measure(decision: Decision, at: int) -> Trend:
     lower = random.integers(len(values) - gaps)
     ends = values[np.stack([lower, lower + gaps])]
     points = changed(schema, cases[np.tile(chosen, 2)], np.full((2 * PAIRS, 1), at), ends.reshape(-1, 1))
-    probability, valid = decision.validate(points)
-    probability, valid = probability.reshape(2, PAIRS), valid.reshape(2, PAIRS)
+    scores, valid = decision.validate(points)
+    scores, valid = scores.reshape(2, PAIRS), valid.reshape(2, PAIRS)
+    probability = as_probability(decision, scores)
     taken = ~np.isnan(probability).any(axis=0)
     points, chosen, ends = points[np.tile(taken, 2)], chosen[taken], ends[:, taken]
-    probability, valid = probability[:, taken], valid[:, taken]
+    scores, probability, valid = scores[:, taken], probability[:, taken], valid[:, taken]
     if not taken.any():
         return Trend(False, False, np.nan, 0.0, None, None)
 
-    def compare(pairs: Floats) -> tuple[Floats, Floats, float]:
-        single = (pairs == pairs.astype(np.float32)).all() or any(c.dtype == "float32" for c in schema.columns)
+    def compare(outputs: Floats, pairs: Floats) -> tuple[Floats, Floats, float]:
+        single = (outputs == outputs.astype(np.float32)).all() or any(c.dtype == "float32" for c in schema.columns)
         scores, precision = log_odds(pairs), 1e-7 if single else 1e-14
         return scores[1] - scores[0], noise(scores, precision).sum(axis=0), precision
 
-    gain, blur, precision = compare(probability)
+    gain, blur, precision = compare(scores, probability)
     rises, falls = (gain > blur) | (valid[1] > valid[0]), (gain < -blur) | (valid[1] < valid[0])
     for model in decision.models[1:]:
-        desired = model.desired
-        theirs, their_blur, _ = compare(model.probabilities(schema, points)[:, desired].reshape(2, -1))
+        outputs = model.outputs(schema, points)[:, model.desired].reshape(2, -1)
+        theirs, their_blur, _ = compare(
+            outputs, as_probability(decision, outputs) if model.kind == "score" else outputs
+        )
         rises, falls = rises | (theirs > their_blur), falls | (theirs < -their_blur)
 
     move = ends[1] - ends[0]
@@ -126,7 +146,7 @@ def _measure(decision: Decision, at: int) -> Trend:
     def steepest(sign: int) -> Witness | None:
         change = np.where(sign * gain > blur, sign * (probability[1] - probability[0]), 0)
         pair = int(change.argmax())
-        witness = Witness(int(chosen[pair]), tuple(ends[:, pair].tolist()), tuple(probability[:, pair].tolist()))
+        witness = Witness(int(chosen[pair]), tuple(ends[:, pair].tolist()), tuple(scores[:, pair].tolist()))
         return witness if change[pair] > 0 else None
 
     return Trend(
