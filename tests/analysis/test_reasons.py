@@ -12,6 +12,7 @@ from xgboost import XGBClassifier
 import monocf
 from monocf import Explainer, Feature, ModelError, SettingError
 from monocf.analysis.reasons import shapley
+from monocf.explainer.core import problem_of
 
 CHANGEABLE = {"income": Feature("up", label="monthly income", unit="$"), "debt": "down"}
 
@@ -95,7 +96,7 @@ def test_deep_trees_whose_patterns_collide_still_add_up():
     random = np.random.default_rng(0)
     table = pd.DataFrame(random.normal(size=(3000, 30))).add_prefix("x")
     model = train(table, random.random(3000) < 0.5, n_estimators=2, max_depth=24, min_child_weight=0)
-    values = shapley.shapley_of(problem := Explainer(model, table, {"x0": "up"})._problem)
+    values = shapley.shapley_of(problem := problem_of(Explainer(model, table, {"x0": "up"})).decision)
     assert values.leaves.steps[:, shapley.WIDTH].max() > 12
     assert len(values.sample) == shapley.SAMPLE
     margin, average = (model.predict(x, output_margin=True) for x in (problem.cases[:1100], values.sample))

@@ -61,7 +61,7 @@ def test_every_key_reaches_the_explainer(run):
     )
     assert str(expected.report) in printed
     loaded = monocf.load("m.mcf")
-    assert problem_of(loaded).settings == expected._settings
+    assert problem_of(loaded).settings == problem_of(expected).settings
     assert loaded.explain(table[:40]) == expected.explain(table[:40])
 
 

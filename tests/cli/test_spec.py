@@ -17,7 +17,7 @@ def read(tmp_path, text, reader=read_spec):
 
 
 def test_the_keys_are_the_arguments_of_fit():
-    assert KEYS.keys() == inspect.signature(monocf.fit).parameters.keys() - {"table"}
+    assert KEYS.keys() - {"at_least", "at_most"} == inspect.signature(monocf.fit).parameters.keys() - {"table"}
 
 
 def test_as_windows_saves_it(tmp_path):
@@ -49,7 +49,7 @@ def test_a_column_may_be_called_like_a_key(tmp_path):
         (TOP + "[features]\na = { step = 5 }", "a: change is missing"),
         (TOP + '[features]\na = { chnage = "up" }', "Did you mean 'change'"),
         (TOP + 'ignore = "gender"', "Expected a list of columns"),
-        (TOP + 'cutoff = "60%"', "Expected a probability"),
+        (TOP + "cutoff = [0.6]", "Expected a probability"),
         (TOP + "id = \u201cname\u201d", "(?s)line 3.*straight quotes"),
         (TOP + '[features]\na = "up"\na = "down"', "not valid TOML"),
         (TOP + "rules = " + "[" * 5000, "not valid TOML"),

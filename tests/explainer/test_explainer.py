@@ -163,7 +163,7 @@ explainer.explain(row, k=None, max_changes=None, distinct=False, time_limit=None
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path / "job"], capture_output=True, text=True, timeout=300)
     assert run.returncode == -signal.SIGINT
-    assert "find_corners" in run.stderr
+    assert "Searcher.run" in run.stderr
 
 
 def test_results_do_not_depend_on_threads_or_batches(hard):

@@ -11,7 +11,7 @@ from stumps import model_of
 
 from monocf import Explainer, Feature
 from monocf.features.column import Column
-from monocf.features.intervals import HIGH, LOW, spans_of
+from monocf.features.intervals import HIGH, LOW, intervals_of
 from monocf.features.schema import Schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
@@ -67,21 +67,21 @@ def test_a_row_over_a_cap_goes_no_further_over_it(answers):
     assert found == [{"loan": 2500, "value": 49_480}]
 
 
-@pytest.mark.parametrize("dtype", ["float64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(("b", "rule", "expected"), [(0.7, "a <= b", [{"a": 0.7}]), (0.3, "b != 0.3 or a <= 0.5", [])])
 def test_cells_are_compared_as_they_read(answers, dtype, b, rule, expected):
     features = {"a": Feature("up", step=0.1)}
     assert answers(TENTHS.astype(dtype), 0.65, {"a": 0.3, "b": b}, features, rules=[rule]) == expected
 
 
-@pytest.mark.parametrize("dtype", ["float64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_a_rounded_derived_cell_gives_a_real_move(answers, dtype):
     cases = TENTHS.assign(b=0.3, ratio=(TENTHS.a / 0.3).round(1))[["ratio", "a", "b"]].astype(dtype)
     row, features = {"ratio": 2.3, "a": 0.7, "b": 0.3}, {"a": Feature("up", step=0.1)}
     assert answers(cases, 2.32, row, features, derived={"ratio": "a / b"}) == [{"a": 0.8}]
 
 
-@pytest.mark.parametrize("dtype", ["float64"])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize(
     ("formula", "rule"), [("1 - a - b", "c >= 0"), ("a * b", "c <= 0.16"), ("a + b <= 1", "c == 1")]
 )
@@ -170,7 +170,7 @@ def test_rules_on_decimal_grids_agree_with_exact_fractions(rule, seed):
     assert schema.keeps_rules(points[:1], points).tolist() == expected.tolist()
 
     # The box around each point and the next.
-    boxes, floors = spans_of(points[:-1]), schema.constraints.floors(points[:1])
+    boxes, floors = intervals_of(points[:-1]), schema.constraints.floors(points[:1])
     boxes[..., LOW] = np.fmin(boxes[..., LOW], points[1:])
     boxes[..., HIGH] = np.fmax(boxes[..., HIGH], points[1:])
     assert (schema.constraints.may_pass(boxes, floors) >= (expected[:-1] | expected[1:])).all()

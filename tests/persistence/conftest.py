@@ -10,7 +10,7 @@ import monocf
 @pytest.fixture
 def explainer_of():
     """An explainer of one of the zoo's models, and some rows to explain."""
-    from storage.cross_version import records
+    from persistence.cross_version import records
     from zoo import build
 
     def make(name, **options):

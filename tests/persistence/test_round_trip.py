@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from persistence.cross_version import answers, assert_same, load_noting, records
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
-from storage.cross_version import answers, assert_same, load_noting, records
 from zoo import build, features_of, forest, table, xgb
 
 import monocf

@@ -16,7 +16,7 @@ from monocf.server.files import warnings_kept_from_the_log
 
 
 def as_json(value):
-    return json.loads(json.dumps(asdict(value)))
+    return json.loads(json.dumps(asdict(value)), parse_constant=lambda _: None)  # JSON has no infinity
 
 
 def fault_of(response, status=422):

@@ -138,6 +138,8 @@ def _end(name: str, given: Any, expected: str) -> float | str | None:
         try:
             given = float(given)
         except ValueError:
+            if given.strip().endswith("%"):
+                raise SettingError(f"{name} is {given!r}. Expected {expected}, such as 0.6, or a formula.") from None
             return str(given)
     if given is not None and math.isinf(_number(name, given, f"{expected}, or a formula")):
         raise SettingError(f"{name} is {given!r}. Expected {expected}, or a formula.")

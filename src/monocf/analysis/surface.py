@@ -60,7 +60,7 @@ class Surface:
     """Arrays have one dimension for each axis, in order.
 
     Attributes:
-        probability: The model's own P(desired), prediction or points in each cell. NaN where it cannot take the cell's values.
+        probability: The model's own P(desired), prediction or points in each cell. NaN where it can give none.
         accepted: The verdict in each cell, from the model and the requirements.
         valid: Where an answer could land as well: the margin, the rules and any other models agree.
         explanation: The row's result when only these features may change.

@@ -9,7 +9,6 @@ from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, progress, say
 from monocf.errors import SettingError
-from monocf.explainer.core import problem_of
 
 
 @app.command()
@@ -47,6 +46,7 @@ def audit(
     _check_output("--json", json, (".json",), explainer_file, rows)
 
     from monocf.analysis.audit.audit import audit
+    from monocf.explainer.core import problem_of
     from monocf.explainer.rows import read_rows
 
     explainer = common.open_explainer(explainer_file)

@@ -8,7 +8,6 @@ import typer
 from monocf.cli.app import app
 from monocf.cli.common import ExplainerFile, open_explainer, seconds_or_none
 from monocf.cli.terminal import progress, safe, say
-from monocf.explainer.core import problem_of
 
 if TYPE_CHECKING:
     from monocf.analysis.monotonicity import Monotonicity, Pair
@@ -98,6 +97,7 @@ def _cell(cell: Any) -> str:
 
 def _notes(explainer: "Explainer", results: "dict[str, Monotonicity]") -> list[str]:
     from monocf.analysis.monotonicity import declared_direction
+    from monocf.explainer.core import problem_of
 
     decision, notes = problem_of(explainer).decision, []
     if decision.why_inexact is not None:

@@ -13,7 +13,6 @@ from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, out, progress, say
 from monocf.errors import SettingError, suggest
-from monocf.explainer.core import problem_of
 
 if TYPE_CHECKING:
     from monocf.explainer.core import Explainer
@@ -135,6 +134,7 @@ def _check_file(file: Path, rows: int | None) -> None:
 
 def _limits(explainer: "Explainer", file: Path | None, locked: list[str]) -> dict[str, Any]:
     """This run's limits, in an order that does not depend on how they were typed."""
+    from monocf.explainer.core import problem_of
     from monocf.features.feature import Feature
 
     limits = {}

@@ -57,7 +57,8 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     words[0] = ~np.uint64(0)
     _set(words, 1, places[sizes <= WORD])
     _fill_tables(words, first_rows, ensemble, leaves, bits)
-    lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**30
+    # The difference of any two leaves must fit 32 bits.
+    lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**29
     values = np.zeros(width * WORD, dtype=np.int32)
     values[bits] = np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
     owners = np.zeros(width * WORD // _GROUP, dtype=np.int32)
