@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or later and make. Each target sets up what it needs in $(VENV).
+# Needs Python 3.11 or later, make and a C compiler. Each target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
 # pyenv hides a version until it is named. Without any, uv downloads one.
@@ -6,22 +6,24 @@ PYTHON312 ?= $(shell PYENV_VERSION=3.12 python3.12 -c 'import sys; print(sys.exe
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
-KERNELS := src/monocf/compiled.py src/monocf/features/intervals.py src/monocf/models/forest.py $(wildcard src/monocf/search/*.py)
+ENGINE := setup.py $(wildcard $(addprefix src/monocf/_core/*.,pyx pxd h))
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench lock compiler
 
-demo: $(VENV)/runtime $(VENV)/kernels
+demo: $(VENV)/engine
 	$(BIN)/monocf demo
 
-test: $(VENV)/everything $(VENV)/kernels
+test: $(VENV)/everything $(VENV)/engine
 	$(BIN)/pytest -n auto --dist loadgroup $(TESTS)
 
 lint: $(VENV)/everything
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(ENGINE))
+	if grep -q '^.tool.importlinter' pyproject.toml; then $(BIN)/lint-imports; fi
 	$(BIN)/mypy
 
-bench: $(VENV)/everything $(VENV)/kernels .venv-rivals/installed
+bench: $(VENV)/everything $(VENV)/engine .venv-rivals/installed
 	$(BIN)/python -m benchmarks.compare --data $(DATA) -o build/bench
 
 lock: $(BIN)/uv
@@ -32,17 +34,27 @@ $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet uv
 
-$(VENV)/runtime: pyproject.toml requirements.lock | $(BIN)/uv
-	$(INSTALL) --constraint requirements.lock --editable '.[serve]'
+compiler: | $(BIN)/uv
+	@echo '#include <Python.h>' | $(CC) -E -x c - >/dev/null 2>&1 \
+		-I "$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("include"))')" || { \
+		echo "monocf's engine is compiled, which needs a C compiler ($(CC)) and Python's headers. To get them:"; \
+		echo "  Debian, Ubuntu    sudo apt install build-essential python3-dev"; \
+		echo "  Fedora, Red Hat   sudo dnf install gcc python3-devel"; \
+		echo "  macOS             xcode-select --install"; \
+		echo "  conda             conda install -c conda-forge c-compiler"; \
+		exit 1; } >&2
+
+# Installing compiles the engine, so it is up to date afterwards.
+$(VENV)/runtime: pyproject.toml requirements.lock | compiler
+	$(INSTALL) --constraint requirements.lock --reinstall-package monocf --editable '.[serve]' cython setuptools
+	touch $@ $(VENV)/engine
+
+$(VENV)/engine: $(ENGINE) | $(VENV)/runtime
+	$(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
 $(VENV)/everything: $(VENV)/runtime
 	$(INSTALL) --requirement requirements.lock
-	touch $@
-
-# numba's cache notices a change to a kernel's own file, but not to the kernels that it calls.
-$(VENV)/kernels: $(KERNELS) | $(BIN)/uv
-	if [ -e $@ ]; then find src -name '*.nb[ic]' -delete; fi
 	touch $@
 
 # The rivals need Python 3.12, and one of them pins versions that it does not need.
