@@ -18,7 +18,6 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
@@ -129,7 +128,8 @@ def then(change):
 
 def frozen(wrap):
     def train(model, cases, outcomes):
-        return wrap(FrozenEstimator(model.fit(cases[:200], outcomes[:200]))).fit(cases[200:], outcomes[200:])
+        fitted = pytest.importorskip("sklearn.frozen").FrozenEstimator(model.fit(cases[:200], outcomes[:200]))
+        return wrap(fitted).fit(cases[200:], outcomes[200:])
 
     return train
 

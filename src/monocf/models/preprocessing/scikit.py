@@ -10,12 +10,16 @@ import pandas as pd
 from sklearn import preprocessing
 from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from monocf.models.preprocessing.lineage import Lineage, around, take
 from monocf.models.trees import first_reaching_float32
+
+try:
+    from sklearn.frozen import FrozenEstimator
+except ImportError:  # new in scikit-learn 1.6
+    FrozenEstimator = None
 
 # Each function keeps one direction between the values listed, and is either defined there throughout or not at all.
 _TURNS: dict[np.ufunc, tuple[float, ...]] = {
