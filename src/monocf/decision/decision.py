@@ -264,6 +264,7 @@ class Decision:
         tests = []
         for model, own in zip(self.models, scores, strict=True):
             tests += [own.margin] if self.predict_decides(model) else within(own.output, *self._typical_ends)
+            tests += [own.gate] if own.gate else []
         return reduce_with(Op.MIN, tests + (within(scores[0].output, *self.needed()) if self.margin else []))
 
 

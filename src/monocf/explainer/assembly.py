@@ -19,6 +19,7 @@ from monocf.features.original import OriginalRows
 from monocf.models.adapters import adapt
 from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK
 from monocf.models.base import Model
+from monocf.models.readers.reader import title
 from monocf.persistence.model_files import open_model
 from monocf.tables import match_levels
 
@@ -64,15 +65,18 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
 
 
 def _check_kinds(models: Sequence[Model], settings: Settings) -> None:
-    name, kind = type(models[0].native).__name__, models[0].kind
+    name, kind = title(models[0].native), models[0].kind
     if kind == "label":
-        raise ModelError(f"{name} gives no probability or score, so it cannot be the main model. Put it in also.")
+        raise ModelError(
+            f"Got a {name}. Expected a fitted classifier with predict_proba, or a regressor with at_least or at_most. "
+            "An outlier detector goes in also."
+        )
     if settings.by_score and kind != "score":
         raise SettingError(f"at_least and at_most are for scores, and {name} gives probabilities. Set cutoff instead.")
     for model in models:
         if model.kind == "score" and not settings.by_score:
             raise ModelError(
-                f"{type(model.native).__name__} gives a number, and no probabilities. Expected a classifier with "
+                f"The {title(model.native)} gives a number, and no probabilities. Expected a classifier with "
                 "predict_proba, or at_least or at_most to say which numbers are accepted."
             )
 
@@ -142,3 +146,5 @@ def _try_out(decision: Decision) -> None:
             ) from error
         if shape != (len(usable), len(model.classes)):
             raise ModelError(f"predict_proba gave the shape {shape}. Expected one row a case and one column a class.")
+        if model.kind == "label":
+            model.predictions(decision.schema, usable)

@@ -21,4 +21,4 @@ def adapt(native: Any, takes_arrays: bool = False, by_score: bool = False) -> Mo
         from monocf.models.readers.xgboost import XGBoost
 
         return XGBoost(native)
-    return Classifier(native, takes_arrays)
+    return Classifier(native, takes_arrays, by_score)

@@ -5,6 +5,7 @@ import numpy as np
 from monocf.arrays import Bools, Floats
 from monocf.features.schema import Schema
 from monocf.models.base import Model, NotExact
+from monocf.models.domain import within
 from monocf.models.ensemble import Ensemble
 
 CASE_PROBES = 1_000
@@ -58,12 +59,16 @@ def check_parsed(
     points = probe_points(schema, probability, cases)
     points = points[takes(model, schema, points)]
     theirs = model.outputs(schema, points)[:, desired]
+    for at, gaps in model.out_of_range(schema).items() if model.kind != "probability" else ():
+        has_score = ~within(gaps, points[:, at])
+        points, theirs = points[has_score], theirs[has_score]
     low, high = probability.apply_link(probability.sums(points))
     wrong = disagree(theirs, low, high)
     if wrong.any():
         at = wrong.argmax()
         raise NotExact(
-            f"its trees disagree with its own probabilities on {wrong.sum():,} of {len(points):,} trial rows "
+            f"its trees disagree with its own {'probabilities' if model.kind == 'probability' else 'scores'} "
+            f"on {wrong.sum():,} of {len(points):,} trial rows "
             f"({(low[at] + high[at]) / 2:.6f} against {theirs[at]:.6f}, for one)"
         )
     if margin is None:

@@ -13,6 +13,9 @@ from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.trees import Scores
 
+# What a model gives: a probability for each class, one number such as a prediction or points, or only 1 or -1.
+Kind = Literal["probability", "score", "label"]
+
 
 class NotExact(ModelError):
     """The model predicts, but its trees cannot be read exactly. The message completes "because ..."."""
@@ -22,9 +25,8 @@ class Model(ABC):
     """An adapter around the user's own model object. It must be picklable, and safe to call from several threads."""
 
     native: Any
-    # What it gives: a probability for each class, one number such as a prediction or points, or only a class.
-    kind: Literal["probability", "score", "label"] = "probability"
-    classes: tuple[Any, ...]  # labels, in the order of the probabilities. A score has the one class "score"
+    kind: Kind = "probability"
+    classes: tuple[Any, ...]  # labels, in the order of the probabilities. Other kinds have one: "score", or 1
     names: tuple[str, ...] | None = None  # the columns that it reads, in order, where it knows them
     width: int | None = None  # how many columns it reads
     missing_codes: tuple[float, ...] = ()  # numbers that it takes for missing in every column
@@ -63,7 +65,7 @@ class Model(ABC):
     def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
         """For each schema column, closed intervals of numbers that a step of the model refuses, as rows of two.
 
-        A point in one has no class, and the probability 0 for each.
+        A point in one has no class, the probability 0 for each, and the score NaN.
         """
         return {}
 

@@ -1,4 +1,4 @@
-"""Any classifier with `predict_proba`. Predictions come from the user's object, and trees from a reader of it."""
+"""Any estimator. Predictions come from the user's object, and trees from a reader of it."""
 
 import sys
 import warnings
@@ -14,16 +14,17 @@ import pandas as pd
 from joblib import parallel_config
 
 from monocf.arrays import Floats, Ints
+from monocf.errors import ModelError
 from monocf.features.dtypes import SHORT_FLOATS, Dtypes, in_library
 from monocf.features.feature import Level
 from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.agreement import takes
-from monocf.models.base import Model
+from monocf.models.base import Kind, Model
 from monocf.models.domain import Domain, far, find_domain, shifted, within
 from monocf.models.preprocessing.lineage import Lineage
 from monocf.models.preprocessing.thresholds import ThresholdMapper
-from monocf.models.readers.reader import Reader, TreeReader, reader_for
+from monocf.models.readers.reader import Reader, TreeReader, reader_for, several_targets
 from monocf.models.trees import Input, Scores, gated
 
 _Answers = TypeVar("_Answers", bound=np.ndarray)
@@ -35,10 +36,13 @@ class Classifier(Model):
 
     takes_any_cell = True
 
-    def __init__(self, native: Any, takes_arrays: bool = False) -> None:
-        """`takes_arrays` says that the user's own tables are NumPy arrays."""
+    def __init__(self, native: Any, takes_arrays: bool = False, by_score: bool = False) -> None:
+        """`takes_arrays` says that the user's own tables are NumPy arrays, and `by_score` that they want scores."""
         self.native = native
         self.reader = reader = reader_for(native)
+        if by_score:
+            reader.prefer_scores()
+        self.kind = reader.kind
         self.classes, self.width, self.missing_codes = reader.classes, reader.width, reader.missing_codes
         self.takes_arrays = reader.names is None and (takes_arrays or self.width is not None)
         # Columns that a pipeline drops, such as ids and dates, are not asked of the user.
@@ -123,7 +127,7 @@ class Classifier(Model):
         return self._as_input(schema, in_library(frame, self.dtypes.library))
 
     def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        rest = np.zeros((len(points), len(self.classes)))
+        rest = np.full((len(points), len(self.classes)), 0.0 if self.kind == "probability" else np.nan)
         return self._where_taken(schema, points, original, self._outputs, rest)
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
@@ -133,7 +137,8 @@ class Classifier(Model):
         domain = self._domain(schema)
         mapper = ThresholdMapper(schema, self._columns(schema), partial(self.data, schema), domain)
         with _quietly(), self._as_configured():
-            return _guarded(self.reader.read(mapper, self._start()).classes[desired], schema, domain)
+            scores = self.reader.read(mapper, self._start()).classes[desired]
+        return guarded(scores, schema, domain.gaps, self.kind)
 
     def importances(self) -> Floats | None:
         parts = []
@@ -256,10 +261,24 @@ class Classifier(Model):
         return rest
 
     def _outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        return np.asarray(self._ask(self.reader.outputs, schema, points, original), dtype=np.float64)
+        outputs = np.asarray(self._ask(self.reader.outputs, schema, points, original), dtype=np.float64)
+        if self.kind == "probability":
+            return outputs
+        if outputs.ndim > 1 and outputs.shape[1] > 1:
+            raise several_targets(outputs.shape[1])
+        return outputs.reshape(-1, 1)
 
     def _predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        if self.kind == "score":
+            return np.zeros(len(points), dtype=np.int64)
         labels = np.asarray(self._ask(self.reader.labels, schema, points, original)).ravel()
+        if self.kind == "label":
+            for label in {*labels.tolist()} - {1, -1}:
+                raise ModelError(
+                    f"{type(self.native).__name__} has no predict_proba, and predicts {label!r}. Expected 1 for a row "
+                    "that it accepts and -1 for any other, as from an outlier detector."
+                )
+            return np.where(labels == 1, 0, -1)
         return np.asarray((labels[:, None] == np.array(self.classes, dtype=object)).argmax(axis=1))
 
 
@@ -277,15 +296,15 @@ def _quietly() -> Iterator[None]:
         yield
 
 
-def _guarded(scores: Scores, schema: Schema, domain: Domain) -> Scores:
+def guarded(scores: Scores, schema: Schema, out_of_range: Mapping[int, Floats], kind: Kind) -> Scores:
     """Give no outcome to the numbers that a step refuses, so that the search passes them by."""
     inputs = []
-    for at, gaps in domain.gaps.items():
+    for at, gaps in out_of_range.items():
         edges = np.sort(np.concatenate([gaps[:, 0], np.nextafter(gaps[:, 1], np.inf)]))
         # Nothing leads the search to a far gap, and one more sum would slow it.
         if len(edges := edges[np.abs(edges) < far(schema.columns[at])]):
             inputs.append(Input(at, partial(_refusals, gaps), edges))
-    return gated(scores, inputs) if inputs else scores
+    return gated(scores, inputs, kind == "probability") if inputs else scores
 
 
 def _refusals(gaps: Floats, values: Floats) -> Floats:

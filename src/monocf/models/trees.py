@@ -117,6 +117,8 @@ class Scores:
     output: Formula  # P(desired), or the prediction of a model that gives scores
     margin: Formula  # at least 0 where the model's own predict gives the desired class
     raw: Formula  # the score before the link, higher being better: a weighted total of sums
+    # For a model without probabilities whose steps refuse some numbers: at least 0 where it gives a result at all.
+    gate: Formula | None = None
 
 
 @dataclass(frozen=True)
@@ -126,6 +128,16 @@ class Outputs:
     classes: Sequence[Scores]
     decisions: Sequence[Formula] = ()  # its decision_function, where it has one
     single: bool = False  # its probabilities are float32
+
+
+def regression(prediction: Formula, raw: Formula | None = None) -> Outputs:
+    """For a model that gives scores. `raw` is what a link function, if there is one, makes the prediction from."""
+    return Outputs([Scores(prediction, prediction, raw or prediction)])
+
+
+def log_linked(total: Formula, rounding: float = FLOAT64_ROUNDING) -> Outputs:
+    """For a regressor that predicts exp(total). A tolerance on the total is a relative one on the prediction."""
+    return regression(apply(Op.EXP, total.within(rounding)), total)
 
 
 def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
@@ -165,11 +177,13 @@ def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> l
     return scores
 
 
-def gated(scores: Scores, gates: Sequence[Input]) -> Scores:
-    """The scores where every gate reads 0. Where one reads 1, the probability is 0 and the row is refused."""
+def gated(scores: Scores, gates: Sequence[Input], are_probabilities: bool) -> Scores:
+    """The scores where every gate reads 0. Where one reads 1, the row is refused, and any probability is 0."""
     left, right, leaves = np.array([1, LEAF, LEAF]), np.array([2, LEAF, LEAF]), np.array([0.0, 0.0, -2.0])
     stumps = [Tree(left, right, np.full(3, at), np.full(3, 0.5), left > 0, leaves) for at in range(len(gates))]
     guard = TreeSum(stumps, gates).total
+    if not are_probabilities:  # no score is too low and too high at once
+        return replace(scores, gate=guard + 1.0)
     ceiling = apply(Op.MAX, guard + 2.0, 0.0)
     # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
     probability = replace(scores.output, op=Op.MIN, operands=(scores.output, ceiling), data=None)

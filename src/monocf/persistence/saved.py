@@ -19,7 +19,7 @@ from monocf.models.agreement import PLATFORM_SLACK, probe_points, takes
 from monocf.models.base import Model, NotExact
 from monocf.models.domain import within
 from monocf.models.ensemble import Ensemble
-from monocf.models.generic import Classifier
+from monocf.models.generic import Classifier, guarded
 from monocf.models.trees import Scores
 from monocf.persistence.packing import Packed, PackedRecord, pack, unpack
 from monocf.persistence.records import (
@@ -150,7 +150,8 @@ class SavedModel:
         return model
 
     def compare(self, probability: Floats, predicted: Bools) -> None:
-        wrong = ~np.isclose(probability, self.probes.probability, rtol=0, atol=PLATFORM_SLACK, equal_nan=True)
+        relative = PLATFORM_SLACK * (self.record.gives != "probability")
+        wrong = ~np.isclose(probability, self.probes.probability, rtol=relative, atol=PLATFORM_SLACK, equal_nan=True)
         wrong |= (predicted != self.probes.predicted) & self.predict_decides
         if wrong.any():
             raise ModelError(f"it predicts differently on {wrong.sum():,} of {len(wrong):,} trial rows")
@@ -209,11 +210,14 @@ class StoredModel(Model):
         self.classes, self.names, self.inputs = saved.record.classes, saved.record.inputs, saved.record.inputs
         self.kind = saved.record.gives
         self.scores = saved.trees.restore(saved.schema)
+        if self.kind != "probability":  # a stored probability has its gate within it
+            self.scores = guarded(self.scores, saved.schema, self.out_of_range(saved.schema), self.kind)
+        self.no_output = 0.0 if self.kind == "probability" else np.nan
         self.probability = Ensemble.build(saved.schema, self.scores.output).sharpened()
         self.margin = Ensemble.build(saved.schema, self.scores.margin).sharpened()
         points, _, predicted = saved.probes
         margin = self._result(self.margin, points, -1.0)
-        probability = self._result(self.probability, points, 0.0)
+        probability = self._result(self.probability, points, self.no_output)
         saved.compare(probability, np.where(np.abs(margin) <= PLATFORM_SLACK, predicted, margin > 0))
         self.tied = margin == 0
 
@@ -229,7 +233,7 @@ class StoredModel(Model):
 
     def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         self._check(schema)
-        probability = self._result(self.probability, _as_stored(schema, points), 0.0)
+        probability = self._result(self.probability, _as_stored(schema, points), self.no_output)
         others = 1 - probability if len(self.classes) == 2 else np.full(len(points), np.nan)
         result = np.tile(others[:, None], len(self.classes))
         result[:, self.saved.record.desired] = probability

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -11,17 +12,20 @@ from monocf.errors import ModelError
 from monocf.features.column import Column
 from monocf.features.feature import plain
 from monocf.features.formula import Formula
-from monocf.models.base import NotExact
+from monocf.models.base import Kind, NotExact
 from monocf.models.preprocessing.lineage import Lineage, as_numbers
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.registry import overridden, reader_name
 from monocf.models.trees import Outputs, Tree, TreeSum
 
+SCORE, INLIER = ("score",), (1,)  # the classes of a model that gives scores, and of one that gives labels
+
 
 class Reader:
-    """Any classifier. Subclasses know what is inside one."""
+    """Any estimator that follows scikit-learn's conventions. Subclasses know what is inside one."""
 
     native: Any
+    kind: Kind = "probability"
     classes: tuple[Any, ...]
     names: tuple[str, ...] | None
     width: int | None
@@ -35,18 +39,25 @@ class Reader:
             raise ModelError(f"Got the class {native.__name__}. Expected a fitted model of that class.")
         if type(native).__module__.startswith("sklearn.") and not _is_fitted(native):
             raise not_fitted(native)
-        if not callable(getattr(native, "predict_proba", None)):
-            last = f" that ends in a {type(native[-1]).__name__}" if type(native).__name__ == "Pipeline" else ""
-            raise ModelError(f"Got a {type(native).__name__}{last}. Expected a fitted classifier with predict_proba.")
         self.native = native
-        self.classes = plain(getattr(native, "classes_", (0, 1)))
-        if any(isinstance(labels, tuple) for labels in self.classes):
-            raise ModelError(f"The model predicts {len(self.classes)} targets at once. Expected one outcome.")
-        if len(self.classes) == 1:
-            raise ModelError(f"The model knows only the class {self.classes[0]!r}. Train it on both outcomes.")
+        if callable(getattr(native, "predict_proba", None)):
+            self.classes = plain(getattr(native, "classes_", (0, 1)))
+            if any(isinstance(labels, tuple) for labels in self.classes):
+                raise several_targets(len(self.classes))
+            if len(self.classes) == 1:
+                raise ModelError(f"The model knows only the class {self.classes[0]!r}. Train it on both outcomes.")
+        elif callable(getattr(native, "predict", None)) and _role(native) in ("regressor", "outlier_detector", None):
+            self.kind, self.classes = ("score", SCORE) if _role(native) == "regressor" else ("label", INLIER)
+        else:
+            raise ModelError(f"Got a {title(native)}. Expected a fitted classifier with predict_proba, or a regressor.")
         self.width = getattr(native, "n_features_in_", None)
         names = getattr(native, "feature_names_in_", None)
         self.names = None if names is None else tuple(map(str, names))
+
+    def prefer_scores(self) -> None:
+        """The user's threshold is for scores. A model that can be taken in two ways now becomes of that kind."""
+        if self.kind == "label" and _role(self.native) is None:
+            self.kind, self.classes = "score", SCORE
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         """A frame with the types that the library insists on."""
@@ -56,7 +67,12 @@ class Reader:
         """As `Model.check_coding`, for an estimator that is given the case base's own columns."""
 
     def outputs(self, data: Any) -> Any:
-        return self.native.predict_proba(data)
+        """A column of probabilities for each class. Other kinds give one number a row."""
+        if self.kind == "probability":
+            return self.native.predict_proba(data)
+        if self.kind == "label" and hasattr(self.native, "decision_function"):
+            return self.native.decision_function(data)
+        return self.native.predict(data)
 
     def labels(self, data: Any) -> Any:
         if hasattr(self.native, "predict"):
@@ -109,14 +125,32 @@ def reader_for(native: Any) -> Reader:
     return reader(native)
 
 
+def title(native: Any) -> str:
+    """What to call a model in a message."""
+    name = type(native).__name__
+    return f"{name} that ends in a {type(native[-1]).__name__}" if name == "Pipeline" else name
+
+
 def not_fitted(native: Any) -> ModelError:
     return ModelError(f"The {type(native).__name__} is not fitted. Fit it, or load one that is.")
+
+
+def several_targets(count: int | str) -> ModelError:
+    return ModelError(f"The model predicts {count} targets at once. Expected one outcome.")
 
 
 def no_probabilities(objective: str, expected: Sequence[str]) -> ModelError:
     return ModelError(
         f"The model's objective is {objective}, which gives no probabilities. Expected one of: {', '.join(expected)}."
     )
+
+
+def _role(native: Any) -> str | None:
+    """What an estimator calls itself, in scikit-learn's words. Before version 1.6 that was an attribute."""
+    with suppress(AttributeError):
+        if role := native.__sklearn_tags__().estimator_type:
+            return str(role)
+    return getattr(native, "_estimator_type", None) or ("classifier" if hasattr(native, "classes_") else None)
 
 
 def _is_fitted(native: Any) -> bool:

@@ -18,6 +18,8 @@ class Wrapper(Reader):
     def __init__(self, native: Any) -> None:
         super().__init__(native)
         self.inner = [reader_for(estimator) for estimator in self.estimators()]
+        if self.kind != "probability":
+            self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
         if self.hands_on():
             first = self.inner[0]
             self.names, self.width = self.names or first.names, first.width or self.width
@@ -28,6 +30,11 @@ class Wrapper(Reader):
 
     def hands_on(self) -> bool:
         return True
+
+    def prefer_scores(self) -> None:
+        if self.kind == "label":
+            self.inner[0].prefer_scores()
+            self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         return self.inner[0].cast(frame, columns) if self.hands_on() else frame
