@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
-from brute_rules import keeps_rule
+from brute_rules import holds, keeps_rule
 
 from monocf import Explainer, Feature, MonocfWarning
 
@@ -30,6 +30,33 @@ def accepts(model, frame, desired, cutoff):
         classes, labels = list(range(probabilities.shape[1])), probabilities.argmax(axis=1)
     probability = probabilities[:, classes.index(desired)].astype(np.float64)
     return probability, labels == desired if cutoff is None else probability >= cutoff
+
+
+def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, **_):
+    """Whether a model accepts each row, with so much to spare. Thresholds may be formulas."""
+
+    def end(given, otherwise):
+        return (
+            otherwise
+            if given is None
+            else _evaluate(frame, given).round(12).to_numpy()
+            if isinstance(given, str)
+            else given
+        )
+
+    if at_least is None and at_most is None:
+        probability, accepted = accepts(model, frame, desired, end(cutoff, None))
+        return accepted & (probability >= np.round(end(cutoff, 0.5) + spare, 12)) if spare else accepted
+    if hasattr(model, "predict_proba") and not hasattr(model, "table"):  # a classifier beside a regressor
+        return accepts(model, frame, desired, None)[1]
+    # A scorecard, which has a table, gives its points by `score`.
+    scores = np.ravel(model.score(frame) if hasattr(model, "table") else model.predict(frame)).astype(np.float64)
+    return (scores >= end(at_least, -np.inf) + spare) & (scores <= end(at_most, np.inf) - spare)
+
+
+def failed(frame, require=None, derived=None, missing=None, **_):
+    """For each requirement, which rows break it."""
+    return {name: ~holds(rule, frame, derived, missing) for name, rule in (require or {}).items()}
 
 
 def moves(column, own, feature, codes=()):
@@ -70,10 +97,12 @@ def moves(column, own, feature, codes=()):
 
 def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
     """The answers for a frame of one row, as (changes, cost), best first. None if it is accepted already."""
-    if accepts(model, row, desired, cutoff)[1][0]:
+    features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
+    missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
+    broken = failed(row, missing=missing, **options)
+    if passes(model, row, desired, cutoff, **options)[0] and not any(x[0] for x in broken.values()):
         return None
     groups = options.get("one_hot") or {}
-    features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
     names = [name for name, feature in features.items() if feature.change != "never"]
     names.sort(key=lambda name: min(map(list(cases.columns).index, groups.get(name, [name]))))
     code = getattr(model, "missing", None)
@@ -92,7 +121,6 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
     if not picks:
         return []
     changes = [{n: axis[i][0] for n, axis, i in zip(names, axes, pick, strict=True) if i} for pick in picks]
-    missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
     valid = are_valid(model, row, changes, desired, cutoff, missing=missing, **options)
     picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
     if not changes:
@@ -116,11 +144,11 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
 def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     """Whether each set of changes to a frame of one row gets the outcome, from every model and within the rules."""
     frame = apply_changes(row, changes, options.get("derived"), options.get("one_hot"))
-    probability, valid = accepts(model, frame, desired, cutoff)
-    if options.get("margin"):
-        valid &= probability >= round((cutoff or 0.5) + options["margin"], 12)
+    valid = passes(model, frame, desired, cutoff, options.get("margin") or 0, **options)
+    for broken in failed(frame, **options).values():
+        valid &= ~broken
     for other in options.get("also") or ():
-        valid &= accepts(other, frame, desired, cutoff)[1]
+        valid &= passes(other, frame, desired, cutoff, **options)
     for rule in options.get("rules") or ():
         valid &= keeps_rule(rule, row, frame, options.get("derived"), options.get("missing"))
     return valid
@@ -155,6 +183,7 @@ def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_
         context = f"row {row.iloc[0].to_dict()}\nexpected {expected}\ngot {got}"
         assert got.status == ("already" if expected is None else "found" if expected else "impossible"), context
         assert got.proved, context
+        assert got.lower_bound == pytest.approx(0 if expected is None else expected[0][1] if expected else math.inf)
         assert [answer.changes for answer in got.counterfactuals] == [change for change, _ in expected or ()], context
         assert [answer.cost for answer in got.counterfactuals] == pytest.approx([cost for _, cost in expected or ()])
     return explanations

@@ -34,6 +34,18 @@ def keeps_rule(rule, row, frame, derived=None, missing=None):
     return np.array([no_worse(cells) for cells in _texts(frame, names)])
 
 
+def holds(rule, frame, derived=None, missing=None):
+    """Whether the rule is defined and true for each row."""
+    formulas = {name: _parse(source) for name, source in (derived or {}).items()}
+    names, condition = sorted(_names(_parse(rule), formulas)), _condition(_parse(rule))
+
+    @cache
+    def is_true(cells):
+        return _Reader(dict(zip(names, cells, strict=True)), formulas, missing or {}).state(condition) is True
+
+    return np.array([is_true(cells) for cells in _texts(frame, names)])
+
+
 def _no_worse(before, after):
     """A state is True, None for undefined, or a list of how badly each comparison of a broken clause fares."""
     if isinstance(before, list) and isinstance(after, list):

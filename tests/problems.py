@@ -1,11 +1,16 @@
 """Random small tables, models and limits."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
+import pytest
 import xgboost
-from brute import accepts
+from brute import accepts, assert_exact
 
-from monocf import Feature
+from monocf import Explainer, Feature
+from monocf.search import corners, masks
+from monocf.search.arrays import UNLIMITED
 
 GRADES = ["low", "middle", "high", "top"]
 
@@ -68,3 +73,33 @@ def rejected_rows(model, table, request, count=5):
     """Mostly rejected rows, and one that is accepted."""
     accepted = accepts(model, table, request["desired"], request["cutoff"])[1]
     return pd.concat([table[~accepted].head(count), table[accepted].head(1)])
+
+
+def linked_problem(random):
+    table = random_table(random).drop(columns="grade")
+    flags = pd.get_dummies(table.pop("colour"), prefix="is", drop_first=random.random() < 0.5, dtype=int)
+    table = pd.concat([table, flags], axis=1)
+    formulas = ["b / (a + c)", "a - 2 * c", "a / b", "a * b + is_red", "abs(a - c)"]
+    derived = {"first": formulas[random.integers(len(formulas))], "second": "first * a + fixed"}
+    for name, formula in derived.items():
+        table[name] = table.eval(formula).replace([np.inf, -np.inf], np.nan)
+    if random.random() < 0.3:
+        table["first"] = table["first"].round(1)
+    features = {name: x for name, x in random_features(random).items() if name != "grade"} or {"a": "any"}
+    features |= {name: Feature(features[name].change, weight=0.3) for name in ("c", "colour") if name in features}
+    rules = [rule for rule in ("c <= a", "b / a <= 0.05", "first <= 3") if random.random() < 0.3]
+    return table, features, {"derived": derived, "rules": rules, "one_hot": {"colour": list(flags.columns)}}
+
+
+def assert_exact_with_each_bound(*arguments, **options):
+    """As `assert_exact`. The search must then give the same with either bound alone, and without wide vectors."""
+    expected = assert_exact(*arguments, **options)
+    model, cases, rows, features = arguments
+    request = {name: options.pop(name) for name in ("k", "max_changes", "distinct") if name in options}
+    for allowance, wide in ((0, True), (UNLIMITED, False)):
+        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
+            patch.setattr(corners, "subset_allowance", lambda *_, steps=allowance: steps)
+            patch.setattr(masks, "WIDE_VECTORS", wide)
+            got = Explainer(model, cases, features, **options).explain(rows, time_limit=None, **request)
+        assert list(got) == list(expected), f"with {allowance} steps of the search by subsets"
+    return expected

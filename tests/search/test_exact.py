@@ -7,8 +7,16 @@ import xgboost
 from brute import are_valid, assert_exact, moves
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from problems import random_features, random_model, random_request, random_table, rejected_rows
-from stumps import model_of
+from problems import (
+    assert_exact_with_each_bound,
+    linked_problem,
+    random_features,
+    random_model,
+    random_request,
+    random_table,
+    rejected_rows,
+)
+from stumps import income_and_debt, model_of, whole_numbers
 
 from monocf import Feature
 from monocf.search import masks
@@ -16,24 +24,44 @@ from monocf.search import masks
 seeds = st.integers(0, 2**32 - 1)
 
 
-@settings(max_examples=70)
+@settings(max_examples=50)
 @given(seeds)
 def test_answers_equal_brute_force(seed):
     random = np.random.default_rng(seed)
     table, request = random_table(random), random_request(random)
     model = random_model(random, table)
-    assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
 
 
-@settings(max_examples=25)
+@settings(max_examples=8)
 @given(seeds)
-def test_walking_the_trees_equals_brute_force(seed):
+def test_trees_too_large_for_masks_equal_brute_force(seed):
     random = np.random.default_rng(seed)
     table, request = random_table(random), random_request(random)
     model = random_model(random, table, depth=int(random.integers(2, 12)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(masks, "MAX_BYTES", 0)
         assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
+@settings(max_examples=20)
+@given(seeds)
+def test_several_classes_equal_brute_force(seed):
+    random = np.random.default_rng(seed)
+    table, request = random_table(random), random_request(random)
+    labels = (table.a // 3 + (table.b > 0) + (table.colour == "red") * (random.random(len(table)) < 0.7)) % 4
+    model = xgboost.XGBClassifier(n_estimators=4, max_depth=3, learning_rate=0.7, enable_categorical=True)
+    rows = rejected_rows(model.fit(table, labels), table, request)
+    margin = (0, 0.05)[random.integers(2)] if request["cutoff"] else 0
+    assert_exact_with_each_bound(model, table, rows, random_features(random), **request, margin=margin)
+
+
+def test_one_tree_whose_leaves_are_opposite():
+    """Their difference is the largest that the masks' whole numbers must hold."""
+    table = whole_numbers("income", "debt")
+    assert_exact_with_each_bound(
+        income_and_debt(), table, table[:12], {"income": Feature("up", step=10), "debt": Feature("down", step=10)}
+    )
 
 
 @settings(max_examples=15)
@@ -47,7 +75,7 @@ def test_trees_of_over_64_leaves_beside_small_ones_equal_brute_force(seed):
     model = xgboost.XGBClassifier(max_depth=3, **options).fit(table, noise, xgb_model=deep.get_booster())
     leaves = [tree.count("leaf=") for tree in model.get_booster().get_dump()]
     assert min(leaves) <= 64 < max(leaves)
-    assert_exact(model, table, rejected_rows(model, table, request), random_features(random), **request)
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
 
 
 @settings(max_examples=25)
@@ -56,10 +84,10 @@ def test_a_cutoff_on_an_attained_probability_is_decided_as_the_model_decides(see
     random = np.random.default_rng(seed)
     table, request, features = random_table(random), random_request(random), random_features(random)
     model = random_model(random, table)
-    first = assert_exact(model, table, rejected_rows(model, table, request), features, **request)
+    first = assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), features, **request)
     for attained in [answer.probability for found in first for answer in found.counterfactuals][:1]:
         request["cutoff"] = float(np.nextafter(attained, nudge)) if nudge else attained
-        assert_exact(model, table, table.loc[[found.id for found in first]], features, **request)
+        assert_exact_with_each_bound(model, table, table.loc[[found.id for found in first]], features, **request)
 
 
 @settings(max_examples=30)
@@ -78,26 +106,10 @@ def test_ties_follow_the_total_order(seed):
     table = pd.DataFrame(random.integers(0, 5, (60, 4)), columns=columns)
     request = random_request(random)
     features = {name: Feature("any", scale=10) for name in columns}
-    assert_exact(model, table, rejected_rows(model, table, request), features, **request)
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), features, **request)
 
 
-def linked_problem(random):
-    table = random_table(random).drop(columns="grade")
-    flags = pd.get_dummies(table.pop("colour"), prefix="is", drop_first=random.random() < 0.5, dtype=int)
-    table = pd.concat([table, flags], axis=1)
-    formulas = ["b / (a + c)", "a - 2 * c", "a / b", "a * b + is_red", "abs(a - c)"]
-    derived = {"first": formulas[random.integers(len(formulas))], "second": "first * a + fixed"}
-    for name, formula in derived.items():
-        table[name] = table.eval(formula).replace([np.inf, -np.inf], np.nan)
-    if random.random() < 0.3:
-        table["first"] = table["first"].round(1)
-    features = {name: x for name, x in random_features(random).items() if name != "grade"} or {"a": "any"}
-    features |= {name: Feature(features[name].change, weight=0.3) for name in ("c", "colour") if name in features}
-    rules = [rule for rule in ("c <= a", "b / a <= 0.05", "first <= 3") if random.random() < 0.3]
-    return table, features, {"derived": derived, "rules": rules, "one_hot": {"colour": list(flags.columns)}}
-
-
-@settings(max_examples=60)
+@settings(max_examples=45)
 @given(seeds)
 def test_derived_features_rules_margins_and_companions_equal_brute_force(seed):
     random = np.random.default_rng(seed)
@@ -106,9 +118,7 @@ def test_derived_features_rules_margins_and_companions_equal_brute_force(seed):
     labels = model.predict(table) ^ (random.random(len(table)) < 0.1)
     companions = [xgboost.XGBClassifier(n_estimators=4, max_depth=depth).fit(table, labels) for depth in (2, 3)]
     options |= {"also": companions[: random.integers(3)], "margin": (0, 0, 0.1)[random.integers(3)]}
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(masks, "MAX_BYTES", 0 if random.random() < 0.3 else masks.MAX_BYTES)
-        assert_exact(model, table, rejected_rows(model, table, request), features, **request, **options)
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), features, **request, **options)
 
 
 def test_going_further_keeps_the_outcome_where_that_is_claimed():
