@@ -59,8 +59,8 @@ def check_parsed(
     points = probe_points(schema, probability, cases)
     points = points[takes(model, schema, points)]
     theirs = model.outputs(schema, points)[:, desired]
-    for at, gaps in model.out_of_range(schema).items() if model.kind != "probability" else ():
-        has_score = ~within(gaps, points[:, at])
+    for column, gaps in model.out_of_range(schema).items() if model.kind != "probability" else ():
+        has_score = ~within(gaps, points[:, column])
         points, theirs = points[has_score], theirs[has_score]
     low, high = probability.apply_link(probability.sums(points))
     wrong = disagree(theirs, low, high)

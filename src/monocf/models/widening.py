@@ -24,6 +24,7 @@ from monocf.models.trees import Input, Scores, gated
 
 MAX_COLUMNS = 4  # each doubles the number of trees
 MAX_WHOLE_NUMBERS = 20_000  # of a column that also takes fractions: each is a bin
+_HUGE = 1e25  # above any score
 
 
 class Overflow(NamedTuple):
@@ -92,12 +93,18 @@ class Widening(Model):
                 Input(schema.index[overflow.name], partial(_differs, overflow, wide), overflow.edges())
                 for overflow, wide in zip(self.overflows, widened, strict=True)
             ]
-            parts.append(gated(self._part(widened).read(schema, desired), gates))
+            scores = self._part(widened).read(schema, desired)
+            part = gated(scores, gates, self.kind == "probability")
+            if part.gate:  # the highest output must be that of the one part whose gate is open
+                part = Scores(
+                    apply(Op.MIN, part.output, part.gate * _HUGE), apply(Op.MIN, part.margin, part.gate), part.raw
+                )
+            parts.append(part)
         probability, margin, raw = parts[0].output, parts[0].margin, parts[0].raw
         for part in parts[1:]:
             probability = replace(probability, op=Op.MAX, operands=(probability, part.output), data=None)
             margin = apply(Op.MAX, margin, part.margin)
-        return Scores(probability, margin, raw)
+        return Scores(probability, margin, raw, scores.gate)
 
     def _part(self, widened: tuple[bool, ...]) -> Model:
         if widened not in self._parts:
