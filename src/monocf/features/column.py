@@ -15,6 +15,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow.compute as pc
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
@@ -281,7 +282,7 @@ def _parse(series: Cells, infinite: bool) -> tuple[Floats, Bools]:
     values, bad = parse_numbers(text)
     if not infinite:
         return values, bad
-    spelt = text.str.strip_chars().cast(pl.Float64, strict=False).to_numpy()
+    spelt = pl.Series(pc.utf8_trim_whitespace(text.to_arrow())).cast(pl.Float64, strict=False).to_numpy()
     return np.where(np.isinf(spelt), spelt, values), bad & ~np.isinf(spelt)
 
 

@@ -7,6 +7,8 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monocf.errors import DataError
@@ -23,6 +25,7 @@ _LOOKALIKES = (
     | dict.fromkeys("\u200b\u200e\u200f\ufeff", "")
     | {"\u2019": "'"}
 )
+_TO_ASCII = str.maketrans(_LOOKALIKES)
 _CURRENCY = r"(?:(?:US|AU|CA|HK|NZ|[ACRS])?\p{Sc})"
 
 
@@ -49,12 +52,19 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
     return cells.str.strip_chars().str.to_lowercase().is_in(sorted(MISSING)).fill_null(True)
 
 
-def bare_number(cells: pl.Expr) -> pl.Expr:
-    """Each number as text that a cast can read, so that no digit is lost; null for anything else."""
-    text = plain(cells)
-    signed = text.str.replace("(", "-", literal=True).str.replace("^(.*)-$", "-$1")
-    bare = signed.str.replace_all(r"[^0-9eE.+\-]", "")
-    return pl.when(text.str.contains(_NUMBER)).then(bare)
+def bare_numbers(cells: pl.Series) -> pl.Series:
+    """Each number as text that a cast can read, so that no digit is lost; "nan" for a missing cell; else null.
+
+    This runs on Arrow since `explain` needs it, and the threads of polars are dead in a forked worker.
+    """
+    text = cells.to_arrow()
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pa.array([cell and cell.translate(_TO_ASCII) for cell in text.to_pylist()], text.type)
+    text = pc.utf8_trim_whitespace(text)
+    signed = pc.replace_substring_regex(pc.replace_substring(text, "(", "-"), "^(.*)-$", r"-\1")
+    bare = pc.replace_substring_regex(signed, r"[^0-9eE.+\-]", "")
+    others = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING), text.type)), "nan", None)
+    return pl.Series(pc.if_else(pc.match_substring_regex(text, _NUMBER), bare, others))
 
 
 def parse_numbers(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -67,12 +77,9 @@ def parse_numbers(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.boo
         # Most cells are plain numbers, so only the others pay for the regular expression.
         others = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
         if len(others):
-            cell = pl.col("cell")
-            rest = pl.LazyFrame({"cell": cells.gather(others)})
-            read = rest.select(value=bare_number(cell).cast(pl.Float64, strict=False), missing=is_missing(cell))
-            value, missing = read.collect(engine="in-memory").get_columns()
-            values[others] = value.to_numpy()
-            bad[others] = ~np.isfinite(values[others]) & ~missing.to_numpy()
+            read = bare_numbers(pl.Series(cells.to_arrow().take(others))).cast(pl.Float64, strict=False)
+            values[others] = read.to_numpy()
+            bad[others] = np.isinf(values[others]) | read.is_null().to_numpy()
     values[bad] = np.nan
     return values, bad
 

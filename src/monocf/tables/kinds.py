@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from monocf.errors import DataError
-from monocf.tables.cells import MISSING, bare_number, fold, parse_numbers
+from monocf.tables.cells import MISSING, bare_numbers, fold, parse_numbers
 from monocf.tables.options import shown
 
 Kind = Literal["number", "category"]
@@ -78,7 +78,7 @@ def _numbers(text: pl.Series, values: pl.Series) -> pl.Series:
     if (values.abs() < 2**53).all():
         return values.cast(pl.Int64)
     # Floats skip whole numbers this large, so they are read again from the text.
-    whole = text.to_frame().select(bare_number(pl.first()).cast(pl.Int64, strict=False)).to_series()
+    whole = bare_numbers(text).cast(pl.Int64, strict=False).alias(text.name)
     return whole if whole.null_count() == values.null_count() else values
 
 
