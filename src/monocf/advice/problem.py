@@ -12,6 +12,7 @@ from monocf.advice.cautions import misspelt_id, unfamiliar_gaps
 from monocf.advice.methods import method_for
 from monocf.advice.report import FitReport
 from monocf.advice.results import ERROR, UNREADABLE, Explanations
+from monocf.advice.sentences import display_names
 from monocf.advice.settings import Settings, make_request
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, suggest, warn
@@ -89,6 +90,8 @@ class Problem:
 
     def _resolve(self, features: Mapping[str, Feature]) -> tuple[Limit, ...]:
         schema, threshold = self.decision.schema, self.decision.threshold
+        for name in (name for name, feature in features.items() if feature.names and name in schema.index):
+            display_names(schema.column_named(name), features[name])
         limits, fixed = resolve_limits(schema, features), threshold.sources(schema)
         for name in (limit.column.name for limit in limits if limit.index in fixed):
             raise SettingError(

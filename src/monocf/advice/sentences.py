@@ -1,7 +1,10 @@
 """Changes as sentences."""
 
+import math
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,11 +12,16 @@ import pandas as pd
 import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.errors import SettingError, suggest
+from monocf.features.column import Column
 from monocf.features.feature import Feature, Level
 from monocf.features.ids import TEXT
 from monocf.features.schema import Schema
+from monocf.tables import match_levels
 
-_PLURALS = {"years", "months", "weeks", "days", "hours", "minutes", "miles", "points", "times"}
+# A unit's first plural word. Abbreviations such as "bps" are too short to match.
+_PLURAL = re.compile(r"(?<=[A-Za-z]{3})(?:(ies)|(?:(?<=ch)|(?<=sh)|(?<=ss)|(?<=x))es|(?<![sui])s)\b")
+_SHORT_SCALE = 10
 _VERBS = ("lower", "raise", "change")
 _BOUNDS = (" to at most ", " to at least ", " to ")
 _OLD_DIGITS, _EFFECT_DIGITS = 7, 4
@@ -21,7 +29,7 @@ _OLD_DIGITS, _EFFECT_DIGITS = 7, 4
 
 def show(cell: Level | None, unit: str | None = None, digits: int | None = None) -> str:
     """A cell as a person would write it. `digits` caps the significant digits of a fraction."""
-    if cell is None:
+    if cell is None or cell != cell:
         return "missing"
     if isinstance(cell, str | bool) or np.isinf(float(cell)):
         return str(cell)
@@ -36,13 +44,32 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
         return sign + number
     if unicodedata.category(unit[-1]) == "Sc":
         return sign + unit + number
-    if number == "1" and unit in _PLURALS:
-        unit = unit[:-1]
+    if number == "1":
+        unit = _PLURAL.sub(lambda ending: "y" if ending[1] else "", unit, count=1)
     return f"{sign}{number}{'' if unit == '%' else ' '}{unit}"
 
 
 def listed(phrases: Sequence[str]) -> str:
     return phrases[0] if len(phrases) == 1 else f"{', '.join(phrases[:-1])} and {phrases[-1]}"
+
+
+def display_names(column: Column, feature: Feature | None) -> dict[Level, str]:
+    """The words that `names` gives to a column's cells, by the cell as `Column.decode` spells it."""
+    names = dict(feature.names or {}) if feature else {}
+    if column.levels is None:
+        if text := [key for key in names if isinstance(key, str)]:
+            raise SettingError(f"{column.name} holds numbers, but names has the key {text[0]!r}. Expected a number.")
+        return names
+    # "NA" and the like are read as blanks, so they match no category.
+    found = dict(zip(names, match_levels(list(names), column.levels).tolist(), strict=True))
+    named = {column.levels[int(at)]: names[key] for key, at in found.items() if at >= 0}
+    # A data dictionary may list categories that the table lacks. That is harmless once all the others have names.
+    if unnamed := [level for level in column.levels[: column.offered] if level not in named]:
+        for key in (key for key, at in found.items() if not at >= 0):
+            raise SettingError(
+                f"{column.name}: names has the key {key!r}, which is not a category. {suggest(key, unnamed)}"
+            )
+    return named
 
 
 class Adviser:
@@ -53,6 +80,7 @@ class Adviser:
         known = [features.get(column.name) for column in schema.columns]
         self.labels = [(x and x.label) or column.name for x, column in zip(known, schema.columns, strict=True)]
         self.units = [feature.unit if feature else None for feature in known]
+        self.names = {at: display_names(self.columns[at], x) for at, x in enumerate(known) if x and x.names}
 
     def sentences(
         self, columns: Ints, old: Floats, new: Floats, holds_beyond: Bools, effects: tuple[Ints, Floats] | None = None
@@ -70,12 +98,10 @@ class Adviser:
         answer, slot = np.divmod(changes, columns.shape[1])
         at, old, new = columns.ravel()[changes], old.ravel()[changes], new.ravel()[changes]
         up, is_category = new > old, np.array([column.levels is not None for column in self.columns])[at]
-        is_open = holds_beyond[answer]
+        # "At least" means nothing for a category without an order, or at the end of a scale.
+        is_open = holds_beyond[answer] & (new != self._ends[2 * at + up])
         if is_category.any():
-            # "At least" means nothing for a category without an order, or for its last level.
-            last = np.array([column.offered - 1 for column in self.columns])[at]
-            nominal = np.array([column.nominal for column in self.columns])[at]
-            is_open &= ~(is_category & (nominal | (new == np.where(up, last, 0))))
+            is_open &= ~np.array([column.nominal for column in self.columns])[at]
         place = np.where(slot == 0, 0, 1 + _is_last(answer))
         pieces = np.empty((len(at), 4), dtype=np.int32)
         pieces[:, 0] = _numbered(phrases, 9 * at + 3 * np.where(is_category, 2, up) + place, self._opening)
@@ -97,11 +123,35 @@ class Adviser:
         return str(self.sentences(columns, old, new, np.array([holds_beyond]))[0].as_py())
 
     def value(self, at: int, value: float, digits: int | None = None) -> str:
+        """A point value in words: its display name, a category, or an amount with its unit."""
         column = self.columns[at]
-        cell = column.decode(value)
-        if column.levels is not None and cell is not None:
-            return f"'{cell}'" if isinstance(cell, str) and not cell.replace("_", "").isalnum() else str(cell)
-        return show(cell, self.units[at], digits)
+        if (cell := column.decode(value)) is None:
+            return "missing"
+        if at in self.names and cell in self.names[at]:
+            return _quoted(self.names[at][cell])
+        if column.levels is not None:
+            return _quoted(cell) if isinstance(cell, str) else str(cell)
+        return f"code {value:g}" if value in column.codes else show(cell, self.units[at], digits)
+
+    def fact(self, at: int, value: float, digits: int | None = None) -> str:
+        """What a row holds in one column, as a clause such as "income is $2,500"."""
+        column, shown = self.columns[at], self.value(at, value, digits)
+        if column.levels is None and value in column.codes and value not in self.names.get(at, ()):
+            return f"{self.labels[at]} has no amount on record ({shown})"
+        return f"{self.labels[at]} is {shown}"
+
+    @cached_property
+    def _ends(self) -> Floats:
+        """For each column in turn, the value below which there is nothing, and the one above. NaN where it runs on."""
+        ends: list[float] = []
+        for column, unit in zip(self.columns, self.units, strict=True):
+            if column.levels is not None:
+                ends += 0, column.offered - 1
+            elif column.step == 1 and -_SHORT_SCALE <= column.low <= 1 and column.high <= _SHORT_SCALE:
+                ends += column.low, column.high
+            else:
+                ends += 0 if column.low >= 0 else math.nan, 100 if (unit, column.high) == ("%", 100) else math.nan
+        return np.array(ends, dtype=np.float64)
 
     def _opening(self, key: int) -> str:
         verb = _VERBS[key // 3 % 3]
@@ -125,6 +175,11 @@ class Adviser:
             _numbered(phrases, is_last.astype(np.intp), ("", ")").__getitem__),
         ]
         return answer, np.column_stack(pieces)
+
+
+def _quoted(words: str) -> str:
+    """Quotes show where a name of several words ends."""
+    return words if words.replace("_", "").isalnum() else f"'{words}'"
 
 
 def _is_last(answer: Ints) -> Bools:

@@ -76,7 +76,10 @@ class Settings:
 
     def to_spec(self) -> dict[str, Any]:
         """Plain values, from which `Settings(**spec)` gives these settings back."""
-        return {**vars(self), "features": {name: options_of(feature) for name, feature in self.features.items()}}
+        features = {name: options_of(feature) for name, feature in self.features.items()}
+        for options in (options for options in features.values() if "names" in options):
+            options["names"] = {str(key): words for key, words in options["names"].items()}
+        return {**vars(self), "features": features}
 
     def _checked_threshold(self) -> dict[str, Any]:
         cutoff = _end("cutoff", self.cutoff, "a probability above 0, up to 1")

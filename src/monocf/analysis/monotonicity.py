@@ -92,6 +92,12 @@ def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monoto
     return results
 
 
+def direction_of(decision: Decision, at: int, seconds: float) -> Direction:
+    """The same for one column of the schema, worked out once."""
+    examiner = decision.once("monotonicity examiner", lambda: _Examiner(decision))
+    return decision.once(("direction", at), lambda: examiner.examine(at, None, seconds).direction)
+
+
 def declared_direction(feature: Feature) -> Direction | None:
     return _DECLARED.get(feature.better or feature.change)
 

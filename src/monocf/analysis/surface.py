@@ -10,6 +10,7 @@ import numpy as np
 from monocf.advice.batch import read_rows
 from monocf.advice.problem import Overrides, Problem
 from monocf.advice.results import Counterfactual, Explanation
+from monocf.advice.sentences import display_names
 from monocf.arrays import Bools, Floats
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError
@@ -34,7 +35,7 @@ class Axis:
         row: Where the row stands.
         allowed: From the lowest to the highest place that the row may take. Both are `row` where it cannot move.
         view: The part worth showing: the row, its corners and what lies around them.
-        levels: For a category, the name of each cell.
+        levels: For a category, the display name of each cell.
         reachable: For a category, whether the row may take each level. Its own is among them.
     """
 
@@ -231,6 +232,7 @@ class _Plan(NamedTuple):
             own = np.full(len(values), self.own)
             reachable |= np.isin(values, self.limit.grid()) if column.nominal else self.limit.allows(own, values)
         edges, places = np.arange(len(values) + 1, dtype=np.float64) - 0.5, np.flatnonzero(reachable)
+        names: dict[Any, str] = display_names(column, self.feature)
         axis = Axis(
             *self._names(),
             edges,
@@ -238,7 +240,7 @@ class _Plan(NamedTuple):
             row=float(np.searchsorted(values, self.own)),
             allowed=(float(places[0]), float(places[-1])),
             view=(-0.5, len(values) - 0.5),
-            levels=tuple(str(column.decode(value)) for value in values),
+            levels=tuple(str(names.get(cell, cell)) for cell in map(column.decode, values)),
             reachable=tuple(reachable.tolist()),
         )
         return axis, values

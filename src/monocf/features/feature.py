@@ -1,7 +1,8 @@
 """`Feature`: what the user says about one column."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -16,6 +17,7 @@ _Number = StrictInt | Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 _Percentage = Annotated[str, Field(pattern=r"^\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%\s*$")]
 _Level = StrictStr | StrictBool | _Number
+_Words = Annotated[StrictStr, Field(pattern=r"\S")]
 _Levels = Annotated[tuple[_Level, ...], Field(min_length=1)]
 
 _EXPECTED: dict[str, tuple[Any, str]] = {
@@ -33,6 +35,7 @@ _EXPECTED: dict[str, tuple[Any, str]] = {
     "missing": (tuple[_Level, ...], "a list of codes, such as [-9, -8]"),
     "label": (StrictStr, "text"),
     "unit": (StrictStr, "text"),
+    "names": (dict[_Level, _Words], "words for each category or code, such as {'A11': 'overdrawn'}"),
 }
 
 
@@ -56,6 +59,8 @@ class Feature:
         missing: Codes that are not amounts. They are never changed or proposed.
         label: The name to use in sentences.
         unit: The unit to use in sentences.
+        names: What sentences and plots call a category, a missing code or any other value, such as
+            `{"A11": "overdrawn"}` or `{-7: "never late"}`. `changes` keeps the table's own values.
     """
 
     change: Literal["up", "down", "any", "never"]
@@ -73,6 +78,7 @@ class Feature:
     missing: Sequence[Level] | None = None
     label: str | None = None
     unit: str | None = None
+    names: Mapping[Level, str] | None = field(default=None, hash=False)
 
     def __post_init__(self) -> None:
         for option, given in {"change": self.change, **options_of(self)}.items():
@@ -97,7 +103,7 @@ FeatureLike = Feature | str | Mapping[str, Any]
 
 def options_of(feature: Feature) -> dict[str, Any]:
     """The options that were given, as a spec spells them."""
-    return {field.name: given for field in fields(feature) if (given := getattr(feature, field.name)) is not None}
+    return {option.name: given for option in fields(feature) if (given := getattr(feature, option.name)) is not None}
 
 
 def plain(given: Any) -> Any:
@@ -149,6 +155,14 @@ def _read_feature(name: str, entry: Any, change: str | None) -> Feature:
         raise SettingError(f"{name}: {error}") from None
 
 
+def _from_text(key: Any) -> Any:
+    """Keys are text in TOML and JSON, so "-7" is the same key as -7. "007" stays text, since 7 is not written so."""
+    if isinstance(key, str) and re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]+)?", key):
+        number = float(key) if "." in key else int(key)
+        return number if str(number) == key else key
+    return key == "True" if key in ("True", "False") else key
+
+
 @cache
 def _adapter(option: str) -> TypeAdapter[Any]:
     return TypeAdapter(_EXPECTED[option][0])
@@ -158,6 +172,8 @@ def _validate(option: str, given: Any) -> Any:
     value = plain(given)
     if option == "missing" and not isinstance(value, tuple | set | frozenset):
         value = (value,)
+    if option == "names" and isinstance(given, Mapping):
+        value = {_from_text(plain(key)): plain(words) for key, words in given.items()}
     try:
         return _adapter(option).validate_python(value)
     except ValidationError:

@@ -133,6 +133,8 @@ def _limit_number(index: int, column: Column, feature: Feature) -> Limit:
             f"{name}: a step of {limit.step:g} is too fine for values from {low:g} to {high:g}. Set a larger step."
         )
     restricted = (feature.min, feature.max, feature.step, feature.values) != (None,) * 4
+    if restricted and math.isnan(low + high):
+        raise SettingError(f"{name} has no amounts in the case base to take a range from. Set both min and max.")
     if restricted and np.isnan(limit.ceil(np.array([-np.inf]))[0]):
         grid = f"multiple of {limit.step:g}" if values is None else f"value of {list(feature.values or ())}"
         raise SettingError(

@@ -26,7 +26,7 @@ _HASH = "model_hash"
 
 
 class _Spec(Record):
-    features: dict[str, dict[str, Label | tuple[Label, ...]]]
+    features: dict[str, dict[str, Label | tuple[Label, ...] | dict[str, Label]]]
     desired: Label
     cutoff: float | str | None
     id: str | None

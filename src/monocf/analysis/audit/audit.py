@@ -19,7 +19,7 @@ import numpy as np
 from monocf import __version__
 from monocf.advice.problem import Problem
 from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, TIMEOUT, UNREADABLE, Batch, batch_of
-from monocf.advice.settings import make_request
+from monocf.advice.settings import Settings, make_request
 from monocf.analysis.audit.groups import Grouping, divide
 from monocf.analysis.audit.page import findings, render
 from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, compare, halving_point, share, spread
@@ -85,7 +85,7 @@ def audit(
     table, decision = problem.table(rows), problem.decision
     if not len(table):
         raise DataError("The table has no rows. Expected the applicants to audit.")
-    groupings = _groupings(table, by)
+    groupings = _groupings(table, by, problem.settings)
     batch = batch_of(problem.explain(table, 1, max_changes, "exact", threads, time_limit))
     tally = _Tally(decision, request, batch)
     return Audit(
@@ -113,13 +113,14 @@ def audit(
     )
 
 
-def _groupings(table: Table | Records, by: Any) -> list[Grouping]:
+def _groupings(table: Table | Records, by: Any, settings: Settings) -> list[Grouping]:
     names = [] if by is None else [by] if isinstance(by, str | int) else by
     if not isinstance(names, list | tuple) or not all(isinstance(name, str | int) for name in names):
         raise SettingError(
             f"by is a {type(by).__name__}. Expected the name of a column of the rows, or a list of names."
         )
-    return [divide(name, cells) for name, cells in find(table, list(dict.fromkeys(map(str, names)))).items()]
+    columns = find(table, list(dict.fromkeys(map(str, names))))
+    return [divide(name, cells).named(settings.feature(name).names or {}) for name, cells in columns.items()]
 
 
 class _Tally:

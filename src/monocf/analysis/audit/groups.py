@@ -1,5 +1,6 @@
 """The groups that a column divides rows into."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,8 +8,9 @@ import polars as pl
 
 from monocf.arrays import Bools, Floats
 from monocf.errors import SettingError
+from monocf.features.feature import Level
 from monocf.features.frames import Cells, as_text
-from monocf.tables import infer_types, parse_numbers
+from monocf.tables import infer_types, match_levels, parse_numbers
 
 MOST_GROUPS = 20
 MISSING = "(missing)"
@@ -18,6 +20,16 @@ class Grouping(NamedTuple):
     column: str
     groups: list[tuple[str, Bools]]  # each one's name and rows
     banded: bool
+
+    def named(self, names: Mapping[Level, str]) -> "Grouping":
+        """The same with display names. Groups that would share one keep their own value beside it."""
+        words = list(names.values())
+        groups = []
+        for (name, rows), at in zip(self.groups, match_levels([x for x, _ in self.groups], list(names)), strict=True):
+            if at >= 0:
+                name = words[int(at)] + f" ({name})" * (words.count(words[int(at)]) > 1)
+            groups.append((name, rows))
+        return self._replace(groups=groups)
 
 
 def divide(column: str, cells: Cells) -> Grouping:

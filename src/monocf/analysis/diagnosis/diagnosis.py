@@ -1,7 +1,8 @@
 """When nothing works: how near a row can get, what blocks it, and which limit would have to give."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, overload
 
 import numpy as np
@@ -16,11 +17,14 @@ from monocf.advice.settings import make_request
 from monocf.analysis.diagnosis.blockers import blockers
 from monocf.analysis.diagnosis.loosening import Loosener, Loosening
 from monocf.analysis.diagnosis.reach import best_points
+from monocf.analysis.monotonicity import declared_direction, direction_of
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.features.feature import read_features
 from monocf.features.frames import Cells
 from monocf.features.ids import TEXT, with_ids
+
+_PROOF_SECONDS = 1.0  # for the direction of one blocking fact
 
 
 @dataclass(frozen=True)
@@ -159,13 +163,56 @@ def diagnose(
                 best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
             )
     for at, row in enumerate(stuck):
-        stated = [f"{adviser.labels[c]} is {adviser.value(c, points[at, c], 7)}" for c in facts[at] or ()]
-        items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], stated, meets_policy[at]))
+        stated = [adviser.fact(c, points[at, c], 7) for c in facts[at] or ()]
+        cause = [f"The answer is no whatever else changes, because {listed(stated)}."] if stated else []
+        cause += _caveats(problem, adviser, points[at], facts[at] or ())
+        items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
 
 
+def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[int]) -> Iterator[str]:
+    """A blocking fact can be a good one, such as no late payments, only where the model is not monotone. Say where."""
+    decision, schema = problem.decision, problem.decision.schema
+    broken = compress(schema.expressions[len(schema.derived) :], schema.constraints.unmet(point[None])[0])
+    if decision.parsed is None or any(clause.sources == {*facts} for clause in broken):
+        return
+    doubts: dict[str, list[str]] = {"not": [], "not proved": []}
+    for at in facts:
+        column, label = schema.columns[at], adviser.labels[at]
+        if column.nominal or column.name not in decision.model.inputs or column.is_missing(point[[at]])[0]:
+            continue
+        direction = direction_of(decision, at, _PROOF_SECONDS)
+        if direction in ("neither", "unknown"):
+            doubts["not" if direction == "neither" else "not proved"].append(label)
+        elif direction != "constant":
+            sign = decision.sign * (1 if direction == "increasing" else -1)
+            declared = declared_direction(problem.settings.feature(column.name))
+            if declared == ("decreasing" if sign > 0 else "increasing"):
+                better = "higher" if sign > 0 else "lower"
+                yield f"The model is not monotone in {label} as declared: it takes a {better} value to be better."
+            elif _only_a_blank_is_better(decision, at, point[at], sign):
+                yield f"The model is not monotone in {label}: no amount does better, but a missing value can."
+    for degree, labels in doubts.items():
+        if labels:
+            yield f"The model is {degree} monotone in {listed(labels)}, so even a good value can count against a row."
+
+
+def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: float) -> bool:
+    """Whether no amount of the case base lies in a better bin, where `sign` says which way is better."""
+
+    def ends() -> tuple[Floats, bool]:
+        cells = decision.cases[:, at]
+        blank = decision.schema.columns[at].is_missing(cells)
+        return np.array([cells[~blank].min(initial=np.inf), cells[~blank].max(initial=-np.inf)]), bool(blank.any())
+
+    assert decision.parsed is not None
+    (low, high), has_blanks = decision.once(("amounts and blanks", at), ends)
+    own, best = np.searchsorted(decision.parsed.goal.edges(at), [value, high if sign > 0 else low], "right")
+    return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.threshold.sources(decision.schema)
+
+
 def _summary(
-    decision: Decision, diagnosis: Diagnosis, point: Floats, facts: list[str], meets_policy: bool
+    decision: Decision, diagnosis: Diagnosis, point: Floats, cause: list[str], meets_policy: bool
 ) -> list[str]:
     sentences = []
     if diagnosis.failed:
@@ -173,8 +220,8 @@ def _summary(
         sentences.append(
             f"This breaks {rules}" + ("." if meets_policy else ", and no allowed change meets the policy.")
         )
-    if facts:
-        sentences.append(f"The answer is no whatever else changes, because {listed(facts)}.")
+    if cause:
+        sentences += cause
     elif diagnosis.blockers is not None:
         sentences.append("Nobody is accepted, whatever their values.")
     name = "score" if decision.by_score else "probability"
@@ -192,6 +239,6 @@ def _summary(
         sentences.append(f"No allowed change raises the probability above {best}.")
     if (loosening := diagnosis.loosening) is not None:
         sentences.append(f"{loosening.text}, and this works: {loosening.advice[0].lower()}{loosening.advice[1:]}.")
-    elif not facts:
+    elif not cause:
         sentences.append("No looser limit on the changeable features was found to help.")
     return sentences

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.advice.sentences import Adviser, listed
+from monocf.advice.sentences import Adviser, listed, show
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.features.feature import Feature
@@ -160,7 +160,7 @@ class Loosener:
 
     def _needs(self, limit: Limit, old: float, new: float) -> Iterator[tuple[str, Any, str]]:
         """Each option that forbids a move: its name, the value that allows the move, and that in words."""
-        at, column, show = limit.index, limit.column, self.adviser.value
+        at, column, words = limit.index, limit.column, self.adviser.value
         label, values = self.adviser.labels[at], self.features[column.name].values
         if at in self.locked:
             yield "change", "any" if limit.up and limit.down else "up" if limit.up else "down", f"let {label} change"
@@ -168,18 +168,20 @@ class Loosener:
             yield (
                 "max",
                 column.decode(new),
-                f"let {label} go up to {show(at, new)}, past its max of {show(at, limit.high)}",
+                f"let {label} go up to {words(at, new)}, past its max of {words(at, limit.high)}",
             )
         if new < limit.low:
             yield (
                 "min",
                 column.decode(new),
-                f"let {label} go down to {show(at, new)}, past its min of {show(at, limit.low)}",
+                f"let {label} go down to {words(at, new)}, past its min of {words(at, limit.low)}",
             )
         if column.levels is not None and values and new not in {column.position(x, "values") for x in values}:
-            yield "values", (*values, column.decode(new)), f"let {label} be {show(at, new)}"
+            yield "values", (*values, column.decode(new)), f"let {label} be {words(at, new)}"
         if abs(new - old) > (reach := float(limit.reach(np.array([old]))[0])):
             move = abs(float(Decimal(repr(new)) - Decimal(repr(old))))  # 0.8 - 0.7 is then 0.1
-            needed, allowed = (show(at, x, 7) if column.levels is None else f"{x:.0f}" for x in (move, round(reach, 9)))
-            unit = "" if column.levels is None else " levels"
-            yield "max_move", move, f"let {label} move by {needed}{unit} instead of {allowed}"
+            unit = self.adviser.units[at]
+            needed, allowed = show(move, unit, 7), show(round(reach, 9), unit, 7)
+            if column.levels is not None:
+                needed, allowed = show(move, "levels"), show(math.floor(reach))
+            yield "max_move", move, f"let {label} move by {needed} instead of {allowed}"

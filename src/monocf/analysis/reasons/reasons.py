@@ -186,15 +186,10 @@ class Reasons(Sequence[RowReasons]):
 
     def _fact(self, at: int, point: Floats) -> str:
         adviser, value = self._adviser, float(point[at])
-        label, column = adviser.labels[at], adviser.columns[at]
-        if math.isnan(value):
-            return f"{label} is missing"
-        if column.codes and column.levels is None and column.is_missing(point[at : at + 1])[0]:
-            return f"{label} has no amount on record (code {value:g})"
-        shown, trend = adviser.value(at, value, 4), self._reference.trend[at]
-        if trend * (value - self._reference.middle[at]) < 0:
-            return f"{label} is {'low' if trend > 0 else 'high'} ({shown})"
-        return f"{label} is {shown}"
+        trend = self._reference.trend[at]
+        if trend * (value - self._reference.middle[at]) < 0 and value not in adviser.columns[at].codes:
+            return f"{adviser.labels[at]} is {'low' if trend > 0 else 'high'} ({adviser.value(at, value, 4)})"
+        return adviser.fact(at, value, 4)
 
 
 _NO_REASON: list[tuple[Any, ...]] = [(None,) * 6]
