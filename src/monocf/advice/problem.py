@@ -35,6 +35,14 @@ class Problem:
     def __post_init__(self) -> None:
         for name in (name for group in self.settings.reason_groups.values() for name in group):
             self.decision.schema.column_named(name)
+        schema = self.decision.schema
+        reasons = [*schema.requirements, *self.settings.reason_groups]
+        reasons += [name for name, at in schema.index.items() if at not in schema.group_of]
+        for name in (name for name in self.settings.reason_codes if name not in reasons):
+            raise SettingError(
+                f"reason_codes names {name!r}, which is not a column that the decision reads, a reason group or a "
+                f"requirement. {suggest(name, reasons)}"
+            )
         object.__setattr__(self, "limits", self._resolve(self.settings.features))
 
     def explain(

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from monocf.decision.threshold import Threshold
-from monocf.errors import SettingError
+from monocf.errors import SettingError, suggest
 from monocf.features.feature import Feature, options_of, plain, read_features
 from monocf.features.limits import Limit
 from monocf.search.base import Request
@@ -30,6 +30,7 @@ class Settings:
     require: Mapping[str, str] = field(default_factory=dict)
     at_least: float | str | None = None
     at_most: float | str | None = None
+    reason_codes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, list | tuple):
@@ -52,6 +53,7 @@ class Settings:
             "rules": tuple(self.rules),
             "one_hot": _groups("one_hot", self.one_hot),
             "reason_groups": _groups("reason_groups", self.reason_groups),
+            "reason_codes": _reason_codes(self.reason_codes),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -155,3 +157,25 @@ def _groups(name: str, given: Any) -> dict[str, tuple[str, ...]]:
         if all(isinstance(members, tuple) and members for members in groups.values()):
             return {group: tuple(map(str, members)) for group, members in groups.items()}
     raise SettingError(f"{name} is {given!r}. Expected names, each with a list of columns.")
+
+
+def _reason_codes(given: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(given, Mapping):
+        raise SettingError(f"reason_codes is {given!r}. Expected a mapping, such as {{'income': {{'code': 'R01'}}}}.")
+    return {str(name): _wording(f"reason_codes: {name}", x, ("code", "text", "missing")) for name, x in given.items()}
+
+
+def _wording(where: str, entry: Any, keys: Sequence[str]) -> dict[str, Any]:
+    if not isinstance(entry, Mapping) or not entry:
+        raise SettingError(f"{where} is {entry!r}. Expected a code, a text or both: {{'code': 'R01', 'text': '...'}}.")
+    wording: dict[str, Any] = {}
+    for key, given in entry.items():
+        if key not in keys:
+            raise SettingError(f"{where} has the key {key!r}. {suggest(key, keys)}")
+        if key == "missing":
+            wording[key] = _wording(f"{where}: missing", given, ("code", "text"))
+        elif (isinstance(given, str) and given.strip()) or (key == "code" and type(plain(given)) is int):
+            wording[key] = str(given).strip()
+        else:
+            raise SettingError(f"{where}: {key} is {given!r}. Expected text.")
+    return wording

@@ -13,7 +13,20 @@ from monocf import __version__
 from monocf.cli.terminal import labelled
 from monocf.errors import MonocfError, MonocfWarning
 
-_ORDER = ("demo", "init", "fit", "explain", "check", "evaluate", "reproduce", "audit", "serve")
+_ORDER = (
+    "demo",
+    "init",
+    "fit",
+    "explain",
+    "notices",
+    "actions",
+    "compare",
+    "check",
+    "evaluate",
+    "reproduce",
+    "audit",
+    "serve",
+)
 
 
 class _Commands(TyperGroup):

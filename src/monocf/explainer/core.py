@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from monocf.analysis.audit.audit import Audit
     from monocf.analysis.diagnosis.diagnosis import Diagnoses
     from monocf.analysis.monotonicity import Monotonicity
+    from monocf.analysis.notices.notices import Notices
     from monocf.analysis.reasons.reasons import Reasons
     from monocf.case_based.cases import ExplanationCases
 
@@ -49,6 +50,8 @@ class Explainer:
             refused, whatever the model says.
         at_least: The lowest prediction or points that are accepted, for a regressor or a scorecard. Or a formula.
         at_most: Likewise the highest.
+        reason_codes: Your own code and wording for each column, reason group or requirement, such as
+            `{"income": {"code": "R01", "text": "...", "missing": {"code": "R19", "text": "..."}}}`.
     """
 
     _problem: Problem
@@ -72,6 +75,7 @@ class Explainer:
         require: Mapping[str, str] | None = None,
         at_least: float | str | None = None,
         at_most: float | str | None = None,
+        reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")
@@ -88,6 +92,7 @@ class Explainer:
             require=require or {},
             at_least=at_least,
             at_most=at_most,
+            reason_codes=reason_codes or {},
         )
         decision = assemble([model, *(also or ())], cases, columns, settings)
         problem = Problem(decision, settings, tuple(map(str, () if columns is None else columns)))
@@ -121,6 +126,13 @@ class Explainer:
     @property
     def cutoff(self) -> float | str | None:
         return self._problem.settings.cutoff
+
+    @property
+    def fingerprint(self) -> str:
+        """Names the decision: it changes with the models, the threshold or policy. Saving and loading keep it."""
+        from monocf.persistence.archive import fingerprint
+
+        return fingerprint(self._problem)
 
     def explain(
         self,
@@ -171,13 +183,39 @@ class Explainer:
         reference: Literal["all", "cutoff"] = "all",
         groups: Mapping[str, Sequence[str]] | None = None,
     ) -> "Reasons":
-        """The principal reasons for each refusal: the factors that fall furthest below a reference group's.
+        """The principal reasons for each refusal: broken requirements, then the factors furthest behind a group's.
 
         `reference` is all cases, or those just above the cutoff. `groups` replaces the explainer's `reason_groups`.
         """
         from monocf.analysis.reasons.reasons import principal_reasons
 
         return principal_reasons(self._problem, rows, k, reference, groups)
+
+    def notices(
+        self,
+        rows: Any,
+        template: str | PathLike[str] | None = None,
+        *,
+        max_reasons: int | None = 4,
+        max_advice: int = 3,
+        reference: Literal["all", "cutoff"] = "all",
+        max_changes: int | None = 3,
+        time_limit: float | None = 10,
+    ) -> "Notices":
+        """A letter for each refused row, with its reasons and advice: `explainer.notices(rows).save("letters")`.
+
+        Args:
+            rows: The applicants. A template can show any of their columns.
+            template: The path of your own Jinja template for an HTML letter.
+            max_reasons: As `k` of `reasons`.
+            max_advice: As `k` of `explain`. 0 leaves advice out.
+
+        The other arguments are those of `reasons` and `explain`.
+        """
+        from monocf.analysis.notices.notices import NoticeWriter
+
+        writer = NoticeWriter(self._problem, template, max_reasons, max_advice, reference, max_changes, time_limit)
+        return writer.notices(rows)
 
     def audit(
         self,

@@ -16,9 +16,11 @@ def row_batches(
     options: ReadOptions,
     extra: Sequence[str] = (),
     size: int = 50_000,
+    keep_all: bool = False,
 ) -> Iterator[pl.DataFrame]:
     """The columns that the explainer reads, its id column or a pandas index where the file has one, and `extra`.
 
+    `keep_all` keeps the file's other columns too.
     A broken row becomes an unreadable one, unless there are `extra` columns: nothing would check their cells.
     """
     schema, id = problem_of(explainer).decision.schema, problem_of(explainer).settings.id
@@ -33,7 +35,7 @@ def row_batches(
                 f"{'Standard input' if source == '-' else repr(str(source))} has no column {_some(absent)}. "
                 + (hint if hint.startswith("Did") else f"It has {_some(batch.columns)}.")
             )
-        yield batch[[name for name in dict.fromkeys([*text, *names]) if name in batch.columns]]
+        yield batch if keep_all else batch[[name for name in dict.fromkeys([*text, *names]) if name in batch.columns]]
 
 
 def read_rows(

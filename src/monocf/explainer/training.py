@@ -51,6 +51,7 @@ def fit(
     also: Sequence[Any] | None = None,
     reason_groups: Mapping[str, Sequence[str]] | None = None,
     require: Mapping[str, str] | None = None,
+    reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Explainer:
     """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
 
@@ -78,6 +79,7 @@ def fit(
         margin=margin,
         reason_groups=reason_groups or {},
         require=require or {},
+        reason_codes=reason_codes or {},
     )
     for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
         if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:

@@ -1,6 +1,7 @@
 """Explainers to and from .mcf files. docs/file-format.md describes the format."""
 
 import hashlib
+import json
 import warnings
 from collections.abc import Sequence
 from os import PathLike
@@ -39,6 +40,7 @@ class _Spec(Record):
     require: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     at_least: float | str | None = None
     at_most: float | str | None = None
+    reason_codes: dict[str, dict[str, str | dict[str, str]]] = {}  # noqa: RUF012
 
 
 class _Report(Record):
@@ -127,6 +129,14 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
 def model_hash(problem: Problem) -> str:
     """The SHA-256 of the explainer's models as it reads them. Saving and loading keep it."""
     return problem.decision.once(_HASH, lambda: _hash(_saved(problem.decision)))
+
+
+def fingerprint(problem: Problem) -> str:
+    """16 hexadecimal digits of a hash of all that decides a row. Limits on advice, labels and wording are left out."""
+    decision, schema = problem.decision, problem.decision.schema
+    codes = {column.name: list(map(float, column.codes)) for column in schema.columns if column.codes}
+    parts = model_hash(problem), decision.model.desired, decision.threshold, schema.requirements, schema.derived, codes
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def _hash(models: Sequence[SavedModel]) -> str:

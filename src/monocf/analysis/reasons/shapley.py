@@ -127,8 +127,8 @@ class _Estimate:
         size = max(_CELLS // switched.size, 1)
         for start in range(0, len(points), size):
             hybrids = np.where(switched, points[start : start + size, None, None, :], self.sample[:, None, :])
-            probability = self.decision.score(hybrids.reshape(-1, points.shape[1]))
-            gains = np.diff(logit(probability.clip(1e-7, 1 - 1e-7)).reshape(hybrids.shape[:3]))
+            scores = self.decision.score(hybrids.reshape(-1, points.shape[1])).reshape(hybrids.shape[:3])
+            gains = np.diff(scores if self.decision.by_score else logit(scores.clip(1e-7, 1 - 1e-7)))
             credited = np.take_along_axis(gains, self.turns[None, :, self.players], axis=2)
             values[start : start + size, self.players] = credited.mean(axis=1)
         return values

@@ -19,6 +19,7 @@ from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table
+from monocf.features.protected import looks_protected, words_of
 from monocf.tables import are_dates, infer_types, match_levels, parse_numbers
 from monocf.tables.cells import fold
 
@@ -28,7 +29,6 @@ _RARER = 10  # A slip is at least this many times rarer than the spelling that w
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
-_PROTECTED_WORDS = {"gender", "sex", "race", "ethnicity", "religion", "marital", "married", "marriage", "nationality"}
 
 _TOP = """\
 # cutoff = 0.6  # the lowest probability of the desired outcome that is accepted
@@ -56,7 +56,7 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
         raise DataError("The table has no rows. Expected the rows to train on.")
     lines = [_line("target", target), _line("desired", _label(raw[target], desired))]
     columns = [_typed(column) for column in raw if column.name not in (target, id)]
-    ids = sorted(filter(_is_id, columns), key=lambda column: not _words(column.name) & _ID_WORDS - {"unnamed"})
+    ids = sorted(filter(_is_id, columns), key=lambda column: not words_of(column.name) & _ID_WORDS - {"unnamed"})
     if id is None and ids:
         id = ids[0].name
     if id is not None:
@@ -94,10 +94,6 @@ def _typed(column: pl.Series) -> pl.Series:
         return pl.Series(column.name, parse_numbers(column)[0], nan_to_null=True)
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-
-
 def _is_date(column: pl.Series) -> bool:
     if column.dtype in (pl.String, pl.Categorical, pl.Enum):
         return are_dates(column.drop_nulls().head(1000))
@@ -110,7 +106,7 @@ def _is_id(column: pl.Series) -> bool:
     filled = column.drop_nulls()
     if filled.n_unique() < len(filled) or column.null_count() > max(1, len(column) // 20) or filled.is_empty():
         return False
-    if _words(column.name) & _ID_WORDS:
+    if words_of(column.name) & _ID_WORDS:
         return True
     if column.dtype == pl.String:
         return len(column) > MANY_ROWS
@@ -128,7 +124,7 @@ def _why_unusable(column: pl.Series) -> str | None:
     if distinct == 0 or (distinct == 1 and len(filled) == len(column)):
         return "the same in every row"
     is_varied = distinct > max(MANY_ROWS, 0.9 * len(filled))
-    if _is_id(column) or (is_varied and ("id" in _words(column.name) or not column.dtype.is_numeric())):
+    if _is_id(column) or (is_varied and ("id" in words_of(column.name) or not column.dtype.is_numeric())):
         return "different in nearly every row, like an id"
     return None
 
@@ -157,7 +153,7 @@ def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
             notes.append(f"probably not amounts: {', '.join(map(str, codes))}")
     if empty := int(np.isnan(values).sum()):
         notes.append(f"{empty:,} empty")
-    if _words(cells.name) & _PROTECTED_WORDS:
+    if looks_protected(cells.name):
         notes.append("perhaps a protected attribute, to list in ignore")
     return options, notes
 

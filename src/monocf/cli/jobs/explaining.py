@@ -103,7 +103,7 @@ class Job:
         frames = []
         for offset, rows in self._slices(batch, advance):
             frame: pl.DataFrame = self.explainer.explain(rows, **self.options).to_frame()
-            if not self._has_ids(rows):
+            if not has_ids(self.explainer, rows):
                 frame = frame.with_columns(pl.col("id") + start + offset)
             if self.diagnose or self.reasons:
                 is_first = frame["rank"].fill_null(1) == 1
@@ -138,26 +138,27 @@ class Job:
         found = self.explainer.reasons(rows[refused], _REASONS) if refused else []
         return {at: [reason.text for reason in item.reasons] for at, item in zip(refused, found, strict=True)}
 
-    def _has_ids(self, rows: pl.DataFrame) -> bool:
-        id = problem_of(self.explainer).settings.id
-        if PANDAS_INDEX in rows.columns:
-            return True
-        if id is not None and id not in rows.columns:
-            warnings.warn(f"The rows have no column {id!r}, so each id is a position, from 0.", MonocfWarning, 2)
-        return id in rows.columns
-
     def _print(self, rows: pl.DataFrame, explanations: list[Explanation], start: int) -> None:
         statuses: list[str] = [explanation.status for explanation in explanations]
         diagnoses = dict(zip(*self._diagnoses(rows, statuses), strict=True))
-        reasons, has_ids = self._reasons(rows, statuses), self._has_ids(rows)
+        reasons, is_named = self._reasons(rows, statuses), has_ids(self.explainer, rows)
         for at, explanation in enumerate(explanations):
-            text = _paragraph(explanation.id if has_ids else f"Row {start + at}", explanation)
+            text = _paragraph(explanation.id if is_named else f"Row {start + at}", explanation)
             for sentence in diagnoses[at].summary if at in diagnoses else ():
                 text.append(f"\n  {safe(sentence)}")
             if reasons.get(at):
                 text.append("\n  Principal reasons for the refusal:")
                 text.append("".join(f"\n  - {safe(reason)}" for reason in reasons[at]))
             out.print(text, soft_wrap=True)
+
+
+def has_ids(explainer: Explainer, rows: pl.DataFrame) -> bool:
+    id = problem_of(explainer).settings.id
+    if PANDAS_INDEX in rows.columns:
+        return True
+    if id is not None and id not in rows.columns:
+        warnings.warn(f"The rows have no column {id!r}, so each id is a position, from 0.", MonocfWarning, 2)
+    return id in rows.columns
 
 
 def summary(counts: Mapping[str, int]) -> str:

@@ -37,6 +37,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "require": _TABLE,
     "one_hot": _TABLE,
     "reason_groups": _TABLE,
+    "reason_codes": _TABLE,
     "params": _TABLE,
 }
 
