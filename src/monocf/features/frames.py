@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeGuard
 
 import narwhals as nw
 import numpy as np
@@ -19,6 +19,7 @@ from monocf.tables import infer_types, match_names
 Series = nw.Series[Any]
 Cells = Series | list[Any]
 Numbers = np.ndarray[Any, Any]
+Ids = Cells | Numbers
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,23 @@ class Table:
 
     def numbers(self, name: str) -> Numbers | Series:
         """A pandas column of NumPy numbers as its array: wrapping each column would take most of a small call."""
-        if isinstance(native := self.frame.to_native(), pd.DataFrame):
-            cells = native[self.names[name]].values
-            if isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.itemsize <= 8:
-                return cells
-        return self[name]
+        cells = self._pandas_arrays.get(name)
+        return cells if _is_plain(cells) else self[name]
 
-    def labels(self) -> Cells:
+    @cached_property
+    def _pandas_arrays(self) -> dict[str, Any]:
+        native = self.frame.to_native()
+        # pandas has no public way to get at a column without making a Series of it.
+        is_pandas = isinstance(native, pd.DataFrame)
+        return dict(zip(map(str, native.columns), native._iter_column_arrays(), strict=True)) if is_pandas else {}
+
+    def labels(self) -> Ids:
         """The pandas index, else the position."""
         index = nw.maybe_get_index(self.frame)
         if index is None:
             return nw.new_series("id", np.arange(len(self)), backend=self.frame.implementation)
+        if _is_plain(numbers := index.values):
+            return np.asarray(numbers)
         labels: Series = nw.from_native(index.to_flat_index().to_series(), series_only=True)
         return labels
 
@@ -142,13 +149,15 @@ def typed(table: Table, features: Mapping[str, Feature], keep: Collection[str] =
     return Table(nw.maybe_reset_index(table.frame).with_columns(columns), table.names)
 
 
-def take(cells: Cells, rows: Ints) -> Cells:
+def take(cells: Ids, rows: Ints) -> Any:
     return [cells[row] for row in rows] if isinstance(cells, list) else cells[rows]
 
 
-def cells_of(cells: Cells) -> list[Any]:
+def cells_of(cells: Ids) -> list[Any]:
     """Python values, with None for every kind of missing cell."""
-    return cells if isinstance(cells, list) else [_plain_cell(cell) for cell in cells.to_list()]
+    if isinstance(cells, list):
+        return cells
+    return [_plain_cell(cell) for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells.to_list())]
 
 
 def as_text(cells: Cells) -> pl.Series:
@@ -156,6 +165,10 @@ def as_text(cells: Cells) -> pl.Series:
         text: pl.Series = cells.to_native()
         return text
     return pl.Series([None if cell is None else str(cell) for cell in cells_of(cells)], dtype=pl.String)
+
+
+def _is_plain(cells: Any) -> TypeGuard[Numbers]:
+    return isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.itemsize <= 8
 
 
 def _plain_cell(cell: Any) -> Any:

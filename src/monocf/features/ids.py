@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools
-from monocf.features.frames import Cells, Records, Table, find, take
+from monocf.features.frames import Records, Table, find, take
 from monocf.tables import PANDAS_INDEX
 
 TEXT = pa.large_string()
@@ -22,7 +23,7 @@ class Masked(NamedTuple):
     null: Bools
 
 
-def ids_of(table: Table | Records, name: str | None) -> Cells:
+def ids_of(table: Table | Records, name: str | None) -> Any:
     """The id column, else the pandas index, else the position."""
     found = {} if name is None else find(table, [], [name])
     ids = found[name] if name in found else table[PANDAS_INDEX] if PANDAS_INDEX in table.names else table.labels()
@@ -30,14 +31,15 @@ def ids_of(table: Table | Records, name: str | None) -> Cells:
     return take(ids, np.arange(len(table)))
 
 
-def with_ids(columns: Mapping[str, Any], ids: Cells, library: str) -> Any:
+def with_ids(columns: Mapping[str, Any], ids: Any, library: str) -> Any:
     """A result in the user's library, with their ids first and exactly as they were.
 
     Each column is a `Masked`, an Arrow array, or a NumPy array with no nulls. Only a polars result goes through
     polars, whose thread pool hangs in a forked process.
     """
     if isinstance(ids, list) or library not in ("polars", "pyarrow"):
-        first = pd.Series(ids) if isinstance(ids, list) else ids.to_native().reset_index(drop=True)
+        first = pd.Series(ids) if isinstance(ids, list) else ids
+        first = ids.to_native().reset_index(drop=True) if isinstance(ids, nw.Series) else first
         return pd.DataFrame({"id": first, **{name: _for_pandas(x) for name, x in columns.items()}}, copy=False)
     arrays = {name: pa.array(x.values, mask=x.null) if isinstance(x, Masked) else x for name, x in columns.items()}
     if library == "pyarrow":
