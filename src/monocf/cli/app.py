@@ -25,6 +25,8 @@ _ORDER = (
     "evaluate",
     "reproduce",
     "audit",
+    "certify",
+    "verify",
     "serve",
 )
 

@@ -19,6 +19,7 @@ from monocf.search.base import Method
 
 if TYPE_CHECKING:
     from monocf.analysis.audit.audit import Audit
+    from monocf.analysis.certificates.certificates import Certificates
     from monocf.analysis.diagnosis.diagnosis import Diagnoses
     from monocf.analysis.monotonicity import Monotonicity
     from monocf.analysis.notices.notices import Notices
@@ -230,6 +231,17 @@ class Explainer:
         from monocf.analysis.audit.audit import audit
 
         return audit(self._problem, rows, by, max_changes, time_limit, threads)
+
+    def certify(
+        self, rows: Any, max_changes: int | None = 3, *, time_limit: float | None = 60, features: Overrides = None
+    ) -> "Certificates":
+        """For each row, a proof of its cheapest answer, or that it has none, which `monocf verify` can check.
+
+        Example: `explainer.certify(rows)[0].save("a.json")`. A row that has no proof says why in its `message`.
+        """
+        from monocf.analysis.certificates.certificates import certify
+
+        return certify(self._problem, rows, max_changes, time_limit, features)
 
     def monotonicity(self, time_limit: float | None = 10) -> "dict[str, Monotonicity]":
         """For each feature, the proved direction of P(desired), or two rows that show there is none.

@@ -63,14 +63,14 @@ class LightGBM(TreeReader):
         return self.native.booster_ if self.wrapped else self.native
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
-        listed = self._listed(tuple(columns))
+        listed = self.listed(tuple(columns))
         for at, column in enumerate(columns):
             if at in listed or column.levels is not None:
                 frame.isetitem(at, frame.iloc[:, at].astype("category" if at in listed else np.float64))
         return frame
 
     def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
-        self._listed(tuple(columns))
+        self.listed(tuple(columns))
 
     def outputs(self, data: Any) -> Any:
         if self.wrapped:
@@ -108,7 +108,7 @@ class LightGBM(TreeReader):
     def importances(self) -> Any:
         return self.native.feature_importances_ if self.wrapped else self.native.feature_importance()
 
-    def _listed(self, columns: tuple[Column, ...]) -> Sequence[int]:
+    def listed(self, columns: tuple[Column, ...]) -> Sequence[int]:
         """The columns that were pandas categoricals in training. The model keeps their levels, but not their names."""
         if (known := self._matched) is None or known[0] != columns:
             self._matched = known = columns, self._match(columns)

@@ -280,12 +280,16 @@ class XGBoost(Model):
     def importances(self) -> Floats | None:
         return np.asarray(self.reader.importances(), dtype=np.float64)
 
-    def _codes(self, at: int, column: Column) -> Floats:
-        """XGBoost's code for each level of a category, and then for missing. NaN where it has none."""
+    def coding(self, at: int, column: Column) -> Sequence[Level] | None:
+        """The levels of a category in the order of XGBoost's codes. None where the levels are themselves the codes."""
         stored = self.stored_levels[at]
         known = _intact_levels(stored) or (_recover_levels(stored, column) if stored.get("offsets") else None)
         # A model that holds no names takes a frame's own codes, or the numbers themselves.
-        known = known or column.dtype_levels or (column.levels if column.ordered and self.names else None)
+        return known or column.dtype_levels or (column.levels if column.ordered and self.names else None)
+
+    def _codes(self, at: int, column: Column) -> Floats:
+        """XGBoost's code for each level of a category, and then for missing. NaN where it has none."""
+        known = self.coding(at, column)
         if known is None:
             return column.amounts(np.append(np.arange(len(column.levels or ())), np.nan))
         codes = {level: code for code, level in enumerate(known)}

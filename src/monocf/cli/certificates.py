@@ -1,0 +1,109 @@
+"""`monocf certify` and `monocf verify`."""
+
+from collections import Counter
+from itertools import chain, count
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monocf.cli import common
+from monocf.cli.app import app
+from monocf.cli.terminal import labelled, progress, say
+from monocf.errors import SettingError
+
+_BATCH = 50
+_START = b'{\n"format": "monocf certificate'
+
+
+@app.command()
+def certify(
+    explainer_file: common.ExplainerFile,
+    rows: common.Rows,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets ID.json for each refused row.")],
+    save_model: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the model's own file, for `monocf verify`.")
+    ] = None,
+    max_changes: common.MaxChanges = "3",
+    time_limit: common.TimeLimit = "60",
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    header_row: common.HeaderRow = None,
+    sheet: common.Sheet = None,
+    format: common.Format = None,
+    column_names: common.ColumnNames = None,
+) -> None:
+    """Write a proof of each refused row's cheapest answer, or that it has none. Exits 1 if one could not be made."""
+    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
+
+    from monocf.explainer.rows import row_batches
+    from monocf.tables import PANDAS_INDEX, count_rows
+    from monocf.tables.atomic import write_failure
+
+    explainer = common.open_explainer(explainer_file)
+    counts, taken = Counter[str](), set[str]()
+    with progress("Certifying", count_rows(rows)) as advance:
+        for batch in row_batches(explainer, rows, options, size=_BATCH):
+            # Rows without an id are named by their position in the file, and not in the batch.
+            named = batch if PANDAS_INDEX in batch.columns else batch.with_row_index(PANDAS_INDEX, counts.total())
+            certificates = explainer.certify(named, cap, time_limit=seconds)
+            try:
+                output.mkdir(parents=True, exist_ok=True)
+            except OSError as error:
+                raise write_failure(output, error) from error
+            if save_model is not None and not counts:
+                common.check_destination(save_model, explainer_file, rows)
+                certificates.save_model(save_model)
+            for certificate in certificates:
+                if certificate.text is not None:
+                    certificate.save(_free_path(output, str(certificate.id), taken))
+                    counts["certified"] += 1
+                    continue
+                kind = {"already": "accepted already", "unreadable": "unreadable"}.get(certificate.status)
+                counts[kind or "not certified"] += 1
+                if certificate.status != "already":
+                    labelled("Warning", f"Row {certificate.id!r}: {certificate.message}", "bold yellow")
+            advance(len(batch))
+    parts = "".join(f", {total:,} {kind}" for kind, total in sorted(counts.items()) if kind != "certified")
+    say(f"{counts.total():,} row{'s' * (counts.total() != 1)}: {counts['certified']:,} certified in {output}{parts}")
+    if counts["not certified"]:
+        raise typer.Exit(1)
+
+
+def _free_path(folder: Path, id: str, taken: set[str]) -> Path:
+    """Ids that give the same name, in any case, are numbered. Only an earlier run's certificate is ever replaced."""
+    from monocf.tables.atomic import write_failure
+    from monocf.tables.naming import file_stem
+
+    stem = file_stem(id)
+    name = next(x for x in chain([stem], (f"{stem}~{n}" for n in count(2))) if x.casefold() not in taken)
+    taken.add(name.casefold())
+    path = folder / f"{name}.json"
+    try:
+        if path.is_file() and not path.read_bytes().startswith(_START):
+            raise SettingError(f"{str(path)!r} is not a certificate, and would be lost. Choose an empty folder.")
+    except OSError as error:
+        raise write_failure(path, error) from error
+    return path
+
+
+@app.command()
+def verify(
+    certificates: Annotated[list[str], typer.Argument(metavar="CERTIFICATE...", help="Files, or folders of them.")],
+    model: Annotated[
+        str, typer.Option(metavar="FILE", help="XGBoost's JSON file, LightGBM's text file, or a points table as CSV.")
+    ],
+    terms: Annotated[
+        str | None, typer.Option(metavar="FINGERPRINT", help="Reject certificates for any other limits or cutoff.")
+    ] = None,
+) -> None:
+    """Check certificates against the model's own file, and print what each proves. Exits 1 unless every one holds."""
+    from monocf.analysis.certificates import checker
+
+    try:
+        if not checker.verify(certificates, model, terms, say):
+            raise typer.Exit(1)
+    except checker.Rejected as reason:
+        raise SettingError(str(reason)) from None
