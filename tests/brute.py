@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import sys
 import warnings
 from decimal import Decimal
 
@@ -35,6 +36,9 @@ def accepts(model, frame, desired, cutoff):
 def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, **_):
     """Whether a model accepts each row, with so much to spare. Thresholds may be formulas."""
 
+    if hasattr(getattr(model, "forest", model), "score_samples") and not hasattr(model, "predict_proba"):
+        return model.predict(frame) == 1  # an outlier detector
+
     def end(given, otherwise):
         return (
             otherwise
@@ -49,6 +53,8 @@ def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, 
         return accepted & (probability >= np.round(end(cutoff, 0.5) + spare, 12)) if spare else accepted
     if hasattr(model, "predict_proba") and not hasattr(model, "table"):  # a classifier beside a regressor
         return accepts(model, frame, desired, None)[1]
+    if type(model).__module__ == "xgboost.core":
+        frame = sys.modules["xgboost"].DMatrix(frame, enable_categorical=True)
     # A scorecard, which has a table, gives its points by `score`.
     scores = np.ravel(model.score(frame) if hasattr(model, "table") else model.predict(frame)).astype(np.float64)
     return (scores >= end(at_least, -np.inf) + spare) & (scores <= end(at_most, np.inf) - spare)

@@ -22,7 +22,7 @@ def fit(
     ] = None,
     scores: Annotated[
         str | None,
-        typer.Option(metavar="COLUMN", help="With --model: a column of recorded probabilities that it must reproduce."),
+        typer.Option(metavar="COLUMN", help="With --model: a column of recorded scores that it must reproduce."),
     ] = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,14 @@ from monocf.advice.report import FitReport
 from monocf.advice.settings import Settings
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
+from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature
 from monocf.features.frames import Table, cells_of, typed
 from monocf.features.inference import infer_schema
 from monocf.features.schema import Schema
+from monocf.models.plausibility import PlausibilityModel
 from monocf.models.trained import TrainedModel, training_matrix
 from monocf.tables import are_dates, match_levels
 
@@ -44,6 +46,7 @@ def fit(
     seed: int = 0,
     folds: int = 5,
     companions: int = 0,
+    plausible: float | None = None,
     derived: Mapping[str, str] | None = None,
     rules: Sequence[str] | None = None,
     one_hot: Mapping[str, Sequence[str]] | None = None,
@@ -65,6 +68,8 @@ def fit(
         seed: Seeds training, the folds and the resamples.
         folds: How many folds the reported AUC comes from. 0 skips it.
         companions: How many more models to train on resamples of the rows. They must all accept an answer too.
+        plausible: Train an isolation forest on the accepted rows, and allow only answers that it finds usual. This is
+            the share of those rows that it must find usual, such as 0.95.
 
     The other arguments are those of `Explainer`.
     """
@@ -84,6 +89,10 @@ def fit(
     for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
         if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:
             raise SettingError(f"{name} is {given!r}. Expected a whole number from 0 up.")
+    if plausible is not None and (
+        isinstance(plausible, bool) or not isinstance(plausible, Real) or not 0 < plausible <= 1
+    ):
+        raise SettingError(f"plausible is {plausible!r}. Expected a share above 0 and at most 1, such as 0.95.")
     raw = Table.wrap(table)
     left_out = _roles(raw, target, settings, ignore or ())
     wanted, known, classes = _outcomes(raw, target, settings.desired)
@@ -118,7 +127,11 @@ def fit(
         TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes) for rows in samples
     )
     options = {**vars(settings), "desired": classes[1]}
-    problem = problem_of(Explainer(main, cases.frame.to_native(), also=[*others, *(also or ())], **options))
+    frame, also = cases.frame.to_native(), [*others, *(also or ())]
+    if plausible is not None:
+        alone = assemble([main], frame, None, replace(settings, desired=classes[1]))
+        also.append(PlausibilityModel.fit(schema, matrix[alone.decide(alone.cases)[1]], plausible, seed))
+    problem = problem_of(Explainer(main, frame, also=also, **options))
 
     folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
     auc = trainer.cross_validate(matrix, wanted, signs, folds) if folds > 1 else None

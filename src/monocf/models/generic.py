@@ -17,7 +17,7 @@ from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError
 from monocf.features.dtypes import SHORT_FLOATS, Dtypes, in_library
 from monocf.features.feature import Level
-from monocf.features.original import OriginalRows
+from monocf.features.original import OriginalRows, in_pandas
 from monocf.features.schema import Schema
 from monocf.models.agreement import takes
 from monocf.models.base import Kind, Model
@@ -123,6 +123,8 @@ class Classifier(Model):
 
     def data(self, schema: Schema, points: Floats) -> Any:
         """What the model's predict takes, for points."""
+        if self.reader.takes_matrix:
+            return schema.amounts(points, self.inputs)
         frame = pd.DataFrame(self._cells(schema, points, self.inputs), copy=False)
         return self._as_input(schema, in_library(frame, self.dtypes.library))
 
@@ -183,13 +185,24 @@ class Classifier(Model):
     def _ask(self, call: Callable[[Any], Any], schema: Schema, points: Floats, original: OriginalRows | None) -> Any:
         with _in_order(), self._as_configured():
             if original is not None and (not self.computes or original.library == self.dtypes.library):
-                library = "pandas" if self._needs_pandas else original.library
-                others = self._cells(schema, points, [name for name in self.inputs if name not in original.columns])
-                frame = original.frame(self.inputs, others, library)
                 # Where the model refuses the table as it is, such as decimals, the user too would have to convert it.
                 with suppress(Exception):
-                    return call(self._as_input(schema, frame))
+                    return call(self._own_data(schema, points, original))
             return call(self.data(schema, points))
+
+    def _own_data(self, schema: Schema, points: Floats, original: OriginalRows) -> Any:
+        """As `data`, with the user's own cells."""
+        if self.reader.takes_matrix:
+            matrix = np.empty((len(self.inputs), len(points)))
+            for cells, name in zip(matrix, self.inputs, strict=True):
+                if name in original.columns:
+                    cells[:] = _numbers(original.cells(name))
+                else:
+                    cells[:] = schema.column_named(name).amounts(points[:, schema.index[name]])
+            return matrix.T
+        others = self._cells(schema, points, [name for name in self.inputs if name not in original.columns])
+        library = "pandas" if self._needs_pandas else original.library
+        return self._as_input(schema, original.frame(self.inputs, others, library))
 
     def _as_configured(self) -> Any:
         sklearn = sys.modules.get("sklearn")
@@ -280,6 +293,13 @@ class Classifier(Model):
                 )
             return np.where(labels == 1, 0, -1)
         return np.asarray((labels[:, None] == np.array(self.classes, dtype=object)).argmax(axis=1))
+
+
+def _numbers(cells: Any) -> Any:
+    """A column of any library as numbers, by that library's own conversion."""
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        return cells
+    return pd.Series(in_pandas(cells)).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 @contextmanager

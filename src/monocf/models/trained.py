@@ -15,7 +15,7 @@ from monocf.features.frames import Table, find
 from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.base import Model
-from monocf.models.trees import Input, Scores, rounding_to
+from monocf.models.trees import Input, Scores, TreeSum, rounding_to
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +27,7 @@ class TrainedModel:
     classes_: tuple[Any, Any]
 
     def predict_proba(self, table: Any) -> Any:
-        table = Table.wrap(table)
-        found = find(table, [], self.schema.inputs)
-        columns = tuple(x.stored_as(found[x.name]) if x.name in found else x for x in self.schema.columns)
-        schema = replace(self.schema, columns=columns)
-        return self.xgboost.predict_proba(_matrix(schema, _sources(self.schema, schema), schema.encode_all(table)))
+        return self.xgboost.predict_proba(table_matrix(self.schema, table))
 
     def predict(self, table: Any) -> Any:
         return np.array(self.classes_, dtype=object)[self.predict_proba(table).argmax(axis=1)]
@@ -45,10 +41,20 @@ def training_matrix(schema: Schema, points: Floats) -> Floats:
     return _matrix(schema, _sources(schema, schema), points)
 
 
-class Trained(Model):
-    def __init__(self, native: TrainedModel) -> None:
+def table_matrix(trained: Schema, table: Any) -> Floats:
+    """As `training_matrix`, for a raw table."""
+    table = Table.wrap(table)
+    found = find(table, [], trained.inputs)
+    columns = tuple(x.stored_as(found[x.name]) if x.name in found else x for x in trained.columns)
+    schema = replace(trained, columns=columns)
+    return _matrix(schema, _sources(trained, schema), schema.encode_all(table))
+
+
+class Encoded(Model):
+    """For a model that takes `training_matrix`, and holds the schema that it was trained with."""
+
+    def __init__(self, native: Any) -> None:
         self.native = native
-        self.classes = native.classes_
         self.names = native.schema.inputs
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
@@ -62,18 +68,29 @@ class Trained(Model):
             refused[schema.index[self.inputs[at]]] = [i for i, level in enumerate(levels) if level not in known]
         return refused
 
+    def sources(self, schema: Schema) -> list[Input]:
+        return _sources(self.native.schema, schema, self.inputs)
+
+    def matrix(self, schema: Schema, points: Floats) -> Floats:
+        return _matrix(schema, self.sources(schema), points)
+
+
+class Trained(Encoded):
+    def __init__(self, native: TrainedModel) -> None:
+        super().__init__(native)
+        self.classes = native.classes_
+
     def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        matrix = _matrix(schema, _sources(self.native.schema, schema, self.inputs), points)
-        return np.asarray(self.native.xgboost.predict_proba(matrix), dtype=np.float64)
+        return np.asarray(self.native.xgboost.predict_proba(self.matrix(schema, points)), dtype=np.float64)
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
-        matrix = _matrix(schema, _sources(self.native.schema, schema, self.inputs), points)
-        return np.asarray(self.native.xgboost.predict(matrix), dtype=np.int64)
+        return np.asarray(self.native.xgboost.predict(self.matrix(schema, points)), dtype=np.int64)
 
     def read(self, schema: Schema, desired: int) -> Scores:
         from monocf.models.readers.xgboost import XGBoost
 
-        return XGBoost(self.native.xgboost).read_from(_sources(self.native.schema, schema, self.inputs), desired)
+        reader, sources = XGBoost(self.native.xgboost), self.sources(schema)
+        return reader.link([TreeSum(trees, sources, single=True).total for trees in reader.sums()]).classes[desired]
 
     def importances(self) -> Floats | None:
         return np.asarray(self.native.xgboost.feature_importances_, dtype=np.float64)

@@ -127,17 +127,17 @@ class Outputs:
 
     classes: Sequence[Scores]
     decisions: Sequence[Formula] = ()  # its decision_function, where it has one
-    single: bool = False  # its probabilities are float32
+    single: bool = False  # its outputs are float32
 
 
-def regression(prediction: Formula, raw: Formula | None = None) -> Outputs:
+def regression(prediction: Formula, raw: Formula | None = None, single: bool = False) -> Outputs:
     """For a model that gives scores. `raw` is what a link function, if there is one, makes the prediction from."""
-    return Outputs([Scores(prediction, prediction, raw or prediction)])
+    return Outputs([Scores(prediction, prediction, raw or prediction)], single=single)
 
 
-def log_linked(total: Formula, rounding: float = FLOAT64_ROUNDING) -> Outputs:
+def log_linked(total: Formula, single: bool = False) -> Outputs:
     """For a regressor that predicts exp(total). A tolerance on the total is a relative one on the prediction."""
-    return regression(apply(Op.EXP, total.within(rounding)), total)
+    return regression(apply(Op.EXP, total.within(FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)), total, single)
 
 
 def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:

@@ -58,13 +58,17 @@ def open_model(path: Path) -> Any:
             warnings.warn(message, MonocfWarning, stacklevel=2)
         return model
     if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
-        return read_as("catboost", "CatBoostClassifier")
+        model = read_as("catboost", "CatBoostClassifier")
+        from monocf.models.readers.catboost import is_classifier
+
+        return model if is_classifier(model) else read_as("catboost", "CatBoostRegressor")
     if start.startswith((b"tree\n", b"tree\r\n")):
         return read_as("lightgbm", "Booster")
     if start.startswith(b"{") and b"learner" in data and (b"gradient_booster" in data or b"learner" in start):
         booster = read_as("xgboost", "Booster")
-        saved_by = json.loads(booster.attr("scikit_learn") or "null")
-        return booster if saved_by is None else read_as("xgboost", "XGBClassifier")
+        if (saved_by := json.loads(booster.attr("scikit_learn") or "null")) is None:
+            return booster
+        return read_as("xgboost", f"XGB{saved_by.get('_estimator_type', 'classifier').title()}")
     if start.startswith(_PICKLE_STARTS) or path.suffix.lower() in _PICKLE_SUFFIXES:
         raise ModelError(
             f"{str(path)!r} is a pickle or a joblib file, or is compressed. Opening a pickle can run any code, so "

@@ -16,14 +16,15 @@ import numpy as np
 
 from monocf.errors import ModelError
 from monocf.features.feature import plain
+from monocf.models.plausibility import PlausibilityModel
 from monocf.models.trained import TrainedModel
-from monocf.persistence.records import Label, Record, SchemaRecord
+from monocf.persistence.records import Finite, Label, Record, SchemaRecord
 
 _SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops"}
 _TYPES = {
-    "xgboost": ("Booster", "XGBClassifier", "XGBRFClassifier"),
-    "lightgbm": ("Booster", "LGBMClassifier"),
-    "catboost": ("CatBoost", "CatBoostClassifier"),
+    "xgboost": ("Booster", "XGBClassifier", "XGBRFClassifier", "XGBRegressor", "XGBRFRegressor", "XGBRanker"),
+    "lightgbm": ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker"),
+    "catboost": ("CatBoost", "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker"),
 }
 
 
@@ -33,7 +34,8 @@ class PackedRecord(Record):
     type: str  # the class, by its name in the library
     missing: float | None = None  # XGBoost's
     classes: tuple[Label, ...] | None = None  # of a LightGBM wrapper, or of the model that `fit` trained
-    encoding: SchemaRecord | None = None  # of the model that `fit` trained
+    encoding: SchemaRecord | None = None  # of a model that `fit` trained
+    stand_ins: tuple[tuple[Finite, ...], ...] | None = None  # of the isolation forest that `fit` trained
     params: dict[str, Label | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     fitted: bool = True  # a calibrator also holds the model that it fitted copies of
     parts: tuple["PackedRecord", ...] = ()  # other libraries' models inside a scikit-learn object
@@ -69,6 +71,10 @@ def pack(native: Any) -> Packed:
         record, files = pack(native.xgboost)
         extras = {"classes": native.classes_, "encoding": SchemaRecord.of(native.schema)}
         return Packed(record.model_copy(update=extras), files)
+    if isinstance(native, PlausibilityModel):
+        record, files = pack(native.forest)
+        encoding = SchemaRecord.of(native.schema)
+        return Packed(record.model_copy(update={"encoding": encoding, "stand_ins": native.stand_ins}), files)
     if is_boosted(native):
         record, data = _pack_boosted(native)
         return Packed(record, {record.file_name(): data})
@@ -100,9 +106,12 @@ def restore(record: PackedRecord, data: bytes, *parts: Any) -> Any:
         if record.name == "sklearn":
             from monocf.persistence.skops import load_estimator
 
-            return load_estimator(data, parts)
+            native = load_estimator(data, parts)
+            if record.encoding and record.stand_ins:
+                return PlausibilityModel(native, record.encoding.restore(), record.stand_ins)
+            return native
         if record.type not in _TYPES[record.name]:
-            raise ModelError(f"{record.type} is not a classifier of {record.name}")
+            raise ModelError(f"{record.type} is not a model of {record.name}")
         if not record.fitted:
             return getattr(library, record.type)(**record.params)
         return {"xgboost": _xgboost, "lightgbm": _lightgbm, "catboost": _catboost}[record.name](library, record, data)
@@ -128,7 +137,7 @@ def _pack_boosted(native: Any) -> tuple[PackedRecord, bytes]:
     if name == "xgboost":
         data = bytes((native if kind == "Booster" else native.get_booster()).save_raw("ubj"))
     elif name == "lightgbm":
-        fields["classes"] = None if kind == "Booster" else plain(native.classes_)
+        fields["classes"] = plain(native.classes_) if kind == "LGBMClassifier" else None
         data = (native if kind == "Booster" else native.booster_).model_to_string().encode()
     else:
         with tempfile.TemporaryDirectory() as folder:
@@ -163,13 +172,13 @@ def _lightgbm(lightgbm: Any, record: PackedRecord, data: bytes) -> Any:
     from sklearn.preprocessing import LabelEncoder
 
     # The wrapper has no loader. This is the state that its `fit` leaves.
-    native, encoder, width = lightgbm.LGBMClassifier(**record.params), LabelEncoder(), booster.num_feature()
-    encoder.classes_ = np.array(record.classes)
+    native, width = getattr(lightgbm, record.type)(**record.params), booster.num_feature()
+    if record.classes:
+        encoder = LabelEncoder()
+        encoder.classes_ = np.array(record.classes)
+        vars(native).update(_le=encoder, _classes=encoder.classes_, _n_classes=len(encoder.classes_))
     vars(native).update(
         _Booster=booster,
-        _le=encoder,
-        _classes=encoder.classes_,
-        _n_classes=len(encoder.classes_),
         _objective=booster.params.get("objective"),
         _n_features=width,
         _n_features_in=width,

@@ -24,7 +24,7 @@ from monocf.models.base import Model
 from monocf.persistence.model_files import open_model
 from monocf.tables import match_levels, match_names, parse_numbers
 
-_TRAINING_KEYS = ("params", "seed", "folds", "companions")
+_TRAINING_KEYS = ("params", "seed", "folds", "companions", "plausible")
 _LINKS = ("id", "derived", "rules", "one_hot")
 _FORMULA_KEYS = ("derived", "rules", "require", "cutoff", "at_least", "at_most")
 CLEAR_AUC = 0.55
@@ -99,27 +99,28 @@ def pandas_dtypes(path: str | Path) -> dict[str, Any]:
 
 
 def _compare_scores(decision: Decision, cells: pl.Series) -> str:
-    """Check the model against the user's own record of its probabilities, to as many decimals as that has."""
+    """Check the model against the user's own record of its scores, to as many decimals as that has."""
     recorded, bad = parse_numbers(cells.cast(pl.String))
     rows = np.flatnonzero(decision.takes(decision.cases) & ~np.isnan(recorded))
-    if bad.any() or not len(rows) or not ((recorded[rows] >= 0) & (recorded[rows] <= 1)).all():
-        raise DataError(f"--scores names {cells.name!r}. Expected probabilities from 0 to 1 there, or empty cells.")
-    recorded = recorded[rows]
-    decimals = next((n for n in range(2, 6) if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
-    probabilities = decision.model.outputs(decision.schema, decision.cases[rows])
-    wrong = ~(np.abs(probabilities - recorded[:, None]) <= 0.5 * 10.0**-decimals + PLATFORM_SLACK)
+    recorded, by_score = recorded[rows], decision.by_score
+    if bad.any() or not len(rows) or not (by_score or ((recorded >= 0) & (recorded <= 1)).all()):
+        expected = "numbers" if by_score else "probabilities from 0 to 1"
+        raise DataError(f"--scores names {cells.name!r}. Expected {expected} there, or empty cells.")
+    tried = range(0 if by_score else 2, 6)
+    decimals = next((n for n in tried if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
+    outputs = decision.model.outputs(decision.schema, decision.cases[rows])
+    slack = 0.5 * 10.0**-decimals + PLATFORM_SLACK * np.fmax(np.abs(outputs), 1)
+    wrong = ~(np.abs(outputs - recorded[:, None]) <= slack)
     best = int(wrong.sum(axis=0).argmin())
-    label = decision.model.classes[best]
+    name = "score" if by_score else f"P({decision.model.classes[best]})"
     if wrong[:, best].any():
         at = wrong[:, best].argmax()
         raise DataError(
-            f"The model's P({label}) differs from {cells.name} in {wrong[:, best].sum():,} of {len(rows):,} rows, "
-            f"such as row {rows[at] + 1:,}: {probabilities[at, best]:.6f} against {recorded[at]:g}. Check that "
+            f"The model's {name} differs from {cells.name} in {wrong[:, best].sum():,} of {len(rows):,} rows, "
+            f"such as row {rows[at] + 1:,}: {outputs[at, best]:.6f} against {recorded[at]:g}. Check that "
             "this is the same model, with each column's type and each category's order (levels) as in training."
         )
-    return (
-        f"Compared with {cells.name}: it is the model's P({label}) in all {len(rows):,} rows, to {decimals} decimals."
-    )
+    return f"Compared with {cells.name}: it is the model's {name} in all {len(rows):,} rows, to {decimals} decimals."
 
 
 def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model], dtypes: Mapping[str, Any]) -> Any:
@@ -168,8 +169,11 @@ def _desired_class(
             f"desired is {desired!r}, which {target} never is. {suggest(desired, labels)} To name a class of the "
             "model instead, take target out of the spec and list that column in ignore."
         )
-    chosen, notes = {}, []
+    chosen: dict[Path, Any] = {}
+    notes = []
     for path, model in models.items():
+        if model.kind == "label" and chosen:  # an outlier detector in also has no class for the outcome
+            continue
         settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _LINKS if key in spec})
         decision = assemble([model], cases, None, settings)
         usable = decision.takes(decision.cases) & ~np.isnan(outcomes)

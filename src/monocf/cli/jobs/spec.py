@@ -30,6 +30,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "rules": ((list,), 'a list of conditions, such as ["debt <= income"]'),
     "also": ((list,), 'a list of model files, such as ["challenger.json"]'),
     "companions": _WHOLE,
+    "plausible": ((int, float), "a share, such as 0.95"),
     "seed": _WHOLE,
     "folds": _WHOLE,
     "features": _TABLE,

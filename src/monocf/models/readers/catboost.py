@@ -19,8 +19,8 @@ from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, as_numbers, take
 from monocf.models.preprocessing.thresholds import ThresholdMapper
-from monocf.models.readers.reader import TreeReader, no_probabilities, not_fitted
-from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, one_versus_all
+from monocf.models.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
+from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, log_linked, one_versus_all, regression
 
 _LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 _FLAGS = {"false": 0, "true": 1}
@@ -35,10 +35,13 @@ class CatBoost(TreeReader):
         self.loss = _loss(native)
         if self.loss in ("MultiLogloss", "MultiCrossEntropy"):
             raise ModelError(f"The model's loss is {self.loss}, for several targets at once. Expected one outcome.")
-        if self.loss not in _LOSSES and not len(native.classes_):  # a classifier loads a regressor's file too
-            raise no_probabilities(self.loss, _LOSSES)
-        super().__init__(native)
-        self.classes = self.classes or (0, 1)
+        if isinstance(native, catboost.CatBoostClassifier):
+            if not is_classifier(native):
+                raise no_probabilities(self.loss, _LOSSES)
+            super().__init__(native)
+            self.classes = self.classes or (0, 1)
+        else:
+            self.native, self.kind, self.classes = native, "score", SCORE
         names = native.feature_names_
         self.width = len(names)
         self.names = None if names == [str(at) for at in range(self.width)] else tuple(names)
@@ -84,6 +87,12 @@ class CatBoost(TreeReader):
         scale, biases = self.native.get_scale_and_bias()
         biases = np.broadcast_to(biases, len(totals)).tolist()
         margins = [total * float(scale) + bias for total, bias in zip(totals, biases, strict=True)]
+        if self.kind == "score":
+            exponent = (
+                isinstance(self.native, catboost.CatBoostRegressor)
+                and self.native._get_default_prediction_type() == "Exponent"
+            )
+            return (log_linked if exponent else regression)(margins[0])
         if len(margins) > 1:
             return Outputs(one_versus_all(margins) if self.loss == "MultiClassOneVsAll" else linked(margins))
         bar = self.native.get_probability_threshold()
@@ -135,6 +144,11 @@ class CatBoost(TreeReader):
         with TemporaryDirectory() as folder:
             self.native.save_model(str(path := Path(folder, "model.json")), format="json", pool=pool)
             return json.loads(path.read_bytes())
+
+
+def is_classifier(native: Any) -> bool:
+    """By what the model holds, since a CatBoostClassifier loads a regressor's file too."""
+    return _loss(native) in _LOSSES or len(native.classes_) > 0
 
 
 def _spelling(level: Any) -> str:

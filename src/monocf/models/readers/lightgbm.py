@@ -14,10 +14,12 @@ from monocf.features.column import Column
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, as_numbers, categorical_columns
-from monocf.models.readers.reader import TreeReader, no_probabilities, not_fitted
-from monocf.models.trees import LEAF, Outputs, Tree, linked, one_versus_all, set_bits
+from monocf.models.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
+from monocf.models.trees import LEAF, Outputs, Tree, linked, log_linked, one_versus_all, regression, set_bits
 
 _OBJECTIVES = ("binary", "cross_entropy", "multiclass", "multiclassova")
+_LOG_LINK = ("poisson", "gamma", "tweedie")
+_NO_LINK = ("regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg", "custom")
 _ZERO = float(np.float32(1e-35))  # it reads anything this close as 0
 # A split's decision_type holds two flags, and then what it takes for missing.
 _CATEGORICAL, _DEFAULT_LEFT = 1, 2
@@ -35,12 +37,15 @@ class LightGBM(TreeReader):
         text = self.booster.model_to_string()
         header, *trees = _sections(text)
         self.objective, *options = header.get("objective", "custom").split()
-        if self.objective not in _OBJECTIVES:
-            raise no_probabilities(self.objective, _OBJECTIVES)
-        if self.wrapped:
+        if isinstance(native, lightgbm.LGBMClassifier):
+            if self.objective not in _OBJECTIVES:
+                raise no_probabilities(self.objective, _OBJECTIVES)
             super().__init__(native)
-        else:
+        elif not self.wrapped and self.objective in _OBJECTIVES:
             self.classes = tuple(range(max(int(header["num_class"]), 2)))
+        else:
+            self.kind, self.classes = "score", SCORE
+        self.squares = "sqrt" in options
         self.slope = next((float(x.removeprefix("sigmoid:")) for x in options if x.startswith("sigmoid:")), 1.0)
         self.n_sums = int(header["num_tree_per_iteration"])
         self.divisor = float(len(trees) // self.n_sums if "average_output" in header else 1)
@@ -62,6 +67,10 @@ class LightGBM(TreeReader):
     def booster(self) -> Any:
         return self.native.booster_ if self.wrapped else self.native
 
+    def prefer_scores(self) -> None:
+        if not self.wrapped and self.objective == "cross_entropy":
+            self.kind, self.classes = "score", SCORE
+
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         listed = self.listed(tuple(columns))
         for at, column in enumerate(columns):
@@ -73,8 +82,8 @@ class LightGBM(TreeReader):
         self.listed(tuple(columns))
 
     def outputs(self, data: Any) -> Any:
-        if self.wrapped:
-            return self.native.predict_proba(data)
+        if self.wrapped or self.kind == "score":
+            return super().outputs(data)
         result = self.native.predict(data)
         return np.column_stack([1 - result, result]) if result.ndim == 1 else result
 
@@ -96,6 +105,10 @@ class LightGBM(TreeReader):
         _, *trees = _sections(self.booster.model_to_string())
         if any(tree.get("is_linear") == "1" for tree in trees):
             raise NotExact("it was trained with linear_tree, so its leaves are not constant")
+        if self.squares:
+            raise NotExact("it was trained with reg_sqrt")
+        if self.objective not in _OBJECTIVES + _LOG_LINK + _NO_LINK:
+            raise NotExact(f"its objective is {self.objective}")
         if self.wrapped and self.native.get_params().get("pred_early_stop"):
             raise NotExact("it predicts with pred_early_stop, which skips trees")
         return [[_tree(tree) for tree in trees[at :: self.n_sums]] for at in range(self.n_sums)]
@@ -103,6 +116,10 @@ class LightGBM(TreeReader):
     def link(self, totals: Sequence[Formula]) -> Outputs:
         margins = [total / self.divisor * self.slope for total in totals]
         classes = one_versus_all(margins) if self.objective == "multiclassova" else linked(margins)
+        if self.objective in _LOG_LINK:
+            return log_linked(margins[0])
+        if self.kind == "score":
+            return regression(margins[0] if self.objective in _NO_LINK else classes[1].output, margins[0])
         return Outputs(classes, totals if hasattr(self.native, "decision_function") else ())
 
     def importances(self) -> Any:

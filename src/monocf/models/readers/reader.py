@@ -16,7 +16,7 @@ from monocf.models.base import Kind, NotExact
 from monocf.models.preprocessing.lineage import Lineage, as_numbers
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.registry import overridden, reader_name
-from monocf.models.trees import Outputs, Tree, TreeSum
+from monocf.models.trees import Input, Outputs, Tree, TreeSum
 
 SCORE, INLIER = ("score",), (1,)  # the classes of a model that gives scores, and of one that gives labels
 
@@ -33,6 +33,7 @@ class Reader:
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     needs_frames = False  # even where it knows no column names
+    takes_matrix = False  # a float64 array gives the same result as any frame of numbers, and saves building one
 
     def __init__(self, native: Any) -> None:
         if isinstance(native, type):
@@ -112,9 +113,13 @@ class TreeReader(Reader, ABC):
     def link(self, totals: Sequence[Formula]) -> Outputs:
         """What the library makes of those sums."""
 
+    def inputs(self, mapper: ThresholdMapper, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
+        """How each value that the trees compare follows from a column of the user's table."""
+        return mapper.inputs(self.enter(lineage), trees)
+
     def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
         sums = self.sums()
-        inputs = mapper.inputs(self.enter(lineage), [tree for trees in sums for tree in trees])
+        inputs = self.inputs(mapper, lineage, [tree for trees in sums for tree in trees])
         return self.link([TreeSum(trees, inputs, self.single).total for trees in sums])
 
 

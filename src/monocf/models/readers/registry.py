@@ -5,12 +5,15 @@ from typing import Any
 
 # A library's module and classes, then the module and class that read them.
 _READERS = (
-    ("xgboost", "XGBModel Booster", "xgboost", "XGBoostReader"),
-    ("lightgbm", "LGBMClassifier Booster", "lightgbm", "LightGBM"),
-    ("catboost", "CatBoostClassifier", "catboost", "CatBoost"),
-    ("sklearn.tree", "DecisionTreeClassifier", "scikit", "Averaged"),
+    ("xgboost", "XGBModel Booster", "xgboost", "XGBoost"),
+    ("lightgbm", "LGBMModel Booster", "lightgbm", "LightGBM"),
+    ("catboost", "CatBoost", "catboost", "CatBoost"),
+    ("sklearn.tree", "DecisionTreeClassifier DecisionTreeRegressor", "scikit", "Averaged"),
     ("sklearn.ensemble", "RandomForestClassifier ExtraTreesClassifier", "scikit", "Averaged"),
-    ("sklearn.ensemble", "GradientBoostingClassifier", "scikit", "GradientBoosting"),
+    ("sklearn.ensemble", "RandomForestRegressor ExtraTreesRegressor", "scikit", "Averaged"),
+    ("sklearn.ensemble", "IsolationForest", "scikit", "Isolation"),
+    ("sklearn.ensemble", "HistGradientBoostingRegressor", "scikit", "HistGradientBoosting"),
+    ("sklearn.ensemble", "GradientBoostingClassifier GradientBoostingRegressor", "scikit", "GradientBoosting"),
     ("sklearn.ensemble", "HistGradientBoostingClassifier", "scikit", "HistGradientBoosting"),
     ("sklearn.pipeline", "Pipeline", "wrappers", "Piped"),
     ("sklearn.frozen", "FrozenEstimator", "wrappers", "Wrapper"),
@@ -19,7 +22,7 @@ _READERS = (
     ("sklearn.calibration", "CalibratedClassifierCV", "calibration", "Calibrated"),
 )
 _LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
-_PREDICTING = ("predict", "predict_proba", "decision_function", "_raw_predict", "_validate_X_predict")
+_PREDICTING = ("predict", "predict_proba", "decision_function", "score_samples", "_raw_predict", "_validate_X_predict")
 
 
 def reader_name(native: Any) -> tuple[str, str] | None:

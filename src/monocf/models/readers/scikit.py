@@ -1,16 +1,31 @@
 """scikit-learn's own trees, forests and boosting."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.ensemble._iforest import _average_path_length
 
 from monocf.errors import ModelError
-from monocf.features.formula import Formula
+from monocf.features.formula import Formula, Op, apply
 from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, around
-from monocf.models.readers.reader import TreeReader
-from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, highest_wins, linked, set_bits
+from monocf.models.readers.reader import TreeReader, several_targets
+from monocf.models.trees import (
+    FLOAT64_ROUNDING,
+    LEAF,
+    Outputs,
+    Scores,
+    Tree,
+    first_above_float32,
+    highest_wins,
+    linked,
+    log_linked,
+    regression,
+    set_bits,
+)
 
 
 class Averaged(TreeReader):
@@ -18,7 +33,9 @@ class Averaged(TreeReader):
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
-        if not all(np.isclose(tree.value[0].sum(), 1) for tree in self._trees()):
+        if native.n_outputs_ > 1:
+            raise several_targets(native.n_outputs_)
+        if self.kind == "probability" and not all(np.isclose(tree.value[0].sum(), 1) for tree in self._trees()):
             raise ModelError(
                 f"The {type(native).__name__}'s predict_proba gives counts, and not probabilities, as after a model of "
                 "scikit-learn 1.3 or earlier is opened in a later version. Train it again under the installed version."
@@ -33,6 +50,8 @@ class Averaged(TreeReader):
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
         count = float(len(self._trees()))
+        if self.kind == "score":
+            return regression(totals[0] / count)
         shares = [total / count for total in ([count - totals[0], totals[0]] if len(totals) == 1 else totals)]
         raws = [-shares[1], shares[1]] if len(totals) == 1 else shares
         return Outputs(highest_wins(shares, raws))
@@ -58,6 +77,8 @@ class GradientBoosting(TreeReader):
         ]
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
+        if self.kind == "score":
+            return regression(totals[0])
         return Outputs(linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals), totals)
 
 
@@ -79,7 +100,36 @@ class HistGradientBoosting(TreeReader):
         ]
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
-        return Outputs(linked(totals), totals)
+        if self.kind == "probability":
+            return Outputs(linked(totals), totals)
+        return (log_linked if type(self.native._loss.link).__name__ == "LogLink" else regression)(totals[0])
+
+
+class Isolation(TreeReader):
+    """IsolationForest. Its anomaly score is 2 ** -(the mean path length, as a share of the usual one)."""
+
+    def sums(self) -> list[list[Tree]]:
+        forest, trees = self.native, []
+        lengths = zip(forest._decision_path_lengths, forest._average_path_length_per_tree, strict=True)
+        for estimator, features, (depths, rest) in zip(
+            forest.estimators_, forest.estimators_features_, lengths, strict=True
+        ):
+            tree = _tree(estimator.tree_, depths + rest - 1.0)
+            # With all features, a tree reads them in place, whatever order `features` has.
+            if len(features) < forest.n_features_in_:
+                tree = replace(tree, input=features[tree.input.clip(0)])
+            trees.append(tree)
+        return [trees]
+
+    def link(self, totals: Sequence[Formula]) -> Outputs:
+        forest = self.native
+        usual = len(forest.estimators_) * float(_average_path_length([forest.max_samples_])[0])
+        if not usual or forest.offset_ >= 0:
+            raise NotExact("its IsolationForest scores every row alike")
+        share = totals[0] / usual
+        decision = -float(forest.offset_) - apply(Op.EXP, share * -math.log(2))
+        margin = share + math.log2(-forest.offset_)
+        return Outputs([Scores(decision.within(FLOAT64_ROUNDING), margin.within(FLOAT64_ROUNDING), share)])
 
 
 def _tree(tree: Any, leaves: Any) -> Tree:

@@ -1,8 +1,7 @@
-"""XGBoost: the scikit-learn wrapper and the Booster."""
+"""XGBoost: the scikit-learn wrappers and the Booster."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
-from functools import partial
+from collections.abc import Collection, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,16 +10,15 @@ import pandas as pd
 import xgboost
 from scipy.special import softmax
 
-from monocf.arrays import LARGEST, Floats, Ints
+from monocf.arrays import Floats
 from monocf.errors import DataError, ModelError
 from monocf.features.column import Column
 from monocf.features.feature import Level
 from monocf.features.formula import Formula
-from monocf.features.original import OriginalRows, in_pandas
-from monocf.features.schema import Schema
-from monocf.models.base import Model, NotExact
+from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, around, as_numbers
-from monocf.models.readers.reader import TreeReader, no_probabilities, not_fitted
+from monocf.models.preprocessing.thresholds import ThresholdMapper
+from monocf.models.readers.reader import SCORE, TreeReader, not_fitted, several_targets
 from monocf.models.trees import (
     FLOAT32_ROUNDING,
     LEAF,
@@ -28,36 +26,40 @@ from monocf.models.trees import (
     Outputs,
     Scores,
     Tree,
-    TreeSum,
     first_reaching_float32,
     linked,
-    look_up,
+    log_linked,
+    regression,
     rounding_to,
 )
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
+_LOG_LINK = ("count:poisson", "reg:gamma", "reg:tweedie", "survival:aft", "survival:cox")
+_NO_LINK = (
+    *("reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror", "reg:quantileerror"),
+    *("rank:ndcg", "rank:map", "rank:pairwise", "binary:logitraw"),
+)
 # XGBoost's numbers for the dtypes of integer categories. It refuses a frame whose categories have another.
 _INTEGERS = dict(enumerate(("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64"), start=9))
 
 
-class XGBoostReader(TreeReader):
+class XGBoost(TreeReader):
     single = True
     confuses_unseen = True  # XGBoost 3.2 silently takes a category that it never saw for another
 
     def __init__(self, native: Any) -> None:
         self.native = native
         self.wrapped = not isinstance(native, xgboost.Booster)
-        if self.wrapped and not isinstance(native, xgboost.XGBClassifier):
-            raise ModelError(f"Got an {type(native).__name__}. Expected a classifier: an XGBClassifier or a Booster.")
         learner = self._learner()
         self.objective = learner["objective"]["name"]
         shape = learner["learner_model_param"]
         if int(shape["num_target"]) > 1:
-            raise ModelError(f"The model predicts {shape['num_target']} targets at once. Expected one outcome.")
-        if not self.wrapped and self.objective not in (*_LOGISTIC, *_SOFTMAX):
-            raise no_probabilities(self.objective, (*_LOGISTIC, *_SOFTMAX))
-        self.classes = tuple(range(max(int(shape["num_class"]), 2)))
+            raise several_targets(shape["num_target"])
+        if isinstance(native, xgboost.XGBClassifier) or (not self.wrapped and self.objective in _LOGISTIC + _SOFTMAX):
+            self.classes = tuple(range(max(int(shape["num_class"]), 2)))
+        else:
+            self.kind, self.classes = "score", SCORE
         self.names = tuple(learner["feature_names"]) or None
         self.width = int(shape["num_feature"])
         has_code = self.wrapped and native.missing is not None and not np.isnan(native.missing)
@@ -65,20 +67,47 @@ class XGBoostReader(TreeReader):
         stored = _tree_model(learner).get("cats", {}).get("enc") or [{}] * self.width
         self.stored_levels = {at: stored[at] for at, kind in enumerate(learner["feature_types"]) if kind == "c"}
         self.levels = {at: _intact_levels(stored) or () for at, stored in self.stored_levels.items()}
+        self.needs_frames, self.takes_matrix = bool(self.levels), not self.levels
 
     @property
     def booster(self) -> Any:
         return self.native.get_booster() if self.wrapped else self.native
 
+    def prefer_scores(self) -> None:
+        if not self.wrapped and self.objective == "reg:logistic":
+            self.kind, self.classes = "score", SCORE
+
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
-        for at, levels in self.levels.items():
-            if levels:
-                frame.isetitem(at, frame.iloc[:, at].astype("category").cat.set_categories(self.index(at)))
+        for at, column in enumerate(columns):
+            cells = frame.iloc[:, at]
+            if (known := self.coding(at, column)) is None:
+                if cells.dtype != np.float64:
+                    frame.isetitem(at, cells.to_numpy(dtype=np.float64, na_value=np.nan))
+                continue
+            stored = self.stored_levels[at]
+            coded = cells.astype("category").cat.set_categories(pd.Index(known, _INTEGERS.get(stored.get("type"))))
+            if coded.count() < cells.count():
+                raise DataError(f"{column.name} holds a category that the model never saw.")
+            # A frame's own codes are what a model without names goes by.
+            if self.levels[at] or stored.get("offsets") or not (column.dtype_levels and cells.dtype == "category"):
+                frame.isetitem(at, coded)
         return frame
 
-    def index(self, at: int) -> Any:
-        """The categories of an input, typed as in training."""
-        return pd.Index(self.levels[at], dtype=_INTEGERS.get(self.stored_levels[at].get("type")))
+    def outputs(self, data: Any) -> Any:
+        # The columns are in order. Without trees, XGBoost would refuse an array for its lack of names.
+        if self.wrapped:
+            predict = self.native.predict if self.kind == "score" else self.native.predict_proba
+            return predict(data, validate_features=False)
+        matrix = xgboost.DMatrix(data, feature_types=self.booster.feature_types, enable_categorical=True)
+        as_margins = self.objective == "multi:softmax"
+        result = self.booster.predict(matrix, output_margin=as_margins, validate_features=False)
+        if self.kind == "probability" and result.ndim == 1:
+            return np.column_stack([1 - result, result])
+        return softmax(result, axis=1) if as_margins else result
+
+    def labels(self, data: Any) -> Any:
+        result = self.native.predict(data, validate_features=False) if self.wrapped else self.outputs(data)
+        return result if result.ndim == 1 else result.argmax(axis=1)
 
     def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
         """Before version 3.1 a model holds codes and no names. One that was trained on an array was given the codes."""
@@ -101,12 +130,22 @@ class XGBoostReader(TreeReader):
         breaks = {at: around(gaps) for at in range(len(lineage.sources)) if gaps}
         return lineage.encoding(self.levels).breaking(breaks).then(self._matrix, altered={*breaks, *self.levels})
 
+    def inputs(self, mapper: ThresholdMapper, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
+        inputs = super().inputs(mapper, lineage, trees)
+        if lineage.route:
+            return inputs
+        # With no step in between, a missing code is outside the order of its column, as an empty cell is.
+        ranges = tuple(map(rounding_to, self.missing_codes))
+        pairs = zip(inputs, lineage.sources, strict=True)
+        return [Input(x.column, missing_ranges=ranges) if mapper.is_number(source) else x for x, source in pairs]
+
     def sums(self) -> list[list[Tree]]:
         learner = self._learner()
         booster = learner["gradient_booster"]
         if booster["name"] == "gblinear":
             raise NotExact("its booster is gblinear, which has no trees")
-        if self.objective not in (*_LOGISTIC, *_SOFTMAX, "binary:logitraw"):
+        others = _LOG_LINK + _NO_LINK if self.kind == "score" else (*_SOFTMAX, "binary:logitraw")
+        if self.objective not in _LOGISTIC + others:
             raise NotExact(f"its objective is {self.objective}")
         model = _tree_model(learner)
         # After early stopping the wrapper predicts with the best rounds, and a Booster with all of them.
@@ -126,6 +165,11 @@ class XGBoostReader(TreeReader):
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
         classes = linked(totals, FLOAT32_ROUNDING)
+        if self.kind == "score":
+            if self.objective in _LOG_LINK:
+                return log_linked(totals[0], single=True)
+            prediction = classes[1].output if self.objective in _LOGISTIC else totals[0]
+            return regression(prediction, totals[0], single=True)
         if self.objective != "binary:logitraw":
             return Outputs(classes, single=True)
         # The wrapper's predict takes the margin itself for a probability.
@@ -146,6 +190,13 @@ class XGBoostReader(TreeReader):
         gains = self.booster.get_score(importance_type="gain")
         return [gains.get(name, 0.0) for name in self.names or [f"f{at}" for at in range(self.width or 0)]]
 
+    def coding(self, at: int, column: Column) -> Sequence[Level] | None:
+        """The categories of an input in the order of their codes. None where it takes the numbers themselves."""
+        if (stored := self.stored_levels.get(at)) is None:
+            return None
+        known = self.levels[at] or (_recover_levels(stored, column) if stored.get("offsets") else None)
+        return known or column.dtype_levels or (column.levels if column.ordered and self.names else None)
+
     def _learner(self) -> Any:
         try:
             return json.loads(self.booster.save_raw("json"))["learner"]
@@ -157,150 +208,6 @@ class XGBoostReader(TreeReader):
         with np.errstate(over="ignore"):
             codes = np.array(self.missing_codes, dtype=np.float32)
             return np.where(np.isin(matrix.astype(np.float32), codes), np.nan, matrix)
-
-
-class XGBoost(Model):
-    """XGBoost on its own, which takes plain arrays and so needs no frame built for each call."""
-
-    takes_any_cell = True
-
-    def __init__(self, native: Any) -> None:
-        self.native = native
-        self.reader = reader = XGBoostReader(native)
-        self.classes, self.names, self.width = reader.classes, reader.names, reader.width
-        self.missing_codes, self.stored_levels = reader.missing_codes, reader.stored_levels
-        self.wrapped, self.objective = reader.wrapped, reader.objective
-
-    @property
-    def booster(self) -> Any:
-        return self.reader.booster
-
-    def categories(self) -> Mapping[int, Sequence[Level]]:
-        return self.reader.levels
-
-    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
-        self.reader.check_coding([schema.column_named(name) for name in self.inputs], ordered)
-
-    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
-        infinite = [schema.index[name] for name in self.inputs if schema.column_named(name).infinite]
-        refused: dict[int, Sequence[float]] = {
-            at: [-LARGEST, LARGEST] for at in infinite if not self.wrapped
-        }  # as DMatrix does
-        for at in self.stored_levels:
-            codes = self._codes(at, schema.column_named(self.inputs[at]))
-            refused[schema.index[self.inputs[at]]] = np.flatnonzero(np.isnan(codes[:-1])).tolist()
-        return refused
-
-    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        data = self.data(schema, points, original)
-        if self.wrapped:
-            # The columns are in order. Without trees, XGBoost would refuse an array for its lack of names.
-            return np.asarray(self.native.predict_proba(data, validate_features=False), dtype=np.float64)
-        matrix = xgboost.DMatrix(data, feature_types=self.booster.feature_types, enable_categorical=True)
-        as_margins = self.objective == "multi:softmax"
-        result = self.booster.predict(matrix, output_margin=as_margins, validate_features=False)
-        if result.ndim == 1:
-            return np.column_stack([1 - result, result]).astype(np.float64)
-        return np.asarray(softmax(result, axis=1) if as_margins else result, dtype=np.float64)
-
-    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
-        if self.wrapped:
-            result = self.native.predict(self.data(schema, points, original), validate_features=False)
-        else:
-            result = self.outputs(schema, points, original)
-        return np.asarray(result if result.ndim == 1 else result.argmax(axis=1), dtype=np.int64)
-
-    def data(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Any:
-        """What the model's predict takes: an array, or a frame where it recodes categories by name."""
-        if original is not None and (data := self._own_data(schema, points, original)) is not None:
-            return data
-        if not self.stored_levels:
-            return schema.amounts(points, self.inputs)
-        sources = self.sources(schema)
-        matrix = np.column_stack([(x.read or schema.columns[x.column].amounts)(points[:, x.column]) for x in sources])
-        named = self.reader.levels
-        if not all(named.values()):
-            return matrix
-        frame = pd.DataFrame(matrix, columns=self.names)
-        for at in named:
-            frame.isetitem(
-                at, pd.Categorical.from_codes(np.nan_to_num(matrix[:, at], nan=-1).astype(int), self.reader.index(at))
-            )
-        return frame
-
-    def _own_data(self, schema: Schema, points: Floats, original: OriginalRows) -> Any:
-        """The user's own cells. None where XGBoost would refuse them, or take categories for others."""
-        columns = [schema.column_named(name) for name in self.inputs]
-        if self.stored_levels:
-            # A frame's own codes are what a model without names goes by.
-            has_codes = original.library == "pandas" and all(
-                columns[at].dtype_levels and not stored.get("offsets") for at, stored in self.stored_levels.items()
-            )
-            as_trained = all(self.reader.levels.values()) or has_codes
-            if not as_trained or not original.columns.keys() >= {*self.inputs}:
-                return None
-            cells = {name: original.cells(name) for name in self.inputs}
-            frame = pd.DataFrame(
-                {
-                    x.name: in_pandas(cells[x.name]) if at in self.stored_levels else _numbers(cells[x.name])
-                    for at, x in enumerate(columns)
-                }
-            )
-            return self.reader.cast(frame, columns).set_axis(self.names or self.inputs, axis=1)
-        # An array gives the same result as a frame, which would take XGBoost most of a small call's time.
-        matrix = np.empty((len(columns), len(points)))
-        for row, column in zip(matrix, columns, strict=True):
-            if column.name in original.columns:
-                row[:] = _numbers(original.cells(column.name))
-            else:
-                row[:] = column.amounts(points[:, schema.index[column.name]])
-        return matrix.T
-
-    def sources(self, schema: Schema) -> list[Input]:
-        """How each of the model's inputs follows from the schema."""
-        sources = []
-        for at, name in enumerate(self.inputs):
-            column = schema.column_named(name)
-            if column.levels is None:
-                sources.append(Input(schema.index[name], missing_ranges=tuple(map(rounding_to, self.missing_codes))))
-                continue
-            levels = np.append(np.arange(len(column.levels)), np.nan)
-            seen = self._codes(at, column) if at in self.stored_levels else column.amounts(levels)
-            seen[np.isin(seen.astype(np.float32), np.array(self.missing_codes, dtype=np.float32))] = np.nan
-            sources.append(Input(schema.index[name], partial(look_up, seen)))
-        return sources
-
-    def read(self, schema: Schema, desired: int) -> Scores:
-        return self.read_from(self.sources(schema), desired)
-
-    def read_from(self, sources: Sequence[Input], desired: int) -> Scores:
-        totals = [TreeSum(trees, sources, single=True).total for trees in self.reader.sums()]
-        return self.reader.link(totals).classes[desired]
-
-    def importances(self) -> Floats | None:
-        return np.asarray(self.reader.importances(), dtype=np.float64)
-
-    def coding(self, at: int, column: Column) -> Sequence[Level] | None:
-        """The levels of a category in the order of XGBoost's codes. None where the levels are themselves the codes."""
-        stored = self.stored_levels[at]
-        known = _intact_levels(stored) or (_recover_levels(stored, column) if stored.get("offsets") else None)
-        # A model that holds no names takes a frame's own codes, or the numbers themselves.
-        return known or column.dtype_levels or (column.levels if column.ordered and self.names else None)
-
-    def _codes(self, at: int, column: Column) -> Floats:
-        """XGBoost's code for each level of a category, and then for missing. NaN where it has none."""
-        known = self.coding(at, column)
-        if known is None:
-            return column.amounts(np.append(np.arange(len(column.levels or ())), np.nan))
-        codes = {level: code for code, level in enumerate(known)}
-        return np.array([*(codes.get(level, np.nan) for level in column.levels or ()), np.nan])
-
-
-def _numbers(cells: Any) -> Any:
-    """A column of any library as numbers, by that library's own conversion."""
-    if isinstance(cells, np.ndarray) and cells.dtype != object:
-        return cells
-    return pd.Series(in_pandas(cells)).to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _tree_model(learner: Any) -> Any:
