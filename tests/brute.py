@@ -33,6 +33,13 @@ def accepts(model, frame, desired, cutoff):
     return probability, labels == desired if cutoff is None else probability >= cutoff
 
 
+def scores_of(model, frame):
+    """A regressor's predictions. A scorecard, which has a table, gives its points by `score`."""
+    if type(model).__module__ == "xgboost.core":
+        frame = sys.modules["xgboost"].DMatrix(frame, enable_categorical=True)
+    return np.ravel(model.score(frame) if hasattr(model, "table") else model.predict(frame)).astype(np.float64)
+
+
 def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, **_):
     """Whether a model accepts each row, with so much to spare. Thresholds may be formulas."""
 
@@ -53,10 +60,7 @@ def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, 
         return accepted & (probability >= np.round(end(cutoff, 0.5) + spare, 12)) if spare else accepted
     if hasattr(model, "predict_proba") and not hasattr(model, "table"):  # a classifier beside a regressor
         return accepts(model, frame, desired, None)[1]
-    if type(model).__module__ == "xgboost.core":
-        frame = sys.modules["xgboost"].DMatrix(frame, enable_categorical=True)
-    # A scorecard, which has a table, gives its points by `score`.
-    scores = np.ravel(model.score(frame) if hasattr(model, "table") else model.predict(frame)).astype(np.float64)
+    scores = scores_of(model, frame)
     return (scores >= end(at_least, -np.inf) + spare) & (scores <= end(at_most, np.inf) - spare)
 
 

@@ -1,5 +1,6 @@
 """A small fitted model of every kind that monocf reads exactly. `ZOO` maps names to builders, and `build` caches."""
 
+import sys
 import warnings
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from sklearn import ensemble
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
@@ -21,7 +23,7 @@ from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 from monocf import Feature
 
@@ -298,7 +300,62 @@ WRAPPERS = {
 ZOO = XGBOOST | LIGHTGBM | CATBOOST | SCIKIT_LEARN | PIPELINES | WRAPPERS
 
 
+def regressor(make, train=None, **shape):
+    """A builder of a model that predicts a salary."""
+
+    def fit(model, cases, grades):
+        salaries = 30_000.0 + 5_000 * grades
+        return model.fit(cases, salaries) if train is None else train(model, cases, salaries)
+
+    return kind(make, train=fit, classes=10, **shape)
+
+
+def like(classifier, **options):
+    """The same library's regressor, with the classifier's options."""
+    name = type(classifier).__name__.replace("Classifier", "Regressor")
+    given = {
+        key: value for key, value in classifier.get_params().items() if key not in ("objective", "use_label_encoder")
+    }
+    return getattr(sys.modules[type(classifier).__module__], name)(**given | options)
+
+
+REGRESSORS = {
+    "xgboost regressor": regressor(lambda: like(xgb(enable_categorical=True)), town="category"),
+    "xgboost gamma": regressor(lambda: like(xgb(), objective="reg:gamma", base_score=5e4)),
+    "xgboost quantile booster": regressor(
+        lambda: like(xgb(), objective="reg:quantileerror", quantile_alpha=0.3),
+        lambda m, x, y: m.fit(x, y).get_booster(),
+    ),
+    "xgboost share": regressor(lambda: like(xgb(), objective="reg:logistic"), lambda m, x, y: m.fit(x, y / 1e5)),
+    "lightgbm regressor": regressor(lambda: like(lgb(boosting_type="rf", subsample=0.6, subsample_freq=1))),
+    "lightgbm tweedie booster": regressor(
+        lambda: like(lgb(), objective="tweedie"), lambda m, x, y: m.fit(x, y).booster_, town="category"
+    ),
+    "catboost regressor": regressor(
+        lambda: like(cat(cat_features=["town"])), then(lambda model: model.set_scale_and_bias(0.7, 4e4)), town="str"
+    ),
+    "catboost poisson": regressor(lambda: like(cat(), loss_function="Poisson"), lambda m, x, y: m.fit(x, y / 2e4)),
+    "hgb regressor": regressor(lambda: ensemble.HistGradientBoostingRegressor(max_iter=8), town="category"),
+    "hgb poisson": regressor(lambda: ensemble.HistGradientBoostingRegressor("poisson", max_iter=8)),
+    "gb regressor": regressor(lambda: ensemble.GradientBoostingRegressor(loss="huber", n_estimators=12), gaps=False),
+    "forest regressor": regressor(lambda: ensemble.RandomForestRegressor(5, max_depth=5, random_state=0)),
+    "tree regressor": regressor(lambda: usual_pipeline(DecisionTreeRegressor(max_depth=6, random_state=0)), town="str"),
+    # It refuses a `late` of -1 or less.
+    "regressor after a logarithm": regressor(
+        lambda: make_pipeline(pre.FunctionTransformer(np.log1p), ensemble.GradientBoostingRegressor(n_estimators=12)),
+        lambda m, x, y: m.fit(x.abs(), y),
+        gaps=False,
+    ),
+}
+isolation = partial(ensemble.IsolationForest, n_estimators=10, contamination=0.3, random_state=0)
+DETECTORS = {
+    "isolation forest": kind(isolation),
+    "isolation forest of some features": kind(lambda: isolation(max_features=2, contamination="auto"), gaps=False),
+    "isolation forest in a pipeline": kind(lambda: usual_pipeline(isolation(bootstrap=True)), town="str", gaps="all"),
+}
+
+
 @cache
 def build(name):
     """Tests share the result, and must not change it."""
-    return ZOO[name]()
+    return (ZOO | REGRESSORS | DETECTORS)[name]()

@@ -4,9 +4,10 @@ from itertools import product
 
 import numpy as np
 import pytest
-from brute import accepts, assert_exact
-from zoo import ZOO, build
+from brute import accepts, assert_exact, passes, scores_of
+from zoo import DETECTORS, REGRESSORS, ZOO, build, isolation, usual_pipeline
 
+import monocf
 from monocf import Feature
 
 
@@ -39,3 +40,44 @@ def test_answers_are_those_of_brute_force(name, rule):
     explanations = assert_exact(model, cases, rows, features, desired, cutoff, k=8, distinct=rule == "cutoff")
     assert all(explanation.proved for explanation in explanations)
     assert any(explanation.status == "found" for explanation in explanations)
+
+
+def with_everything(cases, features):
+    """Features, and the options that make up a whole decision."""
+    detector = usual_pipeline(isolation(contamination=0.1)) if "town" in cases else isolation(contamination=0.1)
+    return {name: feature for name, feature in features.items() if name != "late"}, {
+        "derived": {"late": "income / 4"},
+        "require": {"Income": "income >= 3"},
+        "rules": ["income <= 13"],
+        "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if "town" in cases else detector.fit(cases)],
+    }
+
+
+@pytest.mark.parametrize("rule", ["at least", "at most", "between, with everything"])
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_regressors_answers_are_those_of_brute_force(name, rule):
+    model, cases, features, _ = build(name)
+    if "logarithm" in name:
+        cases = cases.abs()
+    low, high = np.quantile(scores_of(model, cases), [0.45, 0.8], method="higher").tolist()
+    options = {"at_least": high}
+    if rule == "at most":
+        options = {"at_most": low}
+        features = features | {"income": Feature("down", step=1), "debt ratio": Feature("up", step=0.1)}
+    elif rule != "at least":
+        features, options = with_everything(cases, features)
+        options |= {"at_least": low, "at_most": high, "margin": (high - low) / 7}
+    rows = some_rows(cases, ~passes(model, cases, 1, None, **options))
+    explanations = assert_exact(model, cases, rows, features, k=8, distinct=False, **options)
+    assert any(explanation.status == "found" for explanation in explanations)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_an_isolation_forest_limits_the_answers_as_in_brute_force(name):
+    detector, cases, features, _ = build(name)
+    model = build("pipeline" if "town" in cases else "xgboost").model
+    desired = model.classes_[1]
+    rows = some_rows(cases, ~accepts(model, cases, desired, None)[1])
+    limited = assert_exact(model, cases, rows, features, desired, k=8, also=[detector])
+    free = monocf.Explainer(model, cases, features, desired=desired).explain(rows, k=8)
+    assert not limited.to_frame().equals(free.to_frame())

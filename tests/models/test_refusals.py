@@ -49,12 +49,12 @@ def test_a_regressor(make):
 def test_a_regressors_file(library, tmp_path):
     model = REGRESSORS[library]().fit(CASES, OUTCOMES)
     getattr(model, "booster_", model).save_model(str(path := tmp_path / "model.json"))
-    with pytest.raises(ModelError, match="no probabilities.*at_least"):
+    with pytest.raises(ModelError, match=r"no probabilities.*at_least"):
         Explainer(path, CASES)
 
 
 def test_a_booster_for_regression():
-    with pytest.raises(ModelError, match="no probabilities.*at_least"):
+    with pytest.raises(ModelError, match=r"no probabilities.*at_least"):
         Explainer(REGRESSORS["xgboost"]().fit(CASES, OUTCOMES).get_booster(), CASES)
 
 

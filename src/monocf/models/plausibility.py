@@ -96,7 +96,9 @@ class Plausibility(Encoded):
 def _stand_ins(column: Column, cells: Floats) -> tuple[float, ...]:
     cells, table = cells[~np.isnan(cells)], np.arange(len(column.levels or ()), dtype=np.float64)
     if column.nominal:
-        table = np.argsort(np.argsort(-np.bincount(cells.astype(int), minlength=len(table)), kind="stable")).astype(np.float64)
+        table = np.argsort(np.argsort(-np.bincount(cells.astype(int), minlength=len(table)), kind="stable")).astype(
+            np.float64
+        )
         cells = look_up(table, cells)
     return (*table.tolist(), float(np.median(cells)) if len(cells) else 0.0)
 
