@@ -50,7 +50,7 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
         return reader.booster.model_to_string().encode(), {columns[at].name: {"coding": x} for at, x in listed}, False
     reading: dict[str, dict[str, Any]] = {column.name: {} for column in columns}
     for at, column in enumerate(columns):
-        if at in reader.stored_levels and (coding := model.coding(at, column)):  # type: ignore[attr-defined]
+        if at in reader.stored_levels and (coding := reader.coding(at, column)):
             reading[column.name]["coding"] = list(coding)
         codes = enumerate(reading[column.name]["coding"]) if reading[column.name] else ()
         gaps = [level for code, level in codes if code in model.missing_codes] if codes else list(model.missing_codes)
