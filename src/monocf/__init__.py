@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from monocf.explainer.training import fit
     from monocf.features.feature import Feature
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GCF",
     "MBC",
