@@ -17,8 +17,12 @@ from monocf import Explainer, Feature, MonocfWarning
 
 def accepts(model, frame, desired, cutoff):
     """P(desired) and the verdict for each row."""
+    if len(frame) % 16 and isinstance(frame, pd.DataFrame) and np.ndim(cutoff) == 0:
+        # BLAS rounds the last few rows of a table in a way of their own.
+        filled = frame.iloc[np.arange(len(frame) + -len(frame) % 16) % len(frame)]
+        return tuple(x[: len(frame)] for x in accepts(model, filled, desired, cutoff))
     if hasattr(model, "predict_proba"):
-        classes = list(getattr(model, "classes_", (0, 1)))
+        classes = list(getattr(getattr(model, "estimator_", model), "classes_", (0, 1)))
         probabilities = np.asarray(model.predict_proba(frame))
         labels = np.ravel(model.predict(frame)) if cutoff is None else None
     else:
@@ -26,7 +30,7 @@ def accepts(model, frame, desired, cutoff):
             import xgboost
 
             frame = xgboost.DMatrix(frame, enable_categorical=True)
-        result = model.predict(frame)
+        result = np.asarray(model.predict(frame))
         probabilities = np.column_stack([1 - result, result]) if result.ndim == 1 else result
         classes, labels = list(range(probabilities.shape[1])), probabilities.argmax(axis=1)
     probability = probabilities[:, classes.index(desired)].astype(np.float64)

@@ -13,6 +13,7 @@ from sklearn import ensemble
 from sklearn import preprocessing as pre
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector, make_column_transformer
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import (
     ExtraTreesClassifier,
     GradientBoostingClassifier,
@@ -21,6 +22,7 @@ from sklearn.ensemble import (
 )
 from sklearn.feature_selection import SelectKBest, VarianceThreshold
 from sklearn.impute import MissingIndicator, SimpleImputer
+from sklearn.linear_model import LogisticRegression, SGDClassifier
 from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -83,7 +85,10 @@ def kind(make, *, labels=None, train=None, **shape):
         outcomes = outcomes if labels is None else np.array(labels)[outcomes]
         with warnings.catch_warnings(action="ignore"):
             model = make().fit(cases, outcomes) if train is None else train(make(), cases, outcomes)
-        return Specimen(model, cases, features_of(cases), np.unique(outcomes).tolist())
+        features = features_of(cases)
+        if train is with_codes:
+            features["late"] = Feature("any", step=1, missing=[-2])
+        return Specimen(model, cases, features, np.unique(outcomes).tolist())
 
     return builder
 
@@ -176,6 +181,29 @@ def logarithms(model):
 
 def bins(encode="onehot"):
     return pre.KBinsDiscretizer(5, encode=encode, strategy="uniform")
+
+
+def scaled(model):
+    return make_pipeline(pre.StandardScaler(), model)
+
+
+def scorecard(estimator=None, names=("income", "town", "debt ratio", "late"), **options):
+    """`late` has the special code -2."""
+    optbinning = pytest.importorskip("optbinning")
+    process = optbinning.BinningProcess(
+        list(names), binning_fit_params={"late": {"special_codes": [-2], "monotonic_trend": None}}
+    )
+    return optbinning.Scorecard(process, estimator or LogisticRegression(), **options)
+
+
+def with_codes(card, cases, outcomes):
+    return card.fit(cases, outcomes, metric_special="empirical", metric_missing="empirical")
+
+
+def ebm(name="ExplainableBoostingClassifier", **options):
+    usual = {"outer_bags": 1, "max_rounds": 30, "smoothing_rounds": 5, "interaction_smoothing_rounds": 5, "n_jobs": 1}
+    usual |= {"learning_rate": 0.1, "max_interaction_bins": 6, "interactions": 3}
+    return getattr(pytest.importorskip("interpret.glassbox"), name)(**usual | options)
 
 
 XGBOOST = {
@@ -297,7 +325,40 @@ WRAPPERS = {
         town="str",
     ),
 }
-ZOO = XGBOOST | LIGHTGBM | CATBOOST | SCIKIT_LEARN | PIPELINES | WRAPPERS
+LINEAR = {
+    "logistic": kind(LogisticRegression, gaps=False),
+    "logistic pipeline": kind(lambda: usual_pipeline(LogisticRegression()), town="str", gaps="all", labels=WORDS),
+    "logistic float32": kind(lambda: scaled(LogisticRegression()), gaps=False, dtype=np.float32),
+    "logistic multiclass": kind(lambda: usual_pipeline(LogisticRegression()), town="str", classes=3),
+    "logistic logarithms": kind(lambda: logarithms(LogisticRegression()), gaps=False),
+    "logistic missing code": kind(
+        lambda: make_pipeline(
+            SimpleImputer(missing_values=2, add_indicator=True), pre.PowerTransformer(), LogisticRegression()
+        ),
+        gaps=False,
+    ),
+    "logistic bins": kind(
+        lambda: columns(
+            [SimpleImputer(), make_union(bins(), bins("ordinal"))], [pre.TargetEncoder()], LogisticRegression()
+        ),
+        town="str",
+    ),
+    "logistic quantiles": kind(
+        lambda: make_pipeline(pre.QuantileTransformer(n_quantiles=20), SimpleImputer(), LogisticRegression())
+    ),
+    "logistic calibrated": kind(lambda: calibrated(scaled(LogisticRegression()), method="isotonic"), gaps=False),
+    "logistic threshold": kind(lambda: FixedThresholdClassifier(LogisticRegression(), threshold=0.7), gaps=False),
+    "sgd": kind(lambda: scaled(SGDClassifier("log_loss", alpha=0.01, random_state=0)), gaps=False, classes=3),
+    "sgd huber": kind(lambda: scaled(SGDClassifier("modified_huber", alpha=0.1, random_state=0)), gaps=False),
+    "discriminant": kind(LinearDiscriminantAnalysis, gaps=False, classes=3),
+}
+ADDITIVE = {
+    "scorecard": kind(scorecard, town="str", gaps="all", train=with_codes),
+    "ebm": kind(ebm, town="str", gaps="all"),
+    "ebm multiclass": kind(lambda: ebm(interactions=0), classes=3, labels=WORDS, dtype=np.float32),
+    "ebm triple": kind(lambda: ebm(interactions=[(0, 1), (0, 2, 3)]), town="category"),
+}
+ZOO = LINEAR | ADDITIVE | XGBOOST | LIGHTGBM | CATBOOST | SCIKIT_LEARN | PIPELINES | WRAPPERS
 
 
 def regressor(make, train=None, **shape):

@@ -8,7 +8,9 @@ import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
 from scipy import stats
+from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
@@ -204,7 +206,7 @@ def test_a_broken_direction_is_flagged():
 def test_a_black_box_is_never_called_proved():
     table = history()
     cases = table[list(FEATURES)]
-    model = LogisticRegression(max_iter=1000).fit(cases, table.good)
+    model = make_pipeline(PCA(), LogisticRegression(max_iter=1000)).fit(cases, table.good)
     with pytest.warns(monocf.MonocfWarning, match="nothing is proved"):
         audit = Explainer(model, cases, FEATURES).audit(table.head(30), by="team")
     overall = audit.to_dict()["overall"]

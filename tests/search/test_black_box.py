@@ -153,7 +153,7 @@ def test_logistic_regression_matches_brute_force(desired, distinct):
     cases = small_table(1, 400)
     signal = cases.a / 3 - 4 * cases.b + cases.c / 4 + (cases.town == "west") - 1.2
     encode = make_column_transformer((StandardScaler(), ["a", "b", "c"]), (OneHotEncoder(), ["grade", "town"]))
-    model = make_pipeline(encode, LogisticRegression()).fit(
+    model = make_pipeline(encode, PCA(), LogisticRegression()).fit(
         cases, (signal > np.random.default_rng(0).normal(size=400)) * 1
     )
     features = {"a": "any", "b": Feature("any", step=0.05), "c": "any", "town": Feature("any", weight=0.3)}

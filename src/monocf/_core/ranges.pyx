@@ -13,6 +13,7 @@ from monocf._core.memory cimport reserve
 from monocf._core.state cimport HELD, MAY_MOVE, MUST_MOVE, Candidate, Feature, Formulas, Motion, Ranges, Verdicts
 
 cdef int NO_BIN = 1 << 30
+cdef double FAR = 1e150  # bounds on terms stay finite, however they are weighted and added
 
 
 cdef void hold_row(Search* search) noexcept nogil:
@@ -75,10 +76,8 @@ cdef bint follow_formulas(Search* search) noexcept nogil:
             if result.high < search.row.floors[constraint]:
                 if not (result.may_be_missing and search.row.may_be_missing[constraint]):
                     return False
-        elif result.low > result.high:
-            return False
-        else:
-            ranges.terms[formulas.targets[at]] += result.high
+        else:  # a term adds nothing where it is missing
+            ranges.terms[formulas.targets[at]] += min(max(result.high, 0 if result.may_be_missing else -FAR), FAR)
     return True
 
 

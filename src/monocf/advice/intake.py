@@ -22,6 +22,7 @@ from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
 from monocf.models.agreement import among
 from monocf.models.base import Model
+from monocf.models.domain import within
 from monocf.models.widening import Overflow, Widening
 
 
@@ -67,6 +68,10 @@ def refusals(decision: Decision, points: Floats) -> dict[int, str]:
             faults.setdefault(
                 row, f"{column.name} is {'missing' if cell is None else repr(cell)}, which the model {why}."
             )
+    for at, gaps in decision.model.out_of_range(decision.schema).items() if decision.by_score else ():
+        column = decision.schema.columns[at]
+        for row in np.flatnonzero(within(gaps, points[:, at])).tolist():
+            faults.setdefault(row, f"{column.name} is {points[row, at]:.15g}, for which the model has no score.")
     for source in decision.threshold.formulas:
         for row in np.flatnonzero(~np.isfinite(decision.schema.evaluate(source, points))).tolist():
             faults.setdefault(row, f"The threshold {source} has no value, since an input is missing or a divisor is 0.")

@@ -110,7 +110,7 @@ class Decision:
         if not self.by_score:
             return scores
         beside = self.model.probability_beside(self.schema, points, original) if len(points) else None
-        return np.full(len(points), np.nan) if beside is None else beside
+        return np.full(len(points), np.nan) if beside is None else beside if self.sign > 0 else 1 - beside
 
     def failed(self, points: Floats) -> Bools:
         """By point and requirement: whether it is broken."""

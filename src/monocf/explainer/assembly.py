@@ -43,6 +43,7 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         more_inputs=[name for model in models[1:] for name in model.inputs],
         model_levels={m.inputs[at]: levels for m in reversed(models) for at, levels in m.categories().items()},
         model_codes=[code for model in models for code in model.missing_codes],
+        special_codes={m.inputs[at]: codes for m in reversed(models) for at, codes in m.special_codes().items()},
         passes_through=all(model.takes_any_cell for model in models),
         **settings.formulas,
     )

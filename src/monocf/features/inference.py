@@ -31,6 +31,7 @@ def infer_schema(
     more_formulas: Sequence[str],
     model_levels: Mapping[str, Sequence[Level]],
     model_codes: Sequence[float] = (),
+    special_codes: Mapping[str, Sequence[float]] | None = None,
     passes_through: bool = False,
 ) -> Schema:
     """The columns that the models and formulas read, in the table's order.
@@ -52,14 +53,17 @@ def infer_schema(
         in_formula = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas)
         return passes_through and is_fixed and name not in linked and not in_formula
 
+    def codes_of(name: str) -> tuple[float, ...]:
+        return (*model_codes, *(special_codes or {}).get(name, ()))
+
     def learn(name: str) -> Column:
         if name not in columns:
             if name in table.names:
                 columns[name] = describe(
-                    name, table[name], features.get(name), model_levels.get(name), model_codes, is_passed(name)
+                    name, table[name], features.get(name), model_levels.get(name), codes_of(name), is_passed(name)
                 )
             elif name in derived:
-                columns[name] = Column(name, codes=tuple(model_codes))
+                columns[name] = Column(name, codes=codes_of(name))
             else:
                 raise SettingError(f"There is no column {name!r} in the case base. {suggest(name, known)}")
         return columns[name]
@@ -93,7 +97,7 @@ def infer_schema(
         points = schema.encode_all(table)
         for name in computed:
             series = nw.new_series(name, points[:, schema.index[name]], backend="polars")
-            ordered[schema.index[name]] = describe(name, series, features.get(name), None, model_codes)
+            ordered[schema.index[name]] = describe(name, series, features.get(name), None, codes_of(name))
     return replace(schema, columns=tuple(ordered))
 
 

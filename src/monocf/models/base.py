@@ -42,6 +42,10 @@ class Model(ABC):
         """For each input that must be a category, by position: the levels that the model knows, if it can tell."""
         return {}
 
+    def special_codes(self) -> Mapping[int, Sequence[float]]:
+        """For some inputs, by position: numbers that the model knows to be codes, and not amounts."""
+        return {}
+
     def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
         """Raise where the model and the table leave it open how a category was coded in training.
 
@@ -81,7 +85,7 @@ class Model(ABC):
         """The model's own decisions, as positions in `classes`."""
 
     def probability_beside(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats | None:
-        """P(desired), where a model that gives scores has that too, as a scorecard does."""
+        """The probability of the outcome that high scores favour, where a model has that too, as a scorecard does."""
         return None
 
     def read(self, schema: Schema, desired: int) -> Scores:

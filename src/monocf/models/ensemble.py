@@ -61,7 +61,7 @@ class Ensemble:
             missing_starts=np.cumsum([0, *map(len, missing_ranges)]),
         )
         terms = [
-            (at, _oriented_term(schema, term, sign))
+            (at, term if sign > 0 else term.times(-1.0))
             for at, (tree_sum, sign) in enumerate(sums)
             for term in tree_sum.terms
         ]
@@ -149,18 +149,6 @@ class Ensemble:
             rising[term.column] &= term.trend > 0
             falling[term.column] &= term.trend < 0
         return rising, falling
-
-
-def _oriented_term(schema: Schema, term: Term, sign: int) -> Term:
-    """A term on one of the user's one-hot columns is a term on the group."""
-    group = schema.group_of.get(term.column)
-
-    def value(points: Floats) -> Floats:
-        return sign * term.value(points if group is None else schema.member_values(term.column, points))
-
-    if group is not None:
-        return Term(group, value)
-    return Term(term.column, value, sign * term.trend, term.formula and term.formula * sign)
 
 
 def _orient(

@@ -29,6 +29,9 @@ from monocf.models.trees import Input, Scores, gated
 
 _Answers = TypeVar("_Answers", bound=np.ndarray)
 _TRIAL_ROWS = 20
+# A matrix product rounds the rows left over after its last full block in another way. A row that is on the cutoff to
+# the last bit would then be accepted in one batch and refused in the next, so batches are filled up.
+_BLOCK = 16
 
 
 class Classifier(Model):
@@ -59,6 +62,7 @@ class Classifier(Model):
             or part.enter(Lineage.start(part.width or 0)).levels
             for part, lineage in self._innermost()
         )
+        self._multiplies = any(part.multiplies for part, _ in self._innermost())
         # scikit-learn keeps this setting for each thread, and a pipeline may work only as it was set for training.
         sklearn = sys.modules.get("sklearn")
         self.transform_output = sklearn.get_config()["transform_output"] if sklearn else "default"
@@ -71,8 +75,7 @@ class Classifier(Model):
     def usable(self, dtypes: Dtypes, schema: Schema, cases: Floats) -> Dtypes:
         # Small integers are computed in float64 too, except beside a short float or inside a NumPy function.
         keeps_integers = any(dtype.name in SHORT_FLOATS for _, dtype in dtypes.small) or any(
-            lineage.curved or lineage.fault or not isinstance(reader, TreeReader)
-            for reader, lineage in self._innermost()
+            lineage.curved or lineage.fault or not reader.widens_integers for reader, lineage in self._innermost()
         )
         dtypes = dtypes if keeps_integers else replace(dtypes, small=())
         categories = [at for at, name in enumerate(self.inputs) if schema.column_named(name).levels is not None]
@@ -104,6 +107,10 @@ class Classifier(Model):
     def categories(self) -> Mapping[int, Sequence[Level]]:
         return {at: [level for level in levels if not pd.isna(level)] for at, levels in self._levels.items()}
 
+    def special_codes(self) -> Mapping[int, Sequence[float]]:
+        codes = self.reader.special_codes()
+        return {at: codes[source] for at, source in enumerate(self._read_sources()) if source in codes}
+
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
         refused = {at: values.tolist() for at, values in self._domain(schema).refused.items()}
         for reader, lineage in self._innermost():
@@ -134,6 +141,12 @@ class Classifier(Model):
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
         return self._where_taken(schema, points, original, self._predictions, np.full(len(points), -1))
+
+    def probability_beside(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats | None:
+        if not self.reader.has_probability_beside:
+            return None
+        ask = partial(self._ask, self.reader.probability_beside)
+        return self._where_taken(schema, points, original, ask, np.full(len(points), np.nan))
 
     def read(self, schema: Schema, desired: int) -> Scores:
         domain = self._domain(schema)
@@ -183,6 +196,9 @@ class Classifier(Model):
         return table.to_numpy() if takes_arrays else table.to_native()
 
     def _ask(self, call: Callable[[Any], Any], schema: Schema, points: Floats, original: OriginalRows | None) -> Any:
+        if self._multiplies and len(points) % _BLOCK:
+            rows = np.arange(len(points) + -len(points) % _BLOCK).clip(max=len(points) - 1)
+            return np.asarray(self._ask(call, schema, points[rows], original and original[rows]))[: len(points)]
         with _in_order(), self._as_configured():
             if original is not None and (not self.computes or original.library == self.dtypes.library):
                 # Where the model refuses the table as it is, such as decimals, the user too would have to convert it.

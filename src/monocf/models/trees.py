@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.features.formula import Formula, Op, apply, reduce_with, variable
+from monocf.features.formula import Formula, Op, apply, compile_formulas, reduce_with, variable
+from monocf.features.intervals import evaluate
 
 LEAF = -1
 
@@ -39,27 +40,32 @@ class Tree:
 
     @classmethod
     def table(cls, inputs: Sequence[int], cuts: Sequence[Floats], cells: Floats) -> "Tree":
-        """A lookup table, as a balanced tree with a leaf for each cell.
+        """A lookup table, as a balanced tree with a leaf for each run of equal cells.
 
         Each input has ascending cuts and an axis of `cells`: a slot below the first cut, a slot from each cut on, and
         last a slot for missing values.
         """
         nodes: list[tuple[int, int, int, float, bool, float]] = []
 
-        def grow(values: Floats, axis: int, low: int, high: int) -> int:
-            """The node for the slots from `low` to `high` of an axis, the earlier axes being settled."""
+        def grow(values: Floats, axis: int, starts: list[int], low: int, high: int) -> int:
+            """The node for some runs of equal slots of an axis, the earlier axes being settled."""
             if low == high and values.ndim > 1:
-                return grow(values[low], axis + 1, 0, len(cuts[axis + 1]) + 1)
+                return enter(values[starts[low]], axis + 1)
             at = len(nodes)
-            nodes.append((LEAF, LEAF, 0, 0.0, False, float(values[low]) if low == high else 0.0))
+            nodes.append((LEAF, LEAF, 0, 0.0, False, float(values[starts[low]]) if low == high else 0.0))
             if low < high:
-                middle = high if high > len(cuts[axis]) else (low + high + 1) // 2
-                threshold = np.inf if middle > len(cuts[axis]) else float(cuts[axis][middle - 1])
-                children = grow(values, axis, low, middle - 1), grow(values, axis, middle, high)
+                middle = high if starts[high] > len(cuts[axis]) else (low + high + 1) // 2
+                threshold = np.inf if starts[middle] > len(cuts[axis]) else float(cuts[axis][starts[middle] - 1])
+                children = grow(values, axis, starts, low, middle - 1), grow(values, axis, starts, middle, high)
                 nodes[at] = (*children, inputs[axis], threshold, False, 0.0)
             return at
 
-        grow(cells, 0, 0, len(cuts[0]) + 1)
+        def enter(values: Floats, axis: int) -> int:
+            differs = (values[1:] != values[:-1]).reshape(len(values) - 1, -1).any(axis=1)
+            starts = [0, *(np.flatnonzero(differs) + 1).tolist()]
+            return grow(values, axis, starts, 0, len(starts) - 1)
+
+        enter(cells, 0)
         return cls(*map(np.array, zip(*nodes, strict=True)))  # type: ignore[arg-type]
 
 
@@ -80,19 +86,34 @@ class Input:
 class Term:
     """A summand that varies smoothly with one column of the schema, such as a coefficient times a scaled value."""
 
-    column: int
+    column: int  # of numbers, and not in a one-hot group
     value: Callable[[Floats], Floats]  # from the column's point values, NaN included
-    trend: int = 0  # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0
+    # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0. Missing codes are left aside.
+    trend: int = 0
     # The same function of `variable(column)`. It is needed for a derived column, whose values cannot be listed.
     formula: Formula | None = None
+
+    @classmethod
+    def of(cls, column: int, formula: Formula, trend: int = 0) -> "Term":
+        """The term adds nothing where its formula is missing."""
+        program = compile_formulas([formula.substitute(lambda _: variable(0))])
+        return cls(
+            column, lambda values: np.nan_to_num(evaluate(program, 0, values[:, None]), copy=False), trend, formula
+        )
+
+    def times(self, factor: float) -> "Term":
+        trend = self.trend if factor > 0 else -self.trend
+        return Term(
+            self.column, lambda values: self.value(values) * factor, trend, self.formula and self.formula * factor
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class TreeSum:
     """At least one tree, added up from zero in the order given, and any smooth terms.
 
-    Without terms, this must reproduce the library's sum to the last bit. With them, the formula that uses the sum must
-    allow for the library's rounding, through `Formula.within`.
+    This must reproduce the library's sum to the last bit, or else the formula that uses the sum must allow for the
+    library's rounding, through `Formula.within`. A dot product has no fixed order of addition, and needs that.
     """
 
     trees: Sequence[Tree]

@@ -83,6 +83,9 @@ class Widening(Model):
         self._fill(result, lambda model: model.predictions, schema, points, original)
         return result
 
+    def probability_beside(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats | None:
+        return self._part((True,) * len(self.overflows)).probability_beside(schema, points)
+
     def read(self, schema: Schema, desired: int) -> Scores:
         if len(self.overflows) > MAX_COLUMNS:
             names = ", ".join(overflow.name for overflow in self.overflows)

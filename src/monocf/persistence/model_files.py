@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from monocf.errors import ModelError, MonocfWarning
+from monocf.models.points.table import PointsTable
 
+_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 # A pickle, and joblib's compressions of one: zlib, gzip, bzip2, xz and lz4.
 _PICKLE_STARTS = (
@@ -46,6 +48,8 @@ def open_model(path: Path) -> Any:
         raise ModelError(
             f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."
         )
+    if start.startswith(b"PK") and b"xl/workbook" in data:
+        return PointsTable.open(path)
     if start.startswith(b"PK"):
         from monocf.persistence.skops import other_version
 
@@ -75,4 +79,8 @@ def open_model(path: Path) -> Any:
             "monocf never does. If you trust it, load it yourself and pass the model to monocf.Explainer, "
             f"or save it again with {_FORMATS}."
         )
-    raise ModelError(f"{str(path)!r} is not a saved model that monocf knows. Expected a file from {_FORMATS}.")
+    if path.suffix.lower() in _TABLE_SUFFIXES or b"points" in data[:4096].replace(b"\0", b"").lower():
+        return PointsTable.open(path)
+    raise ModelError(
+        f"{str(path)!r} is not a saved model that monocf knows. Expected a points table, or a file from {_FORMATS}."
+    )

@@ -17,10 +17,12 @@ import numpy as np
 from monocf.errors import ModelError
 from monocf.features.feature import plain
 from monocf.models.plausibility import PlausibilityModel
+from monocf.models.points.bins import Entry
+from monocf.models.points.table import PointsTable
 from monocf.models.trained import TrainedModel
-from monocf.persistence.records import Finite, Label, Record, SchemaRecord
+from monocf.persistence.records import Count, Finite, Label, Record, SchemaRecord
 
-_SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops"}
+_SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops", "monocf": "json"}
 _TYPES = {
     "xgboost": ("Booster", "XGBClassifier", "XGBRFClassifier", "XGBRegressor", "XGBRFRegressor", "XGBRanker"),
     "lightgbm": ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker"),
@@ -29,7 +31,7 @@ _TYPES = {
 
 
 class PackedRecord(Record):
-    name: Literal["xgboost", "lightgbm", "catboost", "sklearn"]
+    name: Literal["xgboost", "lightgbm", "catboost", "sklearn", "monocf"]
     version: str
     type: str  # the class, by its name in the library
     missing: float | None = None  # XGBoost's
@@ -50,6 +52,10 @@ class PackedRecord(Record):
     def is_current(self) -> bool:
         """Whether the libraries that wrote this are the ones now loaded."""
         return all(x.version == getattr(sys.modules.get(x.name), "__version__", None) for x in (self, *self.parts))
+
+
+class _Points(Record):
+    rows: tuple[tuple[Count, str, str, Finite], ...]
 
 
 class Packed(NamedTuple):
@@ -75,6 +81,9 @@ def pack(native: Any) -> Packed:
         record, files = pack(native.forest)
         encoding = SchemaRecord.of(native.schema)
         return Packed(record.model_copy(update={"encoding": encoding, "stand_ins": native.stand_ins}), files)
+    if isinstance(native, PointsTable):
+        record = PackedRecord(name="monocf", version=import_module("monocf").__version__, type="PointsTable")
+        return Packed(record, {record.file_name(): _Points(rows=native.entries).dump()})
     if is_boosted(native):
         record, data = _pack_boosted(native)
         return Packed(record, {record.file_name(): data})
@@ -103,6 +112,8 @@ def restore(record: PackedRecord, data: bytes, *parts: Any) -> Any:
     except (ImportError, OSError) as error:
         raise ModelError(f"{record.name} cannot be imported (pip install {record.name})") from error
     try:
+        if record.name == "monocf":
+            return PointsTable([Entry(*row) for row in _Points.parse(data).rows])
         if record.name == "sklearn":
             from monocf.persistence.skops import load_estimator
 

@@ -32,8 +32,8 @@ Finite = Annotated[float, Field(allow_inf_nan=False)]
 class Record(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
-    def dump(self, indent: int | None = None) -> bytes:
-        return json.dumps(self.model_dump(), indent=indent).encode()
+    def dump(self, indent: int | None = None, defaults: bool = True) -> bytes:
+        return json.dumps(self.model_dump(exclude_defaults=not defaults), indent=indent).encode()
 
     @classmethod
     def parse(cls, data: bytes) -> Self:

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -110,7 +111,8 @@ class SavedModel:
             transform_output=getattr(model, "transform_output", "default"),
         )
         saved = cls(record, schema, predict_decides, probes, None)
-        saved = saved if scores is None else saved._with_trees(StoredTrees.of(schema, scores))
+        with suppress(NotExact):
+            saved = saved if scores is None else saved._with_trees(StoredTrees.of(schema, scores))
         kept = np.sort(np.random.default_rng(0).permutation(len(points))[:KEPT_PROBES])
         return replace(saved, probes=Probes(points[kept], probes.probability[kept], probes.predicted[kept]))
 

@@ -1,5 +1,6 @@
 """A model's trees in a form that needs no library, for when the library cannot restore its own file."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -11,8 +12,9 @@ from pydantic import Field
 from monocf.arrays import Floats
 from monocf.features.formula import Formula, Op
 from monocf.features.schema import Schema
+from monocf.models.base import NotExact
 from monocf.models.splits import bin_splits, by_depth
-from monocf.models.trees import LEAF, Input, Scores, Tree, TreeSum
+from monocf.models.trees import LEAF, Input, Scores, Term, Tree, TreeSum
 from monocf.persistence.records import Count, Finite, Record, dump_table, parse_table, require
 
 # Each operation's name in a file, how many operands it has, and how many numbers.
@@ -31,6 +33,8 @@ _OPERATIONS = {
     Op.SINGLE: ("float32", 1, 0),
     Op.CURVE: ("curve", 1, None),
     Op.TOLERANCE: ("blur", 1, 2),
+    Op.ABS: ("abs", 1, 0),
+    Op.MISSING_IN: ("missing_in", 1, 2),
 }
 _BY_NAME = {name: op for op, (name, _, _) in _OPERATIONS.items()}
 _NODE_TYPES: dict[str, type] = {
@@ -46,9 +50,16 @@ class _Step(Record):
     numbers: tuple[Finite, ...]
 
 
+class _Term(Record):
+    column: Count
+    trend: Annotated[int, Field(ge=-1, le=1)]
+    steps: Annotated[tuple[_Step, ...], Field(min_length=1)]  # the last is the result, and "sum" 0 is the column
+
+
 class _Sum(Record):
     trees: Annotated[Count, Field(gt=0)]
     precision: Literal["float32", "float64"]
+    terms: tuple[_Term, ...] = ()  # since format version 2
 
 
 class _Outline(Record):
@@ -95,7 +106,12 @@ class StoredTrees:
             edges=tuple(tuple(edges.tolist()) for edges in binned.edges),
             blanks=tuple(binned.missing_ranges),
             subsets=tuple(tuple(np.flatnonzero(np.diff(count)).tolist()) for count in counts),
-            sums=tuple(_Sum(trees=len(x.trees), precision="float32" if x.single else "float64") for x in sums),
+            sums=tuple(
+                _Sum(
+                    trees=len(x.trees), precision="float32" if x.single else "float64", terms=tuple(map(_term, x.terms))
+                )
+                for x in sums
+            ),
             steps=tuple(_step(part, parts, sums) for part in parts),
             **{name: parts[formula] for name, formula in formulas.items()},
         )
@@ -104,7 +120,7 @@ class StoredTrees:
         nodes: dict[str, Any] = {
             name: x.astype(dtype) for (name, dtype), x in zip(_NODE_TYPES.items(), table, strict=True)
         }
-        return cls(outline.dump(), dump_table(nodes))
+        return cls(outline.dump(defaults=False), dump_table(nodes))
 
     def content(self) -> list[bytes]:
         """What the files say, whichever library wrote the Parquet."""
@@ -122,12 +138,10 @@ class StoredTrees:
         trees = _trees(parse_table(self.nodes, _NODE_TYPES), outline)
         bounds = pairwise(np.cumsum([0, *(entry.trees for entry in outline.sums)]))
         sums = [
-            TreeSum(trees[start:end], inputs, single=entry.precision == "float32")
+            TreeSum(trees[start:end], inputs, entry.precision == "float32", [_restored(x, schema) for x in entry.terms])
             for entry, (start, end) in zip(outline.sums, bounds, strict=True)
         ]
-        parts: list[Formula] = []
-        for step in outline.steps:
-            parts.append(_formula(step, parts, sums))
+        parts = _formulas(outline.steps, sums)
         results = (outline.probability, outline.lead, outline.raw)
         require(all(at < len(parts) and parts[at].variables() for at in results), "a result is not defined")
         return Scores(*(parts[at] for at in results))
@@ -137,13 +151,34 @@ def _bin_numbers(edges: Floats, values: Floats) -> Floats:
     return np.where(np.isnan(values), np.nan, np.searchsorted(edges, values, side="right"))
 
 
-def _step(part: Formula, parts: dict[Formula, int], sums: list[TreeSum]) -> _Step:
+def _term(term: Term) -> _Term:
+    if term.formula is None:
+        raise NotExact("one of its steps is not plain arithmetic")
+    parts = {part: at for at, part in enumerate(term.formula.parts())}
+    steps = tuple(_step(part, parts, [term.column]) for part in parts)
+    return _Term(column=term.column, trend=term.trend, steps=steps)
+
+
+def _restored(term: _Term, schema: Schema) -> Term:
+    is_number = term.column < len(schema.columns) and schema.columns[term.column].levels is None
+    require(is_number and term.column not in schema.group_of, "a term names no column of numbers")
+    return Term.of(term.column, _formulas(term.steps, [term.column])[-1], term.trend)
+
+
+def _formulas(steps: Sequence[_Step], variables: Sequence[Any]) -> list[Formula]:
+    parts: list[Formula] = []
+    for step in steps:
+        parts.append(_formula(step, parts, variables))
+    return parts
+
+
+def _step(part: Formula, parts: dict[Formula, int], sums: Sequence[Any]) -> _Step:
     numbers = [sums.index(part.data)] if part.op == Op.VARIABLE else [] if part.data is None else part.data
     operands = tuple(parts[operand] for operand in part.operands)
     return _Step(op=_OPERATIONS[part.op][0], operands=operands, numbers=tuple(np.ravel(numbers).tolist()))
 
 
-def _formula(step: _Step, earlier: list[Formula], sums: list[TreeSum]) -> Formula:
+def _formula(step: _Step, earlier: list[Formula], sums: Sequence[Any]) -> Formula:
     require(step.op in _BY_NAME, f"{step.op!r} is not an operation")
     op = _BY_NAME[step.op]
     _, operands, numbers = _OPERATIONS[op]

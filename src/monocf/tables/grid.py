@@ -14,7 +14,7 @@ from monocf.errors import DataError, MonocfWarning
 from monocf.tables.cells import BROKEN
 from monocf.tables.convention import Convention
 from monocf.tables.layout import NOTE_ROWS, SAMPLE_ROWS, Layout, Row, Wanted, count_notes, is_total
-from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ReadOptions, shown
+from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ROW_NUMBER, ReadOptions, shown
 from monocf.tables.text import BrokenLine
 from monocf.tables.workbook import Percent
 
@@ -146,7 +146,10 @@ def row_chunks(
                 # Only the first cell cannot have shifted, and that is where an id usually is.
                 chunk[at] = number, (cells[0] if kept.get(0) in wanted.text else "", *blank[1:])
         by_position = list(zip(*(cells for _, cells in chunk), strict=False))
-        yield columns.frame({name: by_position[at] if chunk else [] for at, name in kept.items()})
+        frame = columns.frame({name: by_position[at] if chunk else [] for at, name in kept.items()})
+        if ROW_NUMBER in wanted.names:
+            frame = frame.with_columns(pl.Series(ROW_NUMBER, [number for number, _ in chunk], pl.Int64))
+        yield frame
         if not following:
             return
         chunk = following + list(islice(rows, size - len(following)))

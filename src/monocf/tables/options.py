@@ -8,6 +8,7 @@ from monocf.errors import DataError, SettingError, suggest
 
 FORMATS = ("csv", "tsv", "parquet", "xlsx", "jsonl")
 PANDAS_INDEX = "__index_level_0__"  # The column in which Arrow and Parquet keep an unnamed pandas index.
+ROW_NUMBER = "__row_number__"  # Asked for among `names`, it holds each row's number in a CSV file or a sheet.
 MAX_COLUMNS = 20_000
 MAX_CELL_CHARACTERS = 131_072  # The csv module's own limit, which is global and so is left alone.
 MAX_LINE_CHARACTERS = 16_000_000

@@ -19,6 +19,7 @@ from monocf.features.feature import plain
 from monocf.models.trees import rounding_to
 
 Route = tuple[Callable[[Any], Any], ...]
+Alteration = tuple[Callable[[Any], Any], int]  # a step, and the position of a column among its outputs
 
 
 class Stop(NamedTuple):
@@ -33,6 +34,7 @@ class Lineage:
 
     sources: tuple[int, ...]  # the model input behind each column
     intact: tuple[bool, ...]  # whether it still holds that input's own values, with gaps filled at most
+    histories: tuple[tuple[Alteration, ...], ...]  # the steps that have altered each column
     route: Route = ()
     stops: tuple[Stop, ...] = ()
     levels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # of the inputs that were taken as categories
@@ -41,7 +43,7 @@ class Lineage:
 
     @classmethod
     def start(cls, width: int) -> "Lineage":
-        return cls(tuple(range(width)), (True,) * width)
+        return cls(tuple(range(width)), (True,) * width, ((),) * width)
 
     def then(
         self, step: Callable[[Any], Any], origins: Iterable[int] | None = None, altered: Collection[int] | None = None
@@ -50,9 +52,11 @@ class Lineage:
         if self.fault:
             return self
         origins = list(range(len(self.sources)) if origins is None else origins)
-        intact = [self.intact[at] and altered is not None and out not in altered for out, at in enumerate(origins)]
+        kept = [altered is not None and out not in altered for out in range(len(origins))]
+        intact = tuple(self.intact[at] and kept[out] for out, at in enumerate(origins))
+        histories = tuple(self.histories[at] + ((step, out),) * (not kept[out]) for out, at in enumerate(origins))
         sources = tuple(self.sources[at] for at in origins)
-        return replace(self, sources=sources, intact=tuple(intact), route=(*self.route, step))
+        return replace(self, sources=sources, intact=intact, histories=histories, route=(*self.route, step))
 
     def breaking(self, breaks: Mapping[int, Floats]) -> "Lineage":
         """The next step may jump or turn back at these values."""
@@ -68,7 +72,7 @@ class Lineage:
         return replace(self, levels=found)
 
     def lost(self, reason: str) -> "Lineage":
-        return replace(self, sources=(), intact=(), fault=self.fault or reason)
+        return replace(self, sources=(), intact=(), histories=(), fault=self.fault or reason)
 
 
 def around(values: Iterable[Any]) -> Floats:

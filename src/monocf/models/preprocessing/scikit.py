@@ -80,6 +80,7 @@ def _side_by_side(step: Any, lineage: Lineage, parts: Sequence[Lineage]) -> Line
     joined = Lineage(
         sources=tuple(source for part in parts for source in part.sources),
         intact=tuple(intact and not step.transformer_weights for part in parts for intact in part.intact),
+        histories=tuple(history for part in parts for history in part.histories),
         route=(*lineage.route, step.transform),
         stops=(*lineage.stops, *(stop for part in parts for stop in part.stops[len(lineage.stops) :])),
         levels={source: levels for part in parts for source, levels in part.levels.items()},

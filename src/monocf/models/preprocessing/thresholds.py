@@ -1,7 +1,7 @@
 """Restate the values that trees compare in terms of the original columns, by running the model's own steps."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,9 @@ from monocf.models.trees import LEAF, Input, Tree, look_up
 
 _BATCH_CELLS = 2**22
 _CHEAP_ROWS = 2**11  # a step takes about as long for these as for one
+_EVERY_VALUE = np.empty(0)  # in place of breaks: any change of value counts
+_MOST_STEPS = 2**10  # a function with more is taken for smooth
+_MARKS_IN_RANGE = 33
 _HUGE = float(np.finfo(np.float64).max)
 
 
@@ -39,15 +42,7 @@ class ThresholdMapper:
         wanted = [at for at, source in enumerate(lineage.sources) if not (is_plain[at] and self.is_number(source))]
         end = Stop(lineage.route, lineage.sources, _cuts(trees, wanted))
 
-        seeds = {at: self._seeds(at) for at in self._by_column(end, numbers=True)}
-        for stop in lineage.stops:
-            for at, edges in self._changes(stop, seeds).items():
-                seeds[at] = np.union1d(seeds[at], shifted(self.schema.columns[at], edges, [-1, 0]))
-        all_edges = self._changes(end, seeds)
-        if lineage.curved:
-            nearby = {at: np.union1d(seeds[at], _near(self.schema.columns[at], x)) for at, x in all_edges.items()}
-            all_edges = self._changes(end, nearby)
-
+        all_edges = self._edges(lineage, end, self._stretches(lineage, self._by_column(end, numbers=True)))
         samples = {at: np.concatenate([[-LARGEST], edges, [np.nan]]) for at, edges in all_edges.items()}
         for at, seen in self._run(end, samples, numbers=True).items():
             for position, table in zip(self._by_column(end, numbers=True)[at], seen.T, strict=True):
@@ -59,6 +54,47 @@ class ThresholdMapper:
                 inputs[position] = Input(at, partial(look_up, table))
         return inputs
 
+    def marks(self, lineage: Lineage, unknown: Sequence[int]) -> dict[int, Floats]:
+        """For each schema column behind `lineage`, ascending values between which all that follows it moves one way.
+
+        The positions `unknown` are also constant between them, if they are step functions. A column that `is_listed`
+        has its levels.
+        """
+        columns = {at: self.schema.columns[at] for at in sorted({self.columns[source] for source in lineage.sources})}
+        marks = self._stretches(lineage, [at for at in columns if not self.is_listed(at)])
+        end = Stop(lineage.route, lineage.sources, dict.fromkeys(unknown, _EVERY_VALUE))
+        for at, edges in self._edges(lineage, end, marks).items():
+            marks[at] = np.union1d(marks[at], shifted(columns[at], edges, [-1, 0]))
+        for at, column in columns.items():
+            if self.is_listed(at):
+                marks[at] = np.arange(2 if column.levels is None else len(column.levels), dtype=np.float64)
+            else:
+                inner = np.linspace(np.nan_to_num(column.low), np.nan_to_num(column.high), _MARKS_IN_RANGE)
+                marks[at] = np.union1d(marks[at], shifted(column, inner, 0))
+        return marks
+
+    def run(self, lineage: Lineage, values: Mapping[int, Floats]) -> dict[int, Floats]:
+        """For some values of each schema column: what the columns of `lineage` that follow it hold, in order."""
+        end = Stop(lineage.route, lineage.sources, dict.fromkeys(range(len(lineage.sources)), _EVERY_VALUE))
+        seen: dict[int, Floats] = {}
+        for numbers in (True, False):
+            wanted = {at: x for at, x in values.items() if (self.schema.columns[at].levels is None) == numbers}
+            seen |= self._run(end, wanted, numbers)
+        return seen
+
+    def follow(self, lineage: Lineage, position: int, values: Floats) -> Floats:
+        """One column of `lineage`, for values of the number column that it follows."""
+        at, (distinct, same) = self.columns[lineage.sources[position]], np.unique(values, return_inverse=True)
+        if not len(values):
+            return values
+        with np.errstate(all="ignore"):
+            seen = self._run(Stop(lineage.route, lineage.sources, {position: _EVERY_VALUE}), {at: distinct}, True)
+        return np.asarray(seen[at][same, 0])
+
+    def is_listed(self, at: int) -> bool:
+        """Whether a schema column is a category, or a flag of a one-hot group."""
+        return self.schema.columns[at].levels is not None or at in self.schema.group_of
+
     def is_number(self, source: int) -> bool:
         return self.schema.columns[self.columns[source]].levels is None
 
@@ -69,6 +105,22 @@ class ThresholdMapper:
             if self.is_number(stop.sources[position]) == numbers:
                 positions[self.columns[stop.sources[position]]].append(position)
         return dict(positions)
+
+    def _stretches(self, lineage: Lineage, wanted: Iterable[int]) -> dict[int, Floats]:
+        """For some number columns, the ends of the stretches over which nothing that follows them jumps or turns."""
+        seeds = {at: self._seeds(at) for at in wanted}
+        for stop in lineage.stops:
+            for at, edges in self._changes(stop, seeds).items():
+                seeds[at] = np.union1d(seeds[at], shifted(self.schema.columns[at], edges, [-1, 0]))
+        return seeds
+
+    def _edges(self, lineage: Lineage, end: Stop, seeds: Mapping[int, Floats]) -> dict[int, Floats]:
+        edges = self._changes(end, seeds)
+        if not lineage.curved:
+            return edges
+        return self._changes(
+            end, {at: np.union1d(seeds[at], _near(self.schema.columns[at], x)) for at, x in edges.items()}
+        )
 
     def _seeds(self, at: int) -> Floats:
         """With 0 among them, no difference of ranks overflows."""
@@ -101,7 +153,7 @@ class ThresholdMapper:
         """Each float at which some value at the stop gets to the other side of a break.
 
         Between two seeds every value moves one way, so a stretch whose ends agree holds no change. The others are
-        cut up until their ends are neighbours.
+        cut up until their ends are neighbours. A column is left out if it has a break at every value, and is smooth.
         """
         by_column, columns = self._by_column(stop, numbers=True), self.schema.columns
 
@@ -122,7 +174,9 @@ class ThresholdMapper:
                 row, cell = np.nonzero((states[at][:, 1:] != states[at][:, :-1]).any(axis=2))
                 settled = grid[row, cell + 1] - grid[row, cell] == 1
                 found[at].append(grid[row, cell + 1][settled])
-                if not settled.all():
+                if (~settled).sum() > _MOST_STEPS and any(stop.breaks[x] is _EVERY_VALUE for x in by_column[at]):
+                    del found[at]
+                elif not settled.all():
                     pairs = row[~settled, None], cell[~settled, None] + np.arange(2)
                     ends[at] = grid[pairs], states[at][pairs]
             inner = {at: _between(pair) for at, (pair, _) in ends.items()}
@@ -150,8 +204,11 @@ def _cuts(trees: Sequence[Tree], wanted: Sequence[int]) -> dict[int, Floats]:
 
 
 def _sides(seen: Floats, breaks: Sequence[Floats]) -> Ints:
-    counts = np.column_stack([np.searchsorted(x, cells, "right") for x, cells in zip(breaks, seen.T, strict=True)])
-    return np.where(np.isnan(seen), -1, counts)
+    sides = [
+        (cells + 0.0).view(np.int64) if x is _EVERY_VALUE else np.searchsorted(x, cells, "right")
+        for x, cells in zip(breaks, seen.T, strict=True)
+    ]
+    return np.where(np.isnan(seen), -1, np.column_stack(sides))
 
 
 def _between(pairs: Ints) -> Ints:

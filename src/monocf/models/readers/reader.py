@@ -1,7 +1,7 @@
 """One estimator, which may sit inside others, and the choice of a reader for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib import import_module
 from typing import Any
@@ -32,6 +32,9 @@ class Reader:
     missing_codes: tuple[float, ...] = ()
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
+    widens_integers = False  # it computes with small integers as it does with large ones
+    multiplies = False  # it takes a matrix product
+    has_probability_beside = False
     needs_frames = False  # even where it knows no column names
     takes_matrix = False  # a float64 array gives the same result as any frame of numbers, and saves building one
 
@@ -80,6 +83,14 @@ class Reader:
             return self.native.predict(data)
         return np.array(self.classes, dtype=object)[np.argmax(self.outputs(data), axis=1)]
 
+    def probability_beside(self, data: Any) -> Any:
+        """As `Model.probability_beside`, if it `has_probability_beside`."""
+        raise NotImplementedError
+
+    def special_codes(self) -> Mapping[int, Sequence[float]]:
+        """As `Model.special_codes`."""
+        return {}
+
     def unread(self) -> set[int]:
         """The inputs that it never looks at."""
         return set()
@@ -103,6 +114,7 @@ class Reader:
 
 
 class TreeReader(Reader, ABC):
+    widens_integers = True
     single = False  # its sums are added in float32
 
     @abstractmethod

@@ -15,14 +15,21 @@ _READERS = (
     ("sklearn.ensemble", "HistGradientBoostingRegressor", "scikit", "HistGradientBoosting"),
     ("sklearn.ensemble", "GradientBoostingClassifier GradientBoostingRegressor", "scikit", "GradientBoosting"),
     ("sklearn.ensemble", "HistGradientBoostingClassifier", "scikit", "HistGradientBoosting"),
+    ("sklearn.linear_model", "LogisticRegression SGDClassifier SGDRegressor", "linear", "Linear"),
+    ("sklearn.linear_model._base", "LinearModel", "linear", "Linear"),
+    ("sklearn.linear_model._glm.glm", "_GeneralizedLinearRegressor", "linear", "Linear"),
+    ("sklearn.discriminant_analysis", "LinearDiscriminantAnalysis", "linear", "Linear"),
+    ("statsmodels.base.wrapper", "ResultsWrapper", "statsmodels", "Statsmodels"),
+    ("optbinning", "Scorecard", "optbinning", "Scorecard"),
+    ("interpret.glassbox", "ExplainableBoostingClassifier ExplainableBoostingRegressor", "interpret", "Boosted"),
     ("sklearn.pipeline", "Pipeline", "wrappers", "Piped"),
     ("sklearn.frozen", "FrozenEstimator", "wrappers", "Wrapper"),
     ("sklearn.model_selection._search", "BaseSearchCV", "wrappers", "Searched"),
     ("sklearn.model_selection", "FixedThresholdClassifier TunedThresholdClassifierCV", "wrappers", "Thresholded"),
     ("sklearn.calibration", "CalibratedClassifierCV", "calibration", "Calibrated"),
 )
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost")
 _PREDICTING = ("predict", "predict_proba", "decision_function", "score_samples", "_raw_predict", "_validate_X_predict")
+_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost", "statsmodels", "optbinning", "interpret")
 
 
 def reader_name(native: Any) -> tuple[str, str] | None:
