@@ -7,7 +7,7 @@ For several answers, each accepted point becomes a nogood, since nothing beyond 
 whether the point itself is. The budget then starts just above the cheapest cost, and widens until there are enough.
 """
 
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isnan
 from libc.string cimport memcpy
 
 from monocf._core.answers cimport offer, rank_of
@@ -196,6 +196,7 @@ cdef int _consider(BranchAndBound* tree) except -1 nogil:
     """Deal with the accepted point in `tree.greedy.point`."""
     cdef Search* search = tree.search
     cdef bint was_abandoned = tree.abandoned
+    cdef int f
     if nogood_at(&tree.nogoods, tree.greedy.point) >= 0:
         return 0
     memcpy(tree.candidate, tree.greedy.point, search.n_features * sizeof(int))
@@ -204,6 +205,11 @@ cdef int _consider(BranchAndBound* tree) except -1 nogil:
         return 0
     # The cheapest point of all is minimal, so a search for one answer needs no test.
     if search.request.k == 1:
+        for f in range(search.n_features):
+            # All values cost a blank the same, so the budget alone would not rule out those beyond this one.
+            if tree.candidate[f] and isnan(search.features[f].at[0].value):
+                add_nogood(search, &tree.nogoods, tree.candidate)
+                break
         return offer(search, tree.candidate)
     while True:
         add_nogood(search, &tree.nogoods, tree.candidate)

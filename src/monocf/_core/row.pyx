@@ -1,9 +1,11 @@
 """Start on a row: list the values that each feature may take and what they cost. And keep to its time limit."""
 
 from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, isnan, nextafter
 from libc.stdint cimport int64_t
 
-from monocf._core.ensemble cimport first_above, missing_bin
+from monocf._core.answers cimport with_ties
+from monocf._core.ensemble cimport bin_of, first_above, missing_bin
 from monocf._core.state cimport OUT_OF_TIME, Feature, Grids
 
 cdef extern from "native.h":
@@ -26,6 +28,8 @@ cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil
         if allowed == NULL or allowed[f]:
             feature.highest = _list_one_way(search, f, 1)
             feature.lowest = -_list_one_way(search, f, -1)
+            if isnan(feature.at[0].value) and not feature.nominal:
+                _merge_directions(search, f)
         # The missing bin is the highest, so a candidate in it comes last.
         feature.has_missing = (
             max(feature.at[0].bin, feature.at[feature.highest].bin) == missing_bin(&search.ensemble, feature.column)
@@ -36,14 +40,23 @@ cdef inline int _list_one_way(Search* search, int f, int sign) noexcept nogil:
     cdef Feature* feature = &search.features[f]
     cdef const Grids* grids = &search.grids
     cdef int64_t start = grids.starts[2 * f + (sign < 0)], end = grids.starts[2 * f + (sign < 0) + 1], at
-    cdef double origin = sign * search.row.origins[f], rate = grids.rates[f], fee = grids.fees[f]
+    cdef bint is_blank = isnan(feature.at[0].value)
+    cdef double origin = sign * search.row.origins[f]
+    cdef double rate = 0 if is_blank else grids.rates[f], fee = grids.supply_fees[f] if is_blank else grids.fees[f]
     cdef double nearest = sign * search.row.limits[2 * f + (sign < 0)]
     cdef double furthest = sign * search.row.limits[2 * f + (sign > 0)]
-    cdef int count = 0
+    cdef int count = 0, bin
     cdef int64_t last_bin = feature.at[0].bin
     if start == end or not nearest <= furthest:
         return 0
-    for at in range(start + first_above(grids.values + start, end - start, origin), end):
+    if nearest > origin and not feature.linked and not feature.smooth:
+        # The list has one value for each bin, and that of this row's first bin may fall short of the row's limit.
+        bin = bin_of(&search.ensemble, feature.column, sign * nearest)
+        if bin != last_bin and bin != missing_bin(&search.ensemble, feature.column):
+            count, last_bin = 1, bin
+            feature.at[sign * count] = Candidate(sign * nearest, fee + rate * (nearest - origin), bin)
+    start += first_above(grids.values + start, end - start, max(origin, nextafter(nearest, -INFINITY)))
+    for at in range(start, end):
         if grids.values[at] > furthest:
             break
         # Within a bin, a move can only help through a formula or a smooth term.
@@ -54,6 +67,23 @@ cdef inline int _list_one_way(Search* search, int f, int sign) noexcept nogil:
                 sign * grids.values[at], fee + rate * (grids.values[at] - origin), last_bin
             )
     return count
+
+
+cdef void _merge_directions(Search* search, int f) noexcept nogil:
+    """Put the values that may fill a blank on one side, nearest to the origin first, and then the lower first.
+
+    They all cost the same. A value then lies between the row and any later one, so minimal answers take the earliest.
+    """
+    cdef Feature* feature = &search.features[f]
+    cdef int up = feature.highest, down = feature.lowest, n_sums = search.ensemble.n_sums, source, which
+    cdef double origin = search.row.origins[f]
+    feature.lowest, feature.highest = 0, up - down
+    while down:
+        source = up if up and with_ties(feature.at[up].value - origin) >= origin - feature.at[down].value else down
+        feature.at[up - down] = feature.at[source]
+        for which in range(n_sums if feature.smooth else 0):
+            feature.gains[(up - down) * n_sums + which] = feature.gains[source * n_sums + which]
+        up, down = up - (source > 0), down + (source < 0)
 
 
 cdef inline bint _gains_more(Search* search, int f, int sign, int count, int64_t at) noexcept nogil:

@@ -51,7 +51,7 @@ cdef class Searcher:
         )
         search.grids = Grids(
             ints(features.starts), floats(features.values), ints(features.bins), floats(features.terms),
-            floats(features.rates), floats(features.fees),
+            floats(features.rates), floats(features.fees), floats(features.supply_fees),
         )
         search.formulas = Formulas(
             as_program(formulas.program), formulas.n_derived, formulas.n_constraints, len(formulas.targets),
@@ -87,13 +87,14 @@ cdef class Searcher:
         cdef const uint8_t* monotone = bools(features.monotone)
         cdef int n_features = len(features.columns), n_columns = search.ensemble.n_columns, n_sums = search.ensemble.n_sums, f
         cdef const int64_t* starts = search.grids.starts
-        cdef int64_t own, size = starts[2 * n_features] + n_features
+        # Twice the room, since a blank has the values of both directions on one side.
+        cdef int64_t own, size = 2 * starts[2 * n_features] + n_features
         search.n_features = n_features
         search.features = <Feature*>reserve(&search.pool, NULL, n_features, sizeof(Feature))
         search.candidates = <Candidate*>reserve(&search.pool, NULL, size, sizeof(Candidate))
         search.gains = <double*>reserve(&search.pool, NULL, size * n_sums * search.goal.smooth, sizeof(double))
         for f in range(n_features):
-            own = starts[2 * f] + f + starts[2 * f + 2] - starts[2 * f + 1]  # after the room for its values below
+            own = 2 * starts[2 * f] + f + starts[2 * f + 2] - starts[2 * f + 1]  # after the room for its values below
             search.features[f] = Feature(
                 columns[f], nominal[f], linked[f], smooth[f], monotone[f], False, search.candidates + own,
                 search.gains + own * n_sums * search.goal.smooth, 0, 0,

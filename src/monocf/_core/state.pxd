@@ -22,7 +22,8 @@ cdef struct Candidate:
 
 
 # A mutable feature. Its candidates are in order of value, with the row's own value at position 0, so that a point is
-# one position for each feature. Costs never fall away from position 0.
+# one position for each feature. Costs never fall away from position 0. Where the row's value is blank, the candidates
+# are all at positive positions, in order of their distance from the row's origin.
 cdef struct Feature:
     int column
     bint nominal
@@ -44,6 +45,7 @@ cdef struct Grids:
     const double* terms  # by value and sum
     const double* rates  # by feature: the cost of a move of 1
     const double* fees  # by feature: the cost of any change
+    const double* supply_fees  # by feature: the whole cost of filling a blank
 
 
 # Formulas on columns: the derived columns in the order in which they are computed, then constraints, then smooth terms.

@@ -32,6 +32,7 @@ class Features(NamedTuple):
     columns: Ints
     rates: Floats
     fees: Floats
+    supply_fees: Floats  # the whole cost of filling a blank, where a row's limits allow that
     nominal: Bools  # no new value lies between the row and another
     linked: Bools  # read by a formula
     smooth: Bools  # has smooth terms
@@ -63,8 +64,9 @@ NO_FORMULAS = Formulas(
 
 class Rows(NamedTuple):
     values: Floats  # by row and column
-    origins: Floats  # by row and feature: where the row stands among the listed values
-    limits: Floats  # by row and feature: the lowest and highest new value. It cannot move if those are NaN
+    origins: Floats  # by row and feature: where the row stands among the listed values. A blank takes the nearest
+    limits: Floats  # by row and feature: the lowest and highest new value, or NaN for none. One that keeps the feature
+    # away from its origin must be an allowed value, but need not be listed.
     floors: Floats  # by row and constraint, as in `features.constraints`
     may_be_missing: Bools
     own_terms: Floats  # by row, feature and sum: the feature's smooth terms as the row stands

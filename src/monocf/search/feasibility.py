@@ -91,6 +91,7 @@ def _features(columns: Ints, bins: Ints, width: int) -> Features:
         columns=np.arange(width),
         rates=free,
         fees=free,
+        supply_fees=free,
         nominal=~never,
         linked=never,
         smooth=never,
