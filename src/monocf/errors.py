@@ -2,7 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -43,6 +44,15 @@ def suggest(name: object, known: Iterable[object]) -> str:
         return f"Did you mean {choices[near[0]]!r}?"
     shown = ", ".join(repr(choice) for choice in list(choices.values())[:12])
     return f"Expected one of: {shown}{', ...' if len(choices) > 12 else '.'}"
+
+
+@contextmanager
+def about(context: str) -> Iterator[None]:
+    """Start the message of any `SettingError` with the setting that it concerns."""
+    try:
+        yield
+    except SettingError as error:
+        raise SettingError(f"{context} {error}") from None
 
 
 def warn(message: str) -> None:

@@ -139,6 +139,7 @@ def _batch_of(explanations: Explanations) -> Batch:
 
 def _metric(batch: Batch, over: Sequence[str] | None) -> Metric:
     features = {batch.schema.columns[at].name: at for at in batch.schema.independent}
+    features = {name: at for name, at in features.items() if not batch.schema.columns[at].virtual}
     if over is not None and (isinstance(over, str) or not len(over)):
         raise SettingError(f"over is {over!r}. Expected a list of at least one feature.")
     for name in () if over is None else over:

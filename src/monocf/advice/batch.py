@@ -13,8 +13,10 @@ from monocf.decision.decision import REFITTED, Decision
 from monocf.features.feature import Feature
 from monocf.features.frames import Records, Table
 from monocf.features.ids import ids_of
+from monocf.features.limits import MAX_GRID
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
+from monocf.search.corners import lists_every_value
 
 _ROWS_A_THREAD = 2_000
 _MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
@@ -51,6 +53,11 @@ def explain_rows(
 
     before[asked], accepted[asked] = _in_parts(decide, len(asked), threads)
     rejected = np.flatnonzero(readable & ~accepted)
+    if any(limit.formulas for limit in request.limits):
+        for at, message in _too_wide(decision, request, points[rejected]).items():
+            messages[int(rejected[at])], readable[rejected[at]], before[rejected[at]] = message, False, np.nan
+        rejected = rejected[readable[rejected]]
+        request = replace(request, limits=tuple(limit.covering(points[rejected]) for limit in request.limits))
     rows = points[rejected]
 
     found = method._find(decision, rows, request) if len(rows) else _nothing()
@@ -108,6 +115,21 @@ def explain_rows(
         after[kept] if decision.by_score else None,
         holds[kept],
     )
+
+
+def _too_wide(decision: Decision, request: Request, rows: Floats) -> dict[int, str]:
+    """The rows whose own limits allow more values than a search can list. They must not stop the others."""
+    faults: dict[int, str] = {}
+    for limit in (limit for limit in request.limits if limit.formulas and limit.values is None):
+        most = MAX_GRID if lists_every_value(decision, limit) else 2**52
+        # Rows share one grid, so each end gets half of the room that is left.
+        room, (low, high) = max((most - 2) * limit.step - (limit.high - limit.low), 0) / 2, limit.extent(rows)
+        for row in np.flatnonzero((low < limit.low - room) | (high > limit.high + room)).tolist():
+            faults[row] = (
+                f"{limit.column.name} is allowed from {low[row]:g} to {high[row]:g} in this row, which is too many steps "
+                f"of {limit.step:g}. Check the cells that its limits read, or set a larger step."
+            )
+    return faults
 
 
 def _in_parts(ask: Callable[[slice], tuple[Floats, Bools]], count: int, threads: int) -> tuple[Floats, Bools]:

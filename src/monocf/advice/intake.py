@@ -124,7 +124,7 @@ def _typing(
         return model.dtypes, ()
     given = dtypes_of(model, schema, found, original, points, decision.reads_files)
     dtypes = decision.recent((id(model), schema, given), lambda: model.usable(given, schema, decision.cases))
-    return dtypes, tuple(_overflows(schema, dict(dtypes.small), limits))
+    return dtypes, tuple(_overflows(schema, dict(dtypes.small), [limit.covering(points) for limit in limits]))
 
 
 def _overflows(schema: Schema, small: Mapping[str, SmallType], limits: Sequence[Limit]) -> Iterator[Overflow]:
@@ -136,6 +136,9 @@ def _overflows(schema: Schema, small: Mapping[str, SmallType], limits: Sequence[
             whole = not re.search(r"[/.]", schema.derived[column.name])
             whole &= all(x.whole for x in limits if x.index in expression.sources)
             ranges[column.name] = (column.low, column.high, True) if whole else (-LARGEST, LARGEST, False)
+    for at, actions in schema.moves.actions_of.items():
+        if changeable.intersection(actions):
+            ranges[schema.columns[at].name] = (-LARGEST, LARGEST, False)
     for name, (low, high, whole) in ranges.items():
         if (dtype := small.get(name)) and dtype.name != "float32":
             fits = dtype.range[0] <= low and high <= dtype.range[1] and (whole or dtype.name in SHORT_FLOATS)
@@ -164,8 +167,7 @@ def _passed_through(decision: Decision, limits: Sequence[Limit]) -> set[str]:
         if not all(model.takes_any_cell for model in models):
             return set()
         listed = {model.inputs[at] for model in models for at in model.categories()}
-        in_formulas = {at for expression in schema.expressions for at in expression.sources}
-        in_formulas.update(decision.threshold.sources(schema))
+        in_formulas = {*schema.linked, *decision.threshold.sources(schema)}
 
         def is_open(column: Column) -> bool:
             is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members
@@ -174,4 +176,6 @@ def _passed_through(decision: Decision, limits: Sequence[Limit]) -> set[str]:
         columns = [schema.columns[at] for at in schema.independent if at not in in_formulas]
         return {column.name for column in columns if is_open(column)} - listed
 
-    return decision.once("passed through", candidates) - {limit.column.name for limit in limits}
+    read = [at for limit in limits for _, source in limit.formulas for at in decision.schema.expression(source).sources]
+    names = {decision.schema.columns[at].name for at in (*read, *(limit.index for limit in limits))}
+    return decision.once("passed through", candidates) - names

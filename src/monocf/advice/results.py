@@ -35,7 +35,7 @@ class Counterfactual:
         probability: The model's own P(desired) after the changes. None where the model gives only scores.
         holds_beyond: Whether going further in the same directions provably keeps the outcome.
         advice: The changes as a sentence.
-        derived: The new value of each derived feature that follows from them.
+        derived: The final value of each column that follows from them, by its formula or by another feature's `moves`.
         precedent: For MBC and GCF, the positions in the case base of the two cases that suggested it.
         score: The prediction or points after the changes, where `at_least` or `at_most` decides.
     """
@@ -204,7 +204,6 @@ class Explanations(Sequence[Explanation]):
             self._derived[answers].tolist(),
             strict=True,
         )
-        expressions = [expression.column for expression in self._batch.schema.derivations]
         counterfactuals = tuple(
             Counterfactual(
                 self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
@@ -214,7 +213,7 @@ class Explanations(Sequence[Explanation]):
                 advice,
                 self._cells(
                     (column, value)
-                    for column, value, follows in zip(expressions, derived, self._follows[at], strict=True)
+                    for column, value, follows in zip(batch.schema.followers, derived, self._follows[at], strict=True)
                     if follows
                 ),
                 None if found.precedents is None else tuple(found.precedents[at].tolist()),
@@ -243,31 +242,32 @@ class Explanations(Sequence[Explanation]):
         """Each answer's sentence, as an Arrow array."""
         batch, found = self._batch, self._batch.found
         old = batch.rows[found.row[:, None], found.columns]
-        effects = (
-            np.where(self._follows, [expression.column for expression in self._batch.schema.derivations], -1),
-            self._derived,
-        )
+        effects = np.where(self._follows, list(batch.schema.followers), -1), self._derived
         return Adviser(batch.schema, batch.features).sentences(
-            found.columns, old, found.values, batch.holds_beyond, effects if self._batch.schema.derivations else None
+            found.columns, old, found.values, batch.holds_beyond, effects if batch.schema.followers else None
         )
 
     @cached_property
     def _follows(self) -> Bools:
-        """For each answer and derived column, whether the answer changes one of that column's inputs."""
-        reads = np.zeros((len(self._batch.schema.columns) + 1, len(self._batch.schema.derivations)), dtype=bool)
-        for at, expression in enumerate(self._batch.schema.derivations):
-            reads[list(expression.sources), at] = True
-        return np.asarray(reads[self._batch.found.columns].any(axis=1))
+        """For each answer and each of the schema's followers, whether the answer gives it a new value."""
+        schema, found = self._batch.schema, self._batch.found
+        reads = np.zeros((len(schema.columns) + 1, len(schema.followers)), dtype=bool)
+        for slot, sources in enumerate(schema.followers.values()):
+            reads[list(sources), slot] = True
+        follows: Bools = np.asarray(reads[found.columns].any(axis=1))
+        for slot, at in enumerate(schema.moves.actions_of):
+            follows[:, slot] &= schema.moves.is_amount(at, self._batch.rows[found.row, at]) | (found.columns == at).any(
+                axis=1
+            )
+        return follows
 
     @cached_property
     def _derived(self) -> Floats:
-        """For each answer, the new values of the derived columns."""
+        """For each answer, the values of the schema's followers."""
         batch, found = self._batch, self._batch.found
-        if not self._batch.schema.derivations:
+        if not batch.schema.followers:
             return np.empty((len(found.row), 0))
-        return found.points(batch.schema, batch.rows)[
-            :, [expression.column for expression in self._batch.schema.derivations]
-        ]
+        return found.points(batch.schema, batch.rows)[:, list(batch.schema.followers)]
 
 
 def batch_of(explanations: Explanations) -> Batch:

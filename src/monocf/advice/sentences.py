@@ -22,6 +22,7 @@ from monocf.tables import match_levels
 # A unit's first plural word. Abbreviations such as "bps" are too short to match.
 _PLURAL = re.compile(r"(?<=[A-Za-z]{3})(?:(ies)|(?:(?<=ch)|(?<=sh)|(?<=ss)|(?<=x))es|(?<![sui])s)\b")
 _SHORT_SCALE = 10
+_TIME = ("years", "quarters", "months", "weeks", "days")
 _VERBS = ("lower", "raise", "change")
 _BOUNDS = (" to at most ", " to at least ", " to ")
 _OLD_DIGITS, _EFFECT_DIGITS = 7, 4
@@ -80,6 +81,7 @@ class Adviser:
         known = [features.get(column.name) for column in schema.columns]
         self.labels = [(x and x.label) or column.name for x, column in zip(known, schema.columns, strict=True)]
         self.units = [feature.unit if feature else None for feature in known]
+        self.directions = [feature.change if feature else None for feature in known]
         self.names = {at: display_names(self.columns[at], x) for at, x in enumerate(known) if x and x.names}
 
     def sentences(
@@ -108,6 +110,12 @@ class Adviser:
         pieces[:, 1] = self._values(phrases, at, old, _OLD_DIGITS)
         pieces[:, 2] = np.where(is_open, up, 2)
         pieces[:, 3] = self._values(phrases, at, new, None)
+        if len(whole := np.flatnonzero(np.isnan(old) | self._waits[at])):
+            alone = (place == 0) & _is_last(answer)
+            keys = np.column_stack([at, new, holds_beyond[answer], place, alone])[whole]
+            distinct, same = np.unique(keys, axis=0, return_inverse=True)
+            pieces[whole], pieces[whole, 0] = len(phrases), len(phrases) + 1 + same.ravel()
+            phrases += ["", *(self._whole_change(*key) for key in distinct.tolist())]
         if effects is not None:
             follower, more = self._effects(phrases, *effects)
             answer = np.concatenate([answer, follower])
@@ -152,6 +160,28 @@ class Adviser:
             else:
                 ends += 0 if column.low >= 0 else math.nan, 100 if (unit, column.high) == ("%", 100) else math.nan
         return np.array(ends, dtype=np.float64)
+
+    @cached_property
+    def _waits(self) -> Bools:
+        """Which columns are actions that stand for waiting, going by their name, or by a unit of time."""
+        return np.array(
+            [
+                column.virtual
+                and column.low == 0
+                and ("wait" in label.lower() or (label == column.name and unit in _TIME))
+                for column, label, unit in zip(self.columns, self.labels, self.units, strict=True)
+            ]
+        )
+
+    def _whole_change(self, column: float, new: float, holds_beyond: float, place: float, alone: float) -> str:
+        """A wait, or a blank that is filled. Neither has an old value to state."""
+        at = int(column)
+        up = self.directions[at] != "down"
+        is_open = holds_beyond and not self.columns[at].nominal and (self._waits[at] or new != self._ends[2 * at + up])
+        amount = ("at least " if up else "at most ") * bool(is_open) + self.value(at, new)
+        phrase = f"provide your {self.labels[at]}" + (f": {amount} would do" if alone else f" ({amount} would do)")
+        phrase = f"wait {amount}" if self._waits[at] else phrase
+        return (phrase[0].upper() + phrase[1:], f", {phrase}", f" and {phrase}")[int(place)]
 
     def _opening(self, key: int) -> str:
         verb = _VERBS[key // 3 % 3]

@@ -242,6 +242,7 @@ class _Examiner:
             at for expression in schema.expressions for at in (expression.column, *expression.sources) if at >= 0
         }
         columns = [*map(schema.column_named, self.model.inputs), *(schema.columns[at] for at in sorted(in_formulas))]
+        columns = [column for column in columns if not column.virtual]
         names = [name for column in columns for name in column.members or [column.name]]
         return {name: schema.column_named(name).decode(point[schema.index[name]]) for name in names}
 

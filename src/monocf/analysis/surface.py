@@ -136,7 +136,7 @@ def decision_surface(
         new = [answer.changes.get(column.name) for answer in answers]
         encode = float if column.levels is None else column.levels.index
         marks = np.array([point[at] if cell is None else encode(cell) for cell in new], dtype=np.float64)
-        plan = _Plan(decision, at, feature, movable.get(at), float(point[at]), marks, MAX_CELLS[len(columns)])
+        plan = _Plan(decision, at, feature, movable.get(at), point, marks, MAX_CELLS[len(columns)])
         axis, values = plan.number((views or {}).get(column.name)) if column.levels is None else plan.category()
         axes.append(axis)
         samples.append(values)
@@ -191,9 +191,13 @@ class _Plan(NamedTuple):
     at: int
     feature: Feature
     limit: Limit | None
-    own: float
+    point: Floats
     marks: Floats  # the corners' values
     most: int
+
+    @property
+    def own(self) -> float:
+        return float(self.point[self.at])
 
     def number(self, view: Span | None) -> tuple[Axis, Floats]:
         decision, column = self.decision, self.decision.schema.columns[self.at]
@@ -203,7 +207,7 @@ class _Plan(NamedTuple):
         cuts = np.empty(0) if decision.parsed is None else decision.parsed.goal.edges(self.at)
         cuts = cuts[(cuts > low) & (cuts < high)]
         # The verdict also changes between the trees' cuts where a formula or a smooth term reads the feature.
-        linked = any(self.at in expression.sources for expression in decision.schema.expressions)
+        linked = self.at in decision.schema.linked
         linked |= self.at in decision.threshold.sources(decision.schema)
         linked |= decision.parsed is not None and any(term.column == self.at for _, term in decision.parsed.goal.terms)
         exact = decision.parsed is not None and not linked and len(cuts) < self.most
@@ -229,8 +233,7 @@ class _Plan(NamedTuple):
         )
         reachable = values == self.own
         if self.limit is not None:
-            own = np.full(len(values), self.own)
-            reachable |= np.isin(values, self.limit.grid()) if column.nominal else self.limit.allows(own, values)
+            reachable |= self.limit.allows(np.tile(self.point, (len(values), 1)), values)
         edges, places = np.arange(len(values) + 1, dtype=np.float64) - 0.5, np.flatnonzero(reachable)
         names: dict[Any, str] = display_names(column, self.feature)
         axis = Axis(
@@ -252,8 +255,8 @@ class _Plan(NamedTuple):
     def _allowed(self) -> Span:
         ends, own = [self.own], np.full(2, self.own)
         if self.limit is not None:
-            reach = self.limit.reach(own)
-            farthest = np.append(self.limit.ceil(own - reach)[0], self.limit.floor(own + reach)[0])
+            limit, (low, high) = self.limit.covering(self.point[None]), self.limit.window(self.point[None])
+            farthest = np.append(limit.ceil(low), limit.floor(high))
             ends += farthest[np.array([self.limit.down, self.limit.up]) & ((farthest - own) * [-1, 1] > 0)].tolist()
         return min(ends), max(ends)
 

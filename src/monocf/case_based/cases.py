@@ -101,7 +101,7 @@ class Pairing:
         """Why no row can get an answer, if that is so."""
         if not len(self.rejected.positions) or not len(self.accepted.positions):
             return "The model gives every case the same outcome, so there are no explanation cases. Use method='exact'."
-        if not any(limit.index in self.metric.features for limit in limits):
+        if not any(self._features_of(limit) for limit in limits):
             return (
                 "Every changeable feature was dropped to get enough explanation cases. "
                 "Lower min_share, raise tolerance, or use method='exact'."
@@ -116,12 +116,16 @@ class Pairing:
         profiles = self.accepted.profiles.take(close, axis=1)
         differs = np.zeros((len(close), len(limits)), dtype=bool)
         for at, limit in enumerate(limits):
-            if limit.index in self.metric.features:
-                feature = self.metric.features.index(limit.index)
-                differs[:, at] = np.abs(profiles[feature] - profile[feature]) >= self.thresholds[feature]
+            for feature in self._features_of(limit):
+                differs[:, at] |= np.abs(profiles[feature] - profile[feature]) >= self.thresholds[feature]
         useful = np.flatnonzero(differs.any(axis=1))
         useful = useful[np.argsort(self.metric.to_each(profiles, profile)[useful], kind="stable")]
         return Partners(self.accepted.positions[close[useful]], differs[useful])
+
+    def _features_of(self, limit: Limit) -> list[int]:
+        """The kept features that a mutable one changes: itself, and those that it moves."""
+        columns = {limit.index, *self.metric.schema.moves.rates.get(limit.index, ())}
+        return [feature for feature, at in enumerate(self.metric.features) if at in columns]
 
 
 def explanation_cases(decision: Decision, method: Method, max_changes: int | None) -> ExplanationCases:
@@ -135,7 +139,7 @@ def explanation_cases(decision: Decision, method: Method, max_changes: int | Non
 
 
 def pairing_for(decision: Decision, method: CaseMethod, max_changes: int | None) -> Pairing:
-    width = len(decision.schema.independent)
+    width = len(_features(decision))
     settings = (method.tolerance, method.min_share, int(min(max_changes or width, width)))
     return decision.once(("explanation cases", *settings), lambda: _eliminate(decision, *settings))
 
@@ -149,6 +153,11 @@ def cases_by_class(decision: Decision) -> tuple[Ints, Ints]:
         return usable[~accepted], usable[accepted]
 
     return decision.once("cases by class", split)
+
+
+def _features(decision: Decision) -> list[int]:
+    """The columns in which cases can differ."""
+    return [at for at in decision.schema.independent if not decision.schema.columns[at].virtual]
 
 
 def _eliminate(decision: Decision, tolerance: float, min_share: float, max_differences: int) -> Pairing:
@@ -192,7 +201,7 @@ def _rank(decision: Decision) -> tuple[Metric, Side, Side]:
     importance = _own_importance(decision)
     if importance is None:
         importance = _permutation_importance(decision)
-    metric = Metric.over(decision.schema, sorted(decision.schema.independent, key=lambda at: -importance[at]))
+    metric = Metric.over(decision.schema, sorted(_features(decision), key=lambda at: -importance[at]))
     rejected, accepted = (Side(side, metric.profiles(decision.cases[side])) for side in cases_by_class(decision))
     return metric, rejected, accepted
 
@@ -203,7 +212,7 @@ def _own_importance(decision: Decision) -> Floats | None:
         return None
     schema = decision.schema
     behind = {member: [group] for member, group in schema.group_of.items()}
-    behind |= {expression.column: sorted(expression.sources) for expression in schema.expressions}
+    behind |= {x.column: sorted(x.sources.intersection(_features(decision))) for x in schema.derivations}
     importance = np.zeros(len(schema.columns))
     for name, amount in zip(decision.model.inputs, np.nan_to_num(own), strict=True):
         sources = behind.get(schema.index[name], [schema.index[name]])
@@ -216,7 +225,7 @@ def _permutation_importance(decision: Decision) -> Floats:
     random = np.random.default_rng(0)
     sample = decision.cases[random.permutation(np.sort(np.concatenate(cases_by_class(decision))))[:_PERMUTED_CASES]]
     before, importance = decision.score(sample), np.zeros(len(decision.schema.columns))
-    for at in decision.schema.independent:
+    for at in _features(decision):
         shuffled = sample.copy()
         shuffled[:, at] = np.roll(sample[:, at], 1)  # the sample is in random order already
         usable = decision.takes(decision.schema.follow(sample, shuffled))

@@ -136,8 +136,7 @@ class _Run:
         values, cost = np.full(trials.takes.shape, np.nan), np.zeros(len(before))
         for at, limit in enumerate(limits):
             taking = np.flatnonzero(trials.takes[:, at])
-            own, offered = before[taking, limit.index], self.decision.cases[trials.donors[taking], limit.index]
-            values[taking, at] = _borrow(limit, own, offered)
+            values[taking, at] = _borrow(limit, before[taking], self.decision.cases[trials.donors[taking]])
             cost += limit.cost(before[:, limit.index], values[:, at])
         columns = np.where(np.isnan(values), -1, self.columns)
         valid = np.asarray((columns >= 0).any(axis=1))
@@ -169,20 +168,29 @@ class _Run:
         )
 
 
-def _borrow(limit: Limit, own: Floats, offered: Floats) -> Floats:
-    """The offered values, rounded outwards and held within the limits. NaN where the row keeps its own."""
+def _borrow(limit: Limit, rows: Floats, donors: Floats) -> Floats:
+    """The donors' values, rounded away from the rows' and held within the limits. NaN where a row keeps its own."""
+    own, offered = rows[:, limit.index], donors[:, limit.index]
+    if limit.column.virtual:
+        # No case holds the action itself. Take as much of it as brings every column that it moves to the donor's value.
+        moves, sign = limit.schema.moves, 1 if limit.up else -1
+        needs = [
+            np.where(
+                moves.is_amount(at, rows[:, at]) & moves.is_amount(at, donors[:, at]), donors[:, at] - rows[:, at], 0
+            )
+            / rate
+            for at, rate in moves.rates[limit.index].items()
+            if rate
+        ]
+        offered = sign * np.round(np.max(sign * np.array([own, *needs]), axis=0), 9)
     new = offered
     if not limit.column.nominal:
-        # A float32 0.3 is a little over 0.3, and must not be rounded up to 0.31.
-        slack = np.abs(offered) * (2.0**-24 if limit.column.dtype == "float32" else 0.0)
-        reach = limit.reach(own)
-        up = np.fmin(limit.ceil(offered - slack), limit.floor(own + reach))
-        down = np.fmax(limit.floor(offered + slack), limit.ceil(own - reach))
-        new = np.where(offered > own, up, down)
-        new[np.sign(new - own) != np.sign(offered - own)] = np.nan
-        if limit.column.dtype == "float32":
-            new[new.astype(np.float32) == own] = np.nan
-    return np.where(limit.allows(own, new) & ~limit.column.is_missing(offered), new, np.nan)
+        low, high = limit.window(rows)
+        up = np.fmin(limit.ceil(np.fmax(offered, low)), limit.floor(high))
+        down = np.fmax(limit.floor(np.fmin(offered, high)), limit.ceil(low))
+        new = np.where(np.where(np.isnan(own), limit.up, offered > own), up, down)
+        new[(np.sign(new - own) != np.sign(offered - own)) & ~np.isnan(own)] = np.nan
+    return np.where(limit.allows(rows, new) & ~limit.column.is_missing(offered), new, np.nan)
 
 
 def _first_in_order(limits: Sequence[Limit], row: Floats, values: Floats) -> int:

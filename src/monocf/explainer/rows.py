@@ -24,7 +24,7 @@ def row_batches(
     A broken row becomes an unreadable one, unless there are `extra` columns: nothing would check their cells.
     """
     schema, id = problem_of(explainer).decision.schema, problem_of(explainer).settings.id
-    names = [*(column.name for column in schema.columns if not column.members), *extra]
+    names = [*(column.name for column in schema.columns if not column.members and not column.virtual), *extra]
     needed, text = [name for name in names if name not in schema.derived], [id, PANDAS_INDEX] if id else [PANDAS_INDEX]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
     for batch in read_batches(source, options, names=names, text=text, lenient=not extra, batch_rows=size):

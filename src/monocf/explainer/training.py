@@ -18,7 +18,7 @@ from monocf.errors import DataError, SettingError, checks_keywords, suggest, war
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.features.column import Column, describe
-from monocf.features.feature import Feature
+from monocf.features.feature import Feature, formulas_of
 from monocf.features.frames import Table, cells_of, typed
 from monocf.features.inference import infer_schema
 from monocf.features.schema import Schema
@@ -101,6 +101,9 @@ def fit(
         map(
             str, [*settings.derived.values(), *settings.rules, *settings.require.values(), *settings.threshold.formulas]
         )
+    )
+    in_formulas += " ".join(
+        f" {x}" for f in settings.features.values() for x in (*formulas_of(f).values(), *(f.moves or ()))
     )
     cases = typed(raw, settings.features, keep=[name for name in left_out if name not in in_formulas])
     cases = Table.wrap(cases.frame[np.flatnonzero(known)].to_native())
@@ -239,6 +242,7 @@ def _useless(table: Table, settings: Settings, left_out: Mapping[str, str]) -> d
 def _constant(schema: Schema, matrix: Floats) -> list[str]:
     """The model's inputs that have one value wherever they are filled, and that no formula reads."""
     read = {schema.columns[at].name for expression in schema.derivations for at in expression.sources}
+    read.update(schema.rates)
     varies = np.fmin.reduce(matrix) < np.fmax.reduce(matrix)
     return [name for name, x in zip(schema.inputs, varies, strict=True) if not x and name not in read]
 

@@ -37,6 +37,7 @@ class Column:
     step: float = 1.0
     quartile_range: float = 0.0
     infinite: bool = False  # it may hold infinities, which a point holds as the largest float32
+    virtual: bool = False  # an action, such as waiting, that no table holds. It is 0 in every row
     # Categories. The first `offered` levels may be proposed; the rest are known only to a dtype or to the model.
     levels: tuple[Level, ...] | None = None
     offered: int = 0

@@ -16,6 +16,7 @@ Level = str | int | float | bool
 _Number = StrictInt | Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 _Percentage = Annotated[str, Field(pattern=r"^\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%\s*$")]
+_Formula = Annotated[StrictStr, Field(pattern=r"[^\s%]\s*$")]
 _Level = StrictStr | StrictBool | _Number
 _Words = Annotated[StrictStr, Field(pattern=r"\S")]
 _Levels = Annotated[tuple[_Level, ...], Field(min_length=1)]
@@ -25,11 +26,16 @@ _EXPECTED: dict[str, tuple[Any, str]] = {
     "better": (Literal["more", "less", "none"], "'more', 'less' or 'none'"),
     "kind": (Literal["number", "category"], "'number' or 'category'"),
     "levels": (_Levels, "a list of categories, lowest first"),
-    "min": (_Level, "a finite number, or a level of an ordered category"),
-    "max": (_Level, "a finite number, or a level of an ordered category"),
+    "min": (_Level, "a finite number, a formula, or a level of an ordered category"),
+    "max": (_Level, "a finite number, a formula, or a level of an ordered category"),
     "step": (_Positive, "a number above 0"),
     "values": (_Levels, "a list of at least one number or category"),
-    "max_move": (_Positive | _Percentage, "an amount above 0, or a percentage such as '30%'"),
+    "max_move": (_Positive | _Percentage | _Formula, "an amount above 0, a percentage such as '30%', or a formula"),
+    "supply": (_Positive, "the cost of filling a blank, above 0"),
+    "moves": (
+        Annotated[dict[StrictStr, _Number], Field(min_length=1)],
+        "columns, each with how far it goes when this feature goes up by 1, such as {'years_in_job': 1 / 12}",
+    ),
     "weight": (_Positive, "a number above 0"),
     "scale": (_Positive, "a number above 0"),
     "missing": (tuple[_Level, ...], "a list of codes, such as [-9, -8]"),
@@ -49,11 +55,14 @@ class Feature:
         better: The constraint that `fit` trains with. It follows `change` unless given.
         kind: "number" or "category", where the data misleads.
         levels: The order of a category, lowest first.
-        min: The lowest new value. By default the lowest in the case base.
-        max: The highest new value. By default the highest in the case base.
+        min: The lowest new value, or a formula on the row as given. By default the lowest in the case base.
+        max: The highest new value, or a formula such as "income + savings / 12". By default the case base's highest.
         step: New values are multiples of this.
         values: New values are taken from this list.
-        max_move: An amount, or a percentage of the row's own magnitude such as "30%".
+        max_move: An amount, or a percentage of the row's own magnitude such as "30%", or a formula.
+        supply: The cost of filling a blank with any allowed value. Without it, a blank stays blank.
+        moves: Other columns that move with this one, each by so much for a change of 1. The feature then need not be
+            a column: `Feature("up", max=24, unit="months", moves={"account_age": 1})` starts at 0 for everyone.
         weight: Multiplies the cost of a change. By default 1.
         scale: The change that costs `weight`. By default the case base's range.
         missing: Codes that are not amounts. They are never changed or proposed.
@@ -73,6 +82,8 @@ class Feature:
     step: float | None = None
     values: Sequence[Level] | None = None
     max_move: float | str | None = None
+    supply: float | None = None
+    moves: Mapping[str, float] | None = field(default=None, hash=False)
     weight: float | None = None
     scale: float | None = None
     missing: Sequence[Level] | None = None
@@ -89,6 +100,8 @@ class Feature:
             raise SettingError("levels orders a category, but kind is 'number'. Use values to list allowed numbers.")
         if self.levels is not None and len(set(self.levels)) < len(self.levels):
             raise SettingError(f"levels lists a category twice: {list(self.levels)}. List each once, lowest first.")
+        if self.moves is not None and self.supply is not None:
+            raise SettingError("Both moves and supply are given, but filling a blank moves nothing else. Keep one.")
         low, high = self.min, self.max
         if isinstance(low, int | float) and isinstance(high, int | float) and self.levels is None and low > high:
             raise SettingError(f"min is {low} and max is {high}. Expected min to be at most max.")
@@ -104,6 +117,13 @@ FeatureLike = Feature | str | Mapping[str, Any]
 def options_of(feature: Feature) -> dict[str, Any]:
     """The options that were given, as a spec spells them."""
     return {option.name: given for option in fields(feature) if (given := getattr(feature, option.name)) is not None}
+
+
+def formulas_of(feature: Feature, is_number: bool = True) -> dict[str, str]:
+    """The limits that are formulas, by option. For a category, text in `min` and `max` names a level."""
+    options = ("min", "max", "max_move") if is_number else ("max_move",)
+    texts = {option: given for option in options if isinstance(given := getattr(feature, option), str)}
+    return {option: text for option, text in texts.items() if option != "max_move" or not text.rstrip().endswith("%")}
 
 
 def plain(given: Any) -> Any:
@@ -132,7 +152,7 @@ def overridden(name: str, standing: Feature | None, override: Feature) -> Featur
     """One call's limits on top of the explainer's. What the override leaves out stays."""
     standing = standing or Feature("never")
     options = options_of(override)
-    for option in ("kind", "levels", "missing"):
+    for option in ("kind", "levels", "missing", "moves"):
         if option in options and options[option] != getattr(standing, option):
             raise SettingError(f"{name}: {option} says how the column is read, so set it when building the explainer.")
     if "step" in options or "values" in options:

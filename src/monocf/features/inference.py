@@ -7,9 +7,9 @@ from dataclasses import replace
 import narwhals as nw
 import numpy as np
 
-from monocf.errors import DataError, SettingError, suggest
+from monocf.errors import DataError, SettingError, about, suggest
 from monocf.features.column import Column, describe
-from monocf.features.feature import Feature, Level
+from monocf.features.feature import Feature, Level, formulas_of
 from monocf.features.frames import Table
 from monocf.features.language import parse, parse_rule
 from monocf.features.schema import Schema
@@ -40,13 +40,15 @@ def infer_schema(
     """
     if not len(table):
         raise DataError("The case base has no rows. It sets ranges and categories: pass the training rows.")
-    known = [*table.names, *derived, *one_hot]
+    rates = {name: dict(feature.moves) for name, feature in features.items() if feature.moves}
+    known = [*table.names, *derived, *one_hot, *rates]
     for name in features.keys() - set(known):
         raise SettingError(f"features names {name!r}, which is not a column. {suggest(name, known)}")
     columns: dict[str, Column] = {}
 
-    formulas = " ".join(map(str, [*derived.values(), *rules, *require.values(), *more_formulas]))
-    linked = {*derived, *(member for members in one_hot.values() for member in members)}
+    limits = [source for feature in features.values() for source in formulas_of(feature).values()]
+    formulas = " ".join(map(str, [*derived.values(), *rules, *require.values(), *more_formulas, *limits]))
+    linked = {*derived, *rates, *(name for names in (*one_hot.values(), *rates.values()) for name in names)}
 
     def is_passed(name: str) -> bool:
         is_fixed = name not in features or features[name].change == "never"
@@ -64,6 +66,8 @@ def infer_schema(
                 )
             elif name in derived:
                 columns[name] = Column(name, codes=codes_of(name))
+            elif name in rates:
+                columns[name] = _virtual(name, features[name])
             else:
                 raise SettingError(f"There is no column {name!r} in the case base. {suggest(name, known)}")
         return columns[name]
@@ -88,16 +92,29 @@ def infer_schema(
         parse_rule(rule, learn)
     for source in more_formulas:
         parse(source, learn)
+    for action, targets in rates.items():
+        for name in (action, *targets):
+            learn(name)
+    for name, feature in features.items():
+        for option, source in formulas_of(feature, columns[name].levels is None).items() if name in columns else ():
+            with about(f"{name}: {option} is read as a formula."):
+                parse(source, learn)
 
     place = {name: at for at, name in enumerate(dict.fromkeys(known))}
     place |= {name: min(place[member] for member in members) for name, members in one_hot.items()}
     ordered = sorted(columns.values(), key=lambda column: place[column.name])
-    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules), dict(require))
+    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules), dict(require), rates)
     if computed := [name for name in derived if name not in table.names]:
         points = schema.encode_all(table)
         for name in computed:
             series = nw.new_series(name, points[:, schema.index[name]], backend="polars")
             ordered[schema.index[name]] = describe(name, series, features.get(name), None, codes_of(name))
+    for at, column in enumerate(ordered):
+        if column.virtual and (ends := formulas_of(features[column.name]).keys() - {"max_move"}):
+            points = schema.encode_all(table)
+            values = np.concatenate([schema.evaluate(getattr(features[column.name], end), points) for end in ends])
+            low, high = np.fmin.reduce(values, initial=column.low), np.fmax.reduce(values, initial=column.high)
+            ordered[at] = replace(column, low=float(low), high=float(high))
     return replace(schema, columns=tuple(ordered))
 
 
@@ -108,6 +125,19 @@ def table_names(model_names: Sequence[str], table: Table, derived: Mapping[str, 
         if name not in found:
             raise DataError(f"The model reads {name!r}, which the case base lacks. {suggest(name, table.names)}")
     return tuple(found[name] for name in model_names)
+
+
+def _virtual(name: str, feature: Feature) -> Column:
+    """An action that is not a column. It has no cases, so its limits give its range."""
+    end = "min" if feature.change == "down" else "max"
+    if feature.change != "never" and getattr(feature, end) is None and feature.values is None:
+        raise SettingError(f"{name} is not a column, so it has no range. Say how far it may go from 0, with {end}.")
+    if feature.kind == "category" or feature.levels is not None or feature.missing is not None:
+        raise SettingError(
+            f"{name} is not a column, so it is a number that starts at 0. Drop kind, levels and missing."
+        )
+    ends = [float(x) for x in (0, feature.min, feature.max, *(feature.values or ())) if isinstance(x, int | float)]
+    return Column(name, "int64", min(ends), max(ends), virtual=True)
 
 
 def _check_group(

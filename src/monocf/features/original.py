@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.features.column import Column, categories_of, holds_numbers
 from monocf.features.frames import Cells, Numbers, Records, Series, Table, cells_of
 from monocf.features.schema import Schema
@@ -53,9 +53,12 @@ class OriginalRows:
         moved[columns.T, np.arange(len(self.rows))] = True
         new[columns.T, np.arange(len(self.rows))] = values.T
         followers = {member: [group] for member, group in schema.group_of.items()}
-        followers |= {expression.column: sorted(expression.sources) for expression in schema.derivations}
+        followers |= {at: sorted(sources) for at, sources in schema.followers.items()}
         for at, sources in followers.items():
-            moved[at], new[at] = moved[sources].any(axis=0), answers[:, at]
+            follows = moved[sources].any(axis=0)
+            if at in schema.moves.actions_of:
+                follows &= np.abs(answers[:, at]) < LARGEST  # a blank or infinite cell stays as it is
+            moved[at], new[at] = moved[at] | follows, answers[:, at]
         for at in np.flatnonzero(moved[:-1].any(axis=1)).tolist():
             changes[schema.columns[at].name] = moved[at], new[at]
         return replace(self, changes=changes)

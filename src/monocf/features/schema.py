@@ -19,6 +19,7 @@ from monocf.features.formula import Formula, Program, compile_formulas, variable
 from monocf.features.frames import Cells, Numbers, Records, Table, cells_of, spellings, take
 from monocf.features.intervals import HIGH, LOW, bound, evaluate
 from monocf.features.language import parse, parse_rule
+from monocf.features.moves import Moves
 from monocf.tables.cells import BROKEN
 
 
@@ -27,7 +28,7 @@ class Expression(NamedTuple):
 
     column: int  # -1 for a constraint
     formula: Formula
-    sources: frozenset[int]  # the independent columns that it follows, directly or through other derived columns
+    sources: frozenset[int]  # the independent columns that it follows, directly or through derived and moved columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +38,7 @@ class Schema:
     derived: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[str, ...] = ()
     requirements: Mapping[str, str] = field(default_factory=dict)  # conditions for acceptance, by name
+    rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # the `moves` of each feature that has them
     _formulas: dict[str, tuple[Expression, Program]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -54,14 +56,44 @@ class Schema:
         return tuple(at for name, at in self.index.items() if name not in self.derived and at not in self.group_of)
 
     @cached_property
+    def stored(self) -> tuple[str, ...]:
+        """The columns that a table must hold."""
+        return tuple(x.name for x in self.columns if not (x.members or x.virtual or x.name in self.derived))
+
+    @cached_property
+    def moves(self) -> Moves:
+        for action, targets in self.rates.items():
+            for name in (action, *targets):
+                if self.column_named(name).levels is not None or self.index[name] not in self.independent:
+                    raise SettingError(
+                        f"{action}: moves works on plain numbers, but {name!r} is a category, or follows from other "
+                        "columns. Name those columns, or set kind='number'."
+                    )
+            for name in targets.keys() & self.rates.keys():
+                raise SettingError(f"{action} moves {name!r}, which has moves too. List every column under {action}.")
+        at = self.index
+        return Moves(self.columns, {at[x]: {at[name]: rate for name, rate in y.items()} for x, y in self.rates.items()})
+
+    @cached_property
+    def followers(self) -> dict[int, frozenset[int]]:
+        """The moved and the derived columns, each with the features whose change gives it a new value."""
+        moved = {at: frozenset(actions) for at, actions in self.moves.actions_of.items()}
+        return moved | {expression.column: expression.sources for expression in self.derivations}
+
+    @cached_property
+    def linked(self) -> frozenset[int]:
+        """The features that a formula reads, or that move or are moved by another."""
+        return frozenset(self.moves.chosen).union(*(expression.sources for expression in self.expressions))
+
+    @cached_property
     def expressions(self) -> tuple[Expression, ...]:
         """The derived columns, each after those that it reads, and then the constraints in their order."""
         expressions: list[Expression] = []
-        for name in self._derived_errors:
-            formula = parse(self.derived[name], self.column_named, self._derived_errors)
+        for name in filter(self.derived.__contains__, self._errors):
+            formula = parse(self.derived[name], self.column_named, self._errors)
             formula = formula.missing_in(LARGEST, np.inf).missing_in(-np.inf, -LARGEST)
-            expressions.append(_expression(self.index[name], self._by_position(formula), expressions))
-        return (*expressions, *(_expression(-1, formula, expressions) for formula in self.constraints.formulas))
+            expressions.append(self._expression(self.index[name], self._by_position(formula), expressions))
+        return (*expressions, *(self._expression(-1, formula, expressions) for formula in self.constraints.formulas))
 
     @property
     def derivations(self) -> tuple[Expression, ...]:
@@ -70,7 +102,7 @@ class Schema:
     @cached_property
     def constraints(self) -> Constraints:
         rules, requirements = (
-            [parse_rule(source, self.column_named, self._derived_errors) for source in sources]
+            [parse_rule(source, self.column_named, self._errors) for source in sources]
             for sources in (self.rules, self.requirements.values())
         )
         return Constraints(rules, requirements, self._by_position)
@@ -95,10 +127,9 @@ class Schema:
 
     def columns_in(self, table: Table | Records) -> dict[str, Cells | Numbers]:
         """The table's cells for each column that it holds. Only derived ones may be absent."""
-        stored = [column.name for column in self.columns if not column.members and column.name not in self.derived]
         return {
             name: table.numbers(spelt) if self.column_named(name).levels is None else table[spelt]
-            for name, spelt in spellings(table, stored, optional=list(self.derived)).items()
+            for name, spelt in spellings(table, self.stored, optional=list(self.derived)).items()
         }
 
     def encode(
@@ -119,6 +150,8 @@ class Schema:
         for at, column in enumerate(self.columns):
             if column.members:
                 points[:, at] = self._read_group(column, points, faults)
+            elif column.virtual:
+                points[:, at] = 0
         for number, expression in enumerate(self.expressions):
             if expression.column >= 0 and self.columns[expression.column].name not in found:
                 points[:, expression.column] = evaluate(self.program, number, points)
@@ -133,10 +166,11 @@ class Schema:
         return points
 
     def follow(self, before: Floats, after: Floats) -> Floats:
-        """Bring dependent columns into line with the features that moved, in place."""
-        if not self.expressions and not self.group_of:
+        """Bring dependent columns into line with the features that changed, in place. Call it once for a point."""
+        if not self.linked and not self.group_of:
             return after
         moved = (before != after) & ~np.isnan(after)
+        self.moves.follow(before, after)
         for member, group in self.group_of.items():
             after[moved[:, group], member] = self.member_values(member, after[moved[:, group], group])
         for number, expression in enumerate(self.expressions):
@@ -145,8 +179,9 @@ class Schema:
                 after[stale, expression.column] = evaluate(self.program, number, after[stale])
         return after
 
-    def follow_intervals(self, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
+    def follow_intervals(self, before: Floats, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
         """The same for boxes. The masks say, by box and column, which features move at some points and which at all."""
+        self.moves.follow_intervals(before, spans)
         for number, expression in enumerate(self.expressions):
             if expression.column >= 0:
                 # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
@@ -184,8 +219,8 @@ class Schema:
         return matrix
 
     @cached_property
-    def _derived_errors(self) -> dict[str, RoundingError]:
-        """How far rounding may have moved each derived column. Each comes after those that it reads."""
+    def _errors(self) -> dict[str, RoundingError]:
+        """How far rounding may have moved each moved or derived column. Each comes after those that it reads."""
 
         def size_of(name: str) -> float:
             column = self.column_named(name)
@@ -197,15 +232,22 @@ class Schema:
         except CycleError as error:
             raise SettingError(f"Derived features go round in a circle: {' -> '.join(error.args[1])}.") from None
         errors: dict[str, RoundingError] = {}
+        for name in (self.columns[at].name for at in self.moves.actions_of):
+            errors[name] = derived_error(variable(name) + variable(name), {}, size_of)  # as for a sum of that size
         for name in filter(formulas.__contains__, order):
             errors[name] = derived_error(formulas[name], errors, size_of)
         return errors
 
     def _compiled(self, source: str) -> tuple[Expression, Program]:
         if source not in self._formulas:
-            formula = self._by_position(parse(source, self.column_named, self._derived_errors))
-            self._formulas[source] = _expression(-1, formula, self.derivations), compile_formulas([formula])
+            formula = self._by_position(parse(source, self.column_named, self._errors))
+            self._formulas[source] = self._expression(-1, formula, self.derivations), compile_formulas([formula])
         return self._formulas[source]
+
+    def _expression(self, column: int, formula: Formula, earlier: Sequence[Expression]) -> Expression:
+        behind = {at: frozenset([at, *actions]) for at, actions in self.moves.actions_of.items()}
+        behind |= {expression.column: expression.sources for expression in earlier}
+        return Expression(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
 
     def _by_position(self, formula: Formula) -> Formula:
         def position(name: str) -> Formula:
@@ -226,11 +268,6 @@ class Schema:
             shown = ", ".join(f"{name} is {flag:g}" for name, flag in zip(group.members, flags[row], strict=True))
             faults.setdefault(row, f"{shown}. Expected one 1 and otherwise 0, since they encode {group.name}.")
         return np.where(valid, np.where(count == 0, len(group.members), flags.argmax(axis=1)), np.nan)
-
-
-def _expression(column: int, formula: Formula, earlier: Sequence[Expression]) -> Expression:
-    behind = {expression.column: expression.sources for expression in earlier}
-    return Expression(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
 
 
 def _bad_cell(column: Column, cell: Any) -> str:

@@ -58,6 +58,7 @@ class ColumnRecord(Record):
     codes: tuple[float, ...]
     # Since format version 2
     infinite: bool = False
+    virtual: bool = False
     intervals: tuple[tuple[str, _End, _End, Literal["left", "right", "both", "neither"]], ...] = ()
 
     @classmethod
@@ -89,6 +90,7 @@ class SchemaRecord(Record):
     rules: tuple[str, ...]
     # Since format version 2
     requirements: dict[str, str] = {}
+    moves: dict[str, dict[str, Finite]] = {}
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -99,11 +101,12 @@ class SchemaRecord(Record):
             derived=dict(schema.derived),
             rules=schema.rules,
             requirements=dict(schema.requirements),
+            moves={name: dict(rates) for name, rates in schema.rates.items()},
         )
 
     def restore(self) -> Schema:
         columns = tuple(column.restore() for column in self.columns)
-        schema = Schema(columns, self.inputs, self.derived, self.rules, self.requirements)
+        schema = Schema(columns, self.inputs, self.derived, self.rules, self.requirements, self.moves)
         require(0 < len(columns) == len(schema.index), "the columns do not each have a name of their own")
         members = [member for column in columns for member in column.members]
         require(len({*members, *self.derived}) == len(members) + len(self.derived), "a column is defined twice")
@@ -115,6 +118,7 @@ class SchemaRecord(Record):
             fits &= column.levels is None or {*column.codes} <= {*range(size)}
             fits &= not column.members or size - len(column.members) in (0, 1)
             require(fits, f"the description of {column.name!r} contradicts itself")
+        require(len(schema.moves.rates) == len(self.moves), "an action is unreadable")
         require(len(schema.expressions) >= len(self.derived) + len(self.rules), "a formula is unreadable")
         return schema
 

@@ -76,7 +76,12 @@ class Method(ABC):
 
 def changed(schema: Schema, rows: Floats, columns: Ints, values: Floats) -> Floats:
     """Each row with its changes applied, and the columns that depend on them brought into line."""
+    return schema.follow(rows, with_changes(rows, columns, values))
+
+
+def with_changes(rows: Floats, columns: Ints, values: Floats) -> Floats:
+    """Each row with its changes alone."""
     points = rows.copy()
     answer, slot = np.nonzero(columns >= 0)
     points[answer, columns[answer, slot]] = values[answer, slot]
-    return schema.follow(rows, points)
+    return points

@@ -7,7 +7,7 @@ from monocf.decision.decision import Decision
 from monocf.features.intervals import HIGH, LOW, intervals_of
 from monocf.models.bins import Intake
 from monocf.models.ensemble import Ensemble
-from monocf.search.base import Found, Request
+from monocf.search.base import Found, Request, with_changes
 from monocf.search.proof import Prover
 
 
@@ -17,20 +17,26 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
         return np.zeros(len(points), dtype=bool)
     schema, goal = decision.schema, decision.parsed.goal
     rising, falling = goal.trends
-    if not schema.expressions and all(
-        x.column.nominal or ((rising[x.index] or not x.up) and (falling[x.index] or not x.down)) for x in request.limits
+    if not schema.linked and all(
+        x.column.nominal or (x.supply is None and (rising[x.index] or not x.up) and (falling[x.index] or not x.down))
+        for x in request.limits
     ):
         return np.ones(len(points), dtype=bool)
     ordered = np.array([not column.nominal for column in schema.columns])
     moved = (found.columns >= 0) & ordered[found.columns]
     answers, columns = np.nonzero(moved)[0], found.columns[moved]
-    lanes = 2 * columns + (found.values[moved] > rows[found.row[answers], columns])
-    holds = np.ones(len(points), dtype=bool)
+    holds, before = np.ones(len(points), dtype=bool), rows[found.row]
+    values, old = found.values[moved], before[answers, columns]
     # All that lies beyond each answer, up to the features' limits.
-    spans = intervals_of(points) if schema.expressions else None
+    spans = intervals_of(with_changes(before, found.columns, found.values)) if schema.linked else None
     for limit in request.limits:
-        for sign, side, end in ((1, HIGH, limit.high), (-1, LOW, limit.low)):
-            which = answers[lanes == 2 * limit.index + (sign > 0)]
+        own = columns == limit.index
+        is_blank, (low, high) = own & np.isnan(old), limit.bounds(rows)
+        if limit.up and limit.down:  # a value that fills a blank then has no direction
+            holds[answers[is_blank]] = False
+        for sign, side, ends, allowed in ((1, HIGH, high, limit.up), (-1, LOW, low, limit.down)):
+            which = answers[(own & (sign * values > sign * old)) | (is_blank & allowed)]
+            end = ends[found.row[which]]
             holds[which] &= _never_falls(decision, goal, limit.index, sign, points[which, limit.index], end)
             if spans is not None:
                 spans[which, limit.index, side] = end
@@ -39,29 +45,29 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
 
     moves = np.zeros(points.shape, dtype=bool)
     moves[answers, columns] = True
-    schema.follow_intervals(spans, moves, moves)
+    changes = moves.copy()
+    changes[np.nonzero(found.columns >= 0)[0], found.columns[found.columns >= 0]] = True
+    schema.follow_intervals(before, spans, changes, changes)
     holds &= schema.constraints.must_pass(spans, schema.constraints.floors(rows).take(found.row))
     trees = goal.trees
-    for expression in schema.derivations:
-        follows = moves[:, sorted(expression.sources)].any(axis=1)
-        low, high, gap = spans[:, expression.column].T
-        value, helps = points[:, expression.column], gap == 0
+    for at, sources in schema.followers.items():
+        follows = moves[:, sorted(sources)].any(axis=1)
+        low, high, gap = spans[:, at].T
+        value, helps = points[:, at], gap == 0
         for sign, ends in ((1, high), (-1, low)):
             which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
-            helps[which] = _never_falls(decision, goal, expression.column, sign, value[which], ends[which])
-        missing_ranges = trees.missing_ranges[
-            trees.missing_starts[expression.column] : trees.missing_starts[expression.column + 1]
-        ]
+            helps[which] = _never_falls(decision, goal, at, sign, value[which], ends[which])
+        if at in schema.moves.actions_of:
+            follows &= ~np.isin(before[:, at], schema.columns[at].codes)
+        missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
         # A formula, unlike an answer, can land on a missing code, which has no place in the order.
-        for start, end in [*missing_ranges, *((code, code) for code in schema.columns[expression.column].codes)]:
+        for start, end in [*missing_ranges, *((code, code) for code in schema.columns[at].codes)]:
             helps &= (high < start) | (low > end)
         holds &= ~follows | helps | (low > high)
     return holds
 
 
-def _never_falls(
-    decision: Decision, goal: Ensemble, column: int, sign: int, starts: Floats, ends: Floats | float
-) -> Bools:
+def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, starts: Floats, ends: Floats) -> Bools:
     """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
     if not len(starts) or goal.trends[sign < 0][column]:
         return np.ones(len(starts), dtype=bool)

@@ -2,16 +2,18 @@
 
 import copy
 import math
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Floats
+from monocf.arrays import LARGEST, Floats
 from monocf.decision.decision import Decision
 from monocf.features.formula import compile_formulas
 from monocf.features.limits import Limit
-from monocf.models.ensemble import Ensemble
+from monocf.features.schema import Expression
+from monocf.models.ensemble import Ensemble, Trees
 from monocf.models.relaxation import relax
 from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
@@ -33,10 +35,18 @@ class CornerSearch:
     """Minimal points at which an ensemble reaches a level."""
 
     def __init__(self, decision: Decision, ensemble: Ensemble) -> None:
-        self.decision, self.ensemble, self.masks = decision, ensemble, build_masks(ensemble)
+        schema, moves = decision.schema, decision.schema.moves
+        # The search changes the extra cells of `features.moves`, and actions and moved columns derive from those.
+        self._trees = _with_more_columns(ensemble.trees, 2 * len(moves.chosen))
+        self._column_of = np.array([*range(len(schema.columns)), *moves.chosen, -1])
+        self.decision, self.ensemble = decision, ensemble
+        self.masks = build_masks(replace(ensemble, trees=self._trees) if moves.chosen else ensemble)
         self.relaxation = relax(ensemble.link, len(ensemble.sizes))
         self._thresholds = self.relaxation.thresholds(np.zeros(1))
-        self._derived = {expression.column: expression for expression in decision.schema.derivations}
+        self._derived = {
+            at: Expression(at, formula, frozenset([at, *moves.actions_of.get(at, ())]))
+            for at, formula in moves.formulas.items()
+        } | {expression.column: expression for expression in schema.derivations}
         # One person's limits differ from the explainer's in a feature or two, and reuse the rest.
         self._candidates = lru_cache(maxsize=4 * len(decision.schema.columns))(partial(_candidates, decision, ensemble))
         self._arrays = lru_cache(maxsize=8)(self._gather)
@@ -58,12 +68,13 @@ class CornerSearch:
         any_will_do: bool = False,
     ) -> Found:
         """The ensemble must reach 0, or each row's level. Where rounding leaves that open, the model decides."""
-        goal, features, formulas = self._arrays(request.limits)
+        limits = tuple(_for_rows(limit, rows) for limit in request.limits)
+        goal, features, formulas = self._arrays(limits)
         goal = goal._replace(link=self.ensemble.link_program)
-        batch = self._rows(rows, request.limits, features, levels)
+        batch = self._rows(rows, limits, features, levels)
         if subsets is not None:
             largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
-            flags = [[column in subset for column in features.columns.tolist()] for row in largest for subset in row]
+            flags = [[limit.index in subset for limit in limits] for row in largest for subset in row]
             starts = np.cumsum([0, *map(len, largest)])
             batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
         k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
@@ -71,25 +82,22 @@ class CornerSearch:
         query = Query(k, cap, request.distinct, any_will_do, allowance, request.time_limit or math.inf)
 
         def predict(row: int, changes: dict[int, float]) -> bool:
-            columns, values = np.array([list(changes)], dtype=np.int64), np.array([list(changes.values())])
+            columns, values = self._column_of[list(changes)][None], np.array([list(changes.values())])
             return bool(self.decision.validate(changed(self.decision.schema, rows[[row]], columns, values))[1][0])
 
-        *found, lower_bound = search_rows(goal, features, formulas, batch, query, predict, request.threads)
+        answers = search_rows(goal, features, formulas, batch, query, predict, request.threads)
+        *found, lower_bound = answers._replace(columns=self._column_of[answers.columns])
         return Found(*found, exhaustive=True, lower_bound=None if subsets else lower_bound)  # type: ignore[arg-type,misc]
 
     def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
-        trees, origins = self.ensemble.trees, np.ascontiguousarray(rows[:, features.columns])
-        ends = np.empty((len(rows), len(limits), 2))
+        trees, origins, ends = self._trees, np.empty((len(rows), len(limits))), np.empty((len(rows), len(limits), 2))
         for at, limit in enumerate(limits):
-            own = np.ascontiguousarray(origins[:, at])
-            reach = limit.reach(own)
-            stuck = ~(reach >= 0)
+            own, window = rows[:, limit.index], limit.window(rows)
+            origins[:, at], (ends[:, at, 0], ends[:, at, 1]) = limit.origins(rows, *window), window
             for low, high in trees.missing_ranges[
                 trees.missing_starts[limit.index] : trees.missing_starts[limit.index + 1]
             ]:
-                stuck |= (low <= own) & (own <= high)
-            reach = np.where(stuck, np.nan, np.inf if limit.column.nominal else reach)
-            ends[:, at, 0], ends[:, at, 1] = own - reach, own + reach
+                ends[(low <= own) & (own <= high), at] = np.nan
         n_sums = len(self.ensemble.sizes) * bool(self.ensemble.terms)
         own_terms, offsets = np.zeros((*origins.shape, n_sums)), np.zeros((len(rows), n_sums))
         for at, term in self.ensemble.terms:
@@ -99,7 +107,7 @@ class CornerSearch:
                 own_terms[:, features.columns == term.column, at] += values[:, None]
         floors = self.decision.schema.constraints.floors(rows)
         return Rows(
-            np.ascontiguousarray(rows),
+            np.ascontiguousarray(self.decision.schema.moves.extended(rows, rows)),
             origins,
             ends,
             np.ascontiguousarray(floors.value),
@@ -118,7 +126,7 @@ class CornerSearch:
             else ensemble.sizes
         )
         goal = Goal(
-            ensemble.trees,
+            self._trees,
             ensemble.link_program,
             ensemble.errors + OWN_ROUNDING * sizes,
             bool(ensemble.terms),
@@ -131,9 +139,11 @@ class CornerSearch:
 
     def _features(self, limits: tuple[Limit, ...]) -> Features:
         ensemble, each = self.ensemble, [self._candidates(limit) for limit in limits]
+        columns = [self.decision.schema.moves.chosen.get(limit.index, limit.index) for limit in limits]
+        edges = np.split(self._trees.edges, self._trees.edge_starts[1:])
         lists = [
-            (limit.index, sign, values)
-            for limit, candidates in zip(limits, each, strict=True)
+            (column, sign, values)
+            for column, candidates in zip(columns, each, strict=True)
             for sign, values in ((1, candidates.up), (-1, candidates.down))
         ]
         starts = np.cumsum([0, *(len(values) for *_, values in lists)])
@@ -144,23 +154,23 @@ class CornerSearch:
                     terms[start : start + len(values), at] += term.value(sign * values)
         nominal, rates = np.array([x.column.nominal for x in limits]), np.array([x.rate for x in limits], dtype=float)
         return Features(
-            columns=np.array([limit.index for limit in limits], dtype=np.int64),
+            columns=np.array(columns, dtype=np.int64),
             rates=np.where(nominal, 0.0, rates),
             fees=np.where(nominal, rates, 0.0),
+            supply_fees=np.array([limit.supply or 0.0 for limit in limits]),
             nominal=nominal,
             linked=np.array([candidates.linked for candidates in each]),
-            smooth=np.isin([limit.index for limit in limits], [term.column for _, term in ensemble.terms]),
+            smooth=np.isin(columns, [term.column for _, term in ensemble.terms]),
             monotone=np.array([candidates.monotone for candidates in each]),
             starts=starts,
             values=np.concatenate([values for *_, values in lists]),
-            bins=np.concatenate(
-                [np.searchsorted(ensemble.edges(c), sign * values, "right") for c, sign, values in lists]
-            ),
+            bins=np.concatenate([np.searchsorted(edges[c], sign * values, "right") for c, sign, values in lists]),
             terms=terms,
         )
 
     def _formulas(self, limits: tuple[Limit, ...]) -> Formulas:
-        expressions = self.decision.schema.expressions
+        schema = self.decision.schema
+        expressions = (*self._derived.values(), *schema.expressions[len(schema.derived) :])
         terms = [(at, term) for at, term in self.ensemble.terms if term.column in self._derived]
         sources = [
             [at for at, limit in enumerate(limits) if limit.index in expression.sources]
@@ -198,15 +208,37 @@ def subset_allowance(features: Features, cap: int, is_tight: bool) -> int:
     return _FAIR_TRY if subsets.sum() <= _FEW_SUBSETS else _SHORT_TRY
 
 
+def _with_more_columns(trees: Trees, count: int) -> Trees:
+    """No tree splits on the new ones."""
+    edge_starts, missing_starts = (np.pad(x, (0, count), "edge") for x in (trees.edge_starts, trees.missing_starts))
+    return trees._replace(edge_starts=edge_starts, missing_starts=missing_starts)
+
+
+def _for_rows(limit: Limit, rows: Floats) -> Limit:
+    """Filling a blank needs more candidate values, which rows without one are spared."""
+    if limit.supply is not None and not np.isnan(rows[:, limit.index]).any():
+        limit = replace(limit, supply=None)
+    return limit.covering(rows)
+
+
+def lists_every_value(decision: Decision, limit: Limit) -> bool:
+    """Whether a search must consider the feature's whole grid, and not just one value for each bin of the trees."""
+    if decision.parsed is None or limit.index in decision.schema.linked or limit.column.levels is not None:
+        return True
+    return any(term.column == limit.index for _, term in decision.parsed.goal.terms)
+
+
 def _candidates(decision: Decision, ensemble: Ensemble, limit: Limit) -> _Candidates:
     """The values worth trying. Trees are constant within a bin, so the nearest allowed value stands for each."""
     at, trees = limit.index, ensemble.trees
-    linked = any(at in expression.sources for expression in decision.schema.expressions)
+    linked, supplies = at in decision.schema.linked, limit.supply is not None
     missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
-    if linked or limit.column.levels is not None or any(term.column == at for _, term in ensemble.terms):
+    if lists_every_value(decision, limit):
         up = down = limit.grid()
     else:
         edges = np.concatenate([ensemble.edges(at), missing_ranges[:, 0], np.nextafter(missing_ranges[:, 1], np.inf)])
+        if supplies:  # a blank may go to any bin, and from the median to either side
+            edges = np.append(edges, [-LARGEST, LARGEST, limit.median])
         up, down = limit.ceil(edges), limit.floor(np.nextafter(edges, -np.inf))
 
     def usable(values: Floats, goes: bool) -> Floats:
@@ -216,7 +248,8 @@ def _candidates(decision: Decision, ensemble: Ensemble, limit: Limit) -> _Candid
         return np.unique(values[keep])
 
     rising, falling = (bool(trend[at]) and not limit.column.nominal for trend in ensemble.trends)
-    # A move that provably cannot help is in no minimal answer, unless something else follows it.
-    goes_up, goes_down = limit.up and (linked or not falling), limit.down and (linked or not rising)
+    # A move that provably cannot help is in no minimal answer, unless something else follows it or it fills a blank.
+    goes_up = limit.up and (linked or supplies or not falling)
+    goes_down = limit.down and (linked or supplies or not rising)
     monotone = (rising or not goes_up) and (falling or not goes_down)
     return _Candidates(usable(up, goes_up), -usable(down, goes_down)[::-1], linked, monotone)

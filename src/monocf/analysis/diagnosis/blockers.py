@@ -1,6 +1,7 @@
 """The fixed facts that alone guarantee a refusal."""
 
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,12 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
     fixed facts together leave a yes possible, so that it is the limits that block.
     """
     schema, results = decision.schema, list[Facts]([None] * len(rows))
+    request = replace(request, limits=tuple(limit.covering(rows) for limit in request.limits))
     can_move = np.zeros(rows.shape, dtype=bool)
     for limit in request.limits:
-        can_move[:, limit.index] = limit.reach(rows[:, limit.index]) >= 0
+        can_move[:, limit.index] = ~np.isnan(limit.window(rows)[0])
+    for at, actions in schema.moves.actions_of.items():
+        can_move[:, at] |= can_move[:, actions].any(axis=1) & schema.moves.is_amount(at, rows[:, at])
     # The proof holds for the row's own threshold, so what sets that is among the facts.
     setters = decision.threshold.sources(schema)
     for positions, segment in decision.segments(rows):
@@ -39,7 +43,7 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
     for at, clause in reversed(list(enumerate(schema.expressions[len(schema.derived) :]))):
         sources = sorted(clause.sources)
         for row in np.flatnonzero(unmet[:, at] & ~can_move[:, sources].any(axis=1)):
-            results[row] = tuple(sources)
+            results[row] = tuple(at for at in sources if not schema.columns[at].virtual) or tuple(sources)
     return results
 
 
@@ -50,7 +54,10 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     own = ensemble.bins(rows).astype(np.int64)
     allowed, unheld = _free_bins(decision, ensemble, request, own)
     weights = _weights(decision, ensemble)
-    by_weight = sorted((at for at in schema.independent if weights[at] > 0), key=lambda at: -weights[at])
+    actions = [at for at in schema.independent if schema.columns[at].virtual]
+    by_weight = sorted(
+        (at for at in schema.independent if weights[at] > 0 and at not in actions), key=lambda at: -weights[at]
+    )
 
     # Every row asks its next question in one call, and rows that share their facts share the question.
     searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
@@ -58,8 +65,9 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     results: list[Facts] = [None] * len(rows)
     while asking:
         active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
-        for flags, facts in zip(held, asking.values(), strict=True):
-            flags[facts + [x.column for x in schema.derivations if x.sources.issubset(facts)]] = True
+        for flags, (row, facts) in zip(held, asking.items(), strict=True):
+            fixed = {*facts, *(at for at in actions if not can_move[row, at])}
+            flags[facts + [x.column for x in schema.derivations if x.sources <= fixed]] = True
         starts = np.where(held, own[active], unheld[active])
         _, first, same = np.unique(2 * starts + held, axis=0, return_index=True, return_inverse=True)
         outcome = find_accepted(ensemble, allowed, starts[first], held[first], work_limit=WORK, threads=request.threads)
@@ -112,8 +120,8 @@ def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: In
         if limit.low <= limit.high:
             first, last = np.searchsorted(ensemble.edges(limit.index), [limit.low, limit.high], "right")
             low[limit.index], high[limit.index] = min(low[limit.index], first), max(high[limit.index], last)
-    # New mixes of features can give a derived column any value.
-    for at in (expression.column for expression in decision.schema.derivations):
+    # New mixes of features can give a moved or derived column any value.
+    for at in decision.schema.followers:
         low[at], high[at], may_be_missing[at] = 0, missing[at] - 1, True
     # Where the result is monotone, the best end stands for the whole range.
     rising, falling = ensemble.trends

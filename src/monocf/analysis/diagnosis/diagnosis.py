@@ -145,16 +145,15 @@ def diagnose(
         )
     meets_policy = np.ones(len(points), dtype=bool)
     if decision.parsed is not None:
-        best, timed_out = best_points(decision, request, points)
+        asked, timed_out = best_points(decision, request, points)
+        best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
         for row in stuck[timed_out]:
             items[row] = replace(items[row], proved=False)
         scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
         probabilities, meets_policy = decision.probability(best, scores), met | timed_out
         for at in np.flatnonzero(met).tolist():
             row = stuck[at]
-            moves = [
-                (c, points[at, c], best[at, c]) for c in sorted(changeable) if abs(best[at, c] - points[at, c]) > 0
-            ]
+            moves = [(c, points[at, c], asked[at, c]) for c in np.flatnonzero(differs[at]).tolist()]
             items[row] = replace(
                 items[row],
                 best_probability=None if np.isnan(probabilities[at]) else float(probabilities[at]),
@@ -165,9 +164,20 @@ def diagnose(
     for at, row in enumerate(stuck):
         stated = [adviser.fact(c, points[at, c], 7) for c in facts[at] or ()]
         cause = [f"The answer is no whatever else changes, because {listed(stated)}."] if stated else []
+        cause += _blanks(decision, adviser, loosenings[at])
         cause += _caveats(problem, adviser, points[at], facts[at] or ())
         items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
+
+
+def _blanks(decision: Decision, adviser: Adviser, loosenings: Sequence[Loosening]) -> list[str]:
+    """Say so where the row would have an answer if only it could fill its blanks."""
+    for loosening in loosenings:
+        if loosening.blanks:
+            labels = [adviser.labels[decision.schema.index[name]] for name in loosening.blanks]
+            verb = "is" if len(labels) == 1 else "are"
+            return [f"{listed(labels)} {verb} blank, and that is what blocks: with a value there, an answer exists."]
+    return []
 
 
 def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[int]) -> Iterator[str]:

@@ -12,8 +12,9 @@ from monocf.advice.sentences import Adviser, listed, show
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.features.feature import Feature
-from monocf.features.limits import MAX_GRID, Limit
+from monocf.features.limits import MAX_GRID, Limit, median_of
 from monocf.search.base import Request
+from monocf.search.corners import lists_every_value
 from monocf.search.exact import minimal_points
 
 # One step of the loosened feature costs this much, which makes it move as little as it can.
@@ -33,6 +34,7 @@ class Loosening:
         changes: An answer that this allows.
         advice: That answer as a sentence.
         cost: Its cost.
+        blanks: Where it is enough to let blanks be filled, with `supply`, those features.
     """
 
     text: str
@@ -41,6 +43,7 @@ class Loosening:
     changes: dict[str, Any]
     advice: str
     cost: float
+    blanks: tuple[str, ...] = ()
 
 
 class Loosener:
@@ -63,6 +66,7 @@ class Loosener:
     def loosenings(self, rows: Floats) -> tuple[list[list[Loosening]], set[int]]:
         """For each row, its loosenings, the cheapest answer first; and the rows on which a search was cut short."""
         request, cut_short = self.request, set[int]()
+        self.limits = {at: limit.covering(rows) for at, limit in self.limits.items()}
         options: list[list[Changes]] = [[] for _ in rows]
 
         def attempt(among: list[int], limits: Mapping[int, Limit], max_changes: int | None) -> list[int]:
@@ -88,15 +92,26 @@ class Loosener:
         for limit in self.limits.values():
             for lifted in self._one_way(limit):
                 attempt(everyone, standing | {limit.index: lifted}, request.max_changes)
-        all_lifted = {at: self._lifted(limit) for at, limit in self.limits.items()}
+        unfilled = [at for at, limit in standing.items() if limit.supply is None]
+        with_blanks = np.flatnonzero(np.isnan(rows[:, unfilled]).any(axis=1)).tolist()
+        attempt(with_blanks, {at: self._supplied(limit) for at, limit in standing.items()}, request.max_changes)
+        all_lifted = {at: self._supplied(self._lifted(limit)) for at, limit in self.limits.items()}
         attempt([row for row in everyone if not options[row]], all_lifted, None)
         described = [[self._describe(row, x) for x in answers] for row, answers in zip(rows, options, strict=True)]
         unique = [{x.text: x for x in sorted(each, key=lambda x: -x.cost)}.values() for each in described]
         return [sorted(each, key=lambda x: (x.cost, x.text)) for each in unique], cut_short
 
+    def _supplied(self, limit: Limit) -> Limit:
+        """The feature with a blank allowed to be filled. That costs its weight, as a change of category does."""
+        feature = self.features[limit.column.name]
+        if limit.supply is not None or feature.moves:
+            return limit
+        median = median_of(limit.column, self.decision.cases[:, limit.index])
+        return replace(limit, supply=feature.weight or 1.0, median=median)
+
     def _lifted(self, limit: Limit) -> Limit:
         """The feature with its direction and its grid, and no other limit."""
-        column, free = limit.column, replace(limit, max_amount=math.inf, max_share=math.inf)
+        column, free = limit.column, replace(limit, max_amount=math.inf, max_share=math.inf, formulas=())
         if column.levels is not None:
             levels = sorted({*map(float, range(column.offered)), *(limit.values or ())})
             return replace(free, low=0, high=len(column.levels) - 1, values=tuple(levels))
@@ -105,6 +120,11 @@ class Loosener:
             # The case base may be narrower than the data that the model learnt from.
             low = edges[0] - limit.step if edges[0] < low - limit.step / 2 else low
             high = edges[-1] + limit.step if edges[-1] > high else high
+        if column.virtual:
+            # As far as it takes to carry a moved column across its whole range.
+            columns, rates = self.decision.schema.columns, self.decision.schema.moves.rates[limit.index]
+            far = np.fmax.reduce([0, *((columns[at].high - columns[at].low) / abs(x) for at, x in rates.items() if x)])
+            low, high = min(low, -far * limit.down), max(high, far * limit.up)
         declared = self.features[column.name].values
         values = (
             None
@@ -115,10 +135,7 @@ class Loosener:
 
     def _searchable(self, lifted: Limit) -> Limit:
         """The part of a range around the standing one that has few enough values, where each must be considered."""
-        decision, standing = self.decision, self.limits[lifted.index]
-        is_listed = decision.parsed is None or any(
-            lifted.index in expression.sources for expression in decision.schema.expressions
-        )
+        standing, is_listed = self.limits[lifted.index], lists_every_value(self.decision, lifted)
         if not is_listed or lifted.values is not None or not (lifted.high - lifted.low) / lifted.step > MAX_GRID:
             return lifted
         width = (MAX_GRID - 1) * lifted.step
@@ -140,14 +157,19 @@ class Loosener:
 
     def _describe(self, row: Floats, changes: Changes) -> Loosening:
         features, phrases, cap = dict(self.overrides), [], self.request.max_changes
+        blanks, limits = list[str](), {at: self._supplied(self.limits[at]) for at in changes}
         if cap is not None and len(changes) > cap:
             phrases.append(f"allow {len(changes)} changes instead of {cap}")
             cap = len(changes)
         for at, new in changes.items():
             name = self.limits[at].column.name
-            if needs := list(self._needs(self.limits[at], float(row[at]), new)):
+            if needs := list(self._needs(self.limits[at], row, new)):
                 phrases += [phrase for _, _, phrase in needs]
-                features[name] = replace(self.features[name], **{option: value for option, value, _ in needs})
+                options = {option: value for option, value, _ in needs}
+                blanks += [name] * ("supply" in options)
+                if self.limits[at].column.virtual:  # its default scale would grow with its max
+                    options["scale"] = (self.features[name].weight or 1.0) / self.limits[at].rate
+                features[name] = replace(self.features[name], **options)
         text = listed(phrases or ["allow more time"])
         return Loosening(
             text[0].upper() + text[1:],
@@ -155,30 +177,36 @@ class Loosener:
             cap,
             {self.limits[at].column.name: self.limits[at].column.decode(new) for at, new in changes.items()},
             self.adviser.sentence([(at, float(row[at]), new) for at, new in changes.items()], holds_beyond=False),
-            float(sum(self.limits[at].cost(row[[at]], np.array([new]))[0] for at, new in changes.items())),
+            float(sum(limits[at].cost(row[[at]], np.array([new]))[0] for at, new in changes.items())),
+            tuple(blanks) if len(blanks) == len(phrases) else (),
         )
 
-    def _needs(self, limit: Limit, old: float, new: float) -> Iterator[tuple[str, Any, str]]:
+    def _needs(self, limit: Limit, row: Floats, new: float) -> Iterator[tuple[str, Any, str]]:
         """Each option that forbids a move: its name, the value that allows the move, and that in words."""
         at, column, words = limit.index, limit.column, self.adviser.value
         label, values = self.adviser.labels[at], self.features[column.name].values
         if at in self.locked:
             yield "change", "any" if limit.up and limit.down else "up" if limit.up else "down", f"let {label} change"
-        if new > limit.high:
-            yield (
-                "max",
-                column.decode(new),
-                f"let {label} go up to {words(at, new)}, past its max of {words(at, limit.high)}",
-            )
-        if new < limit.low:
-            yield (
-                "min",
-                column.decode(new),
-                f"let {label} go down to {words(at, new)}, past its min of {words(at, limit.low)}",
-            )
+        old, (low, high) = float(row[at]), (float(end[0]) for end in limit.bounds(row[None]))
+        if math.isnan(old) and limit.supply is None:
+            yield "supply", self._supplied(limit).supply, f"let {label} be supplied"
+        for option, way, end, is_within in (("max", "up", high, new <= high), ("min", "down", low, new >= low)):
+            if math.isnan(end):
+                yield (
+                    option,
+                    column.decode(new),
+                    f"let {label} be {words(at, new)}, though its {option} has no value here",
+                )
+            elif not is_within:
+                yield (
+                    option,
+                    column.decode(new),
+                    f"let {label} go {way} to {words(at, new)}, past its {option} of {words(at, end)}",
+                )
         if column.levels is not None and values and new not in {column.position(x, "values") for x in values}:
             yield "values", (*values, column.decode(new)), f"let {label} be {words(at, new)}"
-        if abs(new - old) > (reach := float(limit.reach(np.array([old]))[0])):
+        if abs(new - old) > (reach := float(limit.reach(row[None])[0])):
+            reach = max(reach, 0)
             move = abs(float(Decimal(repr(new)) - Decimal(repr(old))))  # 0.8 - 0.7 is then 0.1
             unit = self.adviser.units[at]
             needed, allowed = show(move, unit, 7), show(round(reach, 9), unit, 7)

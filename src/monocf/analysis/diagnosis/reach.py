@@ -6,16 +6,16 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import Decision
 from monocf.features.formula import Op, apply
 from monocf.models.ensemble import Ensemble
-from monocf.search.base import Request
+from monocf.search.base import Request, with_changes
 from monocf.search.corners import CornerSearch
 
 _ANY_SCORE = -1e30
 
 
 def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
-    """For each row, the cheapest allowed point with the best score, and whether the search ran out of time.
+    """Each row with the cheapest changes that give the best score, and whether the search ran out of time.
 
-    The point meets the requirements. Where none does, it is the row itself. The models must be read exactly.
+    No other column has followed yet. The changes meet the requirements, or else there are none. The models must be read exactly.
     """
     best, timed_out = rows.copy(), np.zeros(len(rows), dtype=bool)
     # Only where scores are limited on both sides does the best one depend on the threshold.
@@ -48,8 +48,8 @@ def _bisect(decision: Decision, request: Request, rows: Floats) -> tuple[Floats,
         found = search.search(rows[among], request, levels=levels, any_will_do=any_will_do)
         risen = among[found.row]
         timed_out[among] |= found.timed_out
-        best[risen] = found.points(decision.schema, rows[among])
-        reached[risen] = merit(best[risen])
+        best[risen] = with_changes(rows[risen], found.columns, found.values)
+        reached[risen] = merit(found.points(decision.schema, rows[among]))
         return risen
 
     while len(active):

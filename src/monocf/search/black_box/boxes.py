@@ -207,7 +207,7 @@ class Bisection:
 
     def _unordered(self, boxes: Boxes) -> Bools:
         """Nominal levels have no order, so neither corner speaks for a box that spans two."""
-        return np.asarray((self.prober.lanes.nominal[boxes.lanes] & (boxes.high > boxes.low)).any(axis=1))
+        return np.asarray((self.prober.lanes.flat[boxes.lanes] & (boxes.low == 0) & (boxes.high > 0)).any(axis=1))
 
 
 def places(keys: Ints) -> Ints:

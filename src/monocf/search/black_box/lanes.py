@@ -11,7 +11,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import Decision
-from monocf.features.intervals import HIGH, LOW, intervals_of
+from monocf.features.intervals import LOW, intervals_of
 from monocf.features.limits import Limit
 from monocf.search.base import Request, changed
 from monocf.search.black_box.trends import accepts_below_bar, as_probability, jitter_of, level_of, log_odds, trend_of
@@ -27,6 +27,7 @@ class Way(NamedTuple):
     sign: int
     hurts: bool  # the model dislikes this direction, and only a rule can call for it
     efficiency: float  # log-odds gained for a cost of 1, where the model is linear; else NaN
+    supplies: bool = False
 
 
 class Lanes:
@@ -41,8 +42,9 @@ class Lanes:
         for limit in limits:
             grid = limit.grid()
             grid = grid[~np.isin(grid, decision.refused.get(limit.index, ()))]
+            kinds = (False,) if limit.supply is None else (False, True)
             if limit.column.nominal:
-                ways += [Way(limit, level, 1, False, 0.0) for level in grid[:, None]]
+                ways += [Way(limit, level, 1, False, 0.0, supplies) for supplies in kinds for level in grid[:, None]]
                 continue
             trend = trends[limit]
             for sign, is_open, good, bad in (
@@ -52,15 +54,20 @@ class Lanes:
                 hurts = bad and not good
                 if is_open and len(grid) and (not hurts or self.erratic or limit.index in ruled):
                     ways.append(Way(limit, grid[::sign], sign, hurts, sign * trend.slope / limit.rate))
+                if is_open and len(grid) and limit.supply is not None:
+                    ways.append(Way(limit, grid[::sign], sign, hurts, 0.0, supplies=True))
         self.values = np.concatenate([np.empty(0), *(way.ladder for way in ways)])
         self.starts = np.cumsum([0, *(len(way.ladder) for way in ways)])
         self.column = np.array([way.limit.index for way in ways], dtype=np.int64)
-        self.rate = np.array([way.limit.rate for way in ways])
         self.nominal = np.array([way.limit.column.nominal for way in ways], dtype=bool)
+        self.supplies = np.array([way.supplies for way in ways], dtype=bool)
+        self.flat = self.nominal | self.supplies
+        self.rate = np.array([way.limit.supply if way.supplies else way.limit.rate for way in ways], dtype=float)
         self.hurts = np.array([way.hurts for way in ways], dtype=bool)
         self.efficiency = np.array([way.efficiency for way in ways])
         # The least that one more rung can cost.
         self.stride = self.rate * [np.abs(np.diff(way.ladder)).min(initial=1e100) for way in ways]
+        self.stride[self.supplies & ~self.nominal] = 1e-100
         # What every further rung costs a multiple of.
         self.unit = self.rate * [way.limit.step if way.limit.values is None else np.nan for way in ways]
 
@@ -75,8 +82,9 @@ class Prober:
         self.decision, self.lanes, self.rows = decision, lanes, rows
         self.own = rows[:, lanes.column]
         self.base, self.length = np.zeros((2, *self.own.shape), dtype=np.int64)
+        self.origin = np.empty(self.own.shape)
         for at, way in enumerate(lanes.ways):
-            first, self.length[:, at] = _stretch(way, self.own[:, at])
+            self.origin[:, at], first, self.length[:, at] = _stretch(way, rows)
             self.base[:, at] = lanes.starts[at] + first - 1
         self.floors = decision.schema.constraints.floors(rows)
         self.level = level_of(decision)
@@ -84,6 +92,7 @@ class Prober:
         self._knife_edge = 8 * jitter_of(decision)
         # A `predict` with a threshold of its own, below ours, would make the linear bound too high.
         self.linear = np.full(len(rows), not (np.isnan(lanes.efficiency).any() or accepts_below_bar(decision)))
+        self.linear &= ~self.length[:, lanes.supplies].any(axis=1)
         self.probes, self.seconds = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
         self.time_limit = request.time_limit or np.inf
         self.timed_out = np.zeros(len(rows), dtype=bool)
@@ -102,13 +111,13 @@ class Prober:
         )
 
     def moves(self, row: Ints, lanes: Ints, rungs: Ints) -> Floats:
-        own = self.own.take(row[:, None] * self.own.shape[1] + lanes)
-        return np.asarray(np.abs(self.values(row, lanes, rungs) - own))
+        origin = self.origin.take(row[:, None] * self.own.shape[1] + lanes)
+        return np.where(rungs > 0, np.abs(self.values(row, lanes, rungs) - origin), 0)
 
     def costs(self, row: Ints, lanes: Ints, rungs: Ints) -> Floats:
         """For each point, the cost on each of its lanes."""
         move = self.moves(row, lanes, rungs)
-        return np.asarray(self.lanes.rate.take(lanes) * np.where(self.lanes.nominal.take(lanes), rungs, move))
+        return np.asarray(self.lanes.rate.take(lanes) * np.where(self.lanes.flat.take(lanes), rungs > 0, move))
 
     def ask(self, row: Ints, lanes: Ints, rungs: Ints) -> tuple[Floats, Bools, Bools]:
         """The log-odds, whether the models accept, and whether the rules are kept as well."""
@@ -138,20 +147,24 @@ class Prober:
         if not len(schema.constraints):
             return np.ones(len(row), dtype=bool)
         spans, columns, box = intervals_of(self.rows[row]), self.lanes.column[lanes], np.arange(len(row))[:, None]
-        ends = self.values(row, lanes, low), self.values(row, lanes, high)
-        spans[box, columns, LOW], spans[box, columns, HIGH] = np.minimum(*ends), np.maximum(*ends)
+        corners = low, np.clip(1, low, high), high  # the first value is an end where the row's own is blank
+        ends = np.stack([intervals_of(self.values(row, lanes, corner)) for corner in corners])
+        spans[box, columns] = ends.max(axis=0)
+        spans[box, columns, LOW] = ends[..., LOW].min(axis=0)
         may_move, must_move = np.zeros((2, *spans.shape[:2]), dtype=bool)
         may_move[box, columns], must_move[box, columns] = high > 0, low > 0
-        return schema.constraints.may_pass(schema.follow_intervals(spans, may_move, must_move), self.floors.take(row))
+        return schema.constraints.may_pass(
+            schema.follow_intervals(self.rows[row], spans, may_move, must_move), self.floors.take(row)
+        )
 
 
-def _stretch(way: Way, own: Floats) -> tuple[Ints, Ints]:
-    """Where each row's lane starts in the ladder, and how many rungs it has."""
-    reach = way.limit.reach(own)
+def _stretch(way: Way, rows: Floats) -> tuple[Floats, Ints, Ints]:
+    """For each row: its origin, where its lane starts in the ladder, and how many rungs it has."""
+    window = way.limit.window(rows)
+    origin, (near, far) = way.limit.origins(rows, *window), way.sign * np.array(window[:: way.sign])
+    is_open = (near <= far) & (np.isnan(rows[:, way.limit.index]) == way.supplies)
     if way.limit.column.nominal:
-        return np.zeros(len(own), dtype=np.int64), ((reach >= 0) & (own != way.ladder[0])).astype(np.int64)
-    ladder, start = way.sign * way.ladder, way.sign * own
-    # In float32, 0.7 is held as 0.699999988, and going to 0.7 is no move.
-    held = np.float32 if way.limit.column.dtype == "float32" else np.float64
-    first = np.searchsorted(ladder.astype(held), start.astype(held), "right")
-    return first, np.where(reach >= 0, np.maximum(np.searchsorted(ladder, start + reach, "right") - first, 0), 0)
+        return origin, np.zeros(len(rows), dtype=np.int64), (is_open & (origin != way.ladder[0])).astype(np.int64)
+    ladder = way.sign * way.ladder
+    first = np.maximum(np.searchsorted(ladder, way.sign * origin, "right"), np.searchsorted(ladder, near))
+    return origin, first, np.where(is_open, np.maximum(np.searchsorted(ladder, far, "right") - first, 0), 0)

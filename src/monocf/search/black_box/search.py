@@ -24,7 +24,7 @@ _SETS_A_BATCH, _ROWS_A_BATCH = 200_000, 512
 
 def search_grid(decision: Decision, rows: Floats, request: Request, subsets: Subsets | None = None) -> Found:
     """The cheapest minimal valid points that asking the model reveals."""
-    lanes = Lanes(decision, request.limits)
+    lanes = Lanes(decision, tuple(limit.covering(rows) for limit in request.limits))
     cap = min(request.max_changes or len(request.limits), len(request.limits))
     sets = min(max(math.comb(len(lanes.ways), size) for size in range(cap + 1)), _SETS)
     size = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH)

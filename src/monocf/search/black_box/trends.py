@@ -106,7 +106,8 @@ def spot_check(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
 def _measure(decision: Decision, at: int) -> Trend:
     schema, cases = decision.schema, decision.cases
     usable = np.flatnonzero(decision.takes(cases) & ~schema.columns[at].is_missing(cases[:, at]))
-    values = np.unique(cases[usable, at])
+    column = schema.columns[at]
+    values = np.unique(np.linspace(column.low, column.high, 25) if column.virtual else cases[usable, at])
     if len(values) < 2:
         return Trend(False, False, np.nan, 0.0, None, None)
     random = np.random.default_rng(at)
