@@ -6,6 +6,7 @@ import re
 import sys
 import warnings
 from decimal import Decimal
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -73,8 +74,40 @@ def failed(frame, require=None, derived=None, missing=None, **_):
     return {name: ~holds(rule, frame, derived, missing) for name, rule in (require or {}).items()}
 
 
+def own_limits(feature, row, missing):
+    """The feature with its formulas worked out for one row. None if they allow nothing."""
+    numbers, known = {}, row.mask(row.isin(missing))
+    for option in ("max_move",) if feature.levels else ("min", "max", "max_move"):
+        if isinstance(source := getattr(feature, option), str) and not source.endswith("%"):
+            numbers[option] = round(float(_evaluate(known, source).iloc[0]), 9)
+    if "max_move" in numbers and not numbers["max_move"] > 0:
+        numbers["max_move"] = 1e-9
+    return None if any(map(math.isnan, numbers.values())) else SimpleNamespace(**vars(feature) | numbers)
+
+
+def supplies(column, feature, codes):
+    """The values that may fill a blank, as `moves` gives them. The distance is the rank, the least demanding first."""
+    codes = [*codes, *(feature.missing or ())]
+    cells = [cell for cell in column.dropna().tolist() if cell not in codes]
+    free = SimpleNamespace(**vars(feature) | {"change": "any", "max_move": None})
+    # Whatever a person could change to from one of two far-apart values.
+    starts = sorted(set(cells))[:2] if not pd.api.types.is_numeric_dtype(column.dtype) else [-1e9]
+    lists = [moves(column, start, free, codes) for start in starts]
+    values, nominal = {x for axis, _ in lists for x, *_ in axis}, lists[0][1]
+    if nominal:
+        order = column.cat.categories.tolist() if isinstance(column.dtype, pd.CategoricalDtype) else sorted(values)
+        return [(x, 1, feature.supply) for x in order if x in values], True
+    levels = feature.levels or (column.cat.categories.tolist() if column.dtype == "category" else None)
+    place = list(levels).index if levels else float
+    best = {"up": -1e6, "down": 1e6, "any": np.median([place(cell) for cell in cells])}[feature.change]
+    ranked = sorted((round(abs(place(x) - best), 8), place(x), x) for x in values)
+    return [(x, rank + 1, feature.supply, gap) for rank, (gap, _, x) in enumerate(ranked)], False
+
+
 def moves(column, own, feature, codes=()):
     """Each allowed new value as (value, signed distance, cost), and whether the column is nominal."""
+    if pd.isna(own) and feature.supply:
+        return supplies(column, feature, codes)
     codes, weight = [*codes, *(feature.missing or ())], feature.weight or 1
     known = [cell for cell in column.dropna().unique().tolist() if cell not in codes]
     levels = feature.levels or ([False, True] if column.dtype == bool else None)
@@ -110,21 +143,30 @@ def moves(column, own, feature, codes=()):
 
 
 def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
-    """The answers for a frame of one row, as (changes, cost), best first. None if it is accepted already."""
+    """The answers for a frame of one row, as (changes, cost), best first. None if it is accepted already.
+
+    With `every_valid=True`, all allowed changes that work, minimal or not.
+    """
     features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
     missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
     broken = failed(row, missing=missing, **options)
     if passes(model, row, desired, cutoff, **options)[0] and not any(x[0] for x in broken.values()):
         return None
-    groups = options.get("one_hot") or {}
+    groups, rates = options.get("one_hot") or {}, {name: x.moves for name, x in features.items() if x.moves}
+    # An action that is not a column runs from 0 to its max.
+    actions = {name: features[name].max for name in rates if name not in cases}
+    cases = cases.assign(**{name: np.resize([0, most], len(cases)) for name, most in actions.items()})
     names = [name for name, feature in features.items() if feature.change != "never"]
     names.sort(key=lambda name: min(map(list(cases.columns).index, groups.get(name, [name]))))
     code = getattr(model, "missing", None)
     codes = [code] if isinstance(code, int | float) and not math.isnan(code) else []
     axes, nominal = [], []
     for name in names:
-        column, own = (_ungroup(frame, groups[name]) if name in groups else frame[name] for frame in (cases, row))
-        axis, is_nominal = moves(column, own.iloc[0], features[name], codes)
+        frames = cases, row.assign(**dict.fromkeys(actions, 0))
+        column, own = (_ungroup(frame, groups[name]) if name in groups else frame[name] for frame in frames)
+        is_number = pd.api.types.is_numeric_dtype(column.dtype)
+        limits = own_limits(features[name], row, missing) if is_number else features[name]
+        axis, is_nominal = moves(column, own.iloc[0], limits, codes) if limits else ([], False)
         axes.append([(None, 0, 0), *axis])
         nominal.append(is_nominal)
     picks = [
@@ -135,10 +177,10 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
     if not picks:
         return []
     changes = [{n: axis[i][0] for n, axis, i in zip(names, axes, pick, strict=True) if i} for pick in picks]
-    valid = are_valid(model, row, changes, desired, cutoff, missing=missing, **options)
+    valid = are_valid(model, row, changes, desired, cutoff, missing=missing, rates=rates, **options)
     picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
-    if not changes:
-        return []
+    if not changes or options.get("every_valid"):
+        return [(x, sum(axis[i][2] for axis, i in zip(axes, p, strict=True))) for x, p in zip(changes, picks, strict=True)]
     steps = np.array([[axis[i][1] for axis, i in zip(axes, pick, strict=True)] for pick in picks])
     ranked = []
     for pick, step, change in zip(picks, steps, changes, strict=True):
@@ -147,6 +189,7 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
         if between.all(axis=1).sum() == 1:
             cost, where = sum(axis[i][2] for axis, i in zip(axes, pick, strict=True)), np.flatnonzero(pick).tolist()
             sizes = [float(f"{abs(x):.11e}") for x in step]
+            sizes = [axis[i][3] if len(axis[i]) > 3 else x for axis, i, x in zip(axes, pick, sizes, strict=True)]
             ranked.append(((float(f"{cost:.11e}"), len(where), where, sizes, pick.tolist()), change, cost))
     answers = []
     for _, change, cost in sorted(ranked, key=lambda entry: entry[0]):
@@ -157,7 +200,7 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
 
 def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     """Whether each set of changes to a frame of one row gets the outcome, from every model and within the rules."""
-    frame = apply_changes(row, changes, options.get("derived"), options.get("one_hot"))
+    frame = apply_changes(row, changes, *(options.get(name) for name in ("derived", "one_hot", "rates", "missing")))
     valid = passes(model, frame, desired, cutoff, options.get("margin") or 0, **options)
     for broken in failed(frame, **options).values():
         valid &= ~broken
@@ -168,8 +211,10 @@ def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     return valid
 
 
-def apply_changes(row, changes, derived=None, one_hot=None):
-    """One copy of a frame of one row for each set of changes."""
+def apply_changes(row, changes, derived=None, one_hot=None, rates=None, missing=None):
+    """One copy of a frame of one row for each set of changes. `rates` holds each feature's `moves`."""
+    columns = list(row.columns)
+    row = row.assign(**{name: 0 for name in rates or () if name not in row})
     frame = row.iloc[[0] * len(changes)].reset_index(drop=True)
     moved = {name: np.array([name in change for change in changes]) for name in set().union(*changes)}
     for name in list(moved):
@@ -178,11 +223,16 @@ def apply_changes(row, changes, derived=None, one_hot=None):
             cells = [(x[name] if member == name else x[name] == member) if name in x else own for x in changes]
             is_fractional = pd.api.types.is_integer_dtype(dtype) and any(cell != int(cell) for cell in cells)
             frame[member], moved[member] = pd.Series(cells).astype(float if is_fractional else dtype), moved[name]
+    for action in sorted(moved.keys() & (rates or {}).keys(), key=list(row.columns).index):
+        for name, rate in rates[action].items():
+            if row[name].iloc[0] not in (missing or {}).get(name, ()):
+                frame[name] = frame[name] + (frame[action] - row[action].iloc[0]) * rate
+            moved[name] = moved.get(name, False) | moved[action]
     for name, formula in (derived or {}).items():
         stale = [moved[word] for word in re.findall(r"\w+", formula) if word in moved]
         moved[name] = np.any(stale, axis=0) if stale else np.zeros(len(frame), dtype=bool)
         frame[name] = _evaluate(frame, formula).where(moved[name], frame[name])
-    return frame
+    return frame[list(dict.fromkeys([*columns, *(derived or ())]))]
 
 
 def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):

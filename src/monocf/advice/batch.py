@@ -126,8 +126,8 @@ def _too_wide(decision: Decision, request: Request, rows: Floats) -> dict[int, s
         room, (low, high) = max((most - 2) * limit.step - (limit.high - limit.low), 0) / 2, limit.extent(rows)
         for row in np.flatnonzero((low < limit.low - room) | (high > limit.high + room)).tolist():
             faults[row] = (
-                f"{limit.column.name} is allowed from {low[row]:g} to {high[row]:g} in this row, which is too many steps "
-                f"of {limit.step:g}. Check the cells that its limits read, or set a larger step."
+                f"{limit.column.name} is allowed from {low[row]:g} to {high[row]:g} in this row, which is too many "
+                f"steps of {limit.step:g}. Check the cells that its limits read, or set a larger step."
             )
     return faults
 

@@ -15,7 +15,8 @@ _ANY_SCORE = -1e30
 def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
     """Each row with the cheapest changes that give the best score, and whether the search ran out of time.
 
-    No other column has followed yet. The changes meet the requirements, or else there are none. The models must be read exactly.
+    No other column has followed yet. The changes meet the requirements, or else there are none. The models
+    must be read exactly.
     """
     best, timed_out = rows.copy(), np.zeros(len(rows), dtype=bool)
     # Only where scores are limited on both sides does the best one depend on the threshold.
