@@ -180,7 +180,9 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
     valid = are_valid(model, row, changes, desired, cutoff, missing=missing, rates=rates, **options)
     picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
     if not changes or options.get("every_valid"):
-        return [(x, sum(axis[i][2] for axis, i in zip(axes, p, strict=True))) for x, p in zip(changes, picks, strict=True)]
+        return [
+            (x, sum(axis[i][2] for axis, i in zip(axes, p, strict=True))) for x, p in zip(changes, picks, strict=True)
+        ]
     steps = np.array([[axis[i][1] for axis, i in zip(axes, pick, strict=True)] for pick in picks])
     ranked = []
     for pick, step, change in zip(picks, steps, changes, strict=True):

@@ -13,6 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import monocf
 from monocf import Explainer, Feature, SettingError, plots
+from monocf.analysis.surface import decision_surface
+from monocf.explainer.core import problem_of
 
 FEATURES = {
     "income": Feature("up", step=100, max="income + savings / 12"),
@@ -92,7 +94,9 @@ def test_waiting_ages_every_account(explainer, method):
     assert answer.derived == {"age": 24 + months, "years": pytest.approx(2 + months / 12)}
     if method != "gcf":
         assert (answer.changes, answer.cost) == ({"wait": 6}, 0.5 * 6 / 24)
-        assert answer.advice.replace("at least ", "") == "Wait 6 months (account age becomes 30 months, years becomes 2.5)"
+        assert (
+            answer.advice.replace("at least ", "") == "Wait 6 months (account age becomes 30 months, years becomes 2.5)"
+        )
 
 
 def test_a_missing_code_does_not_age(explainer):
@@ -123,12 +127,15 @@ def test_a_small_integer_column_widens_when_it_ages(table, library):
 def test_saving_and_pickling_keep_every_action(explainer, table, tmp_path):
     explainer.save(tmp_path / "loan.mcf")
     expected = list(explainer.explain(table.head(200)))
-    assert {name for x in expected for answer in x.counterfactuals for name in answer.changes} >= FEATURES.keys() - {"age"}
+    assert {name for x in expected for answer in x.counterfactuals for name in answer.changes} >= FEATURES.keys() - {
+        "age"
+    }
     for again in (monocf.load(tmp_path / "loan.mcf"), pickle.loads(pickle.dumps(explainer))):
         assert again.features == explainer.features
         assert list(again.explain(table.head(200))) == expected
 
 
+@pytest.mark.filterwarnings("ignore:.age. is given as a reason")
 def test_reports_and_plots_obey_them(explainer, table):
     rows = table.head(200)
     frame = explainer.explain(rows, k=1).to_frame()
@@ -137,7 +144,7 @@ def test_reports_and_plots_obey_them(explainer, table):
     assert "wait" not in {reason.name for x in explainer.reasons(rows) for reason in x.reasons}
     assert len(monocf.measures.evaluate(explainer, rows.head(20))) == 3
     row = PERSON | {"age": 24, "income": 2800}
-    surface = explainer.surface(row, ["income", "wait"])
+    surface = decision_surface(problem_of(explainer), row, ["income", "wait"])
     assert [axis.allowed for axis in surface.axes] == [(2800, 3300), (0, 24)]
     assert [corner.position for corner in surface.corners] == [(3000, 6)]
     bars = plots.alternatives(explainer, row | {"debt_ratio": None}).patches
@@ -157,6 +164,13 @@ def test_reports_and_plots_obey_them(explainer, table):
 def test_settings_that_make_no_sense_are_refused(table, features, message):
     with pytest.raises(SettingError, match=message):
         monocf.fit(table, "ok", 1, features, folds=0, params={"n_estimators": 1})
+
+
+def test_certificates_do_not_claim_what_their_checker_cannot_read(explainer):
+    locked = dict.fromkeys(["wait", "debt_ratio"], "never")
+    for features, reason in ((None, "sets (moves|supply)"), (locked, "a formula for its max")):
+        with pytest.raises(SettingError, match=reason):
+            explainer.certify([PERSON | {"income": 2000}], features=features)
 
 
 def test_moves_cannot_change_for_one_call(explainer):

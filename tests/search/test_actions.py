@@ -5,7 +5,6 @@ import warnings
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 import pytest
 from brute import accepts, apply_changes, are_valid, brute_force
 from problems import assert_exact_with_each_bound, random_model, random_request, random_table, rejected_rows
@@ -113,7 +112,7 @@ def test_asking_a_monotone_model_finds_the_exact_answers(seed):
     features = {name: x for name, x in features.items() if name != "grade"} or {"a": Feature("any")}
     features = {name: replace(x, moves=x.moves and {"c": 1}) for name, x in features.items()}
     options |= {"distinct": True}
-    if "derived" in options or "c" in features and "wait" in features or "a" in features and features["a"].moves:
+    if "derived" in options or ("c" in features and "wait" in features) or ("a" in features and features["a"].moves):
         features = {name: replace(x, moves=None) for name, x in features.items() if name != "wait"}
     (explainer, request), (hidden, _) = (build(x, table, features, options) for x in (model, Hidden(model)))
     for expected, got in zip(explainer.explain(rows, **request), hidden.explain(rows, **request), strict=True):
@@ -124,7 +123,7 @@ def test_asking_a_monotone_model_finds_the_exact_answers(seed):
 def test_what_answers_and_diagnoses_claim_is_true(seed):
     model, table, rows, features, options = random_problem(3000 + seed, monotone=seed % 4 > 0)
     explainer, request = build(model, table, features, options)
-    diagnoses, cap = explainer.diagnose(rows, request["max_changes"]), request["max_changes"]
+    diagnoses = explainer.diagnose(rows, request["max_changes"])
     for at, explanation in enumerate(explainer.explain(rows, **request)):
         row = rows.iloc[[at]]
         for answer in explanation.counterfactuals:

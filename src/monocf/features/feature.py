@@ -16,7 +16,7 @@ Level = str | int | float | bool
 _Number = StrictInt | Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Positive = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
 _Percentage = Annotated[str, Field(pattern=r"^\s*([0-9]+\.?[0-9]*|\.[0-9]+)\s*%\s*$")]
-_Formula = Annotated[StrictStr, Field(pattern=r"[^\s%]\s*$")]
+_Formula = Annotated[StrictStr, Field(pattern=r"(?s)[^\s%0-9.,+-](.*[^\s%])?\s*$")]  # neither "30" nor "-5%"
 _Level = StrictStr | StrictBool | _Number
 _Words = Annotated[StrictStr, Field(pattern=r"\S")]
 _Levels = Annotated[tuple[_Level, ...], Field(min_length=1)]

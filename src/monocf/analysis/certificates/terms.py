@@ -117,6 +117,8 @@ def _column(column: Column, reading: Mapping[str, Any]) -> dict[str, Any]:
 
 def _limit(limit: Limit, feature: Feature, decision: Decision) -> dict[str, Any]:
     column, weight = limit.column, feature.weight or 1.0
+    for option, _ in limit.formulas:
+        cannot(f"{column.name} has a formula for its {option}")
     stated: dict[str, Any] = {"change": feature.change}
     if limit.values is None:
         # A column without a single amount has no range, and so no allowed value.

@@ -201,7 +201,7 @@ class Loosener:
                 yield (
                     option,
                     column.decode(new),
-                    f"let {label} go {way} to {words(at, new)}, past its {option} of {words(at, end)}",
+                    f"let {label} go {way} to {words(at, new)}, past its {option} of {words(at, end, 7)}",
                 )
         if column.levels is not None and values and new not in {column.position(x, "values") for x in values}:
             yield "values", (*values, column.decode(new)), f"let {label} be {words(at, new)}"

@@ -1,6 +1,7 @@
 """What can be a reason: a requirement, a group of columns or a column."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from monocf.errors import SettingError
@@ -38,5 +39,6 @@ def factors_of(schema: Schema, labels: Sequence[str], groups: Mapping[str, Seque
 
 def features_behind(schema: Schema, columns: Iterable[int]) -> list[int]:
     """The same columns, with each derived one replaced by the features that it follows."""
+    schema = replace(schema, rates={}) if schema.rates else schema  # an action that moves a column is not behind it
     sources = {expression.column: expression.sources for expression in schema.derivations}
     return sorted({source for at in columns for source in sources.get(at, (at,))})

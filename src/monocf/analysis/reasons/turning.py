@@ -41,12 +41,13 @@ def could_turn(
     if not free or not len(asked := np.flatnonzero(np.isnan(result))):
         return result
     decision, rows = decision.once("acceptance alone", lambda: _acceptance_alone(decision)), rows[asked]
+    schema, original = decision.schema, original and replace(original, schema=decision.schema)
     try:
-        limits = resolve_limits(schema, {column.name: _widened(column, features.get(column.name)) for column in free})
+        limits = resolve_limits(schema, {x.name: _widened(x, features.get(x.name)) for x in free}, decision.cases)
         # The search leaves a missing value as it is, so that starts from one of the values to try.
         starts = rows.copy()
         for limit in limits:
-            starts[limit.reach(rows[:, limit.index]) < 0, limit.index] = limit.ceil(np.array([-np.inf]))[0]
+            starts[limit.reach(rows) < 0, limit.index] = limit.ceil(np.array([-np.inf]))[0]
         starts = schema.follow(rows, starts)
         refused = np.flatnonzero(~decision.validate(starts)[1])
         answers, is_proved = starts.copy(), np.zeros(len(rows), dtype=bool)
@@ -65,9 +66,11 @@ def could_turn(
 
 
 def _acceptance_alone(decision: Decision) -> Decision:
-    if not (decision.margin or decision.models[1:] or decision.schema.rules):
+    if not (decision.margin or decision.models[1:] or decision.schema.rules or decision.schema.rates):
         return decision
-    return replace(decision, schema=replace(decision.schema, rules=()), models=decision.models[:1], margin=0.0)
+    return replace(
+        decision, schema=replace(decision.schema, rules=(), rates={}), models=decision.models[:1], margin=0.0
+    )
 
 
 def _widened(column: Column, feature: Feature | None) -> Feature:
