@@ -48,5 +48,10 @@ setup(
             "cdivision": True,
         },
     ),
-    options={"build_ext": {"parallel": os.cpu_count()}, "bdist_wheel": {"py_limited_api": "cp311"}},
+    options={
+        # Each kind of build has its own folder, or one would take the other's files as up to date.
+        "build": {"build_base": str(build)},
+        "build_ext": {"parallel": os.cpu_count()},
+        "bdist_wheel": {"py_limited_api": "cp311"},
+    },
 )
