@@ -10,15 +10,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from benchmarks.workloads import TITLES
+
 Json = dict[str, Any]
 
-TITLES = {
-    "A": "HELOC, 100 trees of depth 4",
-    "B": "HELOC, 500 trees of depth 6",
-    "C": "50 features, 300 trees of depth 6",
-    "D": "A, not monotone",
-    "E": "A, no cap on changes",
-}
+# One step on the widest column costs about 1e-3, and OCEAN rounds its weights to 1e-10.
+TOLERANCE = 1e-7
+FINISHED = ("optimal", "impossible")
 # Okabe and Ito's blue and orange, which stay apart under every common colour blindness.
 _COLOURS = {"monocf (exact)": "#0072B2", "Exact rival": "#E69F00", "Rival without proof": "#BBBBBB"}
 _NOTES = """\
@@ -30,10 +28,10 @@ optimum. *Busy* marks wall and CPU times over 10% apart: the machine had other w
 
 def duration(seconds: float) -> str:
     size, unit = (1, "s") if seconds >= 1 else (1e-3, "ms") if seconds >= 1e-3 else (1e-6, "µs")
-    return f"{_rounded(seconds / size)} {unit}"
+    return f"{rounded(seconds / size)} {unit}"
 
 
-def _rounded(number: float) -> str:
+def rounded(number: float) -> str:
     return f"{float(f'{number:.3g}'):,.12g}"
 
 
@@ -58,7 +56,7 @@ def _busy(spent: Json) -> bool:
 
 
 def speed_up(entry: Json) -> Json | None:
-    """The fastest one-thread exact rival's time over ours, on all rejected rows and on the rows that it attempted."""
+    """The fastest one-thread exact rival's time over ours, on the same sample."""
     ours = entry["tools"].get("monocf")
     rivals = [tool for tool in entry["tools"].values() if tool["exact"] and tool is not ours and tool["threads"] == 1]
     if not (ours and rivals):
@@ -66,14 +64,13 @@ def speed_up(entry: Json) -> Json | None:
     best = min(rivals, key=_mean_seconds)
     return {
         "rival": best["label"],
-        "all_rows": _mean_seconds(best) / ours["all_rows"]["wall"],
-        "sample": _mean_seconds(best) / _mean_seconds(ours),
+        "times": _mean_seconds(best) / _mean_seconds(ours),
         "at_least": bool(_timeouts(best)),
     }
 
 
-def _factor(gain: Json, key: str) -> str:
-    return f"{'at least ' if gain['at_least'] else ''}{_rounded(gain[key])} times"
+def _factor(gain: Json) -> str:
+    return f"{'at least ' if gain['at_least'] else ''}{rounded(gain['times'])} times"
 
 
 def _tool_line(tool: Json, entry: Json) -> list[str]:
@@ -97,7 +94,7 @@ def _tool_line(tool: Json, entry: Json) -> list[str]:
         _time(tool),
         duration(spent["cpu"]) if spent else "",
         duration(tool["setup"]["wall"]),
-        f"{sum(row['claim'] in ('optimal', 'impossible') for row in rows)} of {len(rows)}",
+        f"{sum(row['claim'] in FINISHED for row in rows)} of {len(rows)}",
         f"{len(valid)} of {len(solvable)}",
         f"{len(valid)} of {sum(row['answered'] for row in rows)}",
         f"{fmean(ratios):.2f}" if ratios else "",
@@ -105,27 +102,40 @@ def _tool_line(tool: Json, entry: Json) -> list[str]:
     ]
 
 
-def _batch_line(label: str, spent: Json, proved: str = "") -> list[str]:
-    note = "**busy**" if _busy(spent) else ""
-    return [label, duration(spent["wall"]), duration(spent["cpu"]), "", proved, "", "", "", note]
+def _markdown(lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _summary(entries: dict[str, Json]) -> str:
+    lines = [["", "Rows", "monocf, a row", "The fastest exact rival", "A row", "Speed-up (target 100)", "Same cost"]]
+    lines.append(["---", "---:", "---:", "---", "---:", "---:", "---:"])
+    for name, entry in entries.items():
+        if not (gain := speed_up(entry)):
+            continue
+        ours = entry["tools"]["monocf"]
+        best = next(tool for tool in entry["tools"].values() if tool["label"] == gain["rival"])
+        proved = {
+            row["id"]: row["cost"] or 0.0
+            for tool in entry["tools"].values()
+            for row in tool["rows"]
+            if tool is not ours and row["claim"] in FINISHED
+        }
+        same = [
+            abs((row["cost"] or 0.0) - proved[row["id"]]) <= TOLERANCE for row in ours["rows"] if row["id"] in proved
+        ]
+        agreed = f"{sum(same)} of the {len(same)} that a rival proved"
+        lines.append([name, str(entry["sample"]), _time(ours), best["label"], _time(best), _factor(gain), agreed])
+    return _markdown(lines)
 
 
 def _section(name: str, entry: Json) -> str:
     lines = [["Tool", "Time a row", "CPU a row", "Set-up", "Proved", "Found", "Valid", "Cost", "Notes"]]
     lines.append(["---", *["---:"] * 7, "---"])
-    for tool in entry["tools"].values():
-        if whole := tool.get("all_rows"):
-            label = f"{tool['label']}, all {whole['count']:,} rows"
-            lines.append(_batch_line(label, whole, f"{whole['proved']:,} of {whole['count']:,}"))
-        lines.append(_tool_line(tool, entry))
-    lines.append(_batch_line("The model's batch `predict_proba`", entry["predict_proba"]))
+    lines += [_tool_line(tool, entry) for tool in entry["tools"].values()]
+    predicting = [duration(entry["predict_proba"][clock]) for clock in ("wall", "cpu")]
+    lines.append(["The model's batch `predict_proba`", *predicting, *[""] * 6])
     parts = [f"## {name}: {TITLES[name]} (sample of {entry['sample']} rows)"]
-    parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-    if gain := speed_up(entry):
-        parts.append(
-            f"Speed-up over the fastest exact rival, {gain['rival']}: **{_factor(gain, 'all_rows')}** with monocf on "
-            f"all rows, {_factor(gain, 'sample')} on the sample."
-        )
+    parts.append(_markdown(lines))
     parts += [f"**Failed:** {failure}" for failure in entry["disagreements"] + entry["crashes"]]
     return "\n\n".join(parts)
 
@@ -143,6 +153,7 @@ def table(results: Json) -> str:
     parts = ["# monocf and its rivals"]
     if not results["complete"]:
         parts.append("**This run is unfinished.**")
+    parts.append(_summary(results["workloads"]))
     parts += [_section(name, entry) for name, entry in results["workloads"].items()]
     parts += [
         _NOTES.format(limit=results["limit"]),
@@ -158,17 +169,12 @@ def _bars(entry: Json) -> list[tuple[str, float, str, str, bool]]:
     """Label, seconds, caption, colour, and whether the time is only a lower bound."""
     ours, exact, inexact = _COLOURS.values()
     bars = []
-    for tool in entry["tools"].values():
-        if whole := tool.get("all_rows"):
-            gain = speed_up(entry)
-            caption = duration(whole["wall"])
-            if gain:
-                caption += f"   {_factor(gain, 'all_rows')} as fast as the best exact rival"
-            bars.append((tool["label"], whole["wall"], caption, ours, False))
-        else:
-            caption = f"{_time(tool)}   {_timeout_note(tool)}"
-            colour = exact if tool["exact"] else inexact
-            bars.append((tool["label"], _mean_seconds(tool), caption, colour, bool(_timeouts(tool))))
+    for name, tool in entry["tools"].items():
+        note = _timeout_note(tool)
+        if name == "monocf" and (gain := speed_up(entry)):
+            note = f"{_factor(gain)} as fast as the best exact rival"
+        colour = ours if name == "monocf" else exact if tool["exact"] else inexact
+        bars.append((tool["label"], _mean_seconds(tool), f"{_time(tool)}   {note}", colour, bool(_timeouts(tool))))
     return sorted(bars, key=lambda bar: (list(_COLOURS.values()).index(bar[3]), bar[1]))
 
 

@@ -20,25 +20,25 @@ import pandas as pd
 import psutil
 
 from benchmarks import chart, workloads
+from benchmarks.chart import FINISHED, TOLERANCE
 from benchmarks.rivals import process
 from benchmarks.rivals.problem import Problem, timed
 from benchmarks.rivals.process import Rival
 
 OURS = "monocf"
 _OCEAN = "benchmarks.rivals.ocean_cp:Ocean"
+# The workloads whose model is XGBoost alone, which is what the rivals read.
+SHARED = "ABCDEIJKL"
 RIVALS = {
-    "ocean": Rival("OCEAN (limits added, tuned)", _OCEAN, "oceanpy", True, "ABCDE"),
+    "ocean": Rival("OCEAN (limits added, tuned)", _OCEAN, "oceanpy", True, SHARED),
     "ocean-cores": Rival("OCEAN (every core)", _OCEAN, "oceanpy", True, "A", every_core=True),
-    "treecf-exact": Rival("treecf exact", "benchmarks.rivals.treecf_search:Exact", "treecf", True, "ABCDE"),
+    "treecf-exact": Rival("treecf exact", "benchmarks.rivals.treecf_search:Exact", "treecf", True, SHARED),
     "treecf-genetic": Rival(
         "treecf genetic", "benchmarks.rivals.treecf_search:Genetic", "treecf", False, "A", batch=True
     ),
     "dice": Rival("DiCE random", "benchmarks.rivals.dice_random:Dice", "dice_ml", False, "A"),
     "nice": Rival("NICE", "benchmarks.rivals.nice_neighbour:Nice", "nicex", False, "A"),
 }
-# One step on the widest column costs about 1e-3, and OCEAN rounds its weights to 1e-10.
-TOLERANCE = 1e-7
-_FINISHED = ("optimal", "impossible")
 
 Json = dict[str, Any]
 
@@ -53,7 +53,7 @@ def median_time(work: Any, rows: pd.DataFrame) -> tuple[Any, Json]:
     return result, {key: value / len(rows) for key, value in middle.items()} | {"runs": len(runs)}
 
 
-def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> Json:
+def run_ours(problem: Problem, sample: pd.DataFrame) -> Json:
     from monocf import Explainer, __version__
 
     def explain(rows: pd.DataFrame) -> pd.DataFrame:
@@ -63,13 +63,11 @@ def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> 
         return Explainer(problem.model, problem.cases, features=problem.features, desired=1, cutoff=problem.cutoff)
 
     explainer, building = timed(build)
-    # The first call counts as set-up, since it loads or compiles the kernels.
+    # The first call counts as set-up, since it lays the model out for the search.
     _, first = timed(explain, sample.head(1))
     frame, on_sample = median_time(explain, sample)
     spent = {"seconds": on_sample["wall"], "wall": on_sample["wall"], "cpu": on_sample["cpu"]}
     rows = [record | spent for record in _read_frame(frame, sample)]
-    frame, on_all = median_time(explain, rejected)
-    everything = judge(problem, rejected, _read_frame(frame, rejected))
     return {
         "label": OURS,
         "version": __version__,
@@ -77,12 +75,6 @@ def run_ours(problem: Problem, rejected: pd.DataFrame, sample: pd.DataFrame) -> 
         "threads": 1,
         "setup": {key: building[key] + first[key] for key in first},
         "rows": judge(problem, sample, rows),
-        "all_rows": on_all
-        | {
-            "count": len(everything),
-            "proved": sum(record["claim"] in _FINISHED for record in everything),
-            "invalid": [record["id"] for record in everything if _is_invalid(record)],
-        },
     }
 
 
@@ -133,14 +125,13 @@ def disagreements(tools: dict[str, Json]) -> list[str]:
     found = []
     for name, tool in tools.items():
         invalid = {row["id"] for row in tool["rows"] if tool["exact"] and _is_invalid(row)}
-        invalid.update(tool.get("all_rows", {}).get("invalid", []))
         if invalid:
             found.append(f"{name} gave an error or an invalid answer on rows {sorted(invalid)[:20]}")
     for (name, tool), (other_name, other) in permutations(tools.items(), 2):
         for row, other_row in zip(tool["rows"], other["rows"], strict=False):
             # A claim of proof falls to anyone's cheaper valid point. monocf must also match a finished rival when it
             # claims nothing.
-            bound = row["claim"] in _FINISHED or (name == OURS and other_row["claim"] in _FINISHED)
+            bound = row["claim"] in FINISHED or (name == OURS and other_row["claim"] in FINISHED)
             cost, other_cost = (np.inf if each["cost"] is None else each["cost"] for each in (row, other_row))
             if bound and other_cost < cost - TOLERANCE:
                 said = row["claim"] if row["cost"] is None else f"{cost:.9f}"
@@ -156,7 +147,7 @@ def machine() -> Json:
         "cores": joblib.cpu_count(),
         "memory_gb": round(psutil.virtual_memory().total / 2**30),
         "system": f"{platform.system()} {platform.machine()}",
-        "versions": {"python": platform.python_version()} | {name: version(name) for name in ("xgboost", "numba")},
+        "versions": {"python": platform.python_version(), "xgboost": version("xgboost")},
     }
 
 
@@ -186,15 +177,15 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("-o", "--output", type=Path, required=True, metavar="DIR", help="for results.json, .md and .png")
     add("--data", type=Path, default=workloads.DEFAULT_DATA, metavar="DIR", help="HELOC's folder (%(default)s)")
-    add("--workloads", default=workloads.NAMES, help="letters, in the order to run them (%(default)s)")
+    add("--workloads", default=SHARED, help="letters, in the order to run them (%(default)s)")
     add(
         "--tools",
         nargs="+",
         choices=[OURS, *RIVALS],
-        help="run just these, on every chosen workload (all on A; the one-thread exact tools on B to E)",
+        help="run just these, on every chosen workload (all on A; the one-thread exact tools elsewhere)",
     )
-    add("--rows", type=_positive(int), metavar="N", help="size of the sample (40 on A, 10 on B to E)")
-    add("--limit", type=_positive(float), default=60.0, metavar="S", help="a rival's seconds for a row (%(default)g)")
+    add("--rows", type=_positive(int), metavar="N", help="size of the sample (40 on A, 10 elsewhere)")
+    add("--limit", type=_positive(float), default=30.0, metavar="S", help="a rival's seconds for a row (%(default)g)")
     add("--no-give-up", action="store_true", help=f"go on after {process.GIVE_UP_AFTER} time-outs in a row")
     add("--rivals-python", type=Path, default=Path(".venv-rivals/bin/python"), metavar="PATH", help="(%(default)s)")
     return parser
@@ -203,8 +194,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: list[str] | None = None) -> int:
     parser = _parser()
     options = parser.parse_args(arguments)
-    if not options.workloads or set(options.workloads) - set(workloads.NAMES):
-        parser.error(f"--workloads takes letters from {workloads.NAMES}, got {options.workloads!r}")
+    if not options.workloads or set(options.workloads) - set(SHARED):
+        parser.error(f"--workloads takes letters from {SHARED}, got {options.workloads!r}")
     if options.tools != [OURS] and not options.rivals_python.is_file():
         parser.error(f"{options.rivals_python} is missing. `make bench` builds it; --rivals-python names another.")
     try:
@@ -223,19 +214,19 @@ def main(arguments: list[str] | None = None) -> int:
 
 
 def _compare(workload: workloads.Workload, options: argparse.Namespace, results: Json, entry: Json) -> None:
-    name, rejected = workload.name, workload.rejected
+    name = workload.name
     problem = Problem(
         workload.model, workload.cases, workload.features, workload.cutoff, workload.max_changes, options.limit
     )
     # The head of one shuffle, so that a smaller sample is part of a larger one.
-    sample = rejected.sample(frac=1, random_state=0).head(options.rows or (40 if name == "A" else 10))
-    _, predicting = median_time(workload.model.predict_proba, rejected)
+    sample = workload.rows.sample(frac=1, random_state=0).head(options.rows or (40 if name == "A" else 10))
+    _, predicting = median_time(workload.model.predict_proba, workload.rejected)
     entry.update(sample=len(sample), predict_proba=predicting, tools={}, crashes=[], disagreements=[])
     for tool in options.tools or [OURS, *(key for key, rival in RIVALS.items() if name in rival.workloads)]:
         print(f"{name}: {tool}", file=sys.stderr, flush=True)
         try:
             entry["tools"][tool] = (
-                run_ours(problem, rejected, sample)
+                run_ours(problem, sample)
                 if tool == OURS
                 else run_rival(RIVALS[tool], problem, sample, options.rivals_python, not options.no_give_up)
             )

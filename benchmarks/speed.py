@@ -1,4 +1,4 @@
-"""monocf against the model's own predict, and against itself: threads, start-up, large files and deep forests.
+"""monocf against the model's own predict and against itself, as a Markdown table.
 
 Every figure is a ratio within this run, or memory. Run it on an idle machine. It exits 1 if a target is missed.
 """
@@ -6,6 +6,7 @@ Every figure is a ratio within this run, or memory. Run it on an idle machine. I
 import argparse
 import copy
 import hashlib
+import json
 import os
 import statistics
 import subprocess
@@ -15,7 +16,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,11 +26,41 @@ import pyarrow.parquet as pq
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import workloads
-from monocf import Explainer
+from benchmarks.chart import duration, rounded
+from benchmarks.rivals.process import ROOT
+from monocf import Explainer, Feature
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
-DEPENDENCIES = "narwhals, numba, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
+DEPENDENCIES = "narwhals, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
 _RSS_IN_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
+PREDICT, BASELINE = "`predict_proba`", "the baseline"
+
+
+class Job(NamedTuple):
+    """One call of `explain`. Without `cap` and `rows`, the workload's own apply."""
+
+    workload: str
+    k: int = 1
+    cap: int | None = None
+    rows: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.workload}, k={self.k}" + (f", cap {self.cap}" if self.cap else "")
+
+
+# Each job must prove every row, and take at most so many times as long a row as something else.
+TARGETS: list[tuple[Job, float, Job | str]] = [
+    (Job("A"), 10, PREDICT),
+    (Job("A", k=5), 20, PREDICT),
+    *((Job(name), 1, BASELINE) for name in "BCDE"),
+    (Job("C", cap=4, rows=20), 1, BASELINE),
+    *((Job("C", cap=cap, rows=20), 15, Job("L", rows=20)) for cap in (5, 8)),
+    (Job("G"), 3, Job("A")),
+    (Job("H"), 10, Job("D")),
+    *((Job(name), most, PREDICT) for name, most in {"I": 2000, "J": 4000, "K": 2000, "L": 10_000}.items()),
+    *((Job(name, k=5), 30, Job(name)) for name in "IJKL"),
+    (Job("P"), 10, Job("A")),
+]
 
 
 class Figure(NamedTuple):
@@ -39,58 +70,128 @@ class Figure(NamedTuple):
     met: bool = True
 
 
-def medians(*works: Callable[[], Any], rounds: int) -> list[float]:
-    """Median seconds for each. They take turns, so that all meet the same load, and the first round only warms up."""
+class Timing(NamedTuple):
+    """Seconds a row, for monocf and for the model's batch `predict_proba`."""
+
+    seconds: float
+    predicting: float
+    proved: int
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{duration(self.seconds)} a row, {self.proved:,} of {self.rows:,} proved"
+
+
+def medians(*works: Callable[[], Any], rounds: int, patience: float = 10) -> list[float]:
+    """Median seconds for each, in fewer rounds once `patience` seconds have gone.
+
+    They take turns, so that all meet the same load. The first round only warms up, unless it is the only one.
+    """
 
     def seconds(work: Callable[[], Any]) -> float:
         began = time.perf_counter()
         work()
         return time.perf_counter() - began
 
-    table = [[seconds(work) for work in works] for _ in range(rounds + 1)]
-    return [statistics.median(column) for column in zip(*table[1:], strict=True)]
+    table: list[list[float]] = []
+    while len(table) <= rounds and sum(map(sum, table)) < patience:
+        table.append([seconds(work) for work in works])
+    return [statistics.median(column) for column in zip(*table[1:] or table, strict=True)]
 
 
 def explainer_of(workload: workloads.Workload) -> Explainer:
-    return Explainer(workload.model, workload.cases, workload.features, cutoff=workload.cutoff)
+    features = {name: Feature(change, missing=workload.missing) for name, change in workload.features.items()}
+    return Explainer(workload.model, workload.cases, features, cutoff=workload.cutoff, also=workload.also)
 
 
-def batch(data: Path) -> Iterator[Figure]:
-    workload = workloads.load("A", data)
-    explainer, rows = explainer_of(workload), workload.rejected
-    for k, most in ((1, 35), (5, 80)):
-        ours, theirs = medians(
-            lambda k=k: explainer.explain(rows, k=k, threads=1).to_frame(),
-            lambda: workload.model.predict_proba(rows),
-            rounds=15,
-        )
-        each = f"{ours / len(rows) * 1e6:.1f} µs a row against {theirs / len(rows) * 1e6:.2f}"
-        yield Figure(f"A, k={k}", f"{ours / theirs:.1f} times predict_proba ({each})", f"{most}", ours <= most * theirs)
+@cache
+def measure(job: Job, data: Path) -> Timing:
+    """Frame in to frame out, on one thread."""
+    workload = workloads.load(job.workload, data)
+    explainer, rows, frames = explainer_of(workload), workload.rows[: job.rows], []
+    explain = partial(explainer.explain, k=job.k, max_changes=job.cap or workload.max_changes, threads=1)
+    explain(rows.head(1))
+    predict = partial(workload.model.predict_proba, workload.rejected)
+    ours, theirs = medians(lambda: frames.append(explain(rows).to_frame()), predict, rounds=15, patience=2)
+    if len(frames) < 5:  # too few to trust for so short a call
+        [theirs] = medians(predict, rounds=15, patience=1)
+    proved = int(frames[-1].drop_duplicates("id")["proved"].sum())
+    return Timing(ours / len(rows), theirs / len(workload.rejected), proved, len(rows))
 
 
-def threads(data: Path) -> Iterator[Figure]:
+def measure_baseline(job: Job, options: argparse.Namespace) -> Timing:
+    script = "from benchmarks.speed import *;"
+    script += f"print(json.dumps(measure({job!r}, Path({str(options.data.absolute())!r}))))"
+    environment = os.environ | {"PYTHONPATH": str(options.baseline.absolute())}
+    return Timing(*json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)))
+
+
+def search(options: argparse.Namespace) -> Iterator[Figure]:
+    for job, most, other in TARGETS:
+        if job.workload not in options.workloads:
+            continue
+        timing = measure(job, options.data)
+        measured = f"{timing}; {rounded(timing.seconds / timing.predicting)} times {PREDICT}"
+        if other == BASELINE and not options.baseline:
+            yield Figure(str(job), measured, "Every row proved", timing.proved == timing.rows)
+            continue
+        if other == PREDICT:
+            ratio = timing.seconds / timing.predicting
+        else:
+            theirs = measure_baseline(job, options) if other == BASELINE else measure(other, options.data)
+            ratio = timing.seconds / theirs.seconds
+            measured += f"; {rounded(ratio)} times {other}"
+        met = ratio <= most and timing.proved == timing.rows
+        yield Figure(str(job), measured, f"At most {most:,} times {other}", met)
+
+
+def scorecard(options: argparse.Namespace) -> Iterator[Figure]:
+    """optbinning's cost is the change in weight of evidence, so only times and validity compare."""
+    if "F" not in options.workloads:
+        return
+    from optbinning.scorecard import Counterfactual
+
+    workload, reached = workloads.load("F", options.data), []
+    rival, sample = Counterfactual(workload.model).fit(workload.cases), workload.rows.head(100)
+    began = time.perf_counter()
+    for at in range(len(sample)):
+        # Its default objectives take seven times as long.
+        settings = {"objectives": {"proximity": 1}, "max_changes": 3, "hard_constraints": ["min_outcome"]}
+        rival.generate(sample.iloc[[at]], workload.cutoff, "probability", n_cf=1, **settings)
+        if rival.status in ("OPTIMAL", "FEASIBLE"):
+            reached.append(rival.display(show_outcome=True)["outcome"].item() >= workload.cutoff)
+    theirs = (time.perf_counter() - began) / len(sample)
+    valid = f"{sum(reached)} of its {len(reached)} answers reach the cutoff"
+    yield Figure("F, optbinning's `Counterfactual`", f"{duration(theirs)} a row on {len(sample)} rows; {valid}")
+    for work, rows, least in (("F, k=1, the same rows", len(sample), 100), ("F, k=1", None, 2000)):
+        timing = measure(Job("F", rows=rows), options.data)
+        met = theirs >= least * timing.seconds and timing.proved == timing.rows
+        yield Figure(work, f"{timing}; {rounded(theirs / timing.seconds)} times as fast", f"At least {least:,}", met)
+
+
+def threads(options: argparse.Namespace) -> Iterator[Figure]:
     # Two virtual cores may be one real one, so a job that shares nothing shows what the machine can give.
-    block = bytes(2**26)
+    block = bytes(2**25)
     with ThreadPoolExecutor(2) as pool:
         one, two = medians(
             lambda: [hashlib.sha512(block) for _ in range(2)],
             lambda: [*pool.map(hashlib.sha512, [block] * 2)],
             rounds=9,
         )
-    control = f"hashing gains {one / two:.2f}"
-    for name, k, count in (("A", 1, None), ("A", 5, None), ("B", 5, None), ("C", 1, 200)):
-        workload = workloads.load(name, data)
+    workload = workloads.load("A", options.data)
+
+    def call(count: int) -> Callable[[], Any]:
         # The model's own predict, which checks the answers, gets as many threads as the search.
-        models = [copy.deepcopy(workload.model).set_params(n_jobs=n) for n in (1, 2)]
-        explainers = enumerate((explainer_of(replace(workload, model=model)) for model in models), 1)
-        calls = [partial(explainer.explain, workload.rejected[:count], k, threads=n) for n, explainer in explainers]
-        one, two = medians(*(lambda call=call: call().to_frame() for call in calls), rounds=15)
-        measured = f"{one / two:.2f} times one ({control})"
-        yield Figure(f"Two threads on {name}, k={k}", measured, "1.8", one >= 1.8 * two)
+        explainer = explainer_of(replace(workload, model=copy.deepcopy(workload.model).set_params(n_jobs=count)))
+        return lambda: explainer.explain(workload.rows, k=5, threads=count).to_frame()
+
+    gains = [alone / both for alone, both in (medians(call(1), call(2), rounds=9) for _ in range(3))]
+    measured = f"{', '.join(f'{gain:.2f}' for gain in gains)} times one, in three runs (hashing gains {one / two:.2f})"
+    yield Figure("A, k=5, two threads", measured, "At least 1.8", min(gains) >= 1.8)
 
 
-def one_row(data: Path) -> Iterator[Figure]:
-    workload = workloads.load("A", data)
+def one_row(options: argparse.Namespace) -> Iterator[Figure]:
+    workload = workloads.load("A", options.data)
     explainer, sample = explainer_of(workload), workload.rejected.sample(200, random_state=0)
     records, frames = sample.to_dict("records"), [sample.iloc[[at]] for at in range(len(sample))]
     ours, theirs = medians(
@@ -99,7 +200,7 @@ def one_row(data: Path) -> Iterator[Figure]:
         rounds=5,
     )
     each = f"{ours / len(sample) * 1e3:.2f} ms against {theirs / len(sample) * 1e3:.2f}"
-    yield Figure("explain_one on A", f"{ours / theirs:.2f} times predict_proba ({each})", "3", ours <= 3 * theirs)
+    yield Figure("`explain_one` on A", f"{ours / theirs:.2f} times {PREDICT} ({each})", "At most 3", ours <= 3 * theirs)
 
 
 def python(*words: object) -> tuple[float, float]:
@@ -114,22 +215,23 @@ def python(*words: object) -> tuple[float, float]:
     return time.perf_counter() - began, int(done.stdout) / _RSS_IN_A_MB
 
 
-def start_up(data: Path) -> Iterator[Figure]:
-    workload = workloads.load("A", data)
+def start_up(options: argparse.Namespace) -> Iterator[Figure]:
+    workload = workloads.load("A", options.data)
     with tempfile.TemporaryDirectory() as folder:
         explainer_of(workload).save(model := Path(folder, "a.mcf"))
         workload.rejected.head(10).to_csv(rows := Path(folder, "rows.csv"), index=False)
         ours, theirs = medians(
             lambda: python("-m", "monocf", "explain", model, rows),
             lambda: python("-c", f"import {DEPENDENCIES}"),
-            rounds=5,
+            rounds=3,
+            patience=60,
         )
     measured = f"{ours / theirs:.2f} times the imports ({ours:.2f} s against {theirs:.2f})"
-    yield Figure("monocf explain on 10 rows", measured, "2", ours <= 2 * theirs)
+    yield Figure("`monocf explain` on 10 rows", measured, "At most 2", ours <= 2 * theirs)
 
 
-def large_files(data: Path) -> Iterator[Figure]:
-    workload, runs = workloads.load("A", data), []
+def large_files(options: argparse.Namespace) -> Iterator[Figure]:
+    workload, runs = workloads.load("A", options.data), []
     with tempfile.TemporaryDirectory() as folder:
         model, rows, advice = (Path(folder, name) for name in ("a.mcf", "rows.parquet", "advice.parquet"))
         explainer_of(workload).save(model)
@@ -140,8 +242,8 @@ def large_files(data: Path) -> Iterator[Figure]:
     (short, small), (long, large) = runs
     flat = max(small, large) < min(1000, 1.2 * min(small, large))
     work = "1 and 10 million rows of Parquet"
-    yield Figure(f"{work}: memory", f"{small:.0f} and {large:.0f} MB", "within 20%, under 1 GB", flat)
-    yield Figure(f"{work}: time", f"{short:.0f} and {long:.0f} s", "at most 11 times", long <= 11 * short)
+    yield Figure(f"{work}: memory", f"{small:.0f} and {large:.0f} MB", "Within 20%, under 1 GB", flat)
+    yield Figure(f"{work}: time", f"{short:.0f} and {long:.0f} s", "At most 11 times", long <= 11 * short)
 
 
 def _explain_a_forest(data: Path) -> tuple[str, float]:
@@ -159,34 +261,43 @@ def _explain_a_forest(data: Path) -> tuple[str, float]:
     return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_IN_A_MB
 
 
-def deep_forest(data: Path) -> Iterator[Figure]:
+def deep_forest(options: argparse.Namespace) -> Iterator[Figure]:
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
-        times, peak = pool.submit(_explain_a_forest, data).result()
-    yield Figure("Default RandomForest on HELOC, k=1", f"{peak:.0f} MB ({times})", "under 2 GB", peak < 2000)
+        times, peak = pool.submit(_explain_a_forest, options.data).result()
+    yield Figure("Default RandomForest on HELOC, k=1", f"{peak:.0f} MB ({times})", "Under 2 GB", peak < 2000)
 
 
-def hard_rows(data: Path) -> Iterator[Figure]:
-    workload = workloads.load("C", data)
-    explainer, rows = explainer_of(workload), workload.rejected.head(10)
-    explainer.explain(rows, k=1, max_changes=1)
-    for k, cap in ((1, 3), (5, 3), (1, 4), (1, 5), (1, None)):
-        began = time.perf_counter()
-        proved = sum(found.proved for found in explainer.explain(rows, k, cap, threads=1))
-        measured = f"{(time.perf_counter() - began) / len(rows) * 1e3:,.0f} ms a row, {proved} of {len(rows)} proved"
-        yield Figure(f"C, k={k}, max_changes={cap}", measured)
+def first_run(options: argparse.Namespace) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([f"{folder}/bin/pip", "install", "-q", "-c", ROOT / "requirements.lock", ROOT], check=True)
+        demo = partial(subprocess.run, check=True, capture_output=True, env={})
+        first, second = medians(
+            *(partial(demo, [f"{folder}/bin/monocf", "demo", f"{folder}/{n}"]) for n in "12"), rounds=0
+        )
+    measured = f"{first / second:.2f} times the second ({first:.1f} s against {second:.1f})"
+    yield Figure("The first `monocf demo` after `pip install`", measured, "At most 1.5", first <= 1.5 * second)
 
 
-PARTS = {part.__name__: part for part in (batch, threads, one_row, start_up, deep_forest, large_files, hard_rows)}
+QUICK = {part.__name__: part for part in (search, scorecard, threads, one_row)}
+PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files)}
 
 
-def main() -> int:
+def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
-    parser.add_argument("--data", type=Path, default=workloads.DEFAULT_DATA, metavar="DIR", help="HELOC's folder")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS), help="run just these")
-    options, missed = parser.parse_args(), False
+    add = parser.add_argument
+    add("--data", type=Path, default=workloads.DEFAULT_DATA, metavar="DIR", help="HELOC's folder (%(default)s)")
+    add("--parts", nargs="+", choices=PARTS, default=list(QUICK), help=f"run just these ({' '.join(QUICK)})")
+    add("--workloads", default=workloads.NAMES, help="the letters for search and scorecard (%(default)s)")
+    add("--baseline", type=Path, metavar="DIR", help="the src folder of another version, which must be no faster")
+    options, missed = parser.parse_args(arguments), False
+    if set(options.workloads) - set(workloads.NAMES):
+        parser.error(f"--workloads takes letters from {workloads.NAMES}, got {options.workloads!r}")
+    if options.baseline and not (options.baseline / "monocf").is_dir():
+        parser.error(f"--baseline takes a folder that holds the monocf package, got {options.baseline}")
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     try:
-        for figure in (figure for name in options.parts for figure in PARTS[name](options.data)):
+        for figure in (figure for name in options.parts for figure in PARTS[name](options)):
             print(f"| {' | '.join(figure[:3])} | {figure.target and ('met' if figure.met else 'MISSED')} |", flush=True)
             missed |= not figure.met
     except workloads.MissingDataError as error:

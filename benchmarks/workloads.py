@@ -1,21 +1,36 @@
-"""The five benchmark workloads. Nothing here imports monocf, so that no tool has a say in its own test.
-
-A  HELOC, a monotone model of 100 trees of depth 4, twelve changeable features, at most 3 changes
-B  A with 500 trees of depth 6
-C  20,000 synthetic rows of 50 features, all changeable, 300 trees of depth 6
-D  A trained without constraints, features moving either way
-E  A with no cap on changes
-"""
+"""The benchmark workloads. Nothing here imports monocf, so that no tool has a say in its own test."""
 
 import json
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import IsolationForest
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier
 
-NAMES = "ABCDE"
+TITLES = {
+    "A": "HELOC, monotone, 100 trees of depth 4; at most 3 of 12 features",
+    "B": "A with 500 trees of depth 6",
+    "C": "Synthetic, monotone, 300 trees of depth 6; at most 3 of 50 features",
+    "D": "A, not monotone; features move either way",
+    "E": "A with no cap on changes",
+    "F": "An optbinning scorecard on HELOC; at most 3 of 23 features, either way",
+    "G": "E with a scaled logistic regression",
+    "H": "D with a default explainable boosting machine",
+    "I": "D with no cap",
+    "J": "I with all 23 features",
+    "K": "I with 300 trees of depth 6",
+    "L": "C with no cap",
+    "P": "A, where an isolation forest must also find the answer plausible",
+}
+NAMES = "".join(TITLES)
 DEFAULT_DATA = Path("../shared/data")
 CUTOFF = 0.6
 
@@ -44,52 +59,82 @@ class MissingDataError(FileNotFoundError):
 @dataclass(frozen=True)
 class Workload:
     name: str
-    model: XGBClassifier
+    model: Any
     cases: pd.DataFrame
     features: dict[str, str]
     cutoff: float
     max_changes: int | None
     rejected: pd.DataFrame
+    missing: tuple[int, ...] = ()
+    also: tuple[Any, ...] = ()
+
+    @property
+    def rows(self) -> pd.DataFrame:
+        """The rejected rows that are explained: fewer where each takes longer."""
+        return self.rejected[: 200 if self.name in "IJKL" else 2000 if self.name in "BCDEH" else None]
 
 
-def load(name: str, data_dir: str | Path = DEFAULT_DATA) -> Workload:
-    """Train the model of workload "A" to "E". Every column holds whole numbers, and class 1 is the desired one."""
-    if name not in set(NAMES):
-        raise ValueError(f"There is no workload {name!r}; choose one of {', '.join(NAMES)}.")
-    cases, label, signs = _wide() if name == "C" else heloc(Path(data_dir))
-    trees, depth = {"B": (500, 6), "C": (300, 6)}.get(name, (100, 4))
-    model = XGBClassifier(
-        n_estimators=trees,
-        max_depth=depth,
-        learning_rate=0.1,
-        random_state=0,
-        n_jobs=1,
-        monotone_constraints=None if name == "D" else tuple(signs[column] for column in cases),
-    ).fit(cases, label)
+@cache
+def load(name: str, data_dir: Path = DEFAULT_DATA) -> Workload:
+    """Train a workload's model. Every column holds whole numbers, and class 1 is the desired one."""
+    if name == "F":
+        return _scorecard(data_dir)
+    cases, label, signs = _wide() if name in "CL" else heloc(data_dir)
+    either_way = name in "DHIJK"
+    if name == "G":
+        model = make_pipeline(StandardScaler(), LogisticRegression()).fit(cases, label)
+    elif name == "H":
+        # It takes minutes to train.
+        model = joblib.Memory("build/workloads", verbose=0).cache(_boosting_machine)(cases, label)
+    else:
+        trees, depth = (500, 6) if name == "B" else (300, 6) if name in "CKL" else (100, 4)
+        constraints = None if either_way else tuple(signs[column] for column in cases)
+        model = XGBClassifier(
+            n_estimators=trees,
+            max_depth=depth,
+            learning_rate=0.1,
+            random_state=0,
+            n_jobs=1,
+            monotone_constraints=constraints,
+        ).fit(cases, label)
     features = {
-        column: "any" if name == "D" else "up" if signs[column] > 0 else "down"
+        column: "any" if either_way else "up" if signs[column] > 0 else "down"
         for column in cases
-        if signs[column] and column not in FIXED
+        if name == "J" or (signs[column] and column not in FIXED)
     }
-    rejected = cases[model.predict_proba(cases)[:, 1].astype(np.float64) < CUTOFF]
-    return Workload(
-        name=name,
-        model=model,
-        cases=cases,
-        features=features,
-        cutoff=CUTOFF,
-        max_changes=None if name == "E" else 3,
-        rejected=rejected if name == "A" else rejected.head(2000),
-    )
+    accepted = model.predict_proba(cases)[:, 1].astype(np.float64) >= CUTOFF
+    # As with `fit(plausible=0.95)`, 95% of the accepted cases count as plausible.
+    also = (IsolationForest(contamination=0.05, random_state=0).fit(cases[accepted]),) if name == "P" else ()
+    return Workload(name, model, cases, features, CUTOFF, None if name in "EGIJKL" else 3, cases[~accepted], also=also)
 
 
-def heloc(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
+def _boosting_machine(cases: pd.DataFrame, label: np.ndarray) -> Any:
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    return ExplainableBoostingClassifier().fit(cases, label)
+
+
+def _scorecard(data_dir: Path) -> Workload:
+    from optbinning import BinningProcess, Scorecard
+
+    (cases, label), codes = _heloc_as_published(data_dir), (-9, -8, -7)
+    model = Scorecard(BinningProcess(list(cases), special_codes=list(codes)), LogisticRegression()).fit(cases, label)
+    rejected = cases[model.predict_proba(cases)[:, 1] < 0.5]
+    return Workload("F", model, cases, dict.fromkeys(cases, "any"), 0.5, 3, rejected, missing=codes)
+
+
+def _heloc_as_published(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray]:
     for file, source in _SOURCES.items():
         if not (data_dir / file).is_file():
             raise MissingDataError(f"{data_dir / file} is missing. {source} Name its folder with --data.")
     table = pd.read_csv(data_dir / "heloc.csv")
-    table = table[table["ExternalRiskEstimate"] != -9].reset_index(drop=True)
-    label = (table.pop("RiskPerformance") == "Good").to_numpy(dtype=int)
+    return table, (table.pop("RiskPerformance") == "Good").to_numpy(dtype=int)
+
+
+def heloc(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
+    table, label = _heloc_as_published(data_dir)
+    scored = (table["ExternalRiskEstimate"] != -9).to_numpy()
+    table, label = table[scored].reset_index(drop=True), label[scored]
     # Negative values are codes for "no record". They are filled in because several rivals refuse missing values.
     amounts = table.where(table >= 0)
     cases = amounts.fillna(amounts.median().round()).astype("int64")

@@ -12,9 +12,7 @@ import pytest
 from matplotlib.image import imread
 from xgboost import XGBClassifier
 
-sys.path.insert(0, str(Path(__file__).parents[1]))
-
-from benchmarks import chart, compare, workloads
+from benchmarks import chart, compare, speed, workloads
 from benchmarks.rivals.problem import Problem
 from benchmarks.rivals.process import ROOT, Rival
 
@@ -130,21 +128,20 @@ def test_disagreements(ours, theirs, fails):
 
 def test_speed_up_is_over_the_fastest_exact_rival_on_one_thread():
     tools = {
-        "monocf": tool("optimal", 1, seconds=0.5) | {"all_rows": {"wall": 0.25}},
+        "monocf": tool("optimal", 1, seconds=0.5),
         "slow": tool("optimal", 1, seconds=50),
         "fastest": tool("timeout", None, seconds=10),
         "parallel": tool("optimal", 1, seconds=2, threads=8),
         "inexact": tool("unproved", 1, exact=False),
     }
-    assert chart.speed_up({"tools": tools}) == {"rival": "timeout", "all_rows": 40, "sample": 20, "at_least": True}
+    assert chart.speed_up({"tools": tools}) == {"rival": "timeout", "times": 20, "at_least": True}
 
 
 def test_monocf_agrees_with_brute_force(run, tmp_path):
     code, entry, table = run("--tools monocf BruteForce")
     assert (code, entry["disagreements"]) == (0, [])
     assert {row["claim"] for row in entry["tools"]["monocf"]["rows"]} == {"optimal", "impossible"}
-    assert entry["tools"]["monocf"]["all_rows"]["proved"] == 50
-    assert "Speed-up over the fastest exact rival, BruteForce" in table
+    assert "| 40 of the 40 that a rival proved |" in table
     assert imread(tmp_path / "results.png").std() > 0
 
 
@@ -202,6 +199,20 @@ def test_the_real_rivals_agree_with_brute_force(run):
         assert not rival["exact"] or all(row["claim"] in ("optimal", "impossible") for row in rival["rows"])
 
 
+@pytest.mark.parametrize(("seconds", "proved", "verdict"), [(30, 200, "met"), (31, 200, "MISSED"), (30, 199, "MISSED")])
+def test_a_target_needs_the_ratio_and_every_proof(monkeypatch, capsys, seconds, proved, verdict):
+    timings = {speed.Job("I"): speed.Timing(1, 1, 200, 200), speed.Job("I", k=5): speed.Timing(seconds, 1, proved, 200)}
+    monkeypatch.setattr(speed, "measure", lambda job, _: timings[job])
+    assert speed.main(["--parts", "search", "--workloads", "I"]) == (verdict == "MISSED")
+    assert capsys.readouterr().out.endswith(f"| At most 30 times I, k=1 | {verdict} |\n")
+
+
+def test_a_row_counts_once_however_many_answers_it_has(workload, tmp_path, monkeypatch):
+    monkeypatch.setattr(workloads, "load", lambda *_: workload)
+    timing = speed.measure(speed.Job("A", k=5, rows=30), tmp_path)
+    assert (timing.proved, timing.rows) == (30, 30)
+
+
 def test_a_missing_table_is_named_with_its_source(tmp_path):
     with pytest.raises(workloads.MissingDataError, match=r"heloc\.csv is missing.*FICO.*--data"):
         workloads.load("A", tmp_path)
@@ -216,4 +227,7 @@ def test_heloc_workloads():
     assert a.rejected.index.equals(a.cases.index[a.model.predict_proba(a.cases)[:, 1] < 0.6])
     assert d.features == dict.fromkeys(a.features, "any")
     assert (a.max_changes, e.max_changes) == (3, None)
-    assert e.rejected.equals(a.rejected.head(2000))
+    assert e.rows.equals(a.rows.head(2000))
+    j = workloads.load("J", ROOT / workloads.DEFAULT_DATA)
+    assert (j.features, j.max_changes) == (dict.fromkeys(a.cases, "any"), None)
+    assert j.rows.equals(d.rows.head(200))
