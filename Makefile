@@ -7,8 +7,9 @@ DATA ?= ../shared/data
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 ENGINE := setup.py $(wildcard $(addprefix src/monocf/_core/*.,pyx pxd h))
+COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test lint bench lock compiler
+.PHONY: demo test test-checked lint bench bench-rivals lock compiler
 
 demo: $(VENV)/engine
 	$(BIN)/monocf demo
@@ -16,19 +17,30 @@ demo: $(VENV)/engine
 test: $(VENV)/everything $(VENV)/engine
 	$(BIN)/pytest -n auto --dist loadgroup $(TESTS)
 
+# The engine's tests, on a build that checks every index and memory access. It needs GCC.
+test-checked: $(VENV)/everything
+	MONOCF_CHECKED=1 $(BIN)/python setup.py --quiet build --build-lib build/checked/lib
+	PYTHONPATH=build/checked/lib ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
+		$(BIN)/pytest --capture=sys $(or $(TESTS),tests/search)
+
 lint: $(VENV)/everything
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(ENGINE))
-	if grep -q '^.tool.importlinter' pyproject.toml; then $(BIN)/lint-imports; fi
+	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-bench: $(VENV)/everything $(VENV)/engine .venv-rivals/installed
-	$(BIN)/python -m benchmarks.compare --data $(DATA) -o build/bench
+bench: $(VENV)/everything $(VENV)/engine
+	$(BIN)/python -m benchmarks.speed --data $(DATA) $(OPTIONS)
+
+bench-rivals: $(VENV)/everything $(VENV)/engine .venv-rivals/installed
+	$(BIN)/python -m benchmarks.compare --data $(DATA) -o build/bench $(OPTIONS)
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
-		--no-header --no-annotate -o requirements.lock
+	$(COMPILE) --all-extras --group dev --universal --python-version 3.11 -o requirements.lock
+	$(COMPILE) --extra lightgbm --extra catboost --python-version 3.11 --resolution lowest-direct -U -o .ci/oldest.lock
+	$(COMPILE) --extra lightgbm --extra catboost --python-version 3.12 -o .ci/newest.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)

@@ -77,10 +77,11 @@ def features_of(cases):
     return features
 
 
-def kind(make, *, labels=None, train=None, **shape):
-    """A builder. `train` replaces a plain fit, and `shape` goes to `table`."""
+def kind(make, *, labels=None, train=None, sklearn=None, **shape):
+    """A builder. `train` replaces a plain fit, `sklearn` is the version needed, and `shape` goes to `table`."""
 
     def builder():
+        pytest.importorskip("sklearn", sklearn)
         cases, outcomes = table(**shape)
         outcomes = outcomes if labels is None else np.array(labels)[outcomes]
         with warnings.catch_warnings(action="ignore"):
@@ -109,6 +110,7 @@ def cat(**options):
 
 
 hgb = partial(HistGradientBoostingClassifier, max_iter=8, max_leaf_nodes=8, learning_rate=0.3, random_state=0)
+hgb = partial(hgb, categorical_features="from_dtype")  # the default from scikit-learn 1.6
 gb = partial(GradientBoostingClassifier, n_estimators=12, learning_rate=0.3, random_state=0)
 forest = partial(RandomForestClassifier, n_estimators=6, random_state=0)
 tree = partial(DecisionTreeClassifier, random_state=0)
@@ -271,7 +273,7 @@ SCIKIT_LEARN = {
     "forest pure leaves": kind(forest, size=40),
     "forest shallow": kind(lambda: forest(max_depth=4, class_weight="balanced"), labels=WORDS),
     "forest multiclass": kind(forest, classes=3),
-    "extra trees": kind(lambda: ExtraTreesClassifier(4, random_state=0)),
+    "extra trees": kind(lambda: ExtraTreesClassifier(4, random_state=0), sklearn="1.6"),
     "tree": kind(tree, labels=[False, True]),
 }
 PIPELINES = {
@@ -310,9 +312,13 @@ WRAPPERS = {
     "isotonic": kind(lambda: calibrated(usual_pipeline(gb()), method="isotonic"), town="str"),
     "isotonic frozen": kind(xgb, train=frozen(partial(calibrated, method="isotonic"))),
     "isotonic multiclass": kind(lambda: calibrated(forest(max_depth=4), method="isotonic", ensemble=False), classes=3),
-    "temperature": kind(lambda: calibrated(lgb(), method="temperature"), town="category"),
-    "temperature forest": kind(lambda: calibrated(forest(max_depth=4), ensemble=False, method="temperature")),
-    "temperature multiclass": kind(lambda: calibrated(xgb(), ensemble=False, method="temperature"), classes=3),
+    "temperature": kind(lambda: calibrated(lgb(), method="temperature"), town="category", sklearn="1.8"),
+    "temperature forest": kind(
+        lambda: calibrated(forest(max_depth=4), ensemble=False, method="temperature"), sklearn="1.8"
+    ),
+    "temperature multiclass": kind(
+        lambda: calibrated(xgb(), ensemble=False, method="temperature"), classes=3, sklearn="1.8"
+    ),
     "fixed threshold": kind(lambda: FixedThresholdClassifier(forest(), threshold=0.5, pos_label="grant"), labels=WORDS),
     "fixed decision threshold": kind(
         lambda: FixedThresholdClassifier(hgb(), threshold=0.4, pos_label=0, response_method="decision_function")

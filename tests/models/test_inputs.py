@@ -8,6 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 import skops.io
+import xgboost
+from packaging.version import Version
 from brute import accepts, brute_force
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from typer.testing import CliRunner
@@ -19,6 +21,7 @@ from monocf.cli import commands
 
 pytestmark = pytest.mark.filterwarnings("error::monocf.MonocfWarning")
 
+NAMED = pytest.mark.skipif(Version(xgboost.__version__) < Version("3.1"), reason="it stores no category names")
 WITH_TOWNS = [
     "xgboost categories",
     "xgboost foreign categories",
@@ -57,8 +60,8 @@ def test_an_unseen_category_is_unreadable_and_spoils_no_other_row(name):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: xgb(enable_categorical=True),
-        lambda: calibrated(xgb(enable_categorical=True)),
+        pytest.param(lambda: xgb(enable_categorical=True), marks=NAMED),
+        pytest.param(lambda: calibrated(xgb(enable_categorical=True)), marks=NAMED),
         lambda: columns([StandardScaler()], [OrdinalEncoder()], forest(max_depth=4)),
     ],
 )
@@ -86,7 +89,9 @@ def test_a_model_with_a_rule_of_its_own_for_new_categories_follows_it(make):
         assert outcome(found) == ("found", True, [changes for changes, _ in expected])
 
 
-@pytest.mark.parametrize("name", ["xgboost categories", "lightgbm categories", "hgb categories", "pipeline"])
+@pytest.mark.parametrize(
+    "name", [pytest.param("xgboost categories", marks=NAMED), "lightgbm categories", "hgb categories", "pipeline"]
+)
 def test_categories_and_columns_go_by_name_in_any_order_and_library(name):
     model, cases, features, labels = build(name)
     expected = list(map(outcome, Explainer(model, cases, features, desired=labels[1]).explain(cases[:12])))
@@ -139,7 +144,7 @@ town = { change = "any", weight = 0.4 }
 @pytest.mark.parametrize(
     ("name", "file", "save"),
     [
-        ("xgboost categories", "model.json", lambda model, path: model.save_model(path)),
+        pytest.param("xgboost categories", "model.json", lambda model, path: model.save_model(path), marks=NAMED),
         ("lightgbm categories", "model.txt", lambda model, path: model.booster_.save_model(path)),
         ("catboost categories", "model.cbm", lambda model, path: model.save_model(path)),
         ("pipeline", "model.skops", skops.io.dump),

@@ -125,7 +125,7 @@ def test_a_skops_file_of_another_version_gets_a_warning(tmp_path, monkeypatch):
     skops.io.dump(build("hgb").model, tmp_path / "new.skops")
     open_model(tmp_path / "new.skops")
     with monkeypatch.context() as patch:
-        patch.setattr("sklearn.base.__version__", "1.5.0")
+        patch.setattr("sklearn.base.__version__", "1.4.0")
         skops.io.dump(build("hgb").model, tmp_path / "old.skops")
-    with pytest.warns(MonocfWarning, match=r"saved by scikit-learn 1\.5\.0"):
+    with pytest.warns(MonocfWarning, match=r"saved by scikit-learn 1\.4\.0"):
         open_model(tmp_path / "old.skops")

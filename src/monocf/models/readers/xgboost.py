@@ -219,7 +219,7 @@ def _intercepts(booster: Any) -> Any:
     """Ask a copy whose leaves are 0, since `base_score` becomes a margin through the C library's own float32 log."""
     document = json.loads(booster[:1].save_raw("json"))
     for dump in _tree_model(document["learner"])["trees"]:
-        for key in dump.keys() & {"split_conditions", "leaf_weights"}:
+        for key in dump.keys() & {"split_conditions", "leaf_weights", "base_weights"}:
             dump[key] = [0.0] * len(dump[key])
     bare = xgboost.Booster(model_file=bytearray(json.dumps(document).encode()))
     return bare.inplace_predict(np.full((1, booster.num_features()), np.nan), predict_type="margin").ravel()
@@ -230,6 +230,8 @@ def _leaves(dump: Any) -> Any:
     outputs = max(int(dump["tree_param"]["size_leaf_vector"]), 1)
     if outputs == 1:
         return np.array([dump["split_conditions"]], dtype=np.float32)
+    if "leaf_weights" not in dump:  # older versions keep a vector for every node
+        return np.array(dump["base_weights"], dtype=np.float32).reshape(-1, outputs).T
     slots = np.where(np.array(dump["left_children"]) == LEAF, dump["right_children"], 0)
     return np.array(dump["leaf_weights"], dtype=np.float32).reshape(-1, outputs)[slots].T
 
