@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from monocf.advice.settings import Settings
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.errors import suggest
+from monocf.features.combinations import EXPECTED, MOST_LEVELS, absent_pairs
 from monocf.features.frames import Records, Table, find
 from monocf.features.intervals import evaluate
 from monocf.features.limits import Limit
@@ -16,6 +18,7 @@ from monocf.features.schema import Schema
 
 SAMPLE = 20_000
 OUTLIER_RATIO = 100
+_TRIALS = 50  # rows on which a change of category is tried against the rules
 
 
 def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) -> Iterator[str]:
@@ -36,6 +39,7 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
         yield from _about_limit(limit, settings)
     yield from _stale_columns(decision.schema, sample)
     yield from _undeclared_groups(decision.schema, sample, limits)
+    yield from _unseen_combinations(decision, limits)
     if decision.why_inexact is not None:
         from monocf.search.black_box import spot_check
 
@@ -94,6 +98,36 @@ def _stale_columns(schema: Schema, sample: Floats) -> Iterator[str]:
                     f"{name} differs from its formula by over 1% in {share:.0%} of the case base, so any small change "
                     "to its inputs would shift it. Check the formula, its units and any rounding."
                 )
+
+
+def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
+    """One warning for all the pairs of categories that advice could join and the case base keeps apart."""
+    schema, cases = decision.schema, decision.cases
+    categories = [at for at in schema.independent if 1 < schema.columns[at].offered <= MOST_LEVELS]
+    found: dict[frozenset[int], tuple[int, int, int, int]] = {}
+    for limit, other in product((limit for limit in limits if limit.index in categories), categories):
+        pair = frozenset((limit.index, other))
+        if len(pair) == 2 and pair not in found:
+            # Twice what `init` asks for, so that its rules leave nothing to warn of.
+            unseen = absent_pairs(cases[:, limit.index], cases[:, other], 2 * EXPECTED)[1]
+            for new, level in np.argwhere(unseen).tolist():
+                before = cases[np.flatnonzero(cases[:, other] == level)[:_TRIALS]]
+                after = before.copy()
+                after[:, limit.index] = new
+                allowed = limit.allows(before[:, limit.index], after[:, limit.index])
+                if (allowed & schema.keeps_rules(before, schema.follow(before, after))).any():
+                    found[pair] = limit.index, new, other, level
+                    break
+    if found:
+        at, new, other, level = next(iter(found.values()))
+        first, second = (
+            f"{schema.columns[x].name} {schema.columns[x].decode(y)!r}" for x, y in ((at, new), (other, level))
+        )
+        more = f" The same goes for {len(found) - 1} more pair{'s' * (len(found) > 2)} of columns." * (len(found) > 1)
+        yield (
+            f"Advice could combine {first} with {second}, which next to none of the {len(cases):,} cases do.{more} "
+            "If that cannot happen, forbid it in rules. `monocf init` drafts them."
+        )
 
 
 def _undeclared_groups(schema: Schema, sample: Floats, limits: Sequence[Limit]) -> Iterator[str]:

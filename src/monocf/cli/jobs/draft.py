@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import islice
 from typing import Any
@@ -14,10 +15,12 @@ import tomlkit
 
 from monocf.advice.sentences import show
 from monocf.arrays import Floats
+from monocf.cli.jobs.links import Links, Observed, find_links
 from monocf.cli.terminal import safe
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
 from monocf.features.column import Column, describe
-from monocf.features.feature import Feature
+from monocf.features.combinations import MOST_LEVELS
+from monocf.features.feature import Feature, Level
 from monocf.features.frames import Table
 from monocf.features.protected import looks_protected, words_of
 from monocf.tables import are_dates, infer_types, match_levels, parse_numbers
@@ -25,24 +28,41 @@ from monocf.tables.cells import fold
 
 FEW_VALUES = 10
 MANY_ROWS = 20  # With fewer, a column can be different in every row by chance.
+MOST_RULES = 60  # More are written as comments, since each slows the search.
+_MANY_BLANKS, _SUPPLY = 0.05, 0.2
+_FEW_NEGATIVES = 0.1
+_RARE = 0.001  # A category with a smaller share of the rows is not proposed.
 _RARER = 10  # A slip is at least this many times rarer than the spelling that was meant.
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
+_ELAPSED_WORDS = {"age", "since", "tenure", "seniority", "years", "yrs", "oldest"}
+_ABBREVIATIONS = {
+    "amt": "amount",
+    "amnt": "amount",
+    "bal": "balance",
+    "mths": "months",
+    "yrs": "years",
+    "pct": "percent",
+}
+_VAGUE = re.compile(r"unknown\b|(others?|unspecified|not (known|stated|given)|missing|\?)$", re.IGNORECASE)
 
-_TOP = """\
+_OPTIONS = """\
 # cutoff = 0.6  # the lowest probability of the desired outcome that is accepted
-# margin = 0.05  # how far above the cutoff advice must land
-# rules = ["debt <= income"]  # conditions that advice may not break
-
+# margin = 0.05  # how far above the cutoff advice must land"""
+_FEATURES = """\
 # Nothing may change yet. For each thing that a person can act on, replace "never" by "up", "down" or "any".
 # The limits are suggestions from the data: check them.
 #   step, values  which new values are allowed
 #   max_move      the largest move: an amount, or a percentage of the person's own value
 #   scale         the move that costs 1; by default the column's range
 #   missing       codes that stand for "unknown" and are not amounts
-# You can add min, max, weight, label and unit; better = "more" or "less", to constrain the model on a fixed column;
+#   supply        the cost of filling in a blank
+#   label, names  what sentences call the column, and its categories or codes
+# You can add min, max, weight and unit; better = "more" or "less", to constrain the model on a fixed column;
 # and levels = ["low", "high"], to order a category so that it can go up or down.
+# Columns that only grow with time are best left at "never", and moved together by one action:
+#   wait = { change = "up", max = 24, unit = "months", moves = { account_age = 1 } }
 [features]"""
 
 
@@ -67,12 +87,31 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
     unusable = {column.name: why for column in columns if column.name != id and (why := _why_unusable(column))}
     lines += ["", "# Columns to keep from the model, such as protected attributes.", "ignore = ["]
     lines += [f"  {_value(name)},  # {why}" for name, why in unusable.items()]
-    lines += ["]", "", _TOP]
-    for column in columns:
-        if column.name != id and column.name not in unusable:
-            options, notes = _suggestions(column)
-            lines += ["", f"# {safe('; '.join(notes))}", _line(column.name, {"change": "never", **options})]
+    drafts = {x.name: _suggestions(x) for x in columns if x.name != id and x.name not in unusable}
+    protected = [name for name in drafts if looks_protected(name)]
+    links = find_links([observed for observed, _, _ in drafts.values()], protected)
+    lines += ["]", "", _OPTIONS, *_link_lines(links), "", _FEATURES]
+    for name, (_, options, notes) in drafts.items():
+        if name in links.derived:
+            options = {option: given for option, given in options.items() if option in ("missing", "label")}
+            notes = ['follows from its formula under [derived], so it stays "never"']
+        if name in protected:
+            notes.append("perhaps a protected attribute, to list in ignore")
+        lines += ["", f"# {safe('; '.join(notes))}", _line(name, {"change": "never", **options})]
     return "\n".join(lines) + "\n"
+
+
+def _link_lines(links: Links) -> Iterator[str]:
+    if links.rules:
+        yield "\n# The table keeps these rules, and so will advice. Delete any that holds only by custom or chance."
+        yield "rules = ["
+        yield from (f"  {'# ' * (at >= MOST_RULES)}{_value(rule)}," for at, rule in enumerate(links.rules))
+        yield "]"
+    else:
+        yield '# rules = ["debt <= income"]  # conditions that advice may not break'
+    if links.derived:
+        yield "\n# In the table these columns follow from others, and so they will in advice.\n[derived]"
+        yield from (_line(name, formula) for name, formula in links.derived.items())
 
 
 def _label(cells: pl.Series, desired: str | None) -> Any:
@@ -129,33 +168,92 @@ def _why_unusable(column: pl.Series) -> str | None:
     return None
 
 
-def _suggestions(cells: pl.Series) -> tuple[dict[str, Any], list[str]]:
-    """A column's options, and what to say about it."""
+def _suggestions(cells: pl.Series) -> tuple[Observed, dict[str, Any], list[str]]:
+    """A column as the spec will read it, its options, and what to say about it."""
     series = Table.wrap(cells.to_frame())[cells.name]
     column = describe(cells.name, series)
     values = column.encode(series)[0]
-    options: dict[str, Any] = {}
+    filled = values[~np.isnan(values)]
     if column.levels is not None:
+        options = dict(_category_options(column, filled))
         levels = ", ".join(_value(level) for level in column.levels[: min(column.offered, FEW_VALUES)])
         more = f" and {column.offered - FEW_VALUES:,} more" if column.offered > FEW_VALUES else ""
         notes = [f"{'ordered ' * column.ordered}category: {levels}{more}"]
+        # Only a hint, since `levels` also says how a model without category names was coded.
+        if column.nominal and (order := _natural_order(column.levels)):
+            notes.append(f"to go up or down, add levels = {_value(order)}" + ", max_move = 1" * (len(order) > 2))
         notes += islice(_stray_spellings(cells), FEW_VALUES)
     else:
-        codes = _likely_codes(values[~np.isnan(values)])
+        zeros_apart, zeros_heaped = _odd_zeros(filled)
+        codes = sorted([*_likely_codes(filled), *[0] * zeros_apart])
         column = describe(cells.name, series, Feature("never", missing=codes))
         options = dict(_limits(column, values[~column.is_missing(values)]))
         low, high = (show(column.decode(end), digits=6) for end in (column.low, column.high))
-        notes = [f"number, {low} to {high}, step {show(options.get('step', column.step))}"]
+        column = replace(column, step=options.get("step", column.step))
+        notes = [f"number, {low} to {high}, step {show(column.step)}"]
+        if "min" in options:
+            notes.append("seldom below zero")
         if "scale" in options:
             notes.append("outliers would make a move look free without a scale")
         if codes:
             options["missing"] = codes
             notes.append(f"probably not amounts: {', '.join(map(str, codes))}")
-    if empty := int(np.isnan(values).sum()):
+        if zeros_heaped and not zeros_apart:
+            notes.append(f"{(filled == 0).sum():,} zeros: if they mean unknown, list 0 in missing")
+    if empty := len(values) - len(filled):
         notes.append(f"{empty:,} empty")
-    if looks_protected(cells.name):
-        notes.append("perhaps a protected attribute, to list in ignore")
-    return options, notes
+    if empty >= _MANY_BLANKS * len(values):
+        options["supply"] = _SUPPLY
+    if (label := _in_words(cells.name)) not in (cells.name, ""):
+        options["label"] = label
+    return Observed(column, np.where(column.is_missing(values), np.nan, values)), options, notes
+
+
+def _in_words(name: str) -> str:
+    """ "MonthlyIncome" and "MONTHLY_INCOME" as "monthly income". A short name in capitals is left as an acronym."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[0-9])|_", " ", name).split()
+    if len(words) == 1 and name.isupper():
+        return name
+    words = [word if word.isupper() and len(word) > 1 and not name.isupper() else word.lower() for word in words]
+    return " ".join(_ABBREVIATIONS.get(word, word) for word in words)
+
+
+def _category_options(column: Column, filled: Floats) -> Iterator[tuple[str, Any]]:
+    levels = (column.levels or ())[: column.offered]
+    if len(levels) > MOST_LEVELS:
+        return
+    # Nobody can be advised to become "unknown".
+    common = np.bincount(filled.astype(np.intp), minlength=len(levels)) >= _RARE * len(filled)
+    targets = [x for x, is_common in zip(levels, common, strict=False) if is_common and not _VAGUE.match(str(x))]
+    if 0 < len(targets) < len(levels):
+        yield "values", targets
+    names = {str(level): " ".join(str(level).replace("_", " ").split()) or str(level) for level in levels}
+    if any("_" in level for level in names):
+        yield "names", names
+
+
+def _natural_order(levels: Sequence[Level]) -> list[Level]:
+    """No before yes, or bands such as "< 1 year" and "10+ years" by their numbers. Empty where there is none."""
+    if sorted(str(level).lower() for level in levels) in (["no", "yes"], ["n", "y"]):
+        return sorted(levels, key=lambda level: str(level).lower())
+    places = {}
+    for level in levels[: MOST_LEVELS + 1]:
+        if number := re.match(r"[. ]*(<?)[>= ]*[$€£]?([0-9][0-9,]*(?:\.[0-9]+)?)", str(level)):
+            places[level] = float(number[2].replace(",", "")), not number[1]
+    return sorted(places, key=places.__getitem__) if 1 < len(set(places.values())) == len(levels) else []
+
+
+def _odd_zeros(values: Floats) -> tuple[bool, bool]:
+    """Whether zeros stand far apart from the amounts, as a weight of 0 does, and whether they are heaped below them."""
+    amounts, zeros = np.sort(values[values > 0]), (values == 0).sum()
+    distinct = np.unique(amounts)
+    if not 0 < zeros < len(amounts) or len(distinct) <= FEW_VALUES or (values < 0).any():
+        return False, False
+    least, median = np.quantile(amounts, [0.01, 0.5])
+    is_count = median < 20 * np.diff(distinct).min()
+    return bool(least > median / 3 and zeros < len(values) / 3 and not is_count), bool(
+        not is_count and zeros > max(1.5 * (amounts < median / 20).sum(), len(values) / 200)
+    )
 
 
 def _stray_spellings(cells: pl.Series) -> Iterator[str]:
@@ -193,20 +291,29 @@ def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:
         return
     # Where most cells are alike, the spread of the other values says more.
     spread = column.quartile_range or float(np.subtract(*np.quantile(distinct, [0.75, 0.25])))
+    is_elapsed = bool(words_of(column.name) & _ELAPSED_WORDS)
     if len(distinct) <= FEW_VALUES:
         yield "values", [column.decode(value) for value in distinct]
+        if len(distinct) > 3:
+            # At least the widest gap, so that everyone can reach a neighbouring value.
+            yield "max_move", _round(max(np.diff(distinct).max(), 0 if is_elapsed else column.quartile_range), 10)
     else:
         step = max(float(f"1e{math.floor(math.log10(spread)) - 1}"), 1.0 if column.step == 1 else 0.0)
         step = step if step <= column.high - column.low else column.step
         yield "step", _round(step)
-        # A percentage would hold everyone who is at zero in place.
-        yield "max_move", "50%" if np.mean(amounts > 2 * step) > 0.95 else _round(step * max(round(spread / step), 1))
+        if column.low < 0 and len(distinct) > 2 * FEW_VALUES and np.mean(amounts < 0) <= _FEW_NEGATIVES:
+            yield "min", 0
+        # A percentage would hold everyone at zero in place, and would be a leap on a scale that starts far from zero.
+        if np.mean(amounts > 2 * step) > 0.95 and spread > np.median(amounts) / 3 and not is_elapsed:
+            yield "max_move", "50%"
+        else:
+            yield "max_move", _round(step * max(round(spread / (4 if is_elapsed else 1) / step), 1))
     if column.high - column.low > 20 * column.quartile_range > 0:
         yield "scale", _round(min(float(np.subtract(*np.quantile(amounts, [0.95, 0.05]))), 10 * spread))
 
 
-def _round(amount: float) -> float:
-    rounded = float(f"{amount:.2g}")
+def _round(amount: float, digits: int = 2) -> float:
+    rounded = float(f"{amount:.{digits}g}")
     return int(rounded) if rounded.is_integer() and rounded < 2**53 else rounded
 
 
