@@ -104,6 +104,19 @@ def test_one_of_a_unit_is_singular(unit, one):
     assert (show(1, unit), show(2, unit)) == (f"1 {one}", f"2 {unit}")
 
 
+def test_a_good_category_is_not_blamed_without_a_word():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"late": random.choice(["No", "Yes"], 2000), "region": random.choice(list("abcd"), 2000)})
+    table["income"] = random.integers(0, 100, 2000)
+    table["good"] = ((table.late == "No") != (table.region == "d")) & (table.income > 50)
+    explainer = monocf.fit(table, target="good", desired=True, features={"income": "up"}, folds=0)
+    good, bad = explainer.diagnose(pd.DataFrame({"late": ["No", "Yes"], "region": ["d", "a"], "income": 10}))
+    assert good.blockers["late"] == "No"
+    assert any("not monotone" in sentence and "late" in sentence for sentence in good.summary)
+    assert bad.blockers["late"] == "Yes"
+    assert not any("not monotone" in sentence and "late" in sentence for sentence in bad.summary)
+
+
 @pytest.mark.parametrize(("limit", "advice"), [(1, "to 0"), (2, "to at most 1")])
 def test_nothing_lies_below_zero(limit, advice):
     explainer = Explainer(model_of(["late"], ("late", limit, 2, -2)), whole_numbers("late") // 2, {"late": "down"})

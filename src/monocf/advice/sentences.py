@@ -100,8 +100,8 @@ class Adviser:
         answer, slot = np.divmod(changes, columns.shape[1])
         at, old, new = columns.ravel()[changes], old.ravel()[changes], new.ravel()[changes]
         up, is_category = new > old, np.array([column.levels is not None for column in self.columns])[at]
-        # "At least" means nothing for a category without an order, or at the end of a scale.
-        is_open = holds_beyond[answer] & (new != self._ends[2 * at + up])
+        # "At least" means nothing for a category without an order, or at the end of a scale. Nor does "at most 0".
+        is_open = holds_beyond[answer] & (new != self._ends[2 * at + up]) & (up | (new != 0))
         if is_category.any():
             is_open &= ~np.array([column.nominal for column in self.columns])[at]
         place = np.where(slot == 0, 0, 1 + _is_last(answer))
@@ -158,7 +158,7 @@ class Adviser:
             elif column.step == 1 and -_SHORT_SCALE <= column.low <= 1 and column.high <= _SHORT_SCALE:
                 ends += column.low, column.high
             else:
-                ends += 0 if column.low >= 0 else math.nan, 100 if (unit, column.high) == ("%", 100) else math.nan
+                ends += math.nan, 100 if (unit, column.high) == ("%", 100) else math.nan
         return np.array(ends, dtype=np.float64)
 
     @cached_property

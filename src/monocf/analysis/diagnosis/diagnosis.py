@@ -23,8 +23,10 @@ from monocf.decision.decision import Decision
 from monocf.features.feature import read_features
 from monocf.features.frames import Cells
 from monocf.features.ids import TEXT, with_ids
+from monocf.search.base import changed
 
 _PROOF_SECONDS = 1.0  # for the direction of one blocking fact
+_TRIALS = 200  # cases on which a category is tried
 
 
 @dataclass(frozen=True)
@@ -189,7 +191,11 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
     doubts: dict[str, list[str]] = {"not": [], "not proved": []}
     for at in facts:
         column, label = schema.columns[at], adviser.labels[at]
-        if column.nominal or column.name not in decision.model.inputs or column.is_missing(point[[at]])[0]:
+        if column.is_missing(point[[at]])[0] or {column.name, *column.members}.isdisjoint(decision.model.inputs):
+            continue
+        if column.nominal:
+            if point[at] < column.offered and _usually_helps(decision, at, float(point[at])):
+                doubts["not"].append(label)
             continue
         direction = direction_of(decision, at, _PROOF_SECONDS)
         if direction in ("neither", "unknown"):
@@ -205,6 +211,17 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
     for degree, labels in doubts.items():
         if labels:
             yield f"The model is {degree} monotone in {listed(labels)}, so even a good value can count against a row."
+
+
+def _usually_helps(decision: Decision, at: int, level: float) -> bool:
+    """Whether cases do better on average with this category than with their own."""
+
+    def gain() -> float:
+        cases = decision.cases[:: -(-len(decision.cases) // _TRIALS)]
+        moved = changed(decision.schema, cases, np.full((len(cases), 1), at), np.full((len(cases), 1), level))
+        return float(np.nansum(decision.validate(moved)[0] - decision.validate(cases)[0]))
+
+    return decision.sign * decision.once(("gain of a category", at, level), gain) > 0
 
 
 def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: float) -> bool:

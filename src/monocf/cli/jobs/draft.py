@@ -36,14 +36,20 @@ _RARER = 10  # A slip is at least this many times rarer than the spelling that w
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
-_ELAPSED_WORDS = {"age", "since", "tenure", "seniority", "years", "yrs", "oldest"}
+_ELAPSED = re.compile(r"\b(age|since|tenure|seniority|(?<![0-9] )years|months (in|on|at|with))\b")
+# The usual abbreviations of credit bureaus and lenders.
 _ABBREVIATIONS = {
-    "amt": "amount",
-    "amnt": "amount",
+    "amt|amnt": "amount",
     "bal": "balance",
-    "mths": "months",
-    "yrs": "years",
+    "delq|delinq": "delinquency",
+    "inq": "inquiries",
+    "num(?= (?!of))": "number of",
     "pct": "percent",
+    "revol": "revolving",
+    "util": "utilization",
+    "yrs": "years",
+    "mths|m(?= since| in )": "months",
+    "w(?= )": "with",
 }
 _VAGUE = re.compile(r"unknown\b|(others?|unspecified|not (known|stated|given)|missing|\?)$", re.IGNORECASE)
 
@@ -210,12 +216,14 @@ def _suggestions(cells: pl.Series) -> tuple[Observed, dict[str, Any], list[str]]
 
 
 def _in_words(name: str) -> str:
-    """ "MonthlyIncome" and "MONTHLY_INCOME" as "monthly income". A short name in capitals is left as an acronym."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[0-9])|_", " ", name).split()
-    if len(words) == 1 and name.isupper():
-        return name
-    words = [word if word.isupper() and len(word) > 1 and not name.isupper() else word.lower() for word in words]
-    return " ".join(_ABBREVIATIONS.get(word, word) for word in words)
+    """A label: MonthlyIncome and MONTHLY_INCOME become "monthly income". Acronyms stay in capitals."""
+    breaks = r"_|(?<=[a-z])(?=[A-Z0-9])|(?<=[A-Z0-9])(?=[A-Z][a-z])|(?<=[A-Z]{2})(?=[0-9])|(?<=[0-9])(?=[a-z]{3})"
+    words = re.sub(breaks, " ", name).split()
+    is_shouted = name.isupper() and len(words) > 1
+    label = " ".join(word if word.isupper() and len(word) > 1 and not is_shouted else word.lower() for word in words)
+    for short, full in _ABBREVIATIONS.items():
+        label = re.sub(rf"\b({short})\b", full, label)
+    return label
 
 
 def _category_options(column: Column, filled: Floats) -> Iterator[tuple[str, Any]]:
@@ -250,10 +258,10 @@ def _odd_zeros(values: Floats) -> tuple[bool, bool]:
     if not 0 < zeros < len(amounts) or len(distinct) <= FEW_VALUES or (values < 0).any():
         return False, False
     least, median = np.quantile(amounts, [0.01, 0.5])
-    is_count = median < 20 * np.diff(distinct).min()
-    return bool(least > median / 3 and zeros < len(values) / 3 and not is_count), bool(
-        not is_count and zeros > max(1.5 * (amounts < median / 20).sum(), len(values) / 200)
-    )
+    if median < 20 * np.diff(distinct).min():  # a small count, for which zero is natural
+        return False, False
+    is_heaped = zeros > max(1.5 * (amounts < median / 20).sum(), len(values) / 200)
+    return bool(least > median / 3 and zeros < len(values) / 3), bool(is_heaped)
 
 
 def _stray_spellings(cells: pl.Series) -> Iterator[str]:
@@ -291,18 +299,18 @@ def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:
         return
     # Where most cells are alike, the spread of the other values says more.
     spread = column.quartile_range or float(np.subtract(*np.quantile(distinct, [0.75, 0.25])))
-    is_elapsed = bool(words_of(column.name) & _ELAPSED_WORDS)
     if len(distinct) <= FEW_VALUES:
         yield "values", [column.decode(value) for value in distinct]
         if len(distinct) > 3:
-            # At least the widest gap, so that everyone can reach a neighbouring value.
-            yield "max_move", _round(max(np.diff(distinct).max(), 0 if is_elapsed else column.quartile_range), 10)
+            # A third of the scale, and at least the widest gap, so that everyone can reach a neighbouring value.
+            yield "max_move", _round(max(np.diff(distinct).max(), np.ptp(distinct) // 3), 10)
     else:
         step = max(float(f"1e{math.floor(math.log10(spread)) - 1}"), 1.0 if column.step == 1 else 0.0)
         step = step if step <= column.high - column.low else column.step
         yield "step", _round(step)
         if column.low < 0 and len(distinct) > 2 * FEW_VALUES and np.mean(amounts < 0) <= _FEW_NEGATIVES:
             yield "min", 0
+        is_elapsed = bool(_ELAPSED.search(_in_words(column.name).lower()))  # time cannot be hurried
         # A percentage would hold everyone at zero in place, and would be a leap on a scale that starts far from zero.
         if np.mean(amounts > 2 * step) > 0.95 and spread > np.median(amounts) / 3 and not is_elapsed:
             yield "max_move", "50%"
