@@ -111,8 +111,9 @@ def _feature(
                 formula = formula.substitute(partial(_missing_between, column, marks[first], marks[last]))
             term, cells = Term.of(at, formula), np.where(np.append(filled, True), seen, 0)
     if term is None:
-        if column.name in mapper.schema.derived:
-            raise NotExact(f"{column.name} is derived, and then passes through a step that is not plain arithmetic")
+        if column.name in mapper.schema.derived or at in mapper.schema.moves.chosen:
+            role = "derived" if column.name in mapper.schema.derived else "linked by moves"
+            raise NotExact(f"{column.name} is {role}, and then passes through a step that is not plain arithmetic")
         term = Term(at, partial(mapper.follow, lineage, position))
     is_amount = ~column.is_missing(given) & np.isfinite(noise)
     rises = np.diff(term.value(given[is_amount]))
