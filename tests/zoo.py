@@ -364,7 +364,88 @@ ADDITIVE = {
     "ebm multiclass": kind(lambda: ebm(interactions=0), classes=3, labels=WORDS, dtype=np.float32),
     "ebm triple": kind(lambda: ebm(interactions=[(0, 1), (0, 2, 3)]), town="category"),
 }
-ZOO = LINEAR | ADDITIVE | XGBOOST | LIGHTGBM | CATBOOST | SCIKIT_LEARN | PIPELINES | WRAPPERS
+
+
+def encoders():
+    return pytest.importorskip("category_encoders")
+
+
+def engine(name, **options):
+    """A step of feature-engine, such as "encoding.MeanEncoder"."""
+    module, _, step = name.partition(".")
+    return getattr(pytest.importorskip(f"feature_engine.{module}"), step)(**options)
+
+
+def resampled(*steps):
+    sampler = pytest.importorskip("imblearn.over_sampling").SMOTE(random_state=0)
+    return pytest.importorskip("imblearn.pipeline").make_pipeline(*steps[:-1], sampler, steps[-1])
+
+
+def binned(model):
+    names = ["income", "town", "debt ratio", "late"]
+    process = pytest.importorskip("optbinning").BinningProcess(names, special_codes=[-2], max_n_prebins=6)
+    return make_pipeline(process, model)
+
+
+def voting(*models, **options):
+    named = [(f"model {at}", model) for at, model in enumerate(models)]
+    if hasattr(models[0], "predict_proba"):
+        return ensemble.VotingClassifier(named, voting="soft", **options)
+    return ensemble.VotingRegressor(named, **options)
+
+
+OTHER_STEPS = {
+    "resampler": kind(lambda: resampled(SimpleImputer(), pre.StandardScaler(), xgb())),
+    "binning process": kind(lambda: binned(gb()), town="str", gaps="all"),
+    "category encoders": kind(
+        lambda: make_pipeline(encoders().WOEEncoder(cols=["late"]), encoders().BinaryEncoder(), xgb()), town="str"
+    ),
+    "feature-engine capping": kind(
+        lambda: make_pipeline(
+            engine("imputation.AddMissingIndicator"),
+            engine("imputation.MeanMedianImputer"),
+            engine("imputation.CategoricalImputer"),
+            engine(
+                "outliers.Winsorizer",
+                capping_method="quantiles",
+                tail="both",
+                fold=0.15,
+                add_indicators=True,
+                variables=NUMBERS,
+            ),
+            engine("encoding.OneHotEncoder", drop_last=True),
+            engine(
+                "wrappers.SklearnTransformerWrapper", transformer=pre.StandardScaler(), variables=["late", "income"]
+            ),
+            gb(),
+        ),
+        town="str",
+        gaps="all",
+    ),
+    "feature-engine bins": kind(
+        lambda: make_pipeline(
+            engine("discretisation.EqualFrequencyDiscretiser", q=7, return_object=True),
+            engine("encoding.RareLabelEncoder", tol=0.12, n_categories=2),
+            engine("encoding.MeanEncoder"),
+            xgb(),
+        ),
+        town="str",
+        gaps=False,
+    ),
+}
+MEANS = {
+    "voting": kind(
+        lambda: voting(xgb(enable_categorical=True), "drop", lgb(), usual_pipeline(gb()), weights=[2, 9, 1, 0.5]),
+        town="category",
+        labels=WORDS,
+    ),
+    "voting on codes": kind(lambda: voting(lgb(), cat(cat_features=("town",))), town="int"),
+    "bagging": kind(lambda: ensemble.BaggingClassifier(n_estimators=4, max_features=2, random_state=0)),
+    "bagging multiclass": kind(
+        lambda: ensemble.BaggingClassifier(xgb(n_estimators=4), 2, bootstrap_features=True, random_state=0), classes=3
+    ),
+}
+ZOO = LINEAR | ADDITIVE | XGBOOST | LIGHTGBM | CATBOOST | SCIKIT_LEARN | PIPELINES | WRAPPERS | OTHER_STEPS | MEANS
 
 
 def regressor(make, train=None, **shape):
@@ -407,6 +488,8 @@ REGRESSORS = {
     "gb regressor": regressor(lambda: ensemble.GradientBoostingRegressor(loss="huber", n_estimators=12), gaps=False),
     "forest regressor": regressor(lambda: ensemble.RandomForestRegressor(5, max_depth=5, random_state=0)),
     "tree regressor": regressor(lambda: usual_pipeline(DecisionTreeRegressor(max_depth=6, random_state=0)), town="str"),
+    "voting regressor": regressor(lambda: voting(like(xgb()), like(lgb(), objective="gamma"), weights=[1, 2])),
+    "bagging regressor": regressor(lambda: ensemble.BaggingRegressor(like(xgb()), 3, max_features=2, random_state=0)),
     # It refuses a `late` of -1 or less.
     "regressor after a logarithm": regressor(
         lambda: make_pipeline(pre.FunctionTransformer(np.log1p), ensemble.GradientBoostingRegressor(n_estimators=12)),

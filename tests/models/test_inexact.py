@@ -7,13 +7,15 @@ import pytest
 import sklearn
 from brute import accepts, are_valid
 from sklearn.decomposition import PCA
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
-from zoo import calibrated, cat, forest, gb, kind, lgb, then, tree, xgb
+from zoo import calibrated, cat, encoders, gb, kind, lgb, then, tree, xgb
 
 from monocf import Explainer, Feature, MonocfWarning
 
@@ -68,8 +70,13 @@ INEXACT = {
     "patched": ("has a predict of its own", kind(xgb, train=then(patch))),
     "inside a wrapper": ("linear_tree", kind(lambda: calibrated(lgb(linear_tree=True)))),
     "voting": (
-        "VotingClassifier is not a tree model",
-        kind(lambda: VotingClassifier([("a", xgb()), ("b", forest())], voting="soft")),
+        "KNeighborsClassifier is not a",
+        kind(lambda: VotingClassifier([("a", xgb()), ("b", KNeighborsClassifier())], voting="soft"), gaps=False),
+    ),
+    "bagging without probabilities": ("LinearSVC", kind(lambda: BaggingClassifier(LinearSVC(), 3), gaps=False)),
+    "hashing": (
+        "HashingEncoder mixes columns, or is not one that monocf knows (for a proof,",
+        kind(lambda: make_pipeline(encoders().HashingEncoder(max_process=1), gb()), gaps=False, town="str"),
     ),
 }
 if "categorical_features" in sklearn.tree.DecisionTreeClassifier().get_params():

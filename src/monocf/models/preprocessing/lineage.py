@@ -107,6 +107,11 @@ def as_numbers(data: Any, levels: Mapping[int, Sequence[Any]] | None = None, abs
     return np.array(data.astype(np.float64))
 
 
+def holds_plain_numbers(cells: Any) -> bool:
+    """Whether a pandas column is of a type that every library takes, and that need not be converted for any."""
+    return isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufb"
+
+
 def categorical_columns(data: Any) -> list[int]:
     dtypes = data.dtypes if isinstance(data, pd.DataFrame) else ()
     return [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]

@@ -7,19 +7,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
-from sklearn.impute import MissingIndicator, SimpleImputer
-from sklearn.pipeline import FeatureUnion, Pipeline
 
 from monocf.models.preprocessing.lineage import Lineage, around, take
+from monocf.models.preprocessing.registry import WAY_OUT, dropped_by, through
 from monocf.models.trees import first_reaching_float32
-
-try:
-    from sklearn.frozen import FrozenEstimator
-except ImportError:  # new in scikit-learn 1.6
-    FrozenEstimator = None
 
 # Each function keeps one direction between the values listed, and is either defined there throughout or not at all.
 _TURNS: dict[np.ufunc, tuple[float, ...]] = {
@@ -28,32 +19,6 @@ _TURNS: dict[np.ufunc, tuple[float, ...]] = {
     **dict.fromkeys((np.log, np.log2, np.log10, np.sqrt, np.abs, np.square), (0.0,)),
     np.log1p: (-1.0,),
 }
-
-
-def through(step: Any, lineage: Lineage) -> Lineage:
-    """The lineage after a fitted step. Types must match exactly, since a subclass may do anything."""
-    if lineage.fault or is_skipped(step):
-        return lineage
-    if isinstance(step, SelectorMixin) and type(step).__module__.startswith("sklearn."):
-        return lineage.then(step.transform, step.get_support(indices=True), altered=())
-    if type(step) not in _RULES or "transform" in vars(step):
-        return lineage.lost(f"its step {type(step).__name__} mixes columns, or is not one that monocf knows")
-    return _RULES[type(step)](step, lineage)
-
-
-def is_skipped(step: Any) -> bool:
-    return step is None or (isinstance(step, str) and step == "passthrough")
-
-
-def dropped_by(step: Any) -> set[int]:
-    """The columns that a step never looks at."""
-    if type(step) is FrozenEstimator:
-        return dropped_by(step.estimator)
-    if type(step) is Pipeline:
-        return dropped_by(step[0])
-    if type(step) is not ColumnTransformer:
-        return set()
-    return set(range(step.n_features_in_)).difference(*(columns for _, columns in _branches(step)))
 
 
 def _pipeline(pipeline: Any, lineage: Lineage) -> Lineage:
@@ -69,17 +34,20 @@ def _branches(step: Any) -> list[tuple[Any, list[int]]]:
 
 def _by_columns(step: Any, lineage: Lineage) -> Lineage:
     parts = [through(part, lineage.then(partial(take, at), at, altered=())) for part, at in _branches(step)]
-    return _side_by_side(step, lineage, parts)
+    return side_by_side(step, lineage, parts)
 
 
 def _union(step: Any, lineage: Lineage) -> Lineage:
-    return _side_by_side(step, lineage, [through(part, lineage) for _, part in step.transformer_list if part != "drop"])
+    return side_by_side(step, lineage, [through(part, lineage) for _, part in step.transformer_list if part != "drop"])
 
 
-def _side_by_side(step: Any, lineage: Lineage, parts: Sequence[Lineage]) -> Lineage:
+def side_by_side(step: Any, lineage: Lineage, parts: Sequence[Lineage]) -> Lineage:
+    """After a step whose result is the columns of each part in turn."""
     joined = Lineage(
         sources=tuple(source for part in parts for source in part.sources),
-        intact=tuple(intact and not step.transformer_weights for part in parts for intact in part.intact),
+        intact=tuple(
+            intact and not getattr(step, "transformer_weights", None) for part in parts for intact in part.intact
+        ),
         histories=tuple(history for part in parts for history in part.histories),
         route=(*lineage.route, step.transform),
         stops=(*lineage.stops, *(stop for part in parts for stop in part.stops[len(lineage.stops) :])),
@@ -107,7 +75,7 @@ def _function(step: Any, lineage: Lineage) -> Lineage:
         return lineage.then(step.transform, altered=())
     if not isinstance(step.func, np.ufunc) or step.func not in _TURNS or step.kw_args:
         name = getattr(step.func, "__name__", type(step.func).__name__)
-        return lineage.lost(f"its FunctionTransformer calls {name}, which monocf cannot see into")
+        return lineage.lost(f"its FunctionTransformer calls {name}, which monocf cannot see into ({WAY_OUT})")
     return _curve(step, lineage, _TURNS[step.func])
 
 
@@ -125,7 +93,7 @@ def _indicator(step: Any, lineage: Lineage) -> Lineage:
 
 def _encoder(step: Any, lineage: Lineage) -> Lineage:
     widths = 1
-    if type(step) is preprocessing.OneHotEncoder:
+    if type(step).__name__ == "OneHotEncoder":
         widths = step._n_features_outs
     elif getattr(step, "target_type_", None) == "multiclass":
         widths = len(step.classes_)
@@ -142,23 +110,27 @@ def _bins(step: Any, lineage: Lineage) -> Lineage:
     return lineage.then(step.transform, np.repeat(np.arange(len(inner)), step.n_bins_))
 
 
-_RULES: dict[type, Callable[[Any, Lineage], Lineage]] = {
-    Pipeline: _pipeline,
-    ColumnTransformer: _by_columns,
-    FeatureUnion: _union,
-    FrozenEstimator: lambda step, lineage: through(step.estimator, lineage),
-    SimpleImputer: _imputer,
-    MissingIndicator: _indicator,
-    preprocessing.StandardScaler: _scaler,
-    preprocessing.MinMaxScaler: _scaler,
-    preprocessing.MaxAbsScaler: _scaler,
-    preprocessing.RobustScaler: _scaler,
-    preprocessing.Binarizer: _scaler,
-    preprocessing.PowerTransformer: _curve,
-    preprocessing.QuantileTransformer: _curve,
-    preprocessing.FunctionTransformer: _function,
-    preprocessing.OneHotEncoder: _encoder,
-    preprocessing.OrdinalEncoder: _encoder,
-    preprocessing.TargetEncoder: _encoder,
-    preprocessing.KBinsDiscretizer: _bins,
+_SELECTORS = (
+    "GenericUnivariateSelect RFE RFECV SelectFdr SelectFpr SelectFromModel SelectFwe SelectKBest SelectPercentile "
+    "SequentialFeatureSelector VarianceThreshold"
+)
+_CLASSES: dict[str, Callable[[Any, Lineage], Lineage]] = {
+    "Pipeline": _pipeline,
+    "ColumnTransformer": _by_columns,
+    "FeatureUnion": _union,
+    "FrozenEstimator": lambda step, lineage: through(step.estimator, lineage),
+    _SELECTORS: lambda step, lineage: lineage.then(step.transform, step.get_support(indices=True), altered=()),
+    "SimpleImputer": _imputer,
+    "MissingIndicator": _indicator,
+    "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Binarizer": _scaler,
+    "PowerTransformer QuantileTransformer": _curve,
+    "FunctionTransformer": _function,
+    "OneHotEncoder OrdinalEncoder TargetEncoder": _encoder,
+    "KBinsDiscretizer": _bins,
+}
+RULES = {name: rule for names, rule in _CLASSES.items() for name in names.split()}
+DROPS: dict[str, Callable[[Any], set[int]]] = {
+    "FrozenEstimator": lambda step: dropped_by(step.estimator),
+    "Pipeline": lambda step: dropped_by(step[0]),
+    "ColumnTransformer": lambda step: set(range(step.n_features_in_)).difference(*(at for _, at in _branches(step))),
 }

@@ -39,13 +39,13 @@ class Calibrated(Wrapper):
         if any(map(_jitters, (curve for part in parts for curve in part.calibrators))):
             steps = parts[0].calibrators[0].y_thresholds_ if len(parts) == 1 and len(classes) == 2 else None
             classes = [
-                _jittery(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
+                jittery(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
             ]
         return Outputs(classes, single=single)
 
 
 @dataclass(frozen=True, eq=False)
-class _Jittery(Formula):
+class Jittery(Formula):
     """A probability whose last bit goes up and down along the flat steps of an isotonic curve.
 
     Against a cutoff on such a step, the model's verdict on one point says nothing about a better one. The difference
@@ -72,8 +72,8 @@ def _jitters(calibrator: Any) -> bool:
     return bool(len(flat) and np.ptp(calibrator.predict(trials.ravel()).reshape(trials.shape), axis=0).any())
 
 
-def _jittery(scores: Scores, steps: Floats | None) -> Scores:
-    probability = _Jittery(scores.output.op, scores.output.operands, scores.output.data, steps)
+def jittery(scores: Scores, steps: Floats | None) -> Scores:
+    probability = Jittery(scores.output.op, scores.output.operands, scores.output.data, steps)
     return Scores(probability, probability.near(0.5, scores.margin), scores.raw)
 
 

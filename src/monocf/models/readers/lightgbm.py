@@ -13,7 +13,7 @@ from monocf.errors import DataError
 from monocf.features.column import Column
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
-from monocf.models.preprocessing.lineage import Lineage, as_numbers, categorical_columns
+from monocf.models.preprocessing.lineage import Lineage, as_numbers, categorical_columns, holds_plain_numbers
 from monocf.models.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.models.trees import LEAF, Outputs, Tree, linked, log_linked, one_versus_all, regression, set_bits
 
@@ -74,7 +74,7 @@ class LightGBM(TreeReader):
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         listed = self.listed(tuple(columns))
         for at, column in enumerate(columns):
-            if at in listed or column.levels is not None:
+            if at in listed or (column.levels is not None and not holds_plain_numbers(frame.iloc[:, at])):
                 frame.isetitem(at, frame.iloc[:, at].astype("category" if at in listed else np.float64))
         return frame
 

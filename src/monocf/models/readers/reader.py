@@ -30,6 +30,7 @@ class Reader:
     names: tuple[str, ...] | None
     width: int | None
     missing_codes: tuple[float, ...] = ()
+    why_inexact: str | None = None
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     widens_integers = False  # it computes with small integers as it does with large ones
@@ -106,7 +107,9 @@ class Reader:
     def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
         name, method = type(self.native).__name__, overridden(self.native)
         raise NotExact(
-            f"{name} has a {method} of its own" if method else f"{name} is not a tree model that monocf knows"
+            f"{name} has a {method} of its own"
+            if method
+            else self.why_inexact or f"{name} is not a tree model that monocf knows"
         )
 
     def importances(self) -> Any:
@@ -139,7 +142,12 @@ def reader_for(native: Any) -> Reader:
     reader: type[Reader] = Reader
     if (known := reader_name(native)) and not overridden(native):
         reader = getattr(import_module(f"monocf.models.readers.{known[0]}"), known[1])
-    return reader(native)
+    try:
+        return reader(native)
+    except NotExact as reason:  # it still predicts
+        plain_reader = Reader(native)
+        plain_reader.why_inexact = str(reason)
+        return plain_reader
 
 
 def title(native: Any) -> str:

@@ -1,9 +1,14 @@
-"""Which reader takes which model. A new library is one file in this package, and one line here."""
+"""Which reader takes which model. A new library is one file in this package, and one line here.
+
+The file holds a subclass of `TreeReader` with two methods: `sums` gives the trees, and `link` says how their totals
+become probabilities or a prediction. `GradientBoosting` in `scikit.py` is a short one to start from. Nothing else needs
+to know of it: a model that has no file format is saved as its trees. Add it to `tests/zoo.py` to have it tested.
+"""
 
 import sys
 from typing import Any
 
-# A library's module and classes, then the module and class that read them.
+# A library's module and classes, then the module and class that read them. The first line that matches counts.
 _READERS = (
     ("xgboost", "XGBModel Booster", "xgboost", "XGBoost"),
     ("lightgbm", "LGBMModel Booster", "lightgbm", "LightGBM"),
@@ -22,14 +27,18 @@ _READERS = (
     ("statsmodels.base.wrapper", "ResultsWrapper", "statsmodels", "Statsmodels"),
     ("optbinning", "Scorecard", "optbinning", "Scorecard"),
     ("interpret.glassbox", "ExplainableBoostingClassifier ExplainableBoostingRegressor", "interpret", "Boosted"),
+    ("sklearn.ensemble", "VotingClassifier VotingRegressor", "averaging", "Voting"),
+    ("sklearn.ensemble", "BaggingClassifier BaggingRegressor", "averaging", "Bagging"),
+    ("imblearn.pipeline", "Pipeline", "wrappers", "Piped"),
+    ("feature_engine.pipeline", "Pipeline", "wrappers", "Piped"),
     ("sklearn.pipeline", "Pipeline", "wrappers", "Piped"),
     ("sklearn.frozen", "FrozenEstimator", "wrappers", "Wrapper"),
     ("sklearn.model_selection._search", "BaseSearchCV", "wrappers", "Searched"),
     ("sklearn.model_selection", "FixedThresholdClassifier TunedThresholdClassifierCV", "wrappers", "Thresholded"),
     ("sklearn.calibration", "CalibratedClassifierCV", "calibration", "Calibrated"),
 )
+_LIBRARIES = {library.partition(".")[0] for library, *_ in _READERS}
 _PREDICTING = ("predict", "predict_proba", "decision_function", "score_samples", "_raw_predict", "_validate_X_predict")
-_LIBRARIES = ("sklearn", "xgboost", "lightgbm", "catboost", "statsmodels", "optbinning", "interpret")
 
 
 def reader_name(native: Any) -> tuple[str, str] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from monocf.features.column import Column
 from monocf.models.preprocessing.lineage import Lineage
-from monocf.models.preprocessing.scikit import dropped_by, is_skipped, through
+from monocf.models.preprocessing.registry import dropped_by, through
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import Reader, reader_for
 from monocf.models.trees import STRICTLY, Outputs
@@ -17,16 +17,20 @@ class Wrapper(Reader):
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
-        self.inner = [reader_for(estimator) for estimator in self.estimators()]
+        self.inner = self.readers()
         if self.kind != "probability":
             self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
         if self.hands_on():
             first = self.inner[0]
             self.names, self.width = self.names or first.names, first.width or self.width
-            self.missing_codes, self.needs_frames = first.missing_codes, first.needs_frames
+            self.missing_codes = tuple(set.intersection(*(set(reader.missing_codes) for reader in self.inner)))
+            self.needs_frames = any(reader.needs_frames for reader in self.inner)
 
     def estimators(self) -> Sequence[Any]:
         return [self.native.estimator]
+
+    def readers(self) -> list[Reader]:
+        return [reader_for(estimator) for estimator in self.estimators()]
 
     def hands_on(self) -> bool:
         return True
@@ -37,7 +41,9 @@ class Wrapper(Reader):
             self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
-        return self.inner[0].cast(frame, columns) if self.hands_on() else frame
+        for reader in self.inner if self.hands_on() else ():
+            frame = reader.cast(frame, columns)
+        return frame
 
     def unread(self) -> set[int]:
         return set.intersection(*(reader.unread() for reader in self.inner))
@@ -57,12 +63,15 @@ class Searched(Wrapper):
 
 class Piped(Wrapper):
     def __init__(self, native: Any) -> None:
-        self.steps = [step for _, step in native.steps[:-1] if not is_skipped(step)]
+        # Those that it runs to predict. In imbalanced-learn's pipeline, that leaves out the resamplers.
+        self.steps = [step for *_, step in native._iter(with_final=False)]
         super().__init__(native)
         if self.steps:  # a pipeline itself asks only its first step, even one that is skipped
-            names = getattr(self.steps[0], "feature_names_in_", None)
-            self.names = None if names is None else tuple(map(str, names))
-            self.width = getattr(self.steps[0], "n_features_in_", None)
+            first = self.steps[0]
+            names = getattr(first, "feature_names_in_", getattr(first, "variable_names", None))  # or optbinning's word
+            self.width = getattr(first, "n_features_in_", None if names is None else len(names))
+            # category_encoders numbers the columns of an array.
+            self.names = None if names is None or list(names) == [*range(len(names))] else tuple(map(str, names))
 
     def estimators(self) -> Sequence[Any]:
         return [self.native[-1]]

@@ -16,7 +16,7 @@ from monocf.features.column import Column
 from monocf.features.feature import Level
 from monocf.features.formula import Formula
 from monocf.models.base import NotExact
-from monocf.models.preprocessing.lineage import Lineage, around, as_numbers
+from monocf.models.preprocessing.lineage import Lineage, around, as_numbers, holds_plain_numbers
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import SCORE, TreeReader, not_fitted, several_targets
 from monocf.models.trees import (
@@ -81,7 +81,7 @@ class XGBoost(TreeReader):
         for at, column in enumerate(columns):
             cells = frame.iloc[:, at]
             if (known := self.coding(at, column)) is None:
-                if cells.dtype != np.float64:
+                if not holds_plain_numbers(cells):
                     frame.isetitem(at, cells.to_numpy(dtype=np.float64, na_value=np.nan))
                 continue
             stored = self.stored_levels[at]
