@@ -23,7 +23,7 @@ def accepts(model, frame, desired, cutoff):
         filled = frame.iloc[np.arange(len(frame) + -len(frame) % 16) % len(frame)]
         return tuple(x[: len(frame)] for x in accepts(model, filled, desired, cutoff))
     if hasattr(model, "predict_proba"):
-        classes = list(getattr(getattr(model, "estimator_", model), "classes_", (0, 1)))
+        classes = list(getattr(model.estimator_ if hasattr(model, "table") else model, "classes_", (0, 1)))
         probabilities = np.asarray(model.predict_proba(frame))
         labels = np.ravel(model.predict(frame)) if cutoff is None else None
     else:

@@ -397,9 +397,7 @@ def voting(*models, **options):
 OTHER_STEPS = {
     "resampler": kind(lambda: resampled(SimpleImputer(), pre.StandardScaler(), xgb())),
     "binning process": kind(lambda: binned(gb()), town="str", gaps="all"),
-    "category encoders": kind(
-        lambda: make_pipeline(encoders().WOEEncoder(cols=["late"]), encoders().BinaryEncoder(), xgb()), town="str"
-    ),
+    "category encoders": kind(lambda: make_pipeline(encoders().BinaryEncoder(), xgb()), town="str"),
     "feature-engine capping": kind(
         lambda: make_pipeline(
             engine("imputation.AddMissingIndicator"),

@@ -9,8 +9,8 @@ import polars as pl
 import pytest
 import skops.io
 import xgboost
-from packaging.version import Version
 from brute import accepts, brute_force
+from packaging.version import Version
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 from typer.testing import CliRunner
 from zoo import build, calibrated, cat, columns, features_of, forest, hgb, lgb, table, xgb
