@@ -114,7 +114,7 @@ def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterato
                 before = cases[np.flatnonzero(cases[:, other] == level)[:_TRIALS]]
                 after = before.copy()
                 after[:, limit.index] = new
-                allowed = limit.allows(before[:, limit.index], after[:, limit.index])
+                allowed = limit.allows(before, after[:, limit.index])
                 if (allowed & schema.keeps_rules(before, schema.follow(before, after))).any():
                     found[pair] = limit.index, new, other, level
                     break
