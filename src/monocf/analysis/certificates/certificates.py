@@ -82,13 +82,15 @@ def certify(
     explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
     decision, batch = take_in(problem.decision, table, limits).decision, batch_of(explanations)
     rounds = model.best_rounds if stops_early else None
-    terms = terms_of(decision, features, batch.limits, count("max_changes", max_changes), reading, rounds)
+    terms = terms_of(decision, features, limits, count("max_changes", max_changes), reading, rounds)
     certificates = []
     for explanation, point in zip(explanations, batch.rows.tolist(), strict=True):
         text, message = None, explanation.message
         if explanation.status == "already":
             message = "It is accepted already."
-        elif explanation.proved:
+        elif not explanation.proved:
+            message = message or "Its answer is not proved to be the cheapest."
+        else:
             row = {column.name: column.decode(value) for column, value in zip(batch.schema.columns, point, strict=True)}
             try:
                 text, message = _certificate(explanation, row, terms, model, time_limit), None

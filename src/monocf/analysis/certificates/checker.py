@@ -11,14 +11,17 @@ Rounding keeps order, so the sum of each tree's best reachable leaf is at least 
 
 import argparse
 import ast
+import csv
 import hashlib
+import io
 import json
 import math
 import re
+import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Sized
 from decimal import Context
 from fractions import Fraction
 from functools import lru_cache
@@ -46,10 +49,14 @@ TERMS = {"columns": [COLUMN], "limits": {str: LIMIT}, "max_changes?": int, "requ
 TERMS |= {"class?": int, "at_least?": AMOUNT, "at_most?": AMOUNT, "margin": NUMBER}
 CERTIFICATE = {"format": str, "id": str, "terms": TERMS, "row": {str: (*LEVEL, type(None))}, "proof": list}
 CERTIFICATE |= {"answer?": {"changes": {str: LEVEL}, "cost": NUMBER}}
+UNLIMITED = {"min": -math.inf, "max": math.inf, "max_move": math.inf}
+DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 
 Box = list[tuple[int, int]]  # for each mutable feature, the first and last position of its values
 Test = tuple[str, Any, bool]  # a comparison, what it compares with, and its outcome for a missing value
-Leaf = tuple[Any, list[tuple[int, Test, bool]]]  # its value, and the column, test and outcome of each split above it
+Leaf = tuple[
+    Any, list[tuple[int, Test, bool]]
+]  # its value (None: no score), and the column, test and outcome of each split
 
 
 class Rejected(Exception):
@@ -101,24 +108,21 @@ class Claim:
         need(terms.get("rounds") in (None, model.best_rounds), "the model's best iteration is another")
         self.sign = -1 if "at_most" in terms or terms.get("class") == 0 else 1
         self.values, self.later, splits = model.layout(self.sign, "rounds" in terms)
-        self.columns = {
-            x["name"]: Column(x, row[x["name"]], model, splits[at]) for at, x in enumerate(terms["columns"])
-        }
+        columns = [Column(x, row[x["name"]], model, at, splits[at]) for at, x in enumerate(terms["columns"])]
+        self.columns, limits = dict(zip(names, columns, strict=True)), terms["limits"]
         self.fixed = (1 << len(self.values) - 1) - 1
         for name in row.keys() - terms["limits"].keys():
             self.fixed &= self.columns[name].reachable(row[name])
 
         self.require = {name: Formula(source, self.columns) for name, source in terms["require"].items()}
-        self.features = [
-            Feature(self.columns[x], terms["limits"][x], self.amount) for x in names if x in terms["limits"]
-        ]
+        self.features = [Feature(x, limits[x.name], self.amount) for x in columns if x.name in limits]
         self.cap = terms.get("max_changes", len(self.features))
         need(self.cap >= 0 and terms["margin"] >= 0, "max_changes or margin is negative")
         threshold = terms.get("at_least", terms.get("at_most"))
-        if isinstance(threshold, str):
-            need(Formula(threshold, self.columns).reads.isdisjoint(terms["limits"]), "its threshold can be changed")
-        self.threshold = self.amount(threshold) + exact(terms["margin"]) * (-1 if "at_most" in terms else 1)
-        self.refused_below, self.accepted_from = model.sums_for(self.threshold, self.sign)
+        reads = Formula(threshold, self.columns).reads if isinstance(threshold, str) else ()
+        need(limits.keys().isdisjoint(reads), "its threshold depends on a column that may change")
+        threshold = self.amount(threshold) + exact(terms["margin"]) * (-1 if "at_most" in terms else 1)
+        self.refused_below, self.accepted_from = model.sums_for(threshold, self.sign)
         if "answer" in certificate:
             self._take(certificate["answer"]["changes"], exact(certificate["answer"]["cost"]))
 
@@ -136,15 +140,15 @@ class Claim:
         for feature in self.features:
             feature.per_cost = BUDGET / (cost * (1 - COST_ALLOWANCE))
 
-    def amount(self, given: Any) -> Fraction:
-        """A number, or a formula's value for the row as it is."""
-        value = Formula(given, self.columns).bounds({}) if isinstance(given, str) else (exact(given),)
-        if value is None:
-            raise Rejected(f"the formula {given!r} has no value for this row")
-        return Fraction(value[0])
+    def amount(self, given: Any) -> Any:
+        """A number, or a formula's value for the row as it is, to 15 digits. None where it has no value."""
+        if not isinstance(given, str):
+            return exact(given)
+        bounds = Formula(given, self.columns).bounds({})
+        return bounds and Fraction(f"{float(bounds[0]):.15g}")
 
     def whole(self) -> Box:
-        return [(-len(feature.down), len(feature.up)) for feature in self.features]
+        return [(feature.positions[0], feature.positions[-1]) for feature in self.features]
 
     def trimmed(self, box: Box) -> Box:
         """The box without values that would take one change too many, or cost as much as the answer."""
@@ -186,13 +190,13 @@ class Claim:
 class Column:
     """One cell of the row, and the leaves that each value of its column can reach."""
 
-    def __init__(self, terms: Any, cell: Any, model: "Model", splits: dict[tuple[Test, bool], int]) -> None:
+    def __init__(self, terms: Any, cell: Any, model: "Model", at: int, splits: dict[tuple[Test, bool], int]) -> None:
         self.name, self.cell, self.model, self.splits = terms["name"], cell, model, splits
         self.levels, self.ranked, self.coding = terms.get("levels"), terms.get("ranked", 0), terms.get("coding")
         self.as_missing = set(terms.get("read_as_missing", []))
         self.missing = {None, *terms.get("missing", []), *self.as_missing}
         self.ranks = {level: at for at, level in enumerate(self.levels or [])}
-        self.precision = {None: "d", "float32": "f"}[terms.get("precision")]
+        self.precision, self.bins = {None: "d", "float32": "f"}[terms.get("precision")], model.bins.get(at)
         self.rounded_codes = {self.rounded(code) for code in self.as_missing if not isinstance(code, str)}
         if self.levels is None:
             are_numbers = all(type(x) in NUMBER for x in {cell, *self.missing} - {None})
@@ -207,13 +211,14 @@ class Column:
         return 0.0 if abs(number) <= self.model.zero else number
 
     def reachable(self, cell: Any) -> int:
-        if cell is None or cell in self.as_missing:
+        if self.bins:
+            given: Any = self.bins.row_of(cell)
+        elif cell is None or cell in self.as_missing:
             given = None
         elif self.coding is not None:
             given = self.coding.index(cell) if cell in self.coding else None
-        elif isinstance(cell, str):
-            need(not self.model.precision, f"{self.name!r} holds text, and the model takes numbers")
-            given = cell
+        elif not self.splits:
+            return -1
         else:
             given = self.rounded(cell)
             need(given not in self.rounded_codes, f"{cell} rounds to a code for missing")
@@ -237,70 +242,73 @@ class Feature:
     Those below a number or an ordered category have negative positions. Unordered categories are all positive.
     """
 
-    def __init__(self, column: Column, limit: Any, amount: Callable[[Any], Fraction]) -> None:
+    def __init__(self, column: Column, limit: Any, amount: Callable[[Any], Any]) -> None:
         self.column, self.per_cost, name, cell = column, Fraction(0), column.name, column.cell
-        self.nominal, listed = column.levels is not None and not column.ranked, limit.get("values")
+        need(min(limit["weight"], limit["scale"], limit.get("step", 1)) > 0, f"a limit of {name!r} is not positive")
+        need(("values" in limit) != ("step" in limit and not column.levels), f"{name!r} needs values or a step")
+        self.rate, self.nominal = exact(limit["weight"]) / exact(limit["scale"]), column.levels and not column.ranked
+        self.measure: Any = column.ranks.__getitem__ if column.levels else exact
         rises, falls = {"up": (True, False), "down": (False, True), "any": (True, True)}[limit["change"]]
-        need(
-            min(limit["weight"], limit["scale"], limit.get("step", 1)) > 0, f"{name!r} has a limit that is not positive"
-        )
-        self.rate = exact(limit["weight"]) / exact(limit["scale"])
-        self.measure: Callable[[Any], Any] = exact if column.levels is None else column.ranks.__getitem__
-        self.at: Callable[[int], Any]
-        if listed is None:
-            need(column.levels is None, f"{name!r} must list its values")
-            step, low, high = exact(limit["step"]), amount(limit["min"]), amount(limit["max"])
-            first, last = math.ceil(low / step), math.floor(high / step)
-            multiples = (exact(code) / step for code in column.missing - {None})
-            holes = sorted(int(x) - first for x in multiples if x.denominator == 1 and first <= x <= last)
-            holes = [hole - before for before, hole in enumerate(holes)]
-            self.at = lambda index: float((first + index + bisect_right(holes, index)) * step)
-            everything = range(last - first + 1 - len(holes))
-        else:
-            need(limit.keys().isdisjoint(["step", "min", "max"]), f"{name!r} has both values and a range")
-            listed = sorted(set(listed) - column.missing - {cell}, key=self.measure)
-            self.at, everything = listed.__getitem__, range(len(listed))
+        low, high, reach = (amount(limit[key]) if key in limit else x for key, x in UNLIMITED.items())
         self.up = self.down = range(0)
-        if self.nominal:
-            need(rises and falls and limit.keys().isdisjoint(["max_move", "max_percent"]), f"{name!r} has no order")
-            self.up = self.up if cell in column.missing else everything
-        elif cell not in column.missing and (column.levels is None or column.ranks[cell] < column.ranked):
-            own = self.measure(cell)
-            reaches = [amount(limit["max_move"])] if "max_move" in limit else []
-            reaches += [abs(Fraction(own)) * exact(limit["max_percent"]) / 100] if "max_percent" in limit else []
-            reach: Any = min((x + (x + abs(own)) * MOVE_ALLOWANCE for x in reaches), default=math.inf)
-            starts, ends = (
-                [find(everything, x, key=lambda index: self.measure(self.at(index))) for x in bounds]
-                for find, bounds in ((bisect_left, (own - reach, own)), (bisect_right, (own, own + reach)))
-            )
-            self.down, self.up = range(*starts) if falls else range(0), range(*ends) if rises else range(0)
+        if cell not in column.missing and None not in (low, high, reach):
+            indices, self.at = self._allowed(limit, low, high)
+            if self.nominal:
+                need(rises and falls and limit.keys().isdisjoint([*UNLIMITED, "max_percent"]), f"{name!r} has no order")
+                self.up = indices
+            elif not column.levels or column.ranks[cell] < column.ranked:
+                own = Fraction(self.measure(cell))
+                reach = min(reach, abs(own) * exact(limit["max_percent"]) / 100) if "max_percent" in limit else reach
+                reach += (reach + abs(own)) * MOVE_ALLOWANCE
+                first, below, above, last = (
+                    find(indices, x, key=lambda index: self.measure(self.at(index)))
+                    for find, x in zip(
+                        [bisect_left] * 2 + [bisect_right] * 2, (own - reach, own, own, own + reach), strict=True
+                    )
+                )
+                self.down, self.up = range(first, below if falls else 0), range(above, last if rises else 0)
+        self.positions = positions = range(-len(self.down), len(self.up) + 1)
         self.value = lru_cache(10_000)(self._value)
         self.parts = lru_cache(10_000)(lambda position: math.floor(self.cost(position) * self.per_cost))
         self.reachable, self.span = lru_cache(1000)(self._reachable), lru_cache(1000)(self._span)
 
-        # Between two starts, every split of the model goes the same way.
-        positions = range(-len(self.down), len(self.up) + 1)
-        starts = list(positions) if listed is not None else [positions[0]]
-        if listed is None and len(positions) > 1:
-            need(all(test[0] != "in" for test, _ in column.splits), f"the model takes {name!r} for a category")
-            compared = lru_cache(None)(lambda position: column.rounded(self.value(position)))
-            for cut in {0.0, *column.rounded_codes, *(test[1] for test, _ in column.splits)}:
-                starts += [positions[0] + find(positions, cut, key=compared) for find in (bisect_left, bisect_right)]
+        # From one start up to the next, every split of the model goes the same way.
+        starts = list(positions) if "values" in limit else [positions[0]]
+        if "step" in limit and len(positions) > 1:
+            tests = [] if column.bins else [test for test, _ in column.splits]
+            need(all(kind != "in" for kind, _, _ in tests), f"the model takes {name!r} for a category")
+            cuts = column.bins.cuts if column.bins else {0.0, *column.rounded_codes, *(cut for _, cut, _ in tests)}
+            key = self.value if column.bins else lru_cache(None)(lambda position: column.rounded(self.value(position)))
+            starts += [positions[0] + find(positions, x, key=key) for x in cuts for find in (bisect_left, bisect_right)]
         self.starts = sorted({start for start in (*starts, 0, 1) if start in positions})
         self.leaves = [column.reachable(self.value(start)) for start in self.starts]
+
+    def _allowed(self, limit: Any, low: Any, high: Any) -> tuple[range, Callable[[int], Any]]:
+        """The values from `low` to `high` but for missing codes, ascending: their indices, and each by its index."""
+        if "values" in limit:
+            values = sorted(set(limit["values"]) - self.column.missing - {self.column.cell}, key=self.measure)
+            values = [value for value in values if low <= self.measure(value) <= high]
+            return range(len(values)), values.__getitem__
+        step = exact(limit["step"])
+        first, last = math.ceil(low / step), math.floor(high / step)
+        need(max(-first, last) < 2**50, f"the step of {self.column.name!r} is too fine")
+        nearest = {code: round(exact(code) / step) for code in self.column.missing - {None}}
+        codes = sorted(
+            count for code, count in nearest.items() if float(count * step) == code and first <= count <= last
+        )
+        skips = [count - first - earlier for earlier, count in enumerate(codes)]
+        return range(last - first + 1 - len(codes)), lambda at: float((first + at + bisect_right(skips, at)) * step)
 
     def _value(self, position: int) -> Any:
         return self.at(self.up[position - 1] if position > 0 else self.down[position]) if position else self.column.cell
 
     def position(self, value: Any) -> int:
-        positions = range(-len(self.down), len(self.up) + 1)
         if self.nominal:
-            found = next((at for at in positions if self.value(at) == value), 0)
+            found = next((at for at in self.positions if self.value(at) == value), 0)
         else:
-            found = positions[0] + bisect_left(
-                positions, self.measure(value), key=lambda x: self.measure(self.value(x))
-            )
-        allowed = found and found in positions and self.value(found) == value
+            found = bisect_left(self.positions, self.measure(value), key=lambda at: self.measure(self.value(at)))
+            found -= len(self.down)
+        allowed = found and found in self.positions and self.value(found) == value
         need(allowed, f"the answer's {self.column.name!r} is not an allowed value")
         return found
 
@@ -407,24 +415,27 @@ class Formula:
 
 
 class Model:
-    """The leaves in XGBoost's JSON file or LightGBM's text file."""
+    """The leaves in XGBoost's JSON file, LightGBM's text file, or a points table as CSV."""
 
     precision = ""  # of its sums, as `array` spells it. Points are added exactly
     slope: Any = None  # the probability of class 1 is sigmoid(slope x sum). None where the sum itself is the score
     intercept: Sequence[Any] = (0,)  # its lowest and highest value
     zero = 0.0  # it reads numbers up to this size as 0
     best_rounds: int | None = None  # after early stopping
+    codings: Any = None  # each coded column's categories, in a file that does not say which columns those are
 
     def __init__(self, data: bytes) -> None:
         need(len(data) <= MAX_MODEL_BYTES, f"it is over {MAX_MODEL_BYTES >> 20} MB")
-        self.sha256, self.trees, self.codings = hashlib.sha256(data).hexdigest(), list[list[Leaf]](), list[Any]()
+        self.sha256, self.trees, self.bins = hashlib.sha256(data).hexdigest(), list[list[Leaf]](), dict[int, Bins]()
         self.known: list[dict[str, Any]] = []  # for each input, what the file itself says of the column
         need(not data.startswith(b"{L"), "it is binary: save it under a name that ends in .json")
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
         if text.lstrip().startswith("{"):
             self._xgboost(json.loads(text)["learner"])
-        else:
+        elif text.startswith("tree\n"):
             self._lightgbm(text)
+        else:
+            self._points(text)
         self.layout = lru_cache(None)(self._layout)
 
     def _xgboost(self, learner: Any) -> None:
@@ -463,7 +474,7 @@ class Model:
 
     def _lightgbm(self, text: str) -> None:
         body, end, tail = text.partition("\nend of trees")
-        need(text.startswith("tree\n") and end, "it is not a whole model")
+        need(end, "it is not a whole model")
         header, *trees = [dict(x.partition("=")[::2] for x in part.split("\n")) for part in body.split("\nTree=")]
         kind = re.fullmatch(
             r"binary sigmoid:(\S+)|(cross_entropy)|regression(?:_l1)?|huber|quantile", header["objective"]
@@ -489,6 +500,23 @@ class Model:
                 nodes[at] = (columns[at], test, lefts[at], rights[at])
             self._add(nodes, 0 if columns else -1)
 
+    def _points(self, text: str) -> None:
+        header, *lines = [[cell.strip() for cell in line] for line in csv.reader(io.StringIO(text)) if any(line)]
+        header = [name.lower() for name in header]
+        need(all(header.count(name) == 1 for name in ("feature", "bin", "points")), "it is none of these")
+        features = defaultdict(list)
+        for row in (dict(zip(header, line, strict=True)) for line in lines):
+            need(re.fullmatch(DECIMAL, row["points"]), f"its points {row['points']!r} are not a plain number")
+            features[row["feature"]].append((row["bin"], exact(float(row["points"]))))
+        base = features.pop("", [("", 0)])
+        need(len(base) == 1 and len(set(map(loosely, features))) == len(features), "it has two base rows or spellings")
+        self.intercept = [base[0][1]]
+        for at, (name, rows) in enumerate(features.items()):
+            self.known.append({"name": name, "coding": None, "read_as_missing": None})
+            self.bins[at] = Bins([text for text, _ in rows])
+            points = {**dict(enumerate(value for _, value in rows)), -1: None}
+            self.trees.append([(x, [(at, ("in", frozenset([row]), False), True)]) for row, x in points.items()])
+
     def _add(self, nodes: dict[int, Any], root: int) -> None:
         """Add a tree. A node is a leaf's value, or a column, a test and the nodes for true and for false."""
         leaves, waiting = [], [(root, list[Any]())]
@@ -509,24 +537,29 @@ class Model:
         leaves that need it.
         """
         need(sum(map(len, self.trees)) <= MAX_LEAVES, f"the model has over {MAX_LEAVES:,} leaves")
-        values, later = [0], [0]
+        values, later = list[Any]([0]), [0]
         splits: Any = defaultdict(lambda: defaultdict(int))
         for tree in reversed(self.trees[: self.best_trees] if stop_early else self.trees):
             later += [(1 << len(values) - 1) - 1] * len(tree)
-            for value, path in sorted(tree, key=lambda leaf: sign * leaf[0]):
+            signed = [(-math.inf if value is None else sign * value, path) for value, path in tree]
+            for value, path in sorted(signed, key=lambda leaf: leaf[0]):
                 for column, test, outcome in path:
                     splits[column][test, outcome] |= 1 << len(values) - 1
-                values.append(sign * value)
+                values.append(value)
         return values, later, splits
 
     def match(self, columns: list[Any]) -> None:
         """The certificate's first columns are the model's inputs, and must agree with all that the file says."""
         need(len(columns) >= len(self.known), "the model has more columns")
+        names = {column["name"] for column in columns}
         for known, column in zip(self.known, columns, strict=False):
-            spelt = column | {"name": column["name"].replace(" ", "_")} if self.zero else column
+            name = known.get("name", column["name"])
+            spelt = (
+                column | {"name": name} if name not in names and loosely(name) == loosely(column["name"]) else column
+            )
             need(all(spelt.get(key) == known[key] for key in known), f"the model's column {known!r} is not matched")
         codings = [column["coding"] for column in columns[: len(self.known)] if "coding" in column]
-        need(not self.codings or codings == self.codings, "the model codes its categories otherwise")
+        need(self.codings in (None, codings), "the model codes its categories otherwise")
 
     def sums_for(self, threshold: Fraction, sign: int) -> tuple[Any, Any]:
         """With leaves times `sign`: a sum below the first is refused, and one from the second on is accepted."""
@@ -534,7 +567,45 @@ class Model:
             return (sign * (float(threshold) if self.precision else threshold),) * 2
         ends = [min(threshold, Fraction(1)) + side * PROBABILITY_ALLOWANCE[self.precision] for side in (-1, 1)]
         low, high = (-math.inf if p <= 0 else math.inf if p >= 1 else logarithm(p / (1 - p)) / self.slope for p in ends)
-        return math.nextafter(low, -math.inf), math.nextafter(high, math.inf)
+        return math.nextafter(low, -math.inf), after(high)
+
+
+class Bins:
+    """One feature of a points table. A spelling that could be read in two ways is refused."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self.rows: dict[Any, int] = {}  # by label, by single value, and by interval: from one float to below another
+        end = rf"\s*({DECIMAL}|[+-]?inf)\s*"
+        for row, part in ((row, fold(part)) for row, text in enumerate(texts) for part in text.split("|")):
+            key: Any = float(part) if re.fullmatch(DECIMAL, part) else part
+            if side := re.fullmatch(rf"([<>])(=?){end}", part):
+                below, shut, cut = side[1] == "<", bool(side[2]), side[3]
+                part = f"[-inf,{cut}{')]'[shut]}" if below else f"{'(['[shut]}{cut},inf]"
+            if ends := re.fullmatch(rf"([\[(]){end},{end}([\])])", part):
+                low, high = float(ends[2]), float(ends[3])
+                key = (after(low) if ends[1] == "(" else low, after(high) if ends[4] == "]" else high)
+            need(self.rows.setdefault(key, row) == row, f"it has the bin {part!r} twice")
+        self.spans = [key for key in self.rows if isinstance(key, tuple)]
+        self.cuts = {
+            cut for key in self.rows if not isinstance(key, str) for cut in (key if key in self.spans else [key])
+        }
+        self.labels = {key for key in self.rows if isinstance(key, str)} - {"missing", "other"}
+
+    def row_of(self, cell: Any) -> int:
+        """The row whose points a cell gets, or -1 where it has no bin, and so no score."""
+        if cell is None:
+            return self.rows.get("missing", -1)
+        if (text := fold(str(cell))) in self.labels:
+            return self.rows[text]
+        unclear = f"the bin of {cell!r} is not spelt plainly: `monocf certify --save-model` writes a plain table"
+        if isinstance(cell, str) and not re.fullmatch(DECIMAL, text):
+            need(not self.cuts and loosely(text) not in map(loosely, self.labels), unclear)
+            return self.rows.get("other", -1)
+        if (number := float(cell)) in self.rows:
+            return self.rows[number]
+        found = [self.rows[span] for span in self.spans if span[0] <= number < span[1]]
+        need(len(found) <= 1 and not self.labels, unclear)
+        return found[0] if found else self.rows.get("other", -1)
 
 
 def passes(test: Test, given: Any) -> bool:
@@ -550,6 +621,18 @@ def passes(test: Test, given: Any) -> bool:
 def exact(number: Any) -> Fraction:
     """A number as it is written: 0.1 is a tenth."""
     return Fraction(repr(number) if isinstance(number, float) else number + 0)
+
+
+def fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def loosely(text: str) -> str:
+    return re.sub(r"[\W_]", "", fold(text))
+
+
+def after(number: float) -> float:
+    return math.nextafter(number, math.inf)
 
 
 def single(number: float) -> float:
@@ -568,7 +651,7 @@ def conform(value: Any, shape: Any, where: str) -> None:
     need(
         type(value) in kinds and (type(value) not in NUMBER or abs(value) < 1e300), f"{where} has a wrong type or size"
     )
-    need(not isinstance(shape, dict | list) or len(value) <= MAX_ITEMS, f"{where} has over {MAX_ITEMS} items")
+    need(shape is list or not isinstance(value, Sized) or len(value) <= MAX_ITEMS, f"{where} is too long")
     if isinstance(shape, list):
         for item in value:
             conform(item, shape[0], f"an item of {where}")

@@ -1,18 +1,23 @@
 """State a decision and its limits as a certificate does, and get the model's own file."""
 
+import csv
+import io
 import json
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from monocf.advice.settings import Settings
+from monocf.analysis.certificates.checker import fold
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.features.column import Column
 from monocf.features.feature import Feature, options_of, plain
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
+from monocf.models.points.table import PointsTable
 from monocf.models.readers.registry import overridden
 from monocf.models.trained import TrainedModel
 
@@ -34,6 +39,10 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
     native, columns = model.native, [schema.column_named(name) for name in model.inputs]
     if len(decision.models) > 1:
         cannot("it has other models in also")
+    if decision.why_inexact:
+        cannot(decision.why_inexact)
+    if isinstance(native, PointsTable):
+        return _plain_table(native, columns), {}, False
     if isinstance(native, TrainedModel):
         known = [_trained(native.schema.column_named(name)) for name in native.schema.inputs]
         booster = native.xgboost.get_booster().copy()
@@ -43,8 +52,6 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
     reader: Any = getattr(model, "reader", None)
     if overridden(native) or libraries.isdisjoint(("xgboost", "lightgbm")) or not hasattr(reader, "booster"):
         cannot(f"its model is a {type(native).__name__}")
-    if decision.why_inexact:
-        cannot(decision.why_inexact)
     if "lightgbm" in libraries:
         listed = zip(reader.listed(tuple(columns)), reader.stored_levels, strict=True)
         return reader.booster.model_to_string().encode(), {columns[at].name: {"coding": x} for at, x in listed}, False
@@ -56,6 +63,29 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
         gaps = [level for code, level in codes if code in model.missing_codes] if codes else list(model.missing_codes)
         reading[column.name] |= {"read_as_missing": gaps} if gaps else {}
     return bytes(reader.booster.save_raw("json")), reading, reader.wrapped
+
+
+def _plain_table(table: PointsTable, columns: Sequence[Column]) -> bytes:
+    """The table in the one spelling that the checker reads: a row for each category, and plain numbers."""
+    rows: list[tuple[str, str, Any]] = [("feature", "bin", "points"), ("", "", table.base)]
+    for column, bins in zip(columns, table.bins, strict=True):
+        if column.levels is None:
+            named = [(_interval(start, end), entry.points) for start, end, entry in bins.intervals]
+            named += [(repr(value), entry.points) for value, entry in bins.values.items()]
+        else:
+            # A category that cannot be written as a bin has the points of `other`.
+            spelt = dict(zip(map(fold, map(str, column.levels)), bins.of_levels(column.levels).tolist(), strict=False))
+            named = [(x, points) for x, points in spelt.items() if x not in ("missing", "other") and "|" not in x]
+        named += [(word, entry.points) for word, entry in (("missing", bins.missing), ("other", bins.other)) if entry]
+        rows += [(column.name, bin, points) for bin, points in named if not math.isnan(points)]
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()
+
+
+def _interval(start: float, end: float) -> str:
+    """The floats from `start` to below `end`, with whichever brackets give the shorter numbers."""
+    low = min(f"[{start!r}", f"({math.nextafter(start, -math.inf)!r}", key=len)
+    return f"{low}, {min(f'{end!r})', f'{math.nextafter(end, -math.inf)!r}]', key=len)}"
 
 
 def _trained(column: Column) -> dict[str, Any]:
