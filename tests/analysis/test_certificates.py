@@ -44,6 +44,17 @@ POLICY = {
     'grade >= "fair" and 21 <= age < 68': lambda t: t.grade.isin(GRADES[1:]) & t.age.between(21, 67),
     "max(income - 40, abs(-late)) != 0": lambda t: (t.late >= 0) & (t.income > 0) & ((t.income > 40) | (t.late > 0)),
 }
+# Limits that are formulas, and the same for a row.
+PERSONAL = {
+    "age * 2 - late": lambda row: math.nan if row["late"] == -9 else row["age"] * 2 - row["late"],
+    "age / 150": lambda row: row["age"] / 150,
+    "age / 30 - 1": lambda row: row["age"] / 30 - 1,
+}
+PERSONAL_FEATURES = {
+    "income": Feature("up", step=10, max="age * 2 - late"),
+    "debt ratio": Feature("any", step=0.1, max_move="age / 150"),
+    "late": Feature("down", values=[0, 1, 3], min="age / 30 - 1", missing=[-9]),
+}
 
 
 @cache
@@ -77,6 +88,7 @@ SETUPS = {
     "xgboost, regressor": (lambda: XGBRegressor(**XGB), {"at_least": 0.5}),
     "xgboost, policy": (lambda: XGBClassifier(**XGB), {"cutoff": 0.5, "require": dict(enumerate(POLICY))}),
     "lightgbm": (lambda: LGBMClassifier(**LGB), {}),
+    "lightgbm, personal": (lambda: LGBMClassifier(**LGB), {"cutoff": 0.75}),
     "lightgbm, zeros": (lambda: LGBMClassifier(**LGB, zero_as_missing=True, sigmoid=0.7), {"cutoff": 0.8}),
     "lightgbm, regressor": (lambda: LGBMRegressor(**LGB), {"at_most": -0.5, "margin": 0.1}),
     "lightgbm, policy": (lambda: LGBMClassifier(**LGB), {"require": dict(enumerate(list(POLICY)[:2]))}),
@@ -136,7 +148,8 @@ class Setup:
             self.model, target = make(), score if "regressor" in name else (score > 0).astype(int)
             options = {"eval_set": [(self.table[400:], target[400:])], "verbose": False} if "early" in name else {}
             self.model.fit(self.table[:400], target[:400], **options)
-            explainer = Explainer(self.model, self.table, FEATURES, **settings)
+            features = FEATURES | (PERSONAL_FEATURES if "personal" in name else {})
+            explainer = Explainer(self.model, self.table, features, **settings)
             (self.model.booster_ if "lightgbm" in name else self.model).save_model(self.file)
         self.results = explainer.certify(self.table[:40], max_changes=[2, None][seed % 2])
         if name == "fit":
@@ -147,7 +160,7 @@ class Setup:
     def accepted(self, certificate):
         """The cost and changes of every allowed point that is accepted, cheapest first."""
         terms, row = certificate["terms"], certificate["row"]
-        choices = {name: [(cell, 0), *moves(name, cell, terms["limits"].get(name))] for name, cell in row.items()}
+        choices = {name: [(cell, 0), *moves(name, row, terms["limits"].get(name))] for name, cell in row.items()}
         picks = np.array(list(product(*(range(len(each)) for each in choices.values()))))
         picks = picks[(picks > 0).sum(axis=1) <= terms.get("max_changes", 9)]
         cells = {name: [choices[name][at][0] for at in picks[:, n]] for n, name in enumerate(row)}
@@ -189,15 +202,19 @@ class Setup:
             return False
 
 
-def moves(name, cell, limit):
+def moves(name, row, limit):
+    cell = row[name]
     if limit is None or cell in (None, -9):
         return
+    limit = {key: PERSONAL[x](row) if str(x) in PERSONAL else x for key, x in limit.items()}
     if name == "home":
         yield from ((value, limit["weight"]) for value in limit["values"] if value != cell)
         return
     place = GRADES.index if name == "grade" else float
     multiples = (round(count * limit["step"], 9) for count in range(-20, 200))
-    for value in limit.get("values") or [x for x in multiples if limit["min"] <= x <= limit["max"] and x != -9]:
+    for value in limit.get("values") or [x for x in multiples if x != -9]:
+        if not limit.get("min", -1e9) <= place(value) <= limit.get("max", 1e9):
+            continue
         move = place(value) - place(cell)
         reach = min(limit.get("max_move", 1e9), limit["max_percent"] * cell / 100 if "max_percent" in limit else 1e9)
         if 0 < abs(move) <= reach + 1e-9 and limit["change"] in ("any", "up" if move > 0 else "down"):
@@ -436,10 +453,15 @@ def test_a_cutoff_that_rounding_decides_is_never_verified(setups, name):
         (LGBMClassifier(**LGB, objective="multiclass", num_class=2), {}, "objective"),
         (LGBMRegressor(**LGB), {"at_least": 0.5, "at_most": 0.9}, "both at_least and at_most"),
         (LGBMClassifier(**LGB), {"rules": ["late <= age"]}, "it sets rules"),
+        (LGBMClassifier(**LGB), {"also": [XGBClassifier(n_estimators=1)]}, "other models in also"),
+        (LGBMClassifier(**LGB), {"features": {"late": Feature("down", supply=1)}}, "late sets supply"),
+        (LGBMClassifier(**LGB), {"features": {"wait": Feature("up", max=3, moves={"age": 1})}}, "moves"),
     ],
 )
 def test_what_cannot_be_certified_is_said(model, settings, reason):
     table, score = data(0)[0][["late", "age"]], data(0)[1]
-    explainer = Explainer(model.fit(table, (score > 0).astype(int)), table, {"late": "down"}, **settings)
+    for each in (model, *settings.get("also", ())):
+        each.fit(table, (score > 0).astype(int))
+    explainer = Explainer(model, table, **{"features": {"late": "down"}} | settings)
     with pytest.raises(SettingError, match=f"cannot be certified, because .*{reason}"):
         explainer.certify(table[:2])

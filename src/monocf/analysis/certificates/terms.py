@@ -147,8 +147,6 @@ def _column(column: Column, reading: Mapping[str, Any]) -> dict[str, Any]:
 
 def _limit(limit: Limit, feature: Feature, decision: Decision) -> dict[str, Any]:
     column, weight = limit.column, feature.weight or 1.0
-    for option, _ in limit.formulas:
-        cannot(f"{column.name} has a formula for its {option}")
     stated: dict[str, Any] = {"change": feature.change}
     if limit.values is None:
         # A column without a single amount has no range, and so no allowed value.
@@ -161,6 +159,7 @@ def _limit(limit: Limit, feature: Feature, decision: Decision) -> dict[str, Any]
         stated["max_move"] = limit.max_amount
     if np.isfinite(limit.max_share):
         stated["max_percent"] = float(f"{limit.max_share * 100:.15g}")
+    stated |= dict(limit.formulas)
     return _given(stated | {"weight": weight, "scale": float(f"{weight / limit.rate:.15g}")})
 
 
