@@ -151,7 +151,9 @@ class Setup:
             features = FEATURES | (PERSONAL_FEATURES if "personal" in name else {})
             explainer = Explainer(self.model, self.table, features, **settings)
             (self.model.booster_ if "lightgbm" in name else self.model).save_model(self.file)
-        self.results = explainer.certify(self.table[:40], max_changes=[2, None][seed % 2])
+        self.results = explainer.certify(
+            self.table[: 80 if "at_most" in settings else 40], max_changes=[2, None][seed % 2]
+        )
         if name == "fit":
             self.results.save_model(self.file)
         self.read = checker.Model(self.file.read_bytes())
