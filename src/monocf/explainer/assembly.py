@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from monocf.advice.intake import dtypes_of
+from monocf.advice.problem import Problem
 from monocf.advice.settings import Settings
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
@@ -63,6 +64,14 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
     _try_out(decision)
     misread = None if original is None else _misreading(decision, original)
     return replace(decision, misread=misread) if misread else decision
+
+
+def with_model(problem: Problem, native: Any) -> Problem:
+    """Another model under the same threshold and policy."""
+    schema = problem.decision.schema
+    cases = schema.to_pandas(problem.decision.cases, schema.stored)
+    cases, columns = (cases.to_numpy(), list(cases)) if problem.array_columns else (cases, None)
+    return Problem(assemble([native], cases, columns, problem.settings), problem.settings)
 
 
 def _check_kinds(models: Sequence[Model], settings: Settings) -> None:

@@ -13,7 +13,7 @@ from monocf.advice.report import FitReport
 from monocf.advice.results import Explanation, Explanations
 from monocf.advice.settings import Settings
 from monocf.errors import SettingError, checks_keywords, warn
-from monocf.explainer.assembly import assemble
+from monocf.explainer.assembly import assemble, with_model
 from monocf.features.feature import Feature
 from monocf.search.base import Method
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from monocf.analysis.diagnosis.diagnosis import Diagnoses
     from monocf.analysis.monotonicity import Monotonicity
     from monocf.analysis.notices.notices import Notices
+    from monocf.analysis.portfolio.actions import Actions
+    from monocf.analysis.portfolio.comparison import Comparison
     from monocf.analysis.reasons.reasons import Reasons
     from monocf.case_based.cases import ExplanationCases
 
@@ -217,6 +219,45 @@ class Explainer:
 
         writer = NoticeWriter(self._problem, template, max_reasons, max_advice, reference, max_changes, time_limit)
         return writer.notices(rows)
+
+    def actions(
+        self,
+        rows: Any,
+        n: int = 5,
+        *,
+        max_changes: int | None = 3,
+        max_cost: float | None = None,
+        time_limit: float | None = 10,
+        threads: int | None = None,
+    ) -> "Actions":
+        """The `n` common actions that turn the most refusals, with exact counts and a bound on the best possible.
+
+        An action counts only for people whose limits allow it, and to whom it costs at most `max_cost`. The other
+        arguments are those of `explain`. For example: `explainer.actions(rows, n=3, max_cost=0.2).to_frame()`.
+        """
+        from monocf.analysis.portfolio.actions import common_actions
+
+        return common_actions(self._problem, rows, n, max_changes, max_cost, time_limit, threads)
+
+    def compare(
+        self,
+        challenger: Any,
+        rows: Any,
+        k: int | None = 5,
+        *,
+        max_changes: int | None = 3,
+        time_limit: float | None = 10,
+        threads: int | None = None,
+    ) -> "Comparison":
+        """Whose decision a challenger changes, and which of this explainer's answers it accepts.
+
+        `challenger` is another `Explainer`, or a model of the same columns that takes this one's settings. The other
+        arguments are those of `explain`. For example: `explainer.compare(retrained, rows).to_frame()`.
+        """
+        from monocf.analysis.portfolio.comparison import compare
+
+        other = challenger._problem if isinstance(challenger, Explainer) else with_model(self._problem, challenger)
+        return compare(self._problem, other, rows, k, max_changes, time_limit, threads)
 
     def audit(
         self,

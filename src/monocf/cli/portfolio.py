@@ -1,0 +1,100 @@
+"""`monocf actions` and `monocf compare`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from monocf.cli import common
+from monocf.cli.app import app
+from monocf.cli.terminal import err, progress, say
+
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", help="Also write the table: .csv, .tsv, .parquet, .jsonl or .xlsx."),
+]
+
+
+@app.command()
+def actions(
+    explainer_file: common.ExplainerFile,
+    rows: common.Rows,
+    n: Annotated[int, typer.Option("-n", metavar="N", min=1, help="How many actions at most.")] = 5,
+    output: Output = None,
+    max_changes: common.MaxChanges = "3",
+    max_cost: Annotated[
+        float | None, typer.Option(metavar="COST", help="Count only people to whom an action costs no more.")
+    ] = None,
+    time_limit: common.TimeLimit = "10",
+    threads: common.Threads = None,
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    header_row: common.HeaderRow = None,
+    sheet: common.Sheet = None,
+    format: common.Format = None,
+    column_names: common.ColumnNames = None,
+) -> None:
+    """Find the few common actions that turn the most refusals."""
+    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
+    _check(output, explainer_file, rows)
+
+    from monocf.explainer.rows import read_rows
+
+    explainer = common.open_explainer(explainer_file)
+    table = read_rows(explainer, rows, options)
+    with progress("Searching"):
+        result = explainer.actions(table, n, max_changes=cap, max_cost=max_cost, time_limit=seconds, threads=threads)
+    _report(result, output)
+
+
+@app.command()
+def compare(
+    explainer_file: common.ExplainerFile,
+    challenger_file: Annotated[Path, typer.Argument(metavar="CHALLENGER.mcf", help="The decision that may replace it.")],
+    rows: common.Rows,
+    output: Output = None,
+    k: Annotated[str, typer.Option("-k", metavar="N|all", help="How many answers each row was given.")] = "5",
+    max_changes: common.MaxChanges = "3",
+    time_limit: common.TimeLimit = "10",
+    threads: common.Threads = None,
+    separator: common.Separator = None,
+    decimal: common.Decimal = None,
+    encoding: common.Encoding = None,
+    header_row: common.HeaderRow = None,
+    sheet: common.Sheet = None,
+    format: common.Format = None,
+    column_names: common.ColumnNames = None,
+) -> None:
+    """Show whose decision a challenger changes, and how much of the advice already given still holds."""
+    answers = common.count_or_all("-k", k)
+    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
+    _check(output, explainer_file, challenger_file, rows)
+
+    from monocf.explainer.rows import read_rows
+
+    explainer, challenger = common.open_explainer(explainer_file), common.open_explainer(challenger_file)
+    table = read_rows(explainer, rows, options, others=[challenger])
+    with progress("Comparing"):
+        result = explainer.compare(challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads)
+    _report(result, output)
+
+
+def _check(output: Path | None, *inputs: str | Path) -> None:
+    """Before the search, which may be long."""
+    from monocf.tables import check_output
+
+    if output is not None:
+        check_output(output)
+        common.check_destination(output, *inputs)
+
+
+def _report(result: Any, output: Path | None) -> None:
+    from monocf.tables import write_table
+
+    say(result)
+    if output is not None:
+        write_table(result.to_frame(), output)
+        say(f"Wrote {output}", "dim", err)
