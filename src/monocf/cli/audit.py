@@ -27,6 +27,11 @@ def audit(
     json: Annotated[
         Path | None, typer.Option(metavar="FILE.json", help="The figures. By default they go beside the report.")
     ] = None,
+    reference: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[COLUMN=]GROUP", help="Measure adverse impact against this group. Repeatable."),
+    ] = None,
+    actions: Annotated[int, typer.Option(metavar="N", min=0, help="How many common actions to report.")] = 5,
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "10",
     threads: common.Threads = None,
@@ -41,6 +46,7 @@ def audit(
     """Report who has recourse and at what cost, by group, as one HTML page and as JSON."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
+    groups = dict(_column_and_group(given, by or []) for given in reference or ())
     _check_output("--output", output, (".html", ".htm"), explainer_file, rows)
     json = json or output.with_suffix(".json")
     _check_output("--json", json, (".json",), explainer_file, rows)
@@ -53,13 +59,23 @@ def audit(
     table = read_rows(explainer, rows, options, by or ())
     with progress("Auditing"):
         files = {"explainer": explainer_file.name, "rows": Path(rows).name}
-        result = audit(problem_of(explainer), table, by, cap, seconds, threads, files)
+        result = audit(problem_of(explainer), table, by, cap, seconds, threads, groups, actions, files)
     result.save(output)
     result.save(json)
     say(result)
     say(f"Wrote {output} and {json}.", "dim", err)
     if result.to_dict()["overall"]["statuses"]["error"]:
         raise typer.Exit(1)
+
+
+def _column_and_group(given: str, by: list[str]) -> tuple[str, str]:
+    """A group's own name may hold an equals sign, as ">=65" does."""
+    for column in by:
+        if given.startswith(f"{column}="):
+            return column, given.removeprefix(f"{column}=")
+    if len(set(by)) != 1:
+        raise SettingError(f"--reference is {given!r}. Expected COLUMN=GROUP, with a column that --by names.")
+    return by[0], given
 
 
 def _check_output(option: str, path: Path, suffixes: tuple[str, ...], *inputs: str | Path) -> None:

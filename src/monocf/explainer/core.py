@@ -267,11 +267,17 @@ class Explainer:
         max_changes: int | None = 3,
         time_limit: float | None = 10,
         threads: int | None = None,
+        reference: Any = None,
+        actions: int = 5,
     ) -> "Audit":
-        """Who has recourse and at what cost, overall and for each group of the `by` columns."""
+        """Who has recourse and at what cost, overall and for each group of the `by` columns.
+
+        `reference` is the group against which adverse impact is measured, or one for each column, as in
+        `{"gender": "male"}`. `actions` is how many common actions to report, and may be 0.
+        """
         from monocf.analysis.audit.audit import audit
 
-        return audit(self._problem, rows, by, max_changes, time_limit, threads)
+        return audit(self._problem, rows, by, max_changes, time_limit, threads, reference, actions)
 
     def certify(
         self, rows: Any, max_changes: int | None = 3, *, time_limit: float | None = 60, features: Overrides = None

@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from html import escape
 from importlib import metadata
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -22,17 +23,19 @@ from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, T
 from monocf.advice.settings import Settings, make_request
 from monocf.analysis.audit.groups import Grouping, divide
 from monocf.analysis.audit.page import findings, render
-from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, compare, halving_point, share, spread
+from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, adverse_impact, compare, halving_point, share, spread
 from monocf.analysis.diagnosis.blockers import blockers
 from monocf.analysis.monotonicity import monotonicity
+from monocf.analysis.portfolio.actions import Actions, common_actions
+from monocf.analysis.reasons.reasons import sides
 from monocf.analysis.reasons.shapley import shapley_of
 from monocf.arrays import Bools
 from monocf.decision.decision import Decision
-from monocf.errors import DataError, SettingError
+from monocf.errors import DataError, SettingError, suggest
 from monocf.features.frames import Records, Table, cells_of, find, take
-from monocf.persistence.archive import model_hash
+from monocf.persistence.archive import fingerprint, model_hash
 from monocf.search.base import Request
-from monocf.tables import atomic_path, match_names
+from monocf.tables import atomic_path, match_levels, match_names
 
 _LISTED = 20  # rows that are unreadable or unproved
 _BARS = 12
@@ -78,6 +81,8 @@ def audit(
     max_changes: int | None,
     time_limit: float | None,
     threads: int | None,
+    reference: Any = None,
+    actions: int = 5,
     files: Mapping[str, str] | None = None,
 ) -> Audit:
     """`files` names the "explainer" and the "rows", where they came from files."""
@@ -86,8 +91,13 @@ def audit(
     if not len(table):
         raise DataError("The table has no rows. Expected the applicants to audit.")
     groupings = _groupings(table, by, problem.settings)
+    references = _references(groupings, reference)
+    if isinstance(actions, bool) or not isinstance(actions, Integral) or actions < 0:
+        raise SettingError(f"actions is {actions!r}. Expected a whole number from 0 up.")
     batch = batch_of(problem.explain(table, 1, max_changes, "exact", threads, time_limit))
     tally = _Tally(decision, request, batch)
+    has_actions = actions and not (batch.status == ERROR).any()
+    common = common_actions(problem, table, actions, max_changes, None, time_limit, threads) if has_actions else None
     return Audit(
         {
             "overall": tally.figures(np.ones(len(table), dtype=bool)),
@@ -97,9 +107,11 @@ def audit(
                     "banded": grouping.banded,
                     "model_reads_it": bool(match_names([grouping.column], decision.model.inputs)),
                     "groups": [{"group": name, **tally.figures(rows)} for name, rows in grouping.groups],
+                    "adverse_impact": adverse_impact(grouping, tally.outcomes["refused"], references.get(grouping.column)),
                 }
                 for grouping in groupings
             ],
+            "actions": None if common is None else _actions(common),
             "tests": compare(groupings, tally.outcomes),
             "level": LEVEL,
             "high_cost_above": tally.high_cost_above,
@@ -108,7 +120,7 @@ def audit(
             "features": _features(problem),
             "model": _model(problem),
             "spec": json.loads(json.dumps(problem.settings.to_spec(), default=str)),
-            "run": _run(request, batch, groupings, files),
+            "run": {**_run(request, batch, groupings, files), "reference": references, "actions": int(actions)},
         }
     )
 
@@ -121,6 +133,31 @@ def _groupings(table: Table | Records, by: Any, settings: Settings) -> list[Grou
         )
     columns = find(table, list(dict.fromkeys(map(str, names))))
     return [divide(name, cells).named(settings.feature(name).names or {}) for name, cells in columns.items()]
+
+
+def _references(groupings: Sequence[Grouping], reference: Any) -> dict[str, str]:
+    """The reference group of each column for which one is chosen."""
+    names = {grouping.column: [name for name, _ in grouping.groups] for grouping in groupings}
+    if reference is not None and not isinstance(reference, Mapping):
+        if len(names) != 1:
+            raise SettingError(
+                f"reference is {reference!r}, but by names {len(names)} columns. Expected one, or a reference group "
+                "for each column, as in {'gender': 'male'} or --reference gender=male."
+            )
+        reference = dict.fromkeys(names, reference)
+    chosen = {}
+    for column, group in (reference or {}).items():
+        if column not in names:
+            raise SettingError(f"reference names the column {column!r}, which is not in by. {suggest(column, names)}")
+        if not (at := match_levels([str(group)], names[column])[0]) >= 0:
+            raise SettingError(f"{column} has no group {group!r} to be the reference. {suggest(group, names[column])}")
+        chosen[column] = names[column][int(at)]
+    return chosen
+
+
+def _actions(actions: Actions) -> Figures:
+    listed = [{name: value for name, value in vars(action).items() if name != "changes"} for action in actions]
+    return {**{name: getattr(actions, name) for name in ("n", "refused", "turned", "upper_bound")}, "listed": listed}
 
 
 class _Tally:
@@ -147,11 +184,9 @@ class _Tally:
             for at in columns or ():
                 self.blocking[at][row] = True
         # Few facts rule out a yes whatever else changes, so the reasons say more about the other rows.
-        worst = np.full(size, -1)
-        if len(impossible):
-            contributions = shapley_of(decision).values(batch.rows[impossible])
-            worst[impossible] = np.where(contributions.min(axis=1) < 0, contributions.argmin(axis=1), -1)
-        self.first_reason = {at: worst == at for at in np.unique(worst[worst >= 0]).tolist()}
+        self.first_reason = _first_reasons(decision, batch, status == IMPOSSIBLE)
+        self.failed = dict(zip(decision.schema.requirements, batch.failed.T, strict=True))
+        self.scores = batch.score_before
 
         readable, stopped = status != UNREADABLE, (status == TIMEOUT) | (status == ERROR)
         refused, has_answer = readable & (status != ALREADY), status == FOUND
@@ -174,16 +209,37 @@ class _Tally:
             "found_unproved": int((has_answer & ~self.proved).sum()),
             **{measure: outcome.share(rows) for measure, outcome in self.outcomes.items()},
             "cost": {**spread(self.cost[has_answer]), "histogram": bars},
-            "asked": self._shares(self.asked, rows, totals[FOUND]),
+            "failed": self._shares(self.failed, rows, sum(totals) - totals[UNREADABLE]),
+            "score": None if self.scores is None else spread(self.scores[rows & ~np.isnan(self.scores)]),
+            "asked": self._shares(self._named(self.asked), rows, totals[FOUND]),
             "first_reason": self._shares(self.first_reason, rows, totals[IMPOSSIBLE]),
-            "blocking": self._shares(self.blocking, rows, totals[IMPOSSIBLE]),
+            "blocking": self._shares(self._named(self.blocking), rows, totals[IMPOSSIBLE]),
             "blocked_by_limits": share(int((self.limited & rows).sum()), totals[IMPOSSIBLE]),
         }
 
-    def _shares(self, marks: Mapping[int, Bools], rows: Bools, of: int) -> Figures:
+    def _named(self, marks: Mapping[int, Bools]) -> dict[str, Bools]:
+        return {self.columns[at].name: rows for at, rows in marks.items()}
+
+    def _shares(self, marks: Mapping[str, Bools], rows: Bools, of: int) -> Figures:
         """Every group lists the features in the same order: the commonest overall first."""
-        order = sorted(marks, key=lambda at: -marks[at].sum())
-        return {self.columns[at].name: share(int((marks[at] & rows).sum()), of) for at in order}
+        order = sorted(marks, key=lambda name: -marks[name].sum())
+        return {name: share(int((marks[name] & rows).sum()), of) for name in order}
+
+
+def _first_reasons(decision: Decision, batch: Batch, among: Bools) -> dict[str, Bools]:
+    """The rows for which each requirement or column is the first principal reason."""
+    names = [*decision.schema.requirements, *decision.schema.index]
+    first, by_rule = np.full(len(among), -1), among & batch.failed.any(axis=1)
+    if by_rule.any():
+        first[by_rule] = batch.failed[by_rule].argmax(axis=1)
+    if len(rows := batch.rows[(by_model := among & ~by_rule)]):
+        contributions = sides(decision, rows, decision.score(rows))[:, None] * shapley_of(decision).values(rows)
+        worst = len(decision.schema.requirements) + contributions.argmin(axis=1)
+        first[by_model] = np.where(contributions.min(axis=1) < 0, worst, -1)
+    reasons: dict[str, Bools] = {}
+    for at in np.unique(first[first >= 0]).tolist():
+        reasons[names[at]] = (first == at) | reasons.get(names[at], False)  # a rule may have its column's name
+    return reasons
 
 
 def _round_edges(top: float) -> Any:
@@ -231,6 +287,7 @@ def _model(problem: Problem) -> Figures:
     return {
         "type": type(decision.model.native).__name__ if report is None else "XGBoost, trained by monocf.fit",
         "hash": model_hash(problem),
+        "fingerprint": fingerprint(problem),
         "rule": problem.decision.describe(),
         "companions": len(decision.models) - 1,
         "cases": len(decision.cases),

@@ -10,6 +10,7 @@ import tomlkit
 
 from monocf.advice.sentences import listed, show
 from monocf.analysis.audit.statistics import Figures
+from monocf.analysis.portfolio.actions import verdict
 
 
 class Finding(NamedTuple):
@@ -20,6 +21,9 @@ class Finding(NamedTuple):
 def findings(figures: Figures) -> Iterator[Finding]:
     """What a reader with one minute should know."""
     yield from _outcomes(figures)
+    if (actions := figures["actions"]) and actions["turned"]:
+        yield Finding(_verdict(actions))
+    yield from _adverse_impacts(figures)
     yield from _disparities(figures)
     yield from _directions(figures)
     yield from _proofs(figures)
@@ -30,7 +34,7 @@ def render(figures: Figures) -> str:
     for key, value in figures["spec"].items():
         if key == "features":
             value = {name: _inline(options) for name, options in value.items()}
-        if value or key == "desired":
+        if value or (value is not None and key in ("desired", "at_least", "at_most")):
             spec[key] = value
     return _template().render(
         figures, findings=list(findings(figures)), spec_text=tomlkit.dumps(spec).strip(), command=_command(figures)
@@ -40,7 +44,10 @@ def render(figures: Figures) -> str:
 def _outcomes(figures: Figures) -> Iterator[Finding]:
     overall, cap = figures["overall"], figures["run"]["max_changes"]
     refused, statuses, cost = overall["refused"], overall["statuses"], overall["cost"]
-    yield Finding(f"The model refuses {_estimated(refused, 'readable rows')}.")
+    refusing = "The model and policy refuse" if overall["failed"] else "The model refuses"
+    yield Finding(f"{refusing} {_estimated(refused, 'readable rows')}.")
+    if broken := [f"'{name}' by {_counted(share)}" for name, share in overall["failed"].items() if share["count"]]:
+        yield Finding(f"Policy is broken: {listed(broken)}.")
     if refused["count"]:
         within = f" with at most {_many(cap, 'change')}" if cap else ""
         stuck = f" For {statuses['impossible']:,}, no allowed change works." if statuses["impossible"] else ""
@@ -56,6 +63,24 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
             f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} where "
             f"nothing works. Most often among those facts: {_commonest(figures, 'blocking')}."
         )
+
+
+def _adverse_impacts(figures: Figures) -> Iterator[Finding]:
+    for by in (by for by in figures["by"] if by["adverse_impact"]):
+        column, reference = by["column"], by["adverse_impact"]["reference"]
+        groups = [group for group in by["adverse_impact"]["groups"] if group["low"] is not None]
+        groups.sort(key=lambda group: group["ratio"])
+        for group in [group for group in groups if group["below_four_fifths"]] or groups[:1]:
+            yield Finding(
+                f"The adverse-impact ratio by {column} is {_ratio(group['ratio'])} for {group['group']} against "
+                f"{reference} (95% interval {_ratio(group['low'])} to {_ratio(group['high'])})"
+                + (", which is under four fifths." if group["below_four_fifths"] else ". None is under four fifths."),
+                flagged=group["below_four_fifths"],
+            )
+
+
+def _verdict(actions: Figures) -> str:
+    return verdict(actions["n"], len(actions["listed"]), actions["turned"], actions["refused"], actions["upper_bound"])
 
 
 def _disparities(figures: Figures) -> Iterator[Finding]:
@@ -112,14 +137,20 @@ def _commonest(figures: Figures, kind: str) -> str:
     """Names every feature that ties, since the order among them means nothing."""
     shares = figures["overall"][kind]
     top = next(iter(shares.values()))
-    labels = [figures["features"][name]["label"] for name in shares if shares[name]["count"] == top["count"]]
+    labels = [_label(name, figures["features"]) for name in shares if shares[name]["count"] == top["count"]]
     return f"{listed(labels)}, {'each ' * (len(labels) > 1)}for {_counted(top)}"
+
+
+def _label(name: str, features: Figures) -> str:
+    return str(features[name]["label"]) if name in features else f"the requirement '{name}'"
 
 
 def _command(figures: Figures) -> str:
     run = figures["run"]
     files = run["files"] or {"explainer": "MODEL.mcf", "rows": "ROWS"}
     groups = [word for by in figures["by"] for word in ("--by", by["column"])]
+    groups += [word for pair in run["reference"].items() for word in ("--reference", "=".join(pair))]
+    groups += ["--actions", str(run["actions"])] * (run["actions"] != 5)
     seconds = f"{run['time_limit']:g}" if run["time_limit"] else "none"
     limits = ["--max-changes", str(run["max_changes"] or "all"), "--time-limit", seconds]
     return shlex.join(["monocf", "audit", files["explainer"], files["rows"], *groups, *limits, "-o", "report.html"])
@@ -151,6 +182,11 @@ def _percent(share: float) -> str:
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
 
 
+def _ratio(ratio: float) -> str:
+    """Rounded down near four fifths, so that a ratio under it never reads 0.80."""
+    return f"{0.79 if 0.795 <= ratio < 0.8 - 1e-12 else ratio:.2f}"
+
+
 def _points(difference: float) -> str:
     return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
 
@@ -173,4 +209,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=_many)
+    environment.filters.update(ratio=_ratio, label=_label, verdict=_verdict)
     return environment.get_template("audit.html")

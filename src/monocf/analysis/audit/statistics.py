@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import stats
 
-from monocf.analysis.audit.groups import Grouping
+from monocf.analysis.audit.groups import MISSING, Grouping
 from monocf.arrays import Bools, Floats
 
 LEVEL = 0.05
 _TAIL = LEVEL / 2
+_SMALLEST_REFERENCE = 30
 
 Figures = dict[str, Any]
 
@@ -49,6 +50,38 @@ def halving_point(values: Floats) -> float | None:
     """The value that comes nearest to having half the values above it. With many ties the median may have none."""
     distinct, counts = np.unique(values, return_counts=True)
     return float(distinct[np.abs(2 * counts.cumsum() - len(values)).argmin()]) if len(values) else None
+
+
+def adverse_impact(grouping: Grouping, refused: Outcome, reference: str | None) -> Figures | None:
+    """Each group's acceptance rate over the reference group's. By default that is the group with the highest rate."""
+    accepted = refused._replace(true=~refused.true)
+    rates = {name: rate for name, rows in grouping.groups if (rate := accepted.share(rows))["of"]}
+    if len(rates) < 2 and reference is None:
+        return None
+    if reference is None:
+        # A tiny group's rate is mostly chance, and blanks are not a group of people.
+        named = [name for name in rates if name != MISSING]
+        large = [name for name in named if rates[name]["of"] >= _SMALLEST_REFERENCE]
+        reference = max(large or named, key=lambda name: rates[name]["share" if large else "of"])
+    base = rates.get(reference) or share(0, 0)
+    groups = [
+        {"group": name, "accepted": rate, **_ratio(rate, base, is_reference=name == reference)}
+        for name, rate in rates.items()
+    ]
+    return {"reference": reference, "groups": groups}
+
+
+def _ratio(rate: Figures, base: Figures, is_reference: bool) -> Figures:
+    """The interval combines the two rates' intervals as Newcombe's does, on the scale of logarithms."""
+    if is_reference or not base["count"]:
+        return {"ratio": 1.0 if base["count"] else None, "low": None, "high": None, "below_four_fifths": False}
+    ratio, low, high = rate["share"] / base["share"], 0.0, rate["high"] / base["low"]
+    if ratio:
+        low = ratio / math.exp(math.hypot(math.log(rate["share"] / rate["low"]), math.log(base["high"] / base["share"])))
+        high = ratio * math.exp(math.hypot(math.log(rate["high"] / rate["share"]), math.log(base["share"] / base["low"])))
+    # In whole numbers, since exactly four fifths can round to just under 0.8.
+    is_below = 5 * rate["count"] * base["of"] < 4 * base["count"] * rate["of"]
+    return {"ratio": ratio, "low": low, "high": high, "below_four_fifths": is_below}
 
 
 def compare(groupings: Sequence[Grouping], outcomes: dict[str, Outcome]) -> list[Figures]:
