@@ -11,13 +11,14 @@ from scipy import stats
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
 import monocf
 from monocf import DataError, Explainer, Feature, SettingError
 from monocf.analysis.audit.groups import divide
-from monocf.analysis.audit.statistics import LEVEL, Outcome, compare, halving_point, share, spread
+from monocf.analysis.audit.statistics import LEVEL, Outcome, adverse_impact, compare, halving_point, share, spread
 from monocf.cli import commands
 
 FEATURES = {
@@ -272,3 +273,56 @@ def test_the_page_needs_nothing_and_keeps_text_as_text(explainer, page, tmp_path
     page.goto("about:blank")
     page.set_content(audit._repr_html_())
     assert page.frame_locator("iframe").get_by_role("heading", level=1).inner_text() == "Recourse audit by <i>team"
+
+
+def test_adverse_impact_is_the_ratio_of_acceptance_rates(explainer):
+    rows = applicants(600)
+    accepted = explainer.model.predict(rows).astype(bool)
+    rows.loc[~accepted & (rows.index % 3 == 0), "team"] = "green"
+    rows.loc[np.flatnonzero(accepted)[:12], "team"] = ["green"] * 10 + ["tiny"] * 2
+    rates = pd.Series(accepted).groupby(rows.team).mean()
+    for given, reference in ((None, rates[["red", "blue"]].idxmax()), ("RED", "red"), ({"team": "green"}, "green")):
+        audit = explainer.audit(rows, by="team", reference=given, actions=0)
+        impact = audit.to_dict()["by"][0]["adverse_impact"]
+        assert impact["reference"] == reference
+        assert {x["group"]: x["ratio"] for x in impact["groups"]} == pytest.approx(dict(rates / rates[reference]))
+        assert [x["group"] for x in impact["groups"] if x["below_four_fifths"]] == list(
+            rates.index[rates / rates[reference] < 0.8]
+        )
+        assert ("for green against" in repr(audit)) == (reference != "green")
+    with pytest.raises(SettingError, match="Did you mean 'green'"):
+        explainer.audit(rows, by="team", reference="gren")
+    with pytest.raises(SettingError, match="for each column"):
+        explainer.audit(rows, by=["team", "defaults"], reference="red")
+
+
+def test_the_interval_of_a_ratio_covers_it():
+    sizes, chances, covered = (12, 25), (0.3, 0.6), 0.0
+    grouping = divide("team", ["a"] * sizes[0] + ["b"] * sizes[1])
+    for counts in np.ndindex(sizes[0] + 1, sizes[1] + 1):
+        accepted = np.concatenate([np.arange(size) < count for size, count in zip(sizes, counts, strict=True)])
+        everyone = np.ones(len(accepted), dtype=bool)
+        group = adverse_impact(grouping, Outcome(everyone, ~accepted, ~everyone), "b")["groups"][0]
+        if group["ratio"] is not None and group["low"] <= 0.5 <= group["high"]:
+            covered += stats.binom.pmf(counts, sizes, chances).prod()
+    assert 0.95 <= covered < 0.999
+
+
+def test_the_report_speaks_of_rules_scores_and_common_actions(page):  # noqa: F811
+    cases, rows = history()[list(FEATURES)], applicants(200)
+    model = DecisionTreeRegressor(max_depth=6).fit(cases, cases.debt - cases.income + 3000)
+    explainer = Explainer(model, cases, FEATURES, at_most=0, require={"No <i>default": "defaults == 0"})
+    audit, scores = explainer.audit(rows, by="team", actions=2), model.predict(rows[list(FEATURES)])
+    overall, actions = audit.to_dict()["overall"], explainer.actions(rows, 2)
+    assert overall["refused"]["count"] == ((scores > 0) | (rows.defaults > 0)).sum()
+    assert overall["failed"]["No <i>default"]["count"] == rows.defaults.sum()
+    assert overall["first_reason"]["No <i>default"]["count"] == rows.defaults.sum()
+    stuck = np.array([x.status == "impossible" for x in explainer.explain(rows, k=1)])
+    assert overall["first_reason"]["income"]["count"] == sum(x.reasons[0].name == "income" for x in explainer.reasons(rows[stuck]))
+    assert overall["score"]["median"] == np.median(scores)
+    page.set_content(audit.to_html())
+    assert "'No <i>default' by" in page.inner_text("#findings")
+    assert "at_most = 0" in page.inner_text("main")
+    assert page.locator("#actions tbody th").all_inner_texts() == [action.action for action in actions]
+    widths = [bar.bounding_box()["width"] for bar in page.locator("#actions .added").all()]
+    assert widths[1] / widths[0] == pytest.approx(actions[1].turned / actions[0].turned, abs=0.02)

@@ -42,3 +42,18 @@ def test_a_template_sees_any_column_and_a_late_failure_leaves_nothing(demo, monk
         result = demo("notices", "loan.mcf", "rows.csv", "-o", folder, "--template", "own.html", "--replace", status=2)
         assert "division by zero" in result.stderr
     assert sorted(Path().rglob("*")) == before
+
+
+def test_actions_and_compare_write_the_tables_of_python(demo):
+    Path("rival.toml").write_text(Path("spec.toml").read_text().replace('ignore = ["gender"]', "cutoff = 0.6"))
+    demo("fit", "loans.csv", "--spec", "rival.toml", "-o", "rival.mcf")
+    explainer, rows = monocf.load("loan.mcf"), pd.read_csv("applicants.csv")
+    for words, expected in (
+        (["actions", "loan.mcf", "applicants.csv", "-n", 2], explainer.actions(rows, 2)),
+        (["compare", "loan.mcf", "rival.mcf", "applicants.csv"], explainer.compare(monocf.load("rival.mcf"), rows)),
+    ):
+        assert demo(*words, "-o", "out.parquet").stdout.strip() == repr(expected)
+        written, frame = pd.read_parquet("out.parquet"), expected.to_frame()
+        pd.testing.assert_frame_equal(written.astype(frame.dtypes), frame)
+    rows.drop(columns="gender").to_csv("fewer.csv", index=False)
+    assert "no column 'gender'" in demo("compare", "loan.mcf", "rival.mcf", "fewer.csv", status=2).stderr
