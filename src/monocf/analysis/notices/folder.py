@@ -42,21 +42,20 @@ class Entry(NamedTuple):
 def write_folder(batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: str, replace: bool) -> Counter[str]:
     """Returns how many entries have each status. Only one batch is in memory at a time."""
     counts: Counter[str] = Counter()
-    is_new = not os.path.lexists(folder)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.parent.mkdir(parents=True, exist_ok=True)
         if (folder / TABLE).exists():
             _check_earlier_run(folder, replace)
-        with tempfile.TemporaryDirectory(prefix=".monocf-", dir=folder) as temporary:
-            staging = Path(temporary)
+        is_new = not os.path.lexists(folder)
+        with tempfile.TemporaryDirectory(prefix=".monocf-", dir=folder.parent if is_new else folder) as temporary:
+            (staging := Path(temporary, "letters")).mkdir()  # with the usual permissions, which `temporary` lacks
             write_batches((_written(batch, staging, fingerprint, counts) for batch in batches), staging / TABLE)
-            _publish(staging, folder, replace)
+            if is_new:
+                staging.rename(folder)
+            else:
+                _move_into(folder, staging, replace)
     except OSError as error:
         raise write_failure(folder, error) from error
-    finally:
-        if is_new:
-            with suppress(OSError):
-                folder.rmdir()  # which succeeds only where the run failed, and left it empty
     return counts
 
 
@@ -85,12 +84,14 @@ def _written(entries: Iterable[Entry], staging: Path, fingerprint: str, counts: 
 def _write_letter(staging: Path, id: str | None, position: int, letter: str) -> str:
     """The file system knows which names are taken, also where it ignores case. No stem has a tilde."""
     stem = file_stem(id or "")
-    name = f"{stem}~{position + 1}.html" if (staging / f"{stem}.html").exists() else f"{stem}.html"
-    (staging / name).write_bytes(letter.encode(errors="replace"))
+    for name in (f"{stem}.html", f"{stem}~{position + 1}.html"):
+        with suppress(FileExistsError), open(f"{staging}/{name}", "xb") as file:  # noqa: PTH123 (pathlib is slow)
+            file.write(letter.encode(errors="replace"))
+            break
     return name
 
 
-def _publish(staging: Path, folder: Path, replace: bool) -> None:
+def _move_into(folder: Path, staging: Path, replace: bool) -> None:
     earlier = set(_letters_in(folder)) if replace and (folder / TABLE).exists() else set()
     for name in _letters_in(staging):
         if name not in earlier and os.path.lexists(folder / name):

@@ -7,13 +7,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
+import narwhals as nw
+
 from monocf.advice.problem import Overrides, Problem
+from monocf.advice.results import STATUSES, batch_of
 from monocf.advice.settings import count
 from monocf.analysis.notices.folder import Entry, write_folder
 from monocf.analysis.notices.template import Template
 from monocf.analysis.reasons.reasons import Reason, RowReasons, principal_reasons
 from monocf.errors import warn
-from monocf.features.frames import cells_of
+from monocf.features.frames import Records, Table, cells_of
 from monocf.persistence.archive import fingerprint
 
 
@@ -76,7 +79,8 @@ class NoticeWriter:
         self._reasons = count("max_reasons", max_reasons), reference
         self._search = max_advice and count("max_advice", max_advice), max_changes, "exact", threads, time_limit
         self._advises = max_advice != 0 and bool(problem.limits_with(features)[1])
-        self._features, self._date = features, date.today()
+        self._features, today = features, date.today()
+        self._shared = {"date": today, "date_in_words": f"{today.day} {today:%B %Y}", "fingerprint": self.fingerprint}
 
     def notices(self, rows: Any) -> Notices:
         return Notices(list(self.entries(rows)), self.fingerprint)
@@ -85,7 +89,7 @@ class NoticeWriter:
         """One for each row that is refused or unreadable. Rows count from `start`, and `numbered` makes that the id."""
         problem, table = self.problem, self.problem.table(rows)
         results = principal_reasons(problem, table, *self._reasons, fall_back=True)
-        explained = problem.explain(table, *self._search, features=self._features) if self._advises else None
+        statuses, advice = self._advice(table)
         cells = {name: cells_of(table[name]) for name in table.names} if "row" in self.template.variables else {}
         cautions: dict[str, None] = {}
         for at, result in enumerate(results):
@@ -94,21 +98,31 @@ class NoticeWriter:
                 cautions["Some rows cannot be read, and get no letter. The table of codes says which, and why."] = None
                 yield Entry(start + at, result, "unreadable", None)
             elif result.status == "refused":
-                explanation = None if explained is None else explained[at]
-                status = explanation.status if explanation else "refused"
                 values = {
-                    **{name: getattr(result, name) for name in ("id", "probability", "score")},
-                    "date": self._date,
-                    "fingerprint": self.fingerprint,
+                    **self._shared,
+                    "id": result.id,
+                    "probability": result.probability,
+                    "score": result.score,
                     "reasons": [_shown(reason) for reason in result.reasons],
-                    "advice": [answer.advice for answer in explanation.counterfactuals] if explanation else [],
-                    "status": status,
+                    "advice": advice[at],
+                    "status": statuses[at],
                     "row": {name: column[at] for name, column in cells.items()},
                 }
                 cautions |= dict.fromkeys(self._cautions(result))
-                yield Entry(start + at, result, status, self.template.render(values))
+                yield Entry(start + at, result, statuses[at], self.template.render(values))
         for caution in cautions:
             warn(caution)
+
+    def _advice(self, table: Table | Records) -> tuple[list[str], list[list[str]]]:
+        """Each row's status and sentences. The frame gives them many times faster than an object for each answer."""
+        advice: list[list[str]] = [[] for _ in range(len(table))]
+        if not self._advises:
+            return ["refused"] * len(table), advice
+        explanations = self.problem.explain(table, *self._search, features=self._features)
+        batch, sentences = batch_of(explanations), nw.from_native(explanations.to_frame())["advice"].drop_nulls()
+        for row, sentence in zip(batch.found.row.tolist(), sentences.to_list(), strict=True):
+            advice[row].append(sentence)
+        return [STATUSES[status] for status in batch.status.tolist()], advice
 
     def _cautions(self, result: RowReasons) -> Iterator[str]:
         if not result.reasons:
@@ -127,5 +141,10 @@ def letter_for(problem: Problem, row: Any, **options: Any) -> str | None:
 
 def _shown(reason: Reason) -> dict[str, Any]:
     """A shortfall is measured against other people, so a template does not get it."""
-    shown = {name: getattr(reason, name) for name in ("code", "text", "label", "could_turn")}
-    return {**shown, "requirement": reason.shortfall is None}
+    return {
+        "code": reason.code,
+        "text": reason.text,
+        "label": reason.label,
+        "could_turn": reason.could_turn,
+        "requirement": reason.shortfall is None,
+    }

@@ -13,7 +13,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from monocf.errors import SettingError, suggest
 
-VARIABLES = ("id", "date", "fingerprint", "reasons", "advice", "status", "probability", "score", "row")
+VARIABLES = ("id", "date", "date_in_words", "fingerprint", "reasons", "advice", "status", "probability", "score", "row")
 MAX_BYTES = 5_000_000
 
 
@@ -39,6 +39,7 @@ class Template:
             self._template = environment.from_string(source)
         except jinja2.TemplateSyntaxError as error:
             raise SettingError(f"{self._name}, line {error.lineno}: {error.message}") from None
+        self._template.globals = dict(self._template.globals)  # each letter copies them, which is slow for a ChainMap
         for name in sorted(self.variables.difference(VARIABLES)):
             raise SettingError(
                 f"{self._name} uses {name!r}, which a notice does not have. {suggest(name, VARIABLES)} "

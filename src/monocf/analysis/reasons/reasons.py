@@ -1,10 +1,10 @@
 """The principal reasons for a refusal: broken requirements, then the factors furthest behind a reference group's."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -160,6 +160,11 @@ class Reasons(Sequence[RowReasons]):
         return Adviser(self._schema, self._settings.features)
 
     @cached_property
+    def _fact(self) -> Callable[[int, float, int], str]:
+        """Rows repeat the same few facts many times."""
+        return lru_cache(maxsize=10_000)(partial(_fact, self._adviser))
+
+    @cached_property
     def _id_values(self) -> list[Any]:
         return cells_of(self._ids)
 
@@ -176,38 +181,37 @@ class Reasons(Sequence[RowReasons]):
 
     def _reason(self, row: int, at: int) -> Reason:
         factor, columns = self._factors[at], self._schema.columns
-        wording = _wording(self._settings, factor, self._missing[row, at])
-        values = {columns[x].name: columns[x].decode(self._points[row, x]) for x in factor.columns}
-        turns = _number(self._turns[row, at])
+        wording = _wording(self._settings, factor, self._missing.item(row, at))
+        values = {columns[x].name: columns[x].decode(self._points.item(row, x)) for x in factor.columns}
+        turns = self._turns.item(row, at)
         return Reason(
             factor.name,
             factor.label,
             tuple(values),
             values,
-            _number(self._contributions[row, at]),
-            _number(self._shortfalls[row, at]),
+            None if factor.is_requirement else self._contributions.item(row, at),
+            None if factor.is_requirement else self._shortfalls.item(row, at),
             wording.get("text") or self._sentence(row, factor),
             wording.get("code"),
-            None if turns is None else bool(turns),
+            None if math.isnan(turns) else bool(turns),
         )
 
     def _sentence(self, row: int, factor: Factor) -> str:
-        (_, label, members, is_requirement), verb = factor, "lowered" if self._signs[row] > 0 else "raised"
+        (_, label, members, is_requirement), verb = factor, "lowered" if self._signs.item(row) > 0 else "raised"
         if is_requirement:
-            facts = "; ".join(self._adviser.fact(at, float(self._points[row, at]), 4) for at in members)
+            facts = "; ".join([self._fact(at, self._points.item(row, at), 0) for at in members])
             return f"The requirement '{label}' is not met{': ' * bool(facts)}{facts}."
-        if len(members) == 1 and label == self._adviser.labels[members[0]]:
-            text = f"{self._fact(row, members[0])}, which {verb} the score."
-        else:
-            facts = "; ".join(self._fact(row, at) for at in members if self._behind[row, at])
-            text = f"{label} {verb} the score: {facts}."
+        behind = [at for at in members if self._behind.item(row, at)]
+        facts = "; ".join([self._fact(at, self._points.item(row, at), self._extreme.item(row, at)) for at in behind])
+        is_plain = len(members) == 1 and label == self._adviser.labels[members[0]]
+        text = f"{facts}, which {verb} the score." if is_plain else f"{label} {verb} the score: {facts}."
         return text[0].upper() + text[1:]
 
-    def _fact(self, row: int, at: int) -> str:
-        adviser, value = self._adviser, float(self._points[row, at])
-        if extreme := self._extreme[row, at]:
-            return f"{adviser.labels[at]} is {'low' if extreme < 0 else 'high'} ({adviser.value(at, value, 4)})"
-        return adviser.fact(at, value, 4)
+
+def _fact(adviser: Adviser, at: int, value: float, extreme: int) -> str:
+    if extreme:
+        return f"{adviser.labels[at]} is {'low' if extreme < 0 else 'high'} ({adviser.value(at, value, 4)})"
+    return adviser.fact(at, value, 4)
 
 
 _FRAME = {
