@@ -318,7 +318,9 @@ def test_the_report_speaks_of_rules_scores_and_common_actions(page):  # noqa: F8
     assert overall["failed"]["No <i>default"]["count"] == rows.defaults.sum()
     assert overall["first_reason"]["No <i>default"]["count"] == rows.defaults.sum()
     stuck = np.array([x.status == "impossible" for x in explainer.explain(rows, k=1)])
-    assert overall["first_reason"]["income"]["count"] == sum(x.reasons[0].name == "income" for x in explainer.reasons(rows[stuck]))
+    assert overall["first_reason"]["income"]["count"] == sum(
+        x.reasons[0].name == "income" for x in explainer.reasons(rows[stuck])
+    )
     assert overall["score"]["median"] == np.median(scores)
     page.set_content(audit.to_html())
     assert "'No <i>default' by" in page.inner_text("#findings")

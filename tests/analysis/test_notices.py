@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from browser import chromium, page  # noqa: F401
+from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 from xgboost import XGBClassifier, XGBRegressor
 
@@ -105,6 +106,17 @@ def test_could_turn_is_what_trying_every_value_shows(model, more):
     assert 10 < sum(seen) < len(seen) - 10
 
 
+def test_could_turn_never_denies_what_advice_proposes():
+    cases = pd.DataFrame(product(range(10), repeat=2), columns=["income", "savings"])
+    model = LinearRegression().fit(cases, cases.income)
+    explainer = quietly(Explainer, model, cases, {"income": Feature("up", max="income + savings")}, at_least=11.5)
+    rows = pd.DataFrame({"income": [4, 4], "savings": [9, 7]})
+    assert [x.status for x in explainer.explain(rows)] == ["found", "impossible"]
+    assert [x.reasons[0].could_turn for x in explainer.reasons(rows)] == [True, False]
+    nudged = LinearRegression().fit(cases, cases.income * 1.001)
+    assert len({quietly(Explainer, x, cases, at_least=5).fingerprint for x in (model, nudged)}) == 2
+
+
 def test_a_missing_value_has_its_own_code_and_never_borrows_the_usual_one(lender):
     given = {
         (x.name, pd.isna(x.values[x.name])): (x.code, x.text)
@@ -162,7 +174,9 @@ def test_every_letter_has_a_reason_even_under_a_strict_cutoff():
     assert [x.name for x in explainer.notices([{"income": 70}])[0].reasons] == ["income"]
 
 
-@pytest.mark.parametrize(("name", "warns"), [("age", True), ("DateOfBirth", True), ("account_age", False), ("wage", False)])
+@pytest.mark.parametrize(
+    ("name", "warns"), [("age", True), ("DateOfBirth", True), ("account_age", False), ("wage", False)]
+)
 def test_a_protected_reason_is_warned_of(name, warns, recwarn):
     cases = CASES.rename(columns={"years": name})
     Explainer(XGBClassifier(**SMALL).fit(cases, WORTH > 0), cases, FEATURES).notices(cases.head(30))
@@ -208,7 +222,9 @@ def test_a_letter_depends_on_its_own_row_alone(lender):
         assert (letter is None) == (explanation.status == "already")
         if letter:
             assert set(re.findall(r"person-\d+-x", letter)) == {row.who}
-            assert all(text in letter for text in (lender.fingerprint, *(x.advice for x in explanation.counterfactuals)))
+            assert all(
+                text in letter for text in (lender.fingerprint, *(x.advice for x in explanation.counterfactuals))
+            )
 
 
 IDS = ["../up", "a/b", "a_b", "twin", "twin", "twin~5", "CON", "", None, ".", "x" * 400, "=1+1", "<b>", "Zoë", "-rf"]

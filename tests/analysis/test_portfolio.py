@@ -113,7 +113,9 @@ def test_no_choice_of_actions_beats_the_bound(seed, n, cap, monotone):
     actions, refused = explainer.actions(ROWS, n, max_changes=cap), ROWS[model.predict(ROWS) == 0]
     tables = []
     for names, values in product(combinations(signs, cap), product(range(TOP + 1), repeat=cap)):
-        moved = {x: signs[x] * np.maximum(signs[x] * refused[x], signs[x] * y) for x, y in zip(names, values, strict=True)}
+        moved = {
+            x: signs[x] * np.maximum(signs[x] * refused[x], signs[x] * y) for x, y in zip(names, values, strict=True)
+        }
         tables.append(refused.assign(**moved))
     turned = np.unique(model.predict(pd.concat(tables)).reshape(len(tables), -1).astype(bool), axis=0)
     best = max(turned[list(some)].any(axis=0).sum() for some in combinations(range(len(turned)), n))

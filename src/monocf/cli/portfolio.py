@@ -52,7 +52,9 @@ def actions(
 @app.command()
 def compare(
     explainer_file: common.ExplainerFile,
-    challenger_file: Annotated[Path, typer.Argument(metavar="CHALLENGER.mcf", help="The decision that may replace it.")],
+    challenger_file: Annotated[
+        Path, typer.Argument(metavar="CHALLENGER.mcf", help="The decision that may replace it.")
+    ],
     rows: common.Rows,
     output: Output = None,
     k: Annotated[str, typer.Option("-k", metavar="N|all", help="How many answers each row was given.")] = "5",

@@ -17,15 +17,17 @@ def row_batches(
     extra: Sequence[str] = (),
     size: int = 50_000,
     keep_all: bool = False,
+    others: Sequence[Explainer] = (),
 ) -> Iterator[pl.DataFrame]:
     """The columns that the explainer reads, its id column or a pandas index where the file has one, and `extra`.
 
-    `keep_all` keeps the file's other columns too.
+    `others` are explainers whose columns are needed too, and `keep_all` keeps every column of the file.
     A broken row becomes an unreadable one, unless there are `extra` columns: nothing would check their cells.
     """
-    schema, id = problem_of(explainer).decision.schema, problem_of(explainer).settings.id
-    names = [*(column.name for column in schema.columns if not column.members and not column.virtual), *extra]
-    needed, text = [name for name in names if name not in schema.derived], [id, PANDAS_INDEX] if id else [PANDAS_INDEX]
+    schemas, id = [problem_of(x).decision.schema for x in (explainer, *others)], problem_of(explainer).settings.id
+    needed = list(dict.fromkeys([*(name for schema in schemas for name in schema.stored), *extra]))
+    names = list(dict.fromkeys([*needed, *(name for schema in schemas for name in schema.derived)]))
+    text = [id, PANDAS_INDEX] if id else [PANDAS_INDEX]
     # Other columns are dropped only now, since the message for an absent one looks among them for its near match.
     for batch in read_batches(source, options, names=names, text=text, lenient=not extra, batch_rows=size):
         if absent := [name for name in needed if name not in batch.columns]:
@@ -39,10 +41,14 @@ def row_batches(
 
 
 def read_rows(
-    explainer: Explainer, source: str | Path, options: ReadOptions, extra: Sequence[str] = ()
+    explainer: Explainer,
+    source: str | Path,
+    options: ReadOptions,
+    extra: Sequence[str] = (),
+    others: Sequence[Explainer] = (),
 ) -> pl.DataFrame:
     """The batches of `row_batches` as one frame. Cells are text unless the file is Parquet."""
-    return pl.concat(row_batches(explainer, source, options, extra), rechunk=True)
+    return pl.concat(row_batches(explainer, source, options, extra, others=others), rechunk=True)
 
 
 def _some(names: Sequence[str]) -> str:

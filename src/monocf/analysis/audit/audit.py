@@ -23,7 +23,16 @@ from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, STATUSES, T
 from monocf.advice.settings import Settings, make_request
 from monocf.analysis.audit.groups import Grouping, divide
 from monocf.analysis.audit.page import findings, render
-from monocf.analysis.audit.statistics import LEVEL, Figures, Outcome, adverse_impact, compare, halving_point, share, spread
+from monocf.analysis.audit.statistics import (
+    LEVEL,
+    Figures,
+    Outcome,
+    adverse_impact,
+    compare,
+    halving_point,
+    share,
+    spread,
+)
 from monocf.analysis.diagnosis.blockers import blockers
 from monocf.analysis.monotonicity import monotonicity
 from monocf.analysis.portfolio.actions import Actions, common_actions
@@ -107,7 +116,9 @@ def audit(
                     "banded": grouping.banded,
                     "model_reads_it": bool(match_names([grouping.column], decision.model.inputs)),
                     "groups": [{"group": name, **tally.figures(rows)} for name, rows in grouping.groups],
-                    "adverse_impact": adverse_impact(grouping, tally.outcomes["refused"], references.get(grouping.column)),
+                    "adverse_impact": adverse_impact(
+                        grouping, tally.outcomes["refused"], references.get(grouping.column)
+                    ),
                 }
                 for grouping in groupings
             ],

@@ -77,8 +77,12 @@ def _ratio(rate: Figures, base: Figures, is_reference: bool) -> Figures:
         return {"ratio": 1.0 if base["count"] else None, "low": None, "high": None, "below_four_fifths": False}
     ratio, low, high = rate["share"] / base["share"], 0.0, rate["high"] / base["low"]
     if ratio:
-        low = ratio / math.exp(math.hypot(math.log(rate["share"] / rate["low"]), math.log(base["high"] / base["share"])))
-        high = ratio * math.exp(math.hypot(math.log(rate["high"] / rate["share"]), math.log(base["share"] / base["low"])))
+        low = ratio / math.exp(
+            math.hypot(math.log(rate["share"] / rate["low"]), math.log(base["high"] / base["share"]))
+        )
+        high = ratio * math.exp(
+            math.hypot(math.log(rate["high"] / rate["share"]), math.log(base["share"] / base["low"]))
+        )
     # In whole numbers, since exactly four fifths can round to just under 0.8.
     is_below = 5 * rate["count"] * base["of"] < 4 * base["count"] * rate["of"]
     return {"ratio": ratio, "low": low, "high": high, "below_four_fifths": is_below}

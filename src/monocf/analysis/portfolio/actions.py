@@ -126,7 +126,9 @@ def common_actions(
     subsets = sum(math.comb(width, size) for size in range(1, cap + 1))
     decision, _, _, original = take_in(problem.decision, table, problem.limits)
     is_complete = decision.parsed is not None and subsets <= min(MOST_SUBSETS, _MOST_CELLS // max(len(table), 1))
-    batch = batch_of(problem.explain(table, None if is_complete else _ANSWERS, max_changes, "exact", threads, time_limit))
+    batch = batch_of(
+        problem.explain(table, None if is_complete else _ANSWERS, max_changes, "exact", threads, time_limit)
+    )
     for row in np.flatnonzero(batch.status == ERROR)[:1].tolist():
         raise ModelError(batch.messages[row])
 

@@ -16,7 +16,7 @@ from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.features.column import Column
-from monocf.features.feature import Feature
+from monocf.features.feature import Feature, formulas_of
 from monocf.features.limits import resolve_limits
 from monocf.features.original import OriginalRows
 from monocf.search.exact import minimal_points
@@ -40,10 +40,24 @@ def could_turn(
     free = [schema.columns[at] for at in columns if at not in setters]
     if not free or not len(asked := np.flatnonzero(np.isnan(result))):
         return result
-    decision, rows = decision.once("acceptance alone", lambda: _acceptance_alone(decision)), rows[asked]
-    schema, original = decision.schema, original and replace(original, schema=decision.schema)
+    decision = decision.once("acceptance alone", lambda: _acceptance_alone(decision))
+    original = original and replace(original, schema=decision.schema)[asked]
+    wide = {column.name: _widened(column, features.get(column.name)) for column in free}
+    turns = _search(decision, wide, rows[asked], original)
+    # A limit that is a formula can let advice go beyond the case base's range.
+    ends = {x.name: formulas_of(features[x.name], x.levels is None) for x in free if x.name in features}
+    own = {name: replace(wide[name], **{end: x[end] for end in ("min", "max") if end in x}) for name, x in ends.items()}  # type: ignore[arg-type]
+    if wide | own != wide:
+        further = _search(decision, wide | own, rows[asked], original)
+        turns = np.where((turns == 1) | (further == 1), 1, turns + further)
+    result[asked] = turns if len(free) == len(columns) else np.where(turns == 1, 1, np.nan)
+    return result
+
+
+def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, original: OriginalRows | None) -> Floats:
+    schema = decision.schema
     try:
-        limits = resolve_limits(schema, {x.name: _widened(x, features.get(x.name)) for x in free}, decision.cases)
+        limits = resolve_limits(schema, features, decision.cases)
         # The search leaves a missing value as it is, so that starts from one of the values to try.
         starts = rows.copy()
         for limit in limits:
@@ -52,17 +66,17 @@ def could_turn(
         refused = np.flatnonzero(~decision.validate(starts)[1])
         answers, is_proved = starts.copy(), np.zeros(len(rows), dtype=bool)
         if len(refused):
-            found = minimal_points(decision, starts[refused], make_request(limits, 1, None, True, _SECONDS, None))
+            request = make_request(tuple(x.covering(starts[refused]) for x in limits), 1, None, True, _SECONDS, None)
+            found = minimal_points(decision, starts[refused], request)
             answers[refused[found.row]] = found.points(schema, starts[refused])
-            is_proved[refused] = ~found.timed_out & found.exhaustive & (len(free) == len(columns))
+            is_proved[refused] = ~found.timed_out & found.exhaustive
             is_proved[refused[found.row]] = False
     except SettingError:  # a column has no values to try, or too many
-        return result
+        return np.full(len(rows), np.nan)
     moved = np.array([limit.index for limit in limits])
     differs = (answers[:, moved] != rows[:, moved]) & ~np.isnan(answers[:, moved])
-    original = original and original[asked].changed(np.where(differs, moved, -1), answers[:, moved], answers)
-    result[asked] = np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
-    return result
+    original = original and original.changed(np.where(differs, moved, -1), answers[:, moved], answers)
+    return np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
 
 
 def _acceptance_alone(decision: Decision) -> Decision:
