@@ -311,13 +311,14 @@ def test_the_interval_of_a_ratio_covers_it():
 def test_the_report_speaks_of_rules_scores_and_common_actions(page):  # noqa: F811
     cases, rows = history()[list(FEATURES)], applicants(200)
     model = DecisionTreeRegressor(max_depth=6).fit(cases, cases.debt - cases.income + 3000)
-    explainer = Explainer(model, cases, FEATURES, at_most=0, require={"No <i>default": "defaults == 0"})
-    audit, scores = explainer.audit(rows, by="team", actions=2), model.predict(rows[list(FEATURES)])
-    overall, actions = audit.to_dict()["overall"], explainer.actions(rows, 2)
+    features = FEATURES | {"debt": Feature("down", step=100, max_move="90%")}
+    explainer = Explainer(model, cases, features, at_most=0, require={"No <i>default": "defaults == 0"})
+    audit, scores = explainer.audit(rows, by="team", actions=2, max_changes=1), model.predict(rows[list(FEATURES)])
+    overall, actions = audit.to_dict()["overall"], explainer.actions(rows, 2, max_changes=1)
     assert overall["refused"]["count"] == ((scores > 0) | (rows.defaults > 0)).sum()
     assert overall["failed"]["No <i>default"]["count"] == rows.defaults.sum()
     assert overall["first_reason"]["No <i>default"]["count"] == rows.defaults.sum()
-    stuck = np.array([x.status == "impossible" for x in explainer.explain(rows, k=1)])
+    stuck = np.array([x.status == "impossible" for x in explainer.explain(rows, k=1, max_changes=1)])
     assert overall["first_reason"]["income"]["count"] == sum(
         x.reasons[0].name == "income" for x in explainer.reasons(rows[stuck])
     )

@@ -153,7 +153,8 @@ def test_which_way_is_worse_follows_the_end_that_a_score_misses(ends, kind):
             assert reason.text.endswith(f"which {'lowered' if score < 0 else 'raised'} the score.")
             assert reason.shortfall == pytest.approx(4, abs=0.6)
             assert reason.could_turn
-    assert results.to_frame()["score"].tolist() == pytest.approx(regressor.predict(rows))
+    frame = results.to_frame()
+    assert frame["score"].tolist() == pytest.approx(regressor.predict(rows)[frame["id"]].tolist())
 
 
 def test_a_row_is_compared_with_those_who_would_pass_its_own_cutoff(model):

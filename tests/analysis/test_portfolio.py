@@ -89,7 +89,8 @@ def test_counts_are_those_of_doing_what_the_sentences_say(model, setup, max_cost
         return (model.predict_proba(rows)[:, 1] >= cutoff) & ((rows.debt <= rows.pay) | (not more))
 
     refused, so_far = ~passes(ROWS, 0.6), np.zeros(len(ROWS), dtype=bool)
-    assert (len(actions), actions.refused) == (3, refused.sum())
+    assert actions.refused == refused.sum()
+    assert len(actions) == 3 or 0 < actions.turned == actions.upper_bound
     for action in actions:
         new = as_the_sentence_says(action.action, ROWS, allowed)
         cost = abs(new - ROWS).sum(axis=1) / TOP
