@@ -17,7 +17,7 @@ from monocf import Explainer, Feature, MonocfError
 from monocf.analysis import monotonicity as analysis
 from monocf.cli import commands
 from monocf.explainer.core import problem_of
-from monocf.models.bins import Intake
+from monocf.models.bins import ModelInputs
 from monocf.search import proof
 
 NAMES = ["a", "b", "c"]
@@ -33,7 +33,7 @@ def quietly(*arguments, **options):
 
 def trends(explainer, name):
     problem = problem_of(explainer).decision
-    prover = proof.Prover(problem.parsed.goal, Intake(problem.schema, [problem.model]), problem.cases)
+    prover = proof.Prover(problem.parsed.goal, ModelInputs(problem.schema, [problem.model]), problem.cases)
     return tuple(prover.stretch(problem.schema.index[name], sign) != proof.NOWHERE for sign in (1, -1))
 
 

@@ -21,7 +21,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from monocf import Explainer, Feature, MonocfWarning
 from monocf.advice.settings import make_request
 from monocf.explainer.core import problem_of
-from monocf.search.black_box import lanes, search, search_grid
+from monocf.search.black_box import search, search_grid
 
 seeded = settings(max_examples=16, phases=[Phase.generate])
 
@@ -239,7 +239,9 @@ def test_an_answer_survives_rounding_that_depends_on_the_batch():
 
 def test_the_clock_runs_for_each_row_alone(monkeypatch):
     cases, model = small_table(6), monotone_model(6, "linear")
-    monkeypatch.setattr(lanes, "time", SimpleNamespace(perf_counter=lambda: model.points / 1000))
+    monkeypatch.setattr(
+        "monocf.search.black_box.directions.time", SimpleNamespace(perf_counter=lambda: model.points / 1000)
+    )
     explainer = build(model, cases, {"a": "any", "b": "any", "c": "any"})
     rows = refused(model, cases, 40)
     unhurried = explainer.explain(rows, time_limit=None)

@@ -10,6 +10,6 @@ cdef int64_t rank_of(Search* search, const int* point) except -2 nogil
 
 cdef int offer(Search* search, const int* point) except -1 nogil
 
-cdef double budget_for_set(const Search* search, const int* point, int size) noexcept nogil
+cdef double incumbent_for_set(const Search* search, const int* point, int size) noexcept nogil
 
 cdef double with_ties(double cost) noexcept nogil

@@ -4,6 +4,7 @@ Costs that agree to 12 significant digits tie. Ties go to fewer changes, then ea
 the earliest column, then the lower value. So results never depend on the order in which points are found.
 """
 
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.math cimport fabs, floor, log10, pow
 from libc.string cimport memcpy
 
@@ -44,10 +45,26 @@ cdef int compare(double cost, int size, const Change* changes,
     return order
 
 
-cdef double budget_for_set(const Search* search, const int* point, int size) noexcept nogil:
+def compare_answers(first, second):
+    """`compare` for the searches that are written in Python. It takes two of `search.base.Answer`."""
+    cdef int size = len(first.columns), other_size = len(second.columns), at = 0
+    cdef Change* changes = <Change*>PyMem_Malloc((size + other_size + 1) * sizeof(Change))
+    if changes == NULL:
+        raise MemoryError
+    try:
+        for answer in (first, second):
+            for column, value, distance in zip(answer.columns, answer.values, answer.distances):
+                changes[at] = Change(column, value, distance)
+                at += 1
+        return compare(first.cost, size, changes, second.cost, other_size, changes + size)
+    finally:
+        PyMem_Free(changes)
+
+
+cdef double incumbent_for_set(const Search* search, const int* point, int size) noexcept nogil:
     """The most that an answer may cost if it changes the same `size` features as the point."""
     cdef int64_t same = _with_same_features(search, point, size)
-    return search.answers.budget if same < 0 else with_ties(search.answers.items[same].cost)
+    return search.answers.incumbent if same < 0 else with_ties(search.answers.items[same].cost)
 
 
 cdef int64_t rank_of(Search* search, const int* point) except -2 nogil:
@@ -83,7 +100,7 @@ cdef int offer(Search* search, const int* point) except -1 nogil:
         _copy(search, at - 1, at)
     _copy(search, new + 1, rank)
     if answers.count - answers.first == search.request.k:
-        answers.budget = with_ties(answers.items[answers.count - 1].cost)
+        answers.incumbent = with_ties(answers.items[answers.count - 1].cost)
     if search.request.any_will_do:
         search.ending = SATISFIED
     return 0
@@ -139,4 +156,5 @@ cdef inline void _copy(Search* search, int64_t source, int64_t target) noexcept 
     cdef Answers* answers = &search.answers
     cdef int width = search.request.max_changes
     answers.items[target] = answers.items[source]
-    memcpy(answers.changes + target * width, answers.changes + source * width, answers.items[source].size * sizeof(Change))
+    memcpy(answers.changes + target * width, answers.changes + source * width,
+           answers.items[source].size * sizeof(Change))

@@ -38,9 +38,9 @@ cdef struct Subsets:
 
 cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1 nogil
 
-cdef int explore(Subsets* subsets, int required) except -1 nogil
+cdef int search_box(Subsets* subsets, int required) except -1 nogil
 
-cdef int afford(const Subsets* subsets, const int* near, int* far, double budget) noexcept nogil
+cdef int trim_to_cost(const Subsets* subsets, const int* near, int* far, double incumbent) noexcept nogil
 
 cdef int check_progress(Subsets* subsets) except -1 nogil
 

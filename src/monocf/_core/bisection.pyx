@@ -3,7 +3,7 @@
 The nearer half of a box comes first, so cheap points are found early and their cost trims every later box.
 """
 
-from monocf._core.answers cimport budget_for_set, offer
+from monocf._core.answers cimport incumbent_for_set, offer
 from monocf._core.masks cimport FAILS, FROM_BIN, IN_DOUBT, UP_TO_BIN, Outcome, bound, every_leaf, intersect, keep_bins
 from monocf._core.ranges cimport follow_formulas, reaches_level, set_range
 from monocf._core.row cimport check_clock, last_within
@@ -65,7 +65,7 @@ cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1
 cdef void _set_ranges(Subsets* subsets, const int* near, const int* far) noexcept nogil:
     cdef Search* search = subsets.search
     cdef const Feature* feature
-    cdef int at, sign
+    cdef int at
     for at in range(subsets.n_movable):
         feature = &search.features[subsets.order[at]]
         if at >= subsets.open_from:
@@ -73,8 +73,10 @@ cdef void _set_ranges(Subsets* subsets, const int* near, const int* far) noexcep
         elif search.ranges.motions[subsets.order[at]]:
             set_range(search, subsets.order[at], 0, 0)
     for at in range(subsets.size):
-        sign = subsets.chosen[at].sign
-        set_range(search, subsets.chosen[at].index, min(sign * near[at], sign * far[at]), max(sign * near[at], sign * far[at]))
+        if subsets.chosen[at].sign > 0:
+            set_range(search, subsets.chosen[at].index, near[at], far[at])
+        else:
+            set_range(search, subsets.chosen[at].index, -far[at], -near[at])
 
 
 cdef const uint64_t* _with_derived(Subsets* subsets) noexcept nogil:
@@ -106,8 +108,11 @@ cdef const int* _point(Subsets* subsets, const int* steps) noexcept nogil:
     return subsets.point
 
 
-cdef int explore(Subsets* subsets, int required) except -1 nogil:
-    """Search the box in which the first `required` of the chosen moves must be made, and the rest may be."""
+cdef int search_box(Subsets* subsets, int required) except -1 nogil:
+    """Offer the minimal accepted points that change only the features in `subsets.chosen`.
+
+    The first `required` of those features must change, and the others may also keep the row's values.
+    """
     cdef int size = subsets.size, stride = 2 * size + 1, at, pulled_in, widest
     cdef bint several = subsets.search.request.k > 1, monotone = True, ask_near
     # A box is its near steps, its far steps, and what is known of it. `near` is the top of a stack of them.
@@ -117,10 +122,10 @@ cdef int explore(Subsets* subsets, int required) except -1 nogil:
         near[at], far[at] = at < required, last_step(&subsets.chosen[at])
         monotone &= subsets.chosen[at].feature.monotone and not subsets.chosen[at].feature.linked
     far[size] = NOTHING
-    cdef double budget = _budget(subsets, far)
+    cdef double incumbent = _incumbent(subsets, far)
     while near >= subsets.boxes and is_running(subsets):
         far = near + size
-        pulled_in = afford(subsets, near, far, budget)
+        pulled_in = trim_to_cost(subsets, near, far, incumbent)
         widest = _widest(subsets, near, far) if pulled_in >= 0 else -1
         if pulled_in < 0 or not (
             (far[size] == FAR_PASSES and pulled_in == 0 and widest >= 0) or may_accept(subsets, near, far)
@@ -128,11 +133,11 @@ cdef int explore(Subsets* subsets, int required) except -1 nogil:
             near -= stride
             continue
         # Categories have no order, so the near corner stands for the box only once each is down to one. A search for
-        # one answer never asks about that corner: the first point that it reaches cuts the budget instead.
+        # one answer never asks about that corner: the first point that it reaches cuts the incumbent cost instead.
         ask_near = several and widest >= 0 and not subsets.chosen[widest].feature.nominal
         if widest < 0 or (ask_near and far[size] != NEAR_FAILS and may_accept(subsets, near, near)):
             _consider(subsets, near)  # every other point of the box lies beyond this one
-            budget = _budget(subsets, near)
+            incumbent = _incumbent(subsets, near)
             near -= stride
             continue
         _halve(near, size, widest, _middle(&subsets.chosen[widest], near[widest], far[widest]))
@@ -142,24 +147,24 @@ cdef int explore(Subsets* subsets, int required) except -1 nogil:
     return 0
 
 
-cdef inline double _budget(Subsets* subsets, const int* steps) noexcept nogil:
+cdef inline double _incumbent(Subsets* subsets, const int* steps) noexcept nogil:
     if subsets.search.request.k == 1:
-        return subsets.search.answers.budget
-    return budget_for_set(subsets.search, _point(subsets, steps), subsets.size)
+        return subsets.search.answers.incumbent
+    return incumbent_for_set(subsets.search, _point(subsets, steps), subsets.size)
 
 
-cdef int afford(const Subsets* subsets, const int* near, int* far, double budget) noexcept nogil:
-    """Pull the far steps in to what the budget pays for, and count those. -1 when even the near corner costs more."""
+cdef int trim_to_cost(const Subsets* subsets, const int* near, int* far, double incumbent) noexcept nogil:
+    """Cut each far step back to within the incumbent cost, and count the cuts. -1 if the near corner costs more."""
     cdef const Move* move
     cdef double limit
     cdef int pulled_in = 0, at
     for at in range(subsets.size):
-        budget -= step(&subsets.chosen[at], near[at]).cost
-    if budget < 0:
+        incumbent -= step(&subsets.chosen[at], near[at]).cost
+    if incumbent < 0:
         return -1
     for at in range(subsets.size):
         move = &subsets.chosen[at]
-        limit = step(move, near[at]).cost + budget
+        limit = step(move, near[at]).cost + incumbent
         if step(move, far[at]).cost > limit:
             far[at] = last_within(move.at, move.sign, near[at], far[at] - 1, limit)
             pulled_in += 1
@@ -169,14 +174,14 @@ cdef int afford(const Subsets* subsets, const int* near, int* far, double budget
 cdef inline int _widest(const Subsets* subsets, const int* near, const int* far) noexcept nogil:
     """The move to cut: a nominal one first, then the one that spans the most cost. -1 for a point."""
     cdef int widest = -1, at
-    cdef double widest_span = -1, span
+    cdef double most = -1, width
     for at in range(subsets.size):
         if near[at] < far[at]:
             if subsets.chosen[at].feature.nominal:
                 return at
-            span = step(&subsets.chosen[at], far[at]).cost - step(&subsets.chosen[at], near[at]).cost
-            if span > widest_span:
-                widest, widest_span = at, span
+            width = step(&subsets.chosen[at], far[at]).cost - step(&subsets.chosen[at], near[at]).cost
+            if width > most:
+                widest, most = at, width
     return widest
 
 

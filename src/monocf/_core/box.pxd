@@ -2,8 +2,8 @@
 #
 # A variable is a mutable feature or a derived column, and its values are grouped into cells. A factor is a tree that
 # still depends on two variables or more; a tree of one is folded into that variable's gains. An edge joins a factor to
-# one of its variables. It divides the variable's cells into runs that the tree cannot tell apart, each with a price, and
-# divides the tree's leaves into segments that need the same runs.
+# one of its variables. It divides the variable's cells into runs that the tree cannot tell apart, each with a price,
+# and divides the tree's leaves into segments that need the same runs.
 
 from libc.stdint cimport uint8_t
 
@@ -67,7 +67,7 @@ cdef struct Segment:
     double least_price
 
 
-# The Lagrange multipliers of the budget and of the cap on changes, each with the size of its next step.
+# The Lagrange multipliers of the incumbent cost and of the cap on changes, each with the size of its next step.
 cdef struct Multiplier:
     double value
     double step
@@ -95,7 +95,7 @@ cdef struct Box:
     int n_leaves
     Multiplier cost_price
     Multiplier change_price
-    double bound  # the Lagrangian bound without the budget's part; infinite until it is worked out
+    double bound  # the Lagrangian bound without the incumbent cost's part; infinite until it is worked out
     Box* next_free
 
 
@@ -137,6 +137,6 @@ cdef inline bint is_member(const Boxes* boxes, const Segment* segment, const Cel
     return segment.members < 0 or boxes.members[segment.members + cell.bin]
 
 
-cdef inline double gap(const Box* box, double budget) noexcept nogil:
+cdef inline double gap(const Box* box, double incumbent) noexcept nogil:
     """By how much the bound exceeds what an answer needs. If this is negative, the box holds none."""
-    return box.bound + box.cost_price.value * budget if box.cost_price.value else box.bound
+    return box.bound + box.cost_price.value * incumbent if box.cost_price.value else box.bound

@@ -1,10 +1,10 @@
 """Search a row by depth-first branch and bound, with the Lagrangian bound of `prices`.
 
 A box gets a few sweeps over its prices, and sheds the cells and leaves that those rule out. If it is still open, it is
-split in two. Its cost grows with the ensemble and not with the number of feature subsets, so it needs no cap on changes.
+split in two. Its cost grows with the ensemble and not with the number of feature subsets, so changes need no cap.
 
 For several answers, each accepted point becomes a nogood, since nothing beyond it is minimal, and the same search tests
-whether the point itself is. The budget then starts just above the cheapest cost, and widens until there are enough.
+whether the point itself is. The incumbent then starts just above the cheapest cost, and widens until there are enough.
 """
 
 from libc.math cimport INFINITY, isnan
@@ -33,7 +33,7 @@ cdef int ROOT_SWEEPS = 4
 cdef int SWEEPS = 2
 cdef int BOXES_BETWEEN_GREEDY_SEARCHES = 16
 cdef double SHRINK_BELOW = 0.6  # a box with no more than this share of its cells left is swept again, and not split
-cdef double RESTART_BELOW = 0.7  # the prices suit one budget, so start again once it is down to this share
+cdef double RESTART_BELOW = 0.7  # the prices suit one incumbent cost, so start again once it is down to this share
 cdef double FIRST_RATIO = 1.05
 cdef double RATIO_GROWTH = 3
 cdef double LAST_RATIO = 30
@@ -67,7 +67,7 @@ cdef int prepare_branching(BranchAndBound* tree, Search* search) except -1:
 
 
 cdef int branch_and_bound(BranchAndBound* tree) except -1 nogil:
-    """Offer every minimal point within the budget. If time runs out, set `search.lower_bound`."""
+    """Offer every minimal point within the incumbent cost. If time runs out, set `search.lower_bound`."""
     cdef Search* search = tree.search
     cdef double proved = search.lower_bound
     tree.nogoods.count, tree.count, tree.testing = 0, 0, False
@@ -75,23 +75,23 @@ cdef int branch_and_bound(BranchAndBound* tree) except -1 nogil:
     while True:
         search.lower_bound = INFINITY
         _search_root(tree, proved)
-        proved = max(proved, min(search.lower_bound, _budget(tree)))
+        proved = max(proved, min(search.lower_bound, _incumbent(tree)))
         if search.ending != RUNNING:
             search.lower_bound = proved
             return 0
         if not tree.abandoned:
-            if _budget(tree) == search.answers.budget:
+            if _incumbent(tree) == search.answers.incumbent:
                 return 0
             tree.ratio = 1 + RATIO_GROWTH * (tree.ratio - 1) if tree.ratio < LAST_RATIO else INFINITY
 
 
-cdef inline double _budget(const BranchAndBound* tree) noexcept nogil:
+cdef inline double _incumbent(const BranchAndBound* tree) noexcept nogil:
     cdef const Search* search = tree.search
     if tree.testing:
         return INFINITY
     if search.answers.count == search.answers.first or tree.ratio == INFINITY:
-        return search.answers.budget
-    return min(search.answers.budget, tree.ratio * search.answers.items[search.answers.first].cost)
+        return search.answers.incumbent
+    return min(search.answers.incumbent, tree.ratio * search.answers.items[search.answers.first].cost)
 
 
 cdef inline bint _goes_on(const BranchAndBound* tree) noexcept nogil:
@@ -100,26 +100,26 @@ cdef inline bint _goes_on(const BranchAndBound* tree) noexcept nogil:
 
 cdef int _search_root(BranchAndBound* tree, double least_cost) except -1 nogil:
     cdef int n_members = tree.boxes.n_members
-    cdef Box* box = root_box(&tree.walk, _budget(tree), tree.candidate if tree.testing else NULL)
+    cdef Box* box = root_box(&tree.walk, _incumbent(tree), tree.candidate if tree.testing else NULL)
     tree.abandoned = False
     share_equally(tree.search, box)
     box = _replace(tree, box, EVERYTHING)
     if box != NULL and not tree.testing:
-        tree.root_budget = _budget(tree)
+        tree.root_budget = _incumbent(tree)
         if find_point(&tree.greedy, box, False):
             _consider(tree)
-        if _budget(tree) < tree.root_budget:
+        if _incumbent(tree) < tree.root_budget:
             box = _replace(tree, box, EVERYTHING)
-        tree.root_budget = _budget(tree)
+        tree.root_budget = _incumbent(tree)
         if box != NULL:
-            guess_multipliers(&tree.greedy, box, _budget(tree))
+            guess_multipliers(&tree.greedy, box, _incumbent(tree))
     _explore(tree, box, least_cost, ROOT_ROUNDS)
     tree.boxes.n_members = n_members
     return 0
 
 
 cdef inline Box* _replace(BranchAndBound* tree, Box* box, Restriction only) except? NULL nogil:
-    cdef Box* smaller = shrink(&tree.boxes, box, only, _budget(tree))
+    cdef Box* smaller = shrink(&tree.boxes, box, only, _incumbent(tree))
     recycle(&tree.boxes, box)
     return smaller
 
@@ -137,19 +137,19 @@ cdef int _explore(BranchAndBound* tree, Box* box, double least_cost, int root_ro
             if set_point(search, _only_point(tree)) and reaches_level(search, tree.greedy.point):
                 _consider(tree)
             break
-        if not improve_bound(&tree.prices, &tree.greedy, box, _budget(tree), ROOT_SWEEPS if root_rounds else SWEEPS):
+        if not improve_bound(&tree.prices, &tree.greedy, box, _incumbent(tree), ROOT_SWEEPS if root_rounds else SWEEPS):
             break
         if box.cost_price.value:
             least_cost = max(least_cost, -box.bound / box.cost_price.value)
         if (root_rounds or tree.count % BOXES_BETWEEN_GREEDY_SEARCHES == 0) and find_point(&tree.greedy, box, True):
             _consider(tree)
-        if not tree.testing and _budget(tree) < RESTART_BELOW * tree.root_budget:
+        if not tree.testing and _incumbent(tree) < RESTART_BELOW * tree.root_budget:
             tree.abandoned = True
         elif root_rounds > 1 or not _is_worth_splitting(tree, box):
             box, root_rounds = _replace(tree, box, EVERYTHING), max(root_rounds - 1, 0)
         else:
-            split = choose_split(&tree.greedy, &tree.nogoods, box, tree.hulls, gap(box, _budget(tree)))
-            _explore(tree, shrink(&tree.boxes, box, split.first, _budget(tree)), least_cost, 0)
+            split = choose_split(&tree.greedy, &tree.nogoods, box, tree.hulls, gap(box, _incumbent(tree)))
+            _explore(tree, shrink(&tree.boxes, box, split.first, _incumbent(tree)), least_cost, 0)
             box, root_rounds = _replace(tree, box, split.second), 0
     if box != NULL:
         recycle(&tree.boxes, box)
@@ -206,7 +206,7 @@ cdef int _consider(BranchAndBound* tree) except -1 nogil:
     # The cheapest point of all is minimal, so a search for one answer needs no test.
     if search.request.k == 1:
         for f in range(search.n_features):
-            # All values cost a blank the same, so the budget alone would not rule out those beyond this one.
+            # All values cost a blank the same, so the incumbent cost alone would not rule out those beyond this one.
             if tree.candidate[f] and isnan(search.features[f].at[0].value):
                 add_nogood(search, &tree.nogoods, tree.candidate)
                 break

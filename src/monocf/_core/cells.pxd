@@ -14,7 +14,7 @@ cdef struct Spare:
     int changes
 
 
-cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only, double budget,
+cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only, double incumbent,
                     Spare* spare) except -1 nogil
 
 cdef void add_smooth_gains(const Boxes* boxes, Box* box) noexcept nogil

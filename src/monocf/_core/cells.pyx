@@ -1,4 +1,4 @@
-"""Choose the cells of a smaller box: those of its parent that can still hold a minimal answer within the budget."""
+"""Choose the cells of a smaller box: those of its parent that can still hold a minimal answer that is cheap enough."""
 
 from libc.math cimport INFINITY
 
@@ -12,7 +12,7 @@ cdef enum:
     ENOUGH_CELLS = 24
 
 
-cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only, double budget,
+cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only, double incumbent,
                     Spare* spare) except -1 nogil:
     """False if no point is left. Otherwise `boxes.cell_map` gives the first new cell at or after each old one."""
     cdef const Search* search = boxes.search
@@ -27,7 +27,7 @@ cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only,
         for at in range(parent.variables[only.variable].first_cell, parent.variables[only.variable].end_cell):
             _clip(&search.features[only.variable], &old[at], only.low, only.high)
 
-    spare[0] = Spare(budget, search.request.max_changes)
+    spare[0] = Spare(incumbent, search.request.max_changes)
     for v in range(boxes.n_variables):
         at = box.variables[v].cheapest = _cheapest(&parent.variables[v], old)
         if at < 0:

@@ -35,7 +35,7 @@ def difference_trees(trees, const int64_t[::1] roots, const double[::1] weights,
                      double bonus, int64_t most_visits):
     """The nodes, tops and roots of trees that add up to the weighted loss, and `bonus` for each tree that loses.
 
-    A tree that takes more than `most_visits` steps to pair gives two trees, one for each row, and always gets the bonus.
+    A tree that takes more than `most_visits` steps to pair gives two trees, one for each bin, and gets the bonus.
     """
     cdef Builder builder = Builder(as_forest(trees), column, start, end, 0, bonus, NULL, NULL, NULL, 0, 0, Pool(NULL))
     cdef int64_t[::1] new_roots = np.empty(2 * roots.shape[0], np.int64)

@@ -8,14 +8,14 @@ from libc.math cimport fabs, rint
 cdef double PRECISION = 1e12
 
 
-def distances_to(const double[:, ::1] profiles, const double[:] profile, const double[::1] spans):
-    """The Manhattan distance to each case, with each feature scaled by its span and capped at 1."""
+def distances_to(const double[:, ::1] profiles, const double[:] profile, const double[::1] ranges):
+    """The Manhattan distance to each case, with each feature scaled by its range and capped at 1."""
     cdef double[::1] distances = np.zeros(profiles.shape[1])
     cdef Py_ssize_t feature, case
     cdef double own, rate
     with nogil:
-        for feature in range(spans.shape[0]):
-            own, rate = profile[feature], 1.0 / spans[feature]
+        for feature in range(ranges.shape[0]):
+            own, rate = profile[feature], 1.0 / ranges[feature]
             for case in range(distances.shape[0]):
                 distances[case] += min(1.0, fabs(profiles[feature, case] - own) * rate)
         for case in range(distances.shape[0]):

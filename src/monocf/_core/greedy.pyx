@@ -1,4 +1,4 @@
-"""Find a good answer quickly, since the bound prunes only as well as the budget lets it.
+"""Find a good answer quickly, since the bound prunes only as well as the incumbent cost lets it.
 
 Make the move that gains most for its cost until the point is accepted, then take back what is not needed. One pass over
 a box's leaves scores every single move. Nothing here is trusted: the point is tested exactly at the end.

@@ -34,8 +34,9 @@ cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1:
 
 cdef BestLeaves new_best_leaves(const Masks* masks, Search* search) except *:
     cdef BestLeaves last
+    cdef int64_t n_trees = search.ensemble.sum_starts[search.ensemble.n_sums]
     last.bits = new_rows(masks, &search.pool, 1)
-    last.values = <int32_t*>reserve(&search.pool, NULL, search.ensemble.sum_starts[search.ensemble.n_sums], sizeof(int32_t))
+    last.values = <int32_t*>reserve(&search.pool, NULL, n_trees, sizeof(int32_t))
     last.totals = <int64_t*>reserve(&search.pool, NULL, search.ensemble.n_sums, sizeof(int64_t))
     return last
 
@@ -114,7 +115,8 @@ cdef inline int64_t _large_trees(const Masks* masks, int which, const uint64_t**
     return total
 
 
-cdef void keep_bins(const Search* search, const Masks* masks, uint64_t* leaves, int column, BinRange bins) noexcept nogil:
+cdef void keep_bins(const Search* search, const Masks* masks, uint64_t* leaves, int column,
+                    BinRange bins) noexcept nogil:
     """Clear the leaves that none of a column's bins reaches, where those may include the missing bin."""
     cdef const uint64_t* if_missing = mask(search, masks, column, IN_BIN, missing_bin(&search.ensemble, column))
     cdef const uint64_t* up_to = if_missing

@@ -6,6 +6,6 @@ from monocf._core.state cimport Search
 
 cdef void share_equally(const Search* search, Box* box) noexcept nogil
 
-cdef int guess_multipliers(Greedy* greedy, Box* box, double budget) except -1 nogil
+cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1 nogil
 
-cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double budget, int sweeps) except -1 nogil
+cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumbent, int sweeps) except -1 nogil

@@ -1,8 +1,8 @@
 """Tune the Lagrange multipliers of a box by subgradient steps, between sweeps over its prices.
 
-There is one for the budget, one for the cap on changes, and a share for each total of the goal, such as each model's
-margin where several must accept. Any values give a true bound. The best are those at which the best cells just use up
-the budget and the cap, and leave every total equally far from its threshold.
+There is one for the incumbent cost, one for the cap on changes, and a share for each total of the goal, such as each
+model's margin where several must accept. Any values give a true bound. The best are those at which the best cells just
+use up the incumbent cost and the cap, and leave every total equally far from its threshold.
 """
 
 from libc.math cimport INFINITY, exp, fabs, log
@@ -12,7 +12,7 @@ from monocf._core.greedy cimport margin, score_moves, stand_at
 from monocf._core.prices cimport apply_prices, sweep
 
 cdef double NO_THRESHOLD = 1e29  # a threshold below minus this rules nothing out
-cdef double FIRST_COST_PRICE = 0.6  # times the row's shortfall, over the budget
+cdef double FIRST_COST_PRICE = 0.6  # times the row's shortfall, over the incumbent cost
 cdef double FIRST_CHANGE_PRICE = 0.25  # likewise, over the cap
 cdef double FIRST_STEP = 0.2
 cdef double LEAST_STEP = 0.03
@@ -30,7 +30,7 @@ cdef void share_equally(const Search* search, Box* box) noexcept nogil:
         box.shares[at] /= count or search.goal.n_totals
 
 
-cdef int guess_multipliers(Greedy* greedy, Box* box, double budget) except -1 nogil:
+cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1 nogil:
     """Guess the multipliers from how far the row falls short."""
     cdef const Search* search = greedy.boxes.search
     cdef double shortfall
@@ -40,8 +40,8 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double budget) except -1 no
     shortfall = max(fabs(margin(greedy, greedy.sums)), 1e-6)
     if shortfall > NO_THRESHOLD:
         shortfall = 1
-    if 0 < budget < INFINITY:
-        box.cost_price = Multiplier(FIRST_COST_PRICE * shortfall / budget, FIRST_STEP)
+    if 0 < incumbent < INFINITY:
+        box.cost_price = Multiplier(FIRST_COST_PRICE * shortfall / incumbent, FIRST_STEP)
     for f in range(search.n_features):
         movable += box.variables[f].end_cell - box.variables[f].first_cell > 1
     if movable > search.request.max_changes:
@@ -49,19 +49,19 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double budget) except -1 no
     return 0
 
 
-cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double budget, int sweeps) except -1 nogil:
+cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumbent, int sweeps) except -1 nogil:
     """False if the box is closed."""
     cdef int done
     apply_prices(prices, box)
     for done in range(sweeps):
-        if done and _adjust_multipliers(greedy, box, budget):
+        if done and _adjust_multipliers(greedy, box, incumbent):
             apply_prices(prices, box)
-        if not sweep(prices, box, budget):
+        if not sweep(prices, box, incumbent):
             return False
     return True
 
 
-cdef int _adjust_multipliers(Greedy* greedy, Box* box, double budget) except -1 nogil:
+cdef int _adjust_multipliers(Greedy* greedy, Box* box, double incumbent) except -1 nogil:
     """Take a subgradient step: raise the price of whatever the best cells use too much of. False if nothing changed."""
     cdef const Search* search = greedy.boxes.search
     cdef double cost = 0, factor
@@ -71,7 +71,7 @@ cdef int _adjust_multipliers(Greedy* greedy, Box* box, double budget) except -1 
         changes += is_change(&box.cells[box.variables[at].best])
     if box.cost_price.value:
         # The trees' prices mostly pass on the price of cost, so they move with it.
-        factor = _step(&box.cost_price, cost > budget)
+        factor = _step(&box.cost_price, cost > incumbent)
         for at in range(box.n_runs):
             box.runs[at].price *= factor
     if box.change_price.value and changes != search.request.max_changes:

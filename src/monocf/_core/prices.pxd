@@ -12,4 +12,4 @@ cdef double weigh_sums(Prices* prices, const Box* box) noexcept nogil
 
 cdef int apply_prices(Prices* prices, Box* box) except -1 nogil
 
-cdef bint sweep(Prices* prices, Box* box, double budget) noexcept nogil
+cdef bint sweep(Prices* prices, Box* box, double incumbent) noexcept nogil

@@ -1,16 +1,17 @@
 """The Lagrangian bound on a box, by dual decomposition as in MPLP for graphical models.
 
-With a budget U, a cap of m changes and a threshold T, an answer has, for any multipliers λ and μ that are not negative,
+With an incumbent cost U, a cap of m changes and a threshold T, an answer has, for any multipliers λ, μ >= 0,
 
     score - T + λ (U - cost) + μ (m - changes) >= 0.
 
-Let each tree pay a price for each value of each variable that it splits on. Whatever the prices, the left side is at most
+Let each tree pay a price for each value of each variable that it splits on. For any prices, the left side is at most
 
     λU + μm - T + sum over trees of (the best leaf, less the least prices within it)
                 + sum over variables of (the best cell: its gain and all trees' prices, less λ cost and μ if it moves).
 
-If that is negative, the box holds no answer. So poor prices cost time and never truth. A sweep improves them one variable
-at a time: it finds the best that all trees together can do with each cell, and shares out what each cell falls short by.
+If that is negative, the box holds no answer. Poor prices only make the search slower. A sweep improves them one
+variable at a time: it finds the best that all trees together can do with each cell, and divides among the trees what
+each cell falls short by. `box.pxd` says what cells, runs and segments are.
 """
 
 from libc.math cimport INFINITY, fabs, log
@@ -52,7 +53,8 @@ cdef int apply_prices(Prices* prices, Box* box) except -1 nogil:
     cdef int at
     prices.beliefs = <double*>reserve(&search.pool, prices.beliefs, box.n_cells, sizeof(double))
     prices.steps = <double*>reserve(&search.pool, prices.steps, box.n_cells, sizeof(double))
-    box.bound = box.change_price.value * search.request.max_changes * (1 + ROUNDING) - threshold + ROUNDING * fabs(threshold)
+    box.bound = box.change_price.value * search.request.max_changes * (1 + ROUNDING)
+    box.bound += ROUNDING * fabs(threshold) - threshold
     for at in range(search.ensemble.n_sums):
         constant = box.constants[at] + box.formula_terms[at]
         box.bound += prices.weights[at] * (constant + ROUNDING * fabs(constant) + search.goal.errors[at])
@@ -98,27 +100,28 @@ cdef inline double _set_term(Prices* prices, Box* box, Variable* variable) noexc
     return variable.term
 
 
-cdef bint sweep(Prices* prices, Box* box, double budget) noexcept nogil:
+cdef bint sweep(Prices* prices, Box* box, double incumbent) noexcept nogil:
     """Improve the prices of every variable once. False as soon as the box is shown to hold no answer."""
     cdef Variable* variable
     cdef int v
     prices.boxes.search.work += box.n_leaves + box.n_segments + box.n_cells
     for v in range(prices.boxes.n_variables):
-        if not gap(box, budget) >= 0:
+        if not gap(box, incumbent) >= 0:
             return False
         variable = &box.variables[v]
         if variable.end_cell - variable.first_cell > 1:
             box.bound -= variable.term + _gather(prices, box, variable)
             box.bound += _find_slack(prices, box, variable)
-            if not gap(box, budget) >= 0:
+            if not gap(box, incumbent) >= 0:
                 return False
-            _share_slack(prices, box, variable, gap(box, budget))
+            _share_slack(prices, box, variable, gap(box, incumbent))
     return True
 
 
 cdef inline double _own_value(const Prices* prices, const Box* box, int cell) noexcept nogil:
     cdef int n_sums = prices.boxes.search.ensemble.n_sums, which
-    cdef double value = -box.cost_price.value * box.cells[cell].cost - box.change_price.value * is_change(&box.cells[cell])
+    cdef const Cell* own = &box.cells[cell]
+    cdef double value = -box.cost_price.value * own.cost - box.change_price.value * is_change(own)
     for which in range(n_sums):
         value += prices.weights[which] * box.gains[cell * n_sums + which]
     return value
@@ -133,7 +136,7 @@ cdef inline double _highest(const double* values, int first, int end) noexcept n
 
 
 cdef inline double _gather(Prices* prices, Box* box, const Variable* variable) noexcept nogil:
-    """Set each run's price to its tree's best score there, were this variable free. Give the trees' share of the bound."""
+    """Set each run's price to its tree's best score there, were this variable free. Give the trees' total best."""
     cdef const Edge* edge
     cdef const Segment* segment
     cdef Run* runs = box.runs

@@ -116,13 +116,14 @@ cdef bint _meets_derived_cells(const Boxes* boxes, Box* box, bint drop_others) n
     cdef BinRange bins
     cdef Cell* cell
     cdef int v, at, column
-    cdef bint any_inside, inside
+    cdef bint any_inside, inside, is_missing
     for v in range(search.n_features, boxes.n_variables):
         column = search.formulas.targets[v - search.n_features]
         bins, any_inside = search.ranges.bins[column], False
         for at in range(box.variables[v].first_cell, box.variables[v].end_cell):
             cell = &box.cells[at]
-            inside = bins.missing if cell.bin == missing_bin(&search.ensemble, column) else bins.low <= cell.bin <= bins.high
+            is_missing = cell.bin == missing_bin(&search.ensemble, column)
+            inside = bins.missing if is_missing else bins.low <= cell.bin <= bins.high
             any_inside |= inside and not cell.dropped
             cell.dropped |= drop_others and not inside
         if not any_inside:

@@ -134,7 +134,8 @@ cdef int _close_call(Search* search, const int* point) except -1 nogil:
 
 cdef dict _changes(const Search* search, const int* point):
     cdef int f
-    return {search.features[f].column: search.features[f].at[point[f]].value for f in range(search.n_features) if point[f]}
+    cdef const Feature* features = search.features
+    return {features[f].column: features[f].at[point[f]].value for f in range(search.n_features) if point[f]}
 
 
 cdef inline void _clear(Ranges* ranges, int column) noexcept nogil:
@@ -167,6 +168,7 @@ cdef void _set_derived(Search* search, int column, Motion motion, Interval resul
     cdef const Ensemble* ensemble = &search.ensemble
     cdef BinRange* bins = &search.ranges.bins[column]
     cdef bint all_missing = result.low > result.high
+    cdef double low, high
     cdef int64_t at
     if motion == MUST_MOVE:
         _clear(&search.ranges, column)
@@ -177,8 +179,9 @@ cdef void _set_derived(Search* search, int column, Motion motion, Interval resul
     _widen(&search.ranges.values[column], result)
     bins.missing |= result.may_be_missing
     for at in range(ensemble.missing_starts[column], ensemble.missing_starts[column + 1]):
-        bins.missing |= result.low <= ensemble.missing_ranges[at].second and ensemble.missing_ranges[at].first <= result.high
-        all_missing |= ensemble.missing_ranges[at].first <= result.low and result.high <= ensemble.missing_ranges[at].second
+        low, high = ensemble.missing_ranges[at].first, ensemble.missing_ranges[at].second
+        bins.missing |= result.low <= high and low <= result.high
+        all_missing |= low <= result.low and result.high <= high
     if not all_missing:
         bins.low = min(bins.low, ordered_bin(ensemble, column, result.low))
         bins.high = max(bins.high, ordered_bin(ensemble, column, result.high))

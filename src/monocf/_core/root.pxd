@@ -15,7 +15,7 @@ cdef struct Walk:
     int n_reaches
     int* counts  # by variable: its reaches in this tree
     int* edge_of  # by variable
-    double budget
+    double incumbent
 
 
-cdef Box* root_box(Walk* walk, double budget, const int* limit) except NULL nogil
+cdef Box* root_box(Walk* walk, double incumbent, const int* limit) except NULL nogil

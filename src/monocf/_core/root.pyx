@@ -10,8 +10,8 @@ from monocf._core.memory cimport reserve
 from monocf._core.state cimport Feature, Search
 
 
-cdef Box* root_box(Walk* walk, double budget, const int* limit) except NULL nogil:
-    """The points within the budget, and between the row and `limit` if that is given.
+cdef Box* root_box(Walk* walk, double incumbent, const int* limit) except NULL nogil:
+    """The points within the incumbent cost, and between the row and `limit` if that is given.
 
     The box has no runs or prices yet: `shrink` makes those.
     """
@@ -20,7 +20,7 @@ cdef Box* root_box(Walk* walk, double budget, const int* limit) except NULL nogi
     cdef Box* box = new_box(boxes)
     cdef int which, v
     cdef int64_t tree
-    walk.box, walk.budget = box, budget
+    walk.box, walk.incumbent = box, incumbent
     box.cost_price = box.change_price = Multiplier(0, 0)
     for v in range(boxes.n_variables):
         _add_variable(walk, v, limit)
@@ -58,7 +58,7 @@ cdef int _add_positions(Walk* walk, Variable* variable, const Feature* feature, 
     if limit != NULL:
         low, high = min(limit[0], 0), max(limit[0], 0)
     for position in range(low, high + 1):
-        if feature.at[position].cost > walk.budget:
+        if feature.at[position].cost > walk.incumbent:
             continue
         if limit != NULL and feature.nominal and position != 0 and position != limit[0]:
             continue
@@ -126,7 +126,7 @@ cdef int _visit(Walk* walk, int64_t at, double cost, int changes) except -1 nogi
         if walk.current[v].first_cell == walk.current[v].end_cell:
             continue
         cheapest_here = _cheapest(walk, v)
-        if (cost + cheapest_here.cost - cheapest.cost <= walk.budget
+        if (cost + cheapest_here.cost - cheapest.cost <= walk.incumbent
                 and changes + is_change(cheapest_here) - is_change(cheapest) <= search.request.max_changes):
             _note_reach(walk, v)
             _visit(walk, node.right if side else node.left, cost + cheapest_here.cost - cheapest.cost,

@@ -18,8 +18,8 @@ from monocf._core.memory cimport release, reserve
 from monocf._core.ranges cimport hold_row
 from monocf._core.row cimport check_clock, list_candidates
 from monocf._core.state cimport (
-    OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Candidate, Change, Feature, Formulas, Goal, Grids, Motion, PyObject,
-    Request, Row, Search,
+    OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Answers, Candidate, Change, Feature, Formulas, Goal, Grids, Motion,
+    PyObject, Request, Row, Search,
 )
 from monocf._core.subsets cimport Enumeration, enumerate_subsets, prepare_enumeration
 
@@ -58,7 +58,8 @@ cdef class Searcher:
             ints(formulas.targets), bools(formulas.required), ints(formulas.source_starts), ints(formulas.sources),
         )
         search.request = Request(
-            request.k, request.max_changes, request.distinct, request.any_will_do, request.time_limit, request.work_limit
+            request.k, request.max_changes, request.distinct, request.any_will_do, request.time_limit,
+            request.work_limit,
         )
         search.predict, search.stop = NULL if predict is None else <PyObject*>predict, short_ints(stop)
         search.next_signal_check = seconds_now() + 0.1
@@ -85,7 +86,8 @@ cdef class Searcher:
         cdef const uint8_t* linked = bools(features.linked)
         cdef const uint8_t* smooth = bools(features.smooth)
         cdef const uint8_t* monotone = bools(features.monotone)
-        cdef int n_features = len(features.columns), n_columns = search.ensemble.n_columns, n_sums = search.ensemble.n_sums, f
+        cdef int n_features = len(features.columns), n_columns = search.ensemble.n_columns
+        cdef int n_sums = search.ensemble.n_sums, f
         cdef const int64_t* starts = search.grids.starts
         # Twice the room, since a blank has the values of both directions on one side.
         cdef int64_t own, size = 2 * starts[2 * n_features] + n_features
@@ -127,18 +129,22 @@ cdef class Searcher:
             for row in range(start, end):
                 self._search_row(row)
                 timed_out[row - start] = search.ending == OUT_OF_TIME
-                lower_bounds[row - start] = search.lower_bound if search.ending == OUT_OF_TIME else INFINITY
-                if search.answers.count > search.answers.first:
-                    lower_bounds[row - start] = min(lower_bounds[row - start], search.answers.items[search.answers.first].cost)
+                lower_bounds[row - start] = self._least_cost()
                 if search.stop[0]:
                     break
         return *self._export(), timed_out.base.view(bool), lower_bounds.base
+
+    cdef double _least_cost(self) noexcept nogil:
+        """No answer for the row that was just searched costs less."""
+        cdef const Answers* answers = &self.search.answers
+        cdef double unsearched = self.search.lower_bound if self.search.ending == OUT_OF_TIME else INFINITY
+        return min(unsearched, answers.items[answers.first].cost) if answers.count > answers.first else unsearched
 
     cdef int _search_row(self, int64_t index) except -1 nogil:
         cdef Search* search = &self.search
         cdef int64_t subset
         self._load_row(index)
-        search.answers.first, search.answers.budget = search.answers.count, INFINITY
+        search.answers.first, search.answers.incumbent = search.answers.count, INFINITY
         search.ending, search.work, search.deadline = RUNNING, 0, seconds_now() + search.request.time_limit
         if self.subsets == NULL:
             return self._search_among(NULL)

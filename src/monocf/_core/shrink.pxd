@@ -2,4 +2,4 @@ from monocf._core.box cimport Box, Boxes
 from monocf._core.cells cimport Restriction
 
 
-cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double budget) except? NULL nogil
+cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double incumbent) except? NULL nogil

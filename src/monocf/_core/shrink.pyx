@@ -12,12 +12,12 @@ from monocf._core.cells cimport Spare, add_smooth_gains, copy_cells
 from monocf._core.memory cimport Pool, reserve
 
 
-cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double budget) except? NULL nogil:
+cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double incumbent) except? NULL nogil:
     """NULL if nothing is left."""
     cdef Box* box = new_box(boxes)
     cdef Spare spare
     cdef int at
-    cdef bint any_left = copy_cells(boxes, parent, box, only, budget, &spare)
+    cdef bint any_left = copy_cells(boxes, parent, box, only, incumbent, &spare)
     _make_scratch(boxes, parent, box)
     box.cost_price, box.change_price = parent.cost_price, parent.change_price
     for at in range(boxes.search.goal.n_totals):
@@ -25,7 +25,7 @@ cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double budge
     for at in range(boxes.search.ensemble.n_sums):
         box.constants[at], box.formula_terms[at] = parent.constants[at], 0
     for at in range(parent.n_factors):
-        any_left = any_left and _copy_factor(boxes, parent, box, &parent.factors[at], gap(parent, budget), spare)
+        any_left = any_left and _copy_factor(boxes, parent, box, &parent.factors[at], gap(parent, incumbent), spare)
     if not any_left:
         recycle(boxes, box)
         return NULL
@@ -63,7 +63,7 @@ cdef int _copy_factor(Boxes* boxes, const Box* parent, Box* box, const Factor* o
         if box.n_edges == factor.first_edge:
             box.constants[old.sum] += box.leaves[factor.first_leaf]
         else:
-            _fold(boxes, box, &box.edges[factor.first_edge], old.sum)
+            _absorb_into_cells(boxes, box, &box.edges[factor.first_edge], old.sum)
         box.n_leaves, box.n_edges, box.n_segments = factor.first_leaf, factor.first_edge, first_segment
         return True
     factor.end_leaf, factor.end_edge = box.n_leaves, box.n_edges
@@ -116,7 +116,7 @@ cdef inline void _copy_leaves(Boxes* boxes, const Box* parent, Box* box, const F
                 continue
             cost, change = 0, spare.changes + 1
             if segment.first_cell < segment.end_cell:
-                nearest = &box.cells[segment.first_cell if variable.cheapest < segment.first_cell else segment.end_cell - 1]
+                nearest = &box.cells[min(max(variable.cheapest, segment.first_cell), segment.end_cell - 1)]
                 cost = nearest.cost - box.cells[variable.cheapest].cost
                 change = is_change(nearest) - is_change(&box.cells[variable.cheapest])
             for leaf in range(segment.first_leaf, segment.end_leaf):
@@ -125,7 +125,9 @@ cdef inline void _copy_leaves(Boxes* boxes, const Box* parent, Box* box, const F
     for leaf in range(old.first_leaf, old.end_leaf):
         boxes.leaf_map[leaf], box.leaves[box.n_leaves] = box.n_leaves, parent.leaves[leaf]
         box.scores[box.n_leaves] = 0
-        box.n_leaves += (parent.scores[leaf] >= least_score) & (costs[leaf] <= spare.cost) & (changes[leaf] <= spare.changes)
+        box.n_leaves += (
+            (parent.scores[leaf] >= least_score) & (costs[leaf] <= spare.cost) & (changes[leaf] <= spare.changes)
+        )
     boxes.leaf_map[old.end_leaf] = box.n_leaves
 
 
@@ -140,11 +142,13 @@ cdef inline void _copy_segments(const Boxes* boxes, const Box* parent, Box* box,
     if variable.end_cell - variable.first_cell == 1:
         return
     for at in range(old.first_segment, old.end_segment):
-        first_leaf, end_leaf = boxes.leaf_map[parent.segments[at].first_leaf], boxes.leaf_map[parent.segments[at].end_leaf]
+        first_leaf = boxes.leaf_map[parent.segments[at].first_leaf]
+        end_leaf = boxes.leaf_map[parent.segments[at].end_leaf]
         if first_leaf == end_leaf:
             continue
         segment = _mapped(boxes, box, &parent.segments[at])
-        matters |= segment.end_cell - segment.first_cell < variable.end_cell - variable.first_cell or segment.members >= 0
+        matters |= segment.end_cell - segment.first_cell < variable.end_cell - variable.first_cell
+        matters |= segment.members >= 0
         if (last == NULL or last.first_cell != segment.first_cell or last.end_cell != segment.end_cell
                 or last.members != segment.members):
             last, end = &box.segments[end], end + 1
@@ -156,7 +160,7 @@ cdef inline void _copy_segments(const Boxes* boxes, const Box* parent, Box* box,
         box.n_edges, box.n_segments = box.n_edges + 1, end
 
 
-cdef void _fold(Boxes* boxes, Box* box, const Edge* edge, int which) noexcept nogil:
+cdef void _absorb_into_cells(Boxes* boxes, Box* box, const Edge* edge, int which) noexcept nogil:
     """Add a tree of one variable to that variable's cells. Each of its segments is one leaf."""
     cdef const Variable* variable = &box.variables[edge.variable]
     cdef const Segment* segment

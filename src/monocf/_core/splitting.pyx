@@ -3,13 +3,13 @@
 from libc.limits cimport INT_MAX, INT_MIN
 from libc.math cimport INFINITY, fabs
 
-from monocf._core.box cimport Cell, Variable, is_change
+from monocf._core.box cimport Variable, is_change
 from monocf._core.greedy cimport stand_at
 from monocf._core.pruning cimport first_range, lies_within, nogood_at
 from monocf._core.ranges cimport set_point
 from monocf._core.state cimport Feature, Search
 
-# While the cap on changes binds, a cut beside the row's own value weighs as much as this many times the cap's multiplier.
+# While the cap on changes binds, a cut beside the row's own value weighs this many times the cap's multiplier.
 cdef double OWN_VALUE_WEIGHT = 4
 
 
@@ -52,7 +52,8 @@ cdef Split choose_split(Greedy* greedy, const Nogoods* nogoods, const Box* box, 
 
 
 cdef inline Split _split(int feature, int position, bint lower_first) noexcept nogil:
-    cdef Restriction lower = Restriction(feature, INT_MIN, position - 1), upper = Restriction(feature, position, INT_MAX)
+    cdef Restriction lower = Restriction(feature, INT_MIN, position - 1)
+    cdef Restriction upper = Restriction(feature, position, INT_MAX)
     return Split(lower, upper) if lower_first else Split(upper, lower)
 
 
@@ -63,7 +64,7 @@ cdef inline double _cost_span(const Feature* feature, Restriction hull) noexcept
 
 
 cdef bint _formulas_disagree(Greedy* greedy, const Box* box) noexcept nogil:
-    """Whether the best cells break a constraint, or promise more through formulas than they give."""
+    """Whether the best cells break a constraint, or are bounded higher through formulas than they score."""
     cdef Search* search = greedy.boxes.search
     cdef int v, at, bin
     if not set_point(search, greedy.point):
@@ -96,7 +97,8 @@ cdef Cut _contested_cut(const Search* search, const Box* box, const Variable* va
 cdef Cut _side(const Search* search, const Box* box, const Variable* variable, double gap, int sign,
                double enough) noexcept nogil:
     """Add up the weights of the cuts on one side of the best cell, from the far end inwards, until there is enough."""
-    cdef int n_sums = search.ensemble.n_sums, at = variable.end_cell - 1 if sign > 0 else variable.first_cell, after, which
+    cdef int n_sums = search.ensemble.n_sums, after, which
+    cdef int at = variable.end_cell - 1 if sign > 0 else variable.first_cell
     cdef double least_slack = INFINITY, weight, closeness
     cdef Cut cut = Cut(-1, 0)
     while at != variable.best and cut.score < enough:

@@ -112,7 +112,7 @@ cdef struct Answers:
     Change* changes
     int64_t first
     int64_t count
-    double budget  # no point that costs more can be an answer
+    double incumbent  # the incumbent cost: that of the k-th answer, so that no dearer point can be one
 
 
 cdef enum Motion:

@@ -9,8 +9,8 @@ cdef struct Enumeration:
     # Rows of masks, by depth or by place in the order of features.
     uint64_t* skipped  # the features that were passed over, at the row's values
     uint64_t* rest_held  # the fixed columns, and the features from a place on at the row's values
-    uint64_t* rest_open  # the same with those features anywhere within the budget
-    double open_budget  # the budget that `rest_open` was made for
+    uint64_t* rest_open  # the same with those features anywhere within the incumbent cost
+    double open_incumbent  # the incumbent cost that `rest_open` was made for
     int* fixed_columns
     int64_t* scores  # by feature: the best that it can do alone
     int* scored_steps  # by feature and direction: the last step for which `single_scores` holds

@@ -7,7 +7,7 @@ number grows exponentially, so it gives up after an allowance of steps, and `bra
 
 from libc.stdint cimport INT64_MIN
 
-from monocf._core.bisection cimport Move, afford, explore, is_running, last_step, may_accept, shorten, step
+from monocf._core.bisection cimport Move, trim_to_cost, search_box, is_running, last_step, may_accept, shorten, step
 from monocf._core.masks cimport (
     FROM_BIN, IN_BIN, ROWS_AT_ONCE, UP_TO_BIN, every_leaf, intersect, mask, new_best_leaves, new_rows, prepare_masks,
 )
@@ -15,7 +15,7 @@ from monocf._core.memory cimport reserve
 from monocf._core.row cimport last_within
 from monocf._core.state cimport RUNNING, Feature
 
-cdef double REOPEN_BELOW = 0.9  # `rest_open` is made afresh once the budget is down to this share
+cdef double REOPEN_BELOW = 0.9  # `rest_open` is made afresh once the incumbent cost is down to this share
 cdef int FEW_CHANGES = 3  # one answer of so few changes is found sooner than needless candidates are dropped
 cdef int64_t MOST_HALVINGS = 2200  # of a range of floats
 
@@ -45,12 +45,12 @@ cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object ma
 
 
 cdef int enumerate_subsets(Enumeration* enumeration, int64_t allowance) except -1 nogil:
-    """Offer every minimal point within the budget, unless `search.ending` says otherwise afterwards."""
+    """Offer every minimal point within the incumbent cost, unless `search.ending` says otherwise afterwards."""
     cdef Subsets* subsets = &enumeration.subsets
     cdef Search* search = subsets.search
     subsets.allowance, subsets.next_check = search.steps + allowance, search.steps + 1
     _hold_fixed_columns(enumeration)
-    # Single changes come first: they are quick, set a budget, and shorten the moves for every larger subset.
+    # Single changes come first: they are quick, set an incumbent cost, and shorten the moves for every larger subset.
     _hold_rest(enumeration)
     _search_singles(enumeration)
     if search.request.max_changes == 1 or search.ending != RUNNING:
@@ -78,10 +78,10 @@ cdef inline Move _move(const Subsets* subsets, int place, int sign) noexcept nog
     return Move(subsets.order[place], sign, feature, feature.at, masks, table_size)
 
 
-cdef inline int _trim(const Move* move, double budget) noexcept nogil:
+cdef inline int _trim(const Move* move, double incumbent) noexcept nogil:
     """Drop the steps of a move that cost too much by themselves, and give the last one left."""
-    if step(move, last_step(move)).cost > budget:
-        shorten(move, last_within(move.feature.at, move.sign, 0, last_step(move), budget))
+    if step(move, last_step(move)).cost > incumbent:
+        shorten(move, last_within(move.feature.at, move.sign, 0, last_step(move), incumbent))
     return last_step(move)
 
 
@@ -127,18 +127,21 @@ cdef void _open_rest(Enumeration* enumeration) noexcept nogil:
     cdef Subsets* subsets = &enumeration.subsets
     cdef const uint64_t* later = _row(enumeration, enumeration.rest_held, subsets.n_movable)
     cdef int place
-    enumeration.open_budget = subsets.search.answers.budget
+    enumeration.open_incumbent = subsets.search.answers.incumbent
     for place in range(subsets.n_movable - 1, -1, -1):
         _open(subsets, _row(enumeration, enumeration.rest_open, place), later, place, True)
         later = _row(enumeration, enumeration.rest_open, place)
 
 
 cdef void _open(Subsets* subsets, uint64_t* result, const uint64_t* leaves, int place, bint best_only) noexcept nogil:
-    """Keep the leaves that a feature reaches within the budget. For the best ones, a monotone feature goes furthest."""
+    """Keep the leaves that a feature reaches within the incumbent cost.
+
+    Where only each tree's best leaf matters, the furthest value of a monotone feature stands for all its values.
+    """
     cdef const Search* search = subsets.search
     cdef Move up = _move(subsets, place, 1), down = _move(subsets, place, -1)
-    cdef int64_t high = step(&up, _trim(&up, search.answers.budget)).bin
-    cdef int64_t low = step(&down, _trim(&down, search.answers.budget)).bin
+    cdef int64_t high = step(&up, _trim(&up, search.answers.incumbent)).bin
+    cdef int64_t low = step(&down, _trim(&down, search.answers.incumbent)).bin
     cdef const uint64_t* furthest
     if best_only and up.feature.monotone:
         furthest = mask(search, &subsets.masks, up.feature.column, IN_BIN, high if last_step(&up) else low)
@@ -172,9 +175,9 @@ cdef int _search_singles(Enumeration* enumeration) except -1 nogil:
         for down in range(2):
             subsets.chosen[0], at = _move(subsets, place, 1 - 2 * down), 2 * subsets.order[place] + down
             enumeration.scored_steps[at] = 0
-            if _trim(subsets.chosen, search.answers.budget):
+            if _trim(subsets.chosen, search.answers.incumbent):
                 steps = search.steps
-                explore(subsets, 1)
+                search_box(subsets, 1)
                 if search.steps == steps + 1:
                     enumeration.scored_steps[at] = last_step(subsets.chosen)
                     enumeration.single_scores[at] = subsets.masks.score
@@ -193,7 +196,7 @@ cdef int _order_by_score(Enumeration* enumeration) except -1 nogil:
         _single_out(enumeration, place)
         for down in range(2):
             subsets.chosen[0] = _move(subsets, place, 1 - 2 * down)
-            far = _trim(subsets.chosen, subsets.search.answers.budget)
+            far = _trim(subsets.chosen, subsets.search.answers.incumbent)
             if far and far != enumeration.scored_steps[2 * f + down]:
                 may_accept(subsets, &near, &far)
                 scores[f] = max(scores[f], subsets.masks.score)
@@ -257,10 +260,10 @@ cdef int _extend(Enumeration* enumeration, int size, int first, const uint64_t* 
             own = _own_mask(subsets, search.features[subsets.order[place - 1]].column)
             intersect(&subsets.masks, _row(enumeration, enumeration.skipped, size), held, own, own)
             held = _row(enumeration, enumeration.skipped, size)
-        if search.answers.budget < REOPEN_BELOW * enumeration.open_budget:
+        if search.answers.incumbent < REOPEN_BELOW * enumeration.open_incumbent:
             _open_rest(enumeration)
         subsets.size, subsets.before = size, held
-        if not is_running(subsets) or not _any_may_accept(enumeration, place) or _explore_as_one(enumeration, place):
+        if not is_running(subsets) or not _any_may_accept(enumeration, place) or _search_as_one(enumeration, place):
             break
         feature = &search.features[subsets.order[place]]
         for down in range(feature.highest == 0, 1 + (feature.lowest < 0)):
@@ -268,7 +271,7 @@ cdef int _extend(Enumeration* enumeration, int size, int first, const uint64_t* 
             if size > 0 and last_step(&subsets.chosen[size]):
                 subsets.size, subsets.open_from = size + 1, subsets.n_movable
                 subsets.before, subsets.after = held, _row(enumeration, enumeration.rest_held, place + 1)
-                explore(subsets, size + 1)
+                search_box(subsets, size + 1)
             if size + 1 < search.request.max_changes:
                 _extend(enumeration, size + 1, place + 1, held)
     return 0
@@ -285,10 +288,10 @@ cdef int _any_may_accept(Enumeration* enumeration, int place) except -1 nogil:
         if not far[at]:
             return False
     subsets.open_from, subsets.after = place, _row(enumeration, enumeration.rest_open, place)
-    return afford(subsets, near, far, subsets.search.answers.budget) >= 0 and may_accept(subsets, near, far)
+    return trim_to_cost(subsets, near, far, subsets.search.answers.incumbent) >= 0 and may_accept(subsets, near, far)
 
 
-cdef int _explore_as_one(Enumeration* enumeration, int place) except -1 nogil:
+cdef int _search_as_one(Enumeration* enumeration, int place) except -1 nogil:
     """Where the cap cannot bind and one answer is wanted, all those subsets are one box. Say whether they were."""
     cdef Subsets* subsets = &enumeration.subsets
     cdef const Feature* feature
@@ -302,5 +305,5 @@ cdef int _explore_as_one(Enumeration* enumeration, int place) except -1 nogil:
         subsets.chosen[size + at - place] = _move(subsets, at, -1 if feature.lowest else 1)
     subsets.size, subsets.open_from = width, subsets.n_movable
     subsets.after = _row(enumeration, enumeration.rest_held, subsets.n_movable)
-    explore(subsets, size)
+    search_box(subsets, size)
     return True

@@ -14,7 +14,7 @@ from monocf.decision.decision import REFITTED, Decision
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
 from monocf.models.agreement import takes
-from monocf.models.bins import Intake
+from monocf.models.bins import ModelInputs
 from monocf.models.domain import within
 from monocf.models.splits import COLUMN, LEFT
 from monocf.models.trees import LEAF
@@ -108,7 +108,7 @@ class _Examiner:
     def __init__(self, decision: Decision) -> None:
         self.decision, self.schema, self.model = decision, decision.schema, decision.model
         cases = decision.cases[takes(self.model, self.schema, decision.cases)]
-        self.intake = Intake(self.schema, [self.model])
+        self.inputs = ModelInputs(self.schema, [self.model])
         for at, gaps in self.model.out_of_range(self.schema).items():
             cases = cases[~within(gaps, cases[:, at])]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
@@ -116,7 +116,7 @@ class _Examiner:
             raise ModelError(REFITTED)
         self.ensemble = None if decision.parsed is None else decision.parsed.score
         if self.ensemble is not None:
-            self.prover = Prover(self.ensemble, self.intake, decision.cases)
+            self.prover = Prover(self.ensemble, self.inputs, decision.cases)
             self.bins = self.prover.bins
 
     def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
@@ -150,7 +150,7 @@ class _Examiner:
             values = np.unique(self.decision.cases[:, at])
         else:
             values = np.arange(column.offered if column.ordered else len(column.levels), dtype=np.float64)
-        values = values[~column.is_missing(values) & self.intake.takes(at, values)]
+        values = values[~column.is_missing(values) & self.inputs.takes(at, values)]
         if self.ensemble is not None:
             values = values[np.isin(self.bins[at].of(values), self.bins[at].order())]
         if len(values) < 2:
@@ -206,7 +206,7 @@ class _Examiner:
         for at in np.flatnonzero((starts != ends).any(axis=0)).tolist():
             for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
                 value = self.bins[at].value_in(bin, amount=False)
-                if not self.intake.takes(at, np.array([value]))[0]:
+                if not self.inputs.takes(at, np.array([value]))[0]:
                     value = float(
                         self.bins[at].missing_ranges[0].mean()
                     )  # the model's code for missing, where it refuses NaN

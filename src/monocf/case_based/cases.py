@@ -163,7 +163,7 @@ def _features(decision: Decision) -> list[int]:
 def _eliminate(decision: Decision, tolerance: float, min_share: float, max_differences: int) -> Pairing:
     full, rejected, accepted = decision.once("ranked cases", lambda: _rank(decision))
     # A gap of exactly the tolerance is a difference, even where binary fractions put it a hair below.
-    thresholds = np.maximum(full.spans * tolerance * (1 - 1e-9), np.finfo(np.float64).tiny)
+    thresholds = np.maximum(full.ranges * tolerance * (1 - 1e-9), np.finfo(np.float64).tiny)
     counts, estimated = _count_pairs(rejected.profiles, accepted.profiles, thresholds, max_differences)
     size = len(rejected.positions) + len(accepted.positions)
     shares = counts / max(size * (size - 1) // 2, 1)

@@ -9,7 +9,7 @@ from monocf._core.distance import distances_to
 from monocf.arrays import Floats, Ints
 from monocf.features.schema import Schema
 
-# A feature distance is capped at 1. With missing cells this far from every amount, and nominal levels a whole span
+# A feature distance is capped at 1. With missing cells this far from every amount, and nominal levels a whole range
 # apart, one formula serves every kind of column.
 _MISSING, _UNRANKED = -1e300, 1e200
 
@@ -20,15 +20,17 @@ class Metric:
 
     schema: Schema
     features: tuple[int, ...]  # schema columns
-    spans: Floats
+    ranges: Floats
 
     @classmethod
     def over(cls, schema: Schema, features: Sequence[int]) -> "Metric":
-        spans = [
+        ranges = [
             column.high - column.low if column.levels is None else column.ordered * (column.offered - 1)
             for column in (schema.columns[at] for at in features)
         ]
-        return cls(schema, tuple(features), np.array([span if span > 0 else 1.0 for span in spans], dtype=np.float64))
+        return cls(
+            schema, tuple(features), np.array([extent if extent > 0 else 1.0 for extent in ranges], dtype=np.float64)
+        )
 
     def profiles(self, points: Floats) -> Floats:
         profiles = np.empty((len(self.features), len(points)))
@@ -40,11 +42,11 @@ class Metric:
 
     def between(self, first: Floats, second: Floats) -> Floats:
         """The distance from each of the first profiles to its counterpart in the second."""
-        spans = self.spans[:, None]
-        return np.asarray((np.minimum(np.abs(first - second), spans) / spans).sum(axis=0))
+        ranges = self.ranges[:, None]
+        return np.asarray((np.minimum(np.abs(first - second), ranges) / ranges).sum(axis=0))
 
     def to_each(self, profiles: Floats, profile: Floats) -> Floats:
-        return distances_to(np.ascontiguousarray(profiles), profile, self.spans)
+        return distances_to(np.ascontiguousarray(profiles), profile, self.ranges)
 
     def to_nearest(self, profiles: Floats, others: Floats) -> Floats:
         """The distance from each of the others to the nearest of the profiles."""

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from monocf._core.answers import TIE
 from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.cases import CaseMethod, Pairing, Partners, pairing_for
 from monocf.case_based.distance import nearest_first
@@ -17,7 +18,7 @@ from monocf.case_based.mbc import unanswered
 from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.features.limits import Limit
-from monocf.search.base import Found, Request, changed
+from monocf.search.base import Answer, Found, Request, changed, total_order
 from monocf.search.exact import minimal_points
 
 _BATCH = 2**16  # trials in one call of the model
@@ -81,7 +82,7 @@ class _Run:
                     batch.append((row, source, trials))
                     size += len(trials.donors)
             if size:
-                self._judge({row: trials for row, _, trials in batch if len(trials.donors)})
+                self._try({row: trials for row, _, trials in batch if len(trials.donors)})
             for row, source, _ in batch:
                 if np.isnan(self.cost[row]):
                     self.timed_out[row] = self.time_left[row] <= 0
@@ -122,13 +123,10 @@ class _Run:
             return False
         time_limit = None if self.request.time_limit is None else self.time_left[row] / 2
         request = replace(self.request, k=1, threads=1, time_limit=time_limit)
-        began = time.monotonic()
         found = minimal_points(self.decision, self.rows[[row]], request, [partners.subsets(request.limits)])
-        # The first search may compile, which is not this row's time. The search keeps its own limit.
-        self.time_left[row] += max(time.monotonic() - began - (time_limit or 0), 0)
         return not len(found.row) and not found.timed_out[0]
 
-    def _judge(self, batch: dict[int, _Trials]) -> None:
+    def _try(self, batch: dict[int, _Trials]) -> None:
         began, schema, limits = time.monotonic(), self.decision.schema, self.request.limits
         trials = _Trials(*map(np.concatenate, zip(*batch.values(), strict=True)))
         sizes = np.array([len(each.donors) for each in batch.values()])
@@ -147,8 +145,12 @@ class _Run:
         for row, end, size in zip(batch, np.cumsum(sizes), sizes, strict=True):
             if len(best := end - size + np.flatnonzero(valid[end - size : end])):
                 best = best[trials.turns[best] == trials.turns[best[0]]]
-                best = best[cost[best] <= cost[best].min() * (1 + 1e-12)]
-                winner = best[_first_in_order(limits, self.rows[row], values[best])]
+                best = best[cost[best] <= cost[best].min() * TIE]
+                # Of equal answers, `min` takes the first, which is that of the nearer partner.
+                winner = min(
+                    best.tolist(),
+                    key=lambda at: total_order(_as_answer(limits, self.rows[row], cost.item(at), values[at])),
+                )
                 self.cost[row], self.values[row] = cost[winner], values[winner]
                 self.precedents[row, 1] = trials.partners[winner]
         self.time_left[list(batch)] -= (time.monotonic() - began) * sizes / sizes.sum()
@@ -193,13 +195,13 @@ def _borrow(limit: Limit, rows: Floats, donors: Floats) -> Floats:
     return np.where(limit.allows(rows, new) & ~limit.column.is_missing(offered), new, np.nan)
 
 
-def _first_in_order(limits: Sequence[Limit], row: Floats, values: Floats) -> int:
-    """Among equal costs: fewer changes, earlier columns, smaller moves, lower values, and then the nearer partner."""
-    if len(values) == 1:
-        return 0
-    stays = np.isnan(values).T
-    moves = [limit.cost(row[limit.index], new) for limit, new in zip(limits, values.T, strict=True)]
-    return int(np.lexsort([-stays.sum(axis=0), *stays, *moves, *np.nan_to_num(values).T][::-1])[0])
+def _as_answer(limits: Sequence[Limit], row: Floats, cost: float, values: Floats) -> Answer:
+    changes = [
+        (limit.index, new, 0.0 if limit.column.nominal else abs(new - np.nan_to_num(row[limit.index], nan=new)))
+        for limit, new in zip(limits, values.tolist(), strict=True)
+        if not math.isnan(new)
+    ]
+    return Answer(cost, *zip(*changes, strict=True))
 
 
 def _why_not(case: int) -> str:

@@ -35,7 +35,7 @@ class Floors(NamedTuple):
 
 
 class Constraints:
-    """Points, spans and floors go together row by row. A single row of floors serves them all."""
+    """Points, intervals and floors go together row by row. A single row of floors serves them all."""
 
     def __init__(
         self, rules: Sequence[Condition], requirements: Sequence[Condition], by_position: Callable[[Formula], Formula]
@@ -72,22 +72,22 @@ class Constraints:
         """Which points meet every constraint."""
         return self.may_pass(intervals_of(points), floors) if len(self) else np.ones(len(points), dtype=bool)
 
-    def may_pass(self, spans: Floats, floors: Floors) -> Bools:
+    def may_pass(self, intervals: Floats, floors: Floors) -> Bools:
         """False where no point of a box meets every constraint."""
-        values = self._bounds(spans)
+        values = self._bounds(intervals)
         fine = (values[..., HIGH] >= floors.value) | ((values[..., GAP] > 0) & floors.may_be_missing)
         return np.asarray(fine.all(axis=1))
 
-    def must_pass(self, spans: Floats, floors: Floors) -> Bools:
+    def must_pass(self, intervals: Floats, floors: Floors) -> Bools:
         """True where every point of a box meets every constraint."""
-        values = self._bounds(spans)
+        values = self._bounds(intervals)
         fine = (values[..., LOW] >= floors.value) & ((values[..., GAP] == 0) | floors.may_be_missing)
         return np.asarray(fine.all(axis=1))
 
-    def _bounds(self, spans: Floats) -> Floats:
-        values = np.empty((len(spans), len(self), 3))
+    def _bounds(self, intervals: Floats) -> Floats:
+        values = np.empty((len(intervals), len(self), 3))
         for number in range(len(self)):
-            values[:, number] = bound(self._program, number, spans)
+            values[:, number] = bound(self._program, number, intervals)
         return values
 
 

@@ -1,6 +1,6 @@
 """Run formulas over intervals.
 
-A *span* is three numbers: lowest, highest, and 1 if the value may be missing. A value that is surely missing has the
+An interval is three numbers: lowest, highest, and 1 if the value may be missing. A value that is surely missing has the
 empty interval, lowest above highest. Rounded float operations keep order, so the same operations on the ends bound the
 rounded results, and on a single point they give the result itself.
 """

@@ -179,19 +179,19 @@ class Schema:
                 after[stale, expression.column] = evaluate(self.program, number, after[stale])
         return after
 
-    def follow_intervals(self, before: Floats, spans: Floats, may_move: Bools, must_move: Bools) -> Floats:
+    def follow_intervals(self, before: Floats, intervals: Floats, may_move: Bools, must_move: Bools) -> Floats:
         """The same for boxes. The masks say, by box and column, which features move at some points and which at all."""
-        self.moves.follow_intervals(before, spans)
+        self.moves.follow_intervals(before, intervals)
         for number, expression in enumerate(self.expressions):
             if expression.column >= 0:
                 # A derived cell is computed afresh only where one of its sources moves. Otherwise it stays as stored.
-                stored, fresh = spans[:, expression.column], bound(self.program, number, spans)
+                stored, fresh = intervals[:, expression.column], bound(self.program, number, intervals)
                 either = np.column_stack([np.minimum(stored, fresh)[:, LOW], np.maximum(stored, fresh)[:, HIGH:]])
                 may, must = (
                     mask[:, sorted(expression.sources)].any(axis=1, keepdims=True) for mask in (may_move, must_move)
                 )
-                spans[:, expression.column] = np.where(must, fresh, np.where(may, either, stored))
-        return spans
+                intervals[:, expression.column] = np.where(must, fresh, np.where(may, either, stored))
+        return intervals
 
     def keeps_rules(self, before: Floats, after: Floats) -> Bools:
         return self.constraints.passes(after, self.constraints.floors(before))

@@ -95,7 +95,7 @@ class Bins:
         yield from (low / 2 + high / 2, low, high)
 
 
-class Intake:
+class ModelInputs:
     """The values that some models can all be given. Monotonicity is claimed over those alone."""
 
     def __init__(self, schema: Schema, models: Sequence[Model]) -> None:

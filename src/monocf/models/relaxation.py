@@ -3,8 +3,8 @@
 A link function reads the sums of trees through weighted *totals*: the margin of a binary model, or the desired class's
 margin over each other class. The link rises with each total, so to reach a level each total must reach a threshold.
 
-Softmax reads several leads z together, as the *group* -log(sum of exp(-z)). A threshold on that is tighter than one on
-each lead, and the bound can still use it: for any shares that add up to 1, the group is at most the shares' mean of z
+Softmax reads several totals z together, as the *group* -log(sum of exp(-z)). A threshold on that is tighter than one on
+each total, and the bound can still use it: for any shares that add up to 1, the group is at most the shares' mean of z
 plus their entropy. Every other total is a group by itself.
 """
 
@@ -74,8 +74,8 @@ def relax(link: Formula, n_sums: int) -> Relaxation:
             scale = float(weights[np.abs(weights).argmax()])
             total = group([_Linear(weights / scale + 0.0, 0.0, 0.0)]) * scale if scale else constant(0)
             return (total + intercept).within(tolerance + 1e-14 * abs(intercept))
-        if part.op == Op.LOG and (leads := _leads(part.operands[0], linear)):
-            return (-group(leads)).within(max(lead.tolerance for lead in leads) + 1e-13)
+        if part.op == Op.LOG and (differences := _differences(part.operands[0], linear)):
+            return (-group(differences)).within(max(x.tolerance for x in differences) + 1e-13)
         return Formula(part.op, tuple(map(over_groups, part.operands)), part.data)
 
     outer = over_groups(link)
@@ -106,10 +106,10 @@ def _linear(part: Formula, known: dict[Formula, _Linear], n_sums: int) -> _Linea
     return None
 
 
-def _leads(odds: Formula, linear: dict[Formula, _Linear]) -> list[_Linear] | None:
+def _differences(odds: Formula, linear: dict[Formula, _Linear]) -> list[_Linear] | None:
     """The totals z, if `odds` is a sum of exp(-z)."""
     if odds.op == Op.ADD:
-        first, second = (_leads(operand, linear) for operand in odds.operands)
+        first, second = (_differences(operand, linear) for operand in odds.operands)
         return first + second if first and second else None
     if odds.op == Op.EXP and odds.operands[0] in linear and (linear[odds.operands[0]].weights <= 0).all():
         return [linear[odds.operands[0]].times(-1)]

@@ -169,11 +169,13 @@ def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
 
 
 def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) -> Scores:
-    leads = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
-    odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -lead) for lead in leads])
+    differences = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
+    odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -difference) for difference in differences])
     probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(margins) / 2)
     return Scores(
-        probability, reduce_with(Op.MIN, leads).within(rounding * len(margins)), reduce_with(Op.ADD, leads) / len(leads)
+        probability,
+        reduce_with(Op.MIN, differences).within(rounding * len(margins)),
+        reduce_with(Op.ADD, differences) / len(differences),
     )
 
 
@@ -193,8 +195,10 @@ def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> l
     """For a model that predicts the most probable class, and the first of them in a tie."""
     scores = []
     for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):
-        leads = [own - other - STRICTLY * (at < desired) for at, other in enumerate(probabilities) if at != desired]
-        scores.append(Scores(own, reduce_with(Op.MIN, leads), raw))
+        differences = [
+            own - other - STRICTLY * (at < desired) for at, other in enumerate(probabilities) if at != desired
+        ]
+        scores.append(Scores(own, reduce_with(Op.MIN, differences), raw))
     return scores
 
 

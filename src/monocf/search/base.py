@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cmp_to_key
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from monocf._core.answers import compare_answers
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import Decision
 from monocf.features.limits import Limit
@@ -24,6 +26,17 @@ class Request:
     distinct: bool
     time_limit: float | None  # seconds a row
     threads: int
+
+
+class Answer(NamedTuple):
+    cost: float
+    columns: tuple[int, ...]  # the changed schema columns, ascending
+    values: tuple[float, ...]
+    distances: tuple[float, ...]  # how far each moved; 0 for a nominal one
+
+
+# The key that sorts answers in the total order.
+total_order = cmp_to_key(compare_answers)
 
 
 @dataclass(frozen=True)

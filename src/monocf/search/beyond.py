@@ -5,7 +5,7 @@ import numpy as np
 from monocf.arrays import Bools, Floats
 from monocf.decision.decision import Decision
 from monocf.features.intervals import HIGH, LOW, intervals_of
-from monocf.models.bins import Intake
+from monocf.models.bins import ModelInputs
 from monocf.models.ensemble import Ensemble
 from monocf.search.base import Found, Request, with_changes
 from monocf.search.proof import Prover
@@ -28,7 +28,7 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
     holds, before = np.ones(len(points), dtype=bool), rows[found.row]
     values, old = found.values[moved], before[answers, columns]
     # All that lies beyond each answer, up to the features' limits.
-    spans = intervals_of(with_changes(before, found.columns, found.values)) if schema.linked else None
+    intervals = intervals_of(with_changes(before, found.columns, found.values)) if schema.linked else None
     for limit in request.limits:
         own = columns == limit.index
         is_blank, (low, high) = own & np.isnan(old), limit.bounds(rows)
@@ -38,21 +38,21 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
             which = answers[(own & (sign * values > sign * old)) | (is_blank & allowed)]
             end = ends[found.row[which]]
             holds[which] &= _never_falls(decision, goal, limit.index, sign, points[which, limit.index], end)
-            if spans is not None:
-                spans[which, limit.index, side] = end
-    if spans is None:
+            if intervals is not None:
+                intervals[which, limit.index, side] = end
+    if intervals is None:
         return holds
 
     moves = np.zeros(points.shape, dtype=bool)
     moves[answers, columns] = True
     changes = moves.copy()
     changes[np.nonzero(found.columns >= 0)[0], found.columns[found.columns >= 0]] = True
-    schema.follow_intervals(before, spans, changes, changes)
-    holds &= schema.constraints.must_pass(spans, schema.constraints.floors(rows).take(found.row))
+    schema.follow_intervals(before, intervals, changes, changes)
+    holds &= schema.constraints.must_pass(intervals, schema.constraints.floors(rows).take(found.row))
     trees = goal.trees
     for at, sources in schema.followers.items():
         follows = moves[:, sorted(sources)].any(axis=1)
-        low, high, gap = spans[:, at].T
+        low, high, gap = intervals[:, at].T
         value, helps = points[:, at], gap == 0
         for sign, ends in ((1, high), (-1, low)):
             which = np.flatnonzero(follows & helps & (low <= high) & ~(sign * ends <= sign * value))
@@ -73,7 +73,7 @@ def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, sta
         return np.ones(len(starts), dtype=bool)
 
     def prover() -> Prover:
-        return Prover(goal, Intake(decision.schema, decision.models), decision.cases)
+        return Prover(goal, ModelInputs(decision.schema, decision.models), decision.cases)
 
     low, high = decision.once(("stretch", column, sign), lambda: decision.once("prover", prover).stretch(column, sign))
     return np.asarray((np.minimum(starts, ends) >= low) & (np.maximum(starts, ends) <= high))

@@ -99,9 +99,9 @@ def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int]:
                 places[tree] = (word + 1) * WORD - room
                 with_room[room - fields[tree]].append(word)
         starts.append(count + -count % _CACHE_LINE)
-    spans = -(-sizes[sizes > WORD] // WORD)
-    places[sizes > WORD] = WORD * (starts[-1] + np.cumsum(spans) - spans)
-    count = starts[-1] + int(spans.sum())
+    widths = -(-sizes[sizes > WORD] // WORD)
+    places[sizes > WORD] = WORD * (starts[-1] + np.cumsum(widths) - widths)
+    count = starts[-1] + int(widths.sum())
     return places, np.array(starts), count + -count % _CACHE_LINE
 
 

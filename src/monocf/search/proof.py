@@ -14,7 +14,7 @@ import numpy as np
 from monocf._core.differences import difference_trees
 from monocf.arrays import Floats, Ints
 from monocf.features.formula import variable
-from monocf.models.bins import Intake
+from monocf.models.bins import ModelInputs
 from monocf.models.ensemble import Ensemble
 from monocf.models.relaxation import relax
 from monocf.models.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
@@ -43,13 +43,13 @@ class Step(NamedTuple):
 
 
 class Prover:
-    def __init__(self, ensemble: Ensemble, intake: Intake, cases: Floats) -> None:
+    def __init__(self, ensemble: Ensemble, inputs: ModelInputs, cases: Floats) -> None:
         trees, reached = ensemble.trees, ensemble.reached
         self.ensemble, self.totals = ensemble, relax(ensemble.link, len(ensemble.sizes)).weights
-        self.bins, self.allowed = intake.bins(ensemble, cases)
+        self.bins, self.allowed = inputs.bins(ensemble, cases)
         self.all_allowed = np.concatenate(self.allowed)
         self.any_point = np.array([[bins.argmax() for bins in self.allowed]])
-        takes = np.all([intake.takes(at, cells) for at, cells in enumerate(cases.T)], axis=0)
+        takes = np.all([inputs.takes(at, cells) for at, cells in enumerate(cases.T)], axis=0)
         self._rows = cases[spread(np.flatnonzero(takes), _PROBE_ROWS)]
         self._splits = np.sort(reached[trees.nodes[reached, LEFT] != LEAF])
         self._sum_of = np.repeat(np.arange(len(trees.single)), np.diff(trees.sum_starts))
@@ -66,17 +66,17 @@ class Prover:
         if self.ensemble.terms or not len(order) or self._seen_to_fall(column, order):
             return NOWHERE
         # A count of work, unlike a clock, gives the same answer on every run.
-        budget = TREND_BUDGET
+        work_left = TREND_BUDGET
         for step in self.steps(column, order):
             losses = self._rounded_losses(step)
             work, ruled_out = 1_000 + 8 * len(losses.trees.nodes), False
             while not ruled_out:
-                if work > budget:
+                if work > work_left:
                     return NOWHERE
                 (found,), (ruled_out,), _ = find_accepted(losses, self.all_allowed, self.any_point, work_limit=work)
                 if found:
                     return NOWHERE
-                budget, work = budget - work, 4 * work
+                work_left, work = work_left - work, 4 * work
         return float(bins.lows[order.min()]), float(bins.highs[order.max()])
 
     def steps(self, column: int, order: Ints) -> Iterator[Step]:

@@ -73,14 +73,14 @@ def jitter_of(decision: Decision) -> float:
     return (decision.parent or decision).once("jitter", measure)
 
 
-def accepts_below_bar(decision: Decision) -> bool:
+def has_lower_threshold(decision: Decision) -> bool:
     """Whether some case shows that `predict` has a threshold of its own, lower than the one that we take it to have."""
 
     def measure() -> bool:
         probability, valid = decision.validate(decision.cases)
         return bool((valid & (probability < level_of(decision))).any())
 
-    return not decision.threshold.is_set and decision.once("accepts below bar", measure)
+    return not decision.threshold.is_set and decision.once("lower threshold", measure)
 
 
 def spot_check(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
@@ -131,21 +131,21 @@ def _measure(decision: Decision, at: int) -> Trend:
         scores, precision = log_odds(pairs), 1e-7 if single else 1e-14
         return scores[1] - scores[0], noise(scores, precision).sum(axis=0), precision
 
-    gain, blur, precision = compare(scores, probability)
-    rises, falls = (gain > blur) | (valid[1] > valid[0]), (gain < -blur) | (valid[1] < valid[0])
+    gain, tolerance, precision = compare(scores, probability)
+    rises, falls = (gain > tolerance) | (valid[1] > valid[0]), (gain < -tolerance) | (valid[1] < valid[0])
     for model in decision.models[1:]:
         outputs = model.outputs(schema, points)[:, model.desired].reshape(2, -1)
-        theirs, their_blur, _ = compare(
+        theirs, their_tolerance, _ = compare(
             outputs, as_probability(decision, outputs) if model.kind == "score" else outputs
         )
-        rises, falls = rises | (theirs > their_blur), falls | (theirs < -their_blur)
+        rises, falls = rises | (theirs > their_tolerance), falls | (theirs < -their_tolerance)
 
     move = ends[1] - ends[0]
-    slope = float(np.average(gain / move, weights=(move / blur) ** 2))
-    is_line = (np.abs(gain - slope * move) <= blur).all() and (blur < 1e-3).sum() >= 8
+    slope = float(np.average(gain / move, weights=(move / tolerance) ** 2))
+    is_line = (np.abs(gain - slope * move) <= tolerance).all() and (tolerance < 1e-3).sum() >= 8
 
     def steepest(sign: int) -> Witness | None:
-        change = np.where(sign * gain > blur, sign * (probability[1] - probability[0]), 0)
+        change = np.where(sign * gain > tolerance, sign * (probability[1] - probability[0]), 0)
         pair = int(change.argmax())
         witness = Witness(int(chosen[pair]), tuple(ends[:, pair].tolist()), tuple(scores[:, pair].tolist()))
         return witness if change[pair] > 0 else None
