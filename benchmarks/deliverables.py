@@ -1,44 +1,87 @@
-"""Notices and common actions on workload A, each against a baseline of the same run. It exits 1 if a target is missed."""
+"""The parts of the speed benchmark for certificates, notices and common actions. Times are processor time."""
 
 import argparse
-import sys
 import tempfile
+import time
 from collections import Counter
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from benchmarks import workloads
-from benchmarks.speed import Figure, explainer_of, medians, python
+from benchmarks.measuring import Figure, explainer_of, python
+from monocf.analysis.certificates.checker import verify
+
+# OCEAN needs an environment of its own, so these are the seconds a row that `make bench-rivals` measured.
+OCEAN = {"A": 0.0163, "D": 0.113}
 
 
-def notices(workload: workloads.Workload) -> Iterator[Figure]:
-    def sample(size: int) -> pd.DataFrame:
-        return workload.rejected.sample(size, replace=True, random_state=0).reset_index(drop=True)
+def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.process_time()
+    return work(), time.process_time() - began
 
-    explainer, rows, runs = explainer_of(workload), sample(10_000), count()
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        base, letters = medians(
-            lambda: (explainer.explain(rows, k=3), explainer.reasons(rows)),
-            lambda: explainer.notices(rows).save(folder / str(next(runs))),
-            rounds=1,
+
+def _refused(workload: workloads.Workload, size: int) -> pd.DataFrame:
+    return workload.rejected.sample(size, replace=size > len(workload.rejected), random_state=0).reset_index(drop=True)
+
+
+def certificates(options: argparse.Namespace) -> Iterator[Figure]:
+    """Each check reads the model afresh, as a validator with one certificate would."""
+    for name in (name for name in OCEAN if name in options.workloads):
+        workload, sizes, checks = workloads.load(name, options.data), [], []
+        made, seconds = _timed(partial(explainer_of(workload).certify, _refused(workload, 200), workload.max_changes))
+        with tempfile.TemporaryDirectory() as folder:
+            model, path = Path(folder, "model.json"), Path(folder, "certificate.json")
+            workload.model.save_model(model)
+            for certificate in (certificate for certificate in made if certificate.text):
+                certificate.save(path)
+                holds, check = _timed(partial(verify, [str(path)], str(model), say=lambda _: None))
+                sizes.append(path.stat().st_size / 1000)
+                checks += [check] * holds
+        measured = f"{len(checks)} of {len(made)} verify, made in {1000 * seconds / len(made):.0f} ms a row"
+        yield Figure(f"{name}: certificates", measured, "all verify", len(checks) == len(made))
+        size, check = np.median(sizes), np.median(checks)
+        measured = f"median {size:.1f} kB, largest {max(sizes):.0f} kB"
+        yield Figure(f"{name}: their size", measured, "median under 1 MB", size < 1000)
+        measured = (
+            f"median {1000 * check:.0f} ms ({check / OCEAN[name]:.1f} times), slowest {1000 * max(checks):.0f} ms"
         )
-        measured = f"{letters / base:.1f} times `explain` and `reasons` ({letters:.1f} and {base:.1f} s)"
-        yield Figure("10,000 notices, written", measured, "at most 5 times", letters <= 5 * base)
-        explainer.save(model := folder / "a.mcf")
-        peaks = []
+        target = f"median within 20 times OCEAN's {1000 * OCEAN[name]:g} ms"
+        yield Figure(f"{name}: checking one", measured, target, check <= 20 * OCEAN[name])
+
+
+def notices(options: argparse.Namespace) -> Iterator[Figure]:
+    if "A" not in options.workloads:
+        return
+    workload = workloads.load("A", options.data)
+    explainer, rows = explainer_of(workload), _refused(workload, 10_000)
+    explainer.notices(rows.head(100))  # so that neither side pays for reading the model
+    base = _timed(lambda: (explainer.explain(rows, k=3), explainer.reasons(rows)))[1]
+    with tempfile.TemporaryDirectory() as folder:
+        letters = _timed(lambda: explainer.notices(rows).save(Path(folder, "letters")))[1]
+    measured = f"{letters / base:.1f} times `explain` and `reasons` ({letters:.1f} and {base:.1f} s)"
+    yield Figure("A: 10,000 notices, written", measured, "at most 5 times", letters <= 5 * base)
+
+
+def notices_memory(options: argparse.Namespace) -> Iterator[Figure]:
+    workload, peaks = workloads.load("A", options.data), []
+    with tempfile.TemporaryDirectory() as folder:
+        explainer_of(workload).save(model := Path(folder, "a.mcf"))
         for size in (20_000, 80_000):
-            sample(size).to_parquet(file := folder / "rows.parquet")
-            peaks.append(python("-m", "monocf", "notices", model, file, "-o", folder / str(next(runs)))[1])
+            _refused(workload, size).to_parquet(file := Path(folder, "rows.parquet"))
+            peaks.append(python("-m", "monocf", "notices", model, file, "-o", Path(folder, str(size)))[1])
     measured = f"{peaks[0]:.0f} and {peaks[1]:.0f} MB"
-    yield Figure("20,000 and 80,000 notices: memory", measured, "within 20%", peaks[1] < 1.2 * peaks[0])
+    yield Figure("A: memory for 20,000 and 80,000 notices", measured, "within 20%", peaks[1] < 1.2 * peaks[0])
 
 
-def actions(workload: workloads.Workload) -> Iterator[Figure]:
+def actions(options: argparse.Namespace) -> Iterator[Figure]:
+    if "A" not in options.workloads:
+        return
+    workload = workloads.load("A", options.data)
     explainer, rows = explainer_of(workload), workload.rejected
 
     def accepted(table: pd.DataFrame) -> np.ndarray:
@@ -56,26 +99,8 @@ def actions(workload: workloads.Workload) -> Iterator[Figure]:
     changes = {row: cells for action in result for row, cells in action.changes.items()}
     turned = accepted(pd.DataFrame([rows.iloc[row].to_dict() | cells for row, cells in changes.items()])).sum()
     yield Figure(
-        f"5 common actions for {len(rows):,} refusals",
+        f"A: 5 common actions for {len(rows):,} refusals",
         f"{turned:,} turned, and no 5 can turn over {result.upper_bound:,}",
         f"over the {baseline:,} of the 5 most frequent answers",
         baseline < turned == result.turned,
     )
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.deliverables", description=__doc__)
-    parser.add_argument("--data", type=Path, default=workloads.DEFAULT_DATA, metavar="DIR", help="HELOC's folder")
-    try:
-        workload, missed = workloads.load("A", parser.parse_args().data), False
-    except workloads.MissingDataError as error:
-        parser.error(str(error))
-    print("| Work | Measured | Target | |\n|---|---|---|---|")
-    for figure in (figure for part in (actions, notices) for figure in part(workload)):
-        print(f"| {' | '.join(figure[:3])} | {'met' if figure.met else 'MISSED'} |", flush=True)
-        missed |= not figure.met
-    return int(missed)
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -8,7 +8,6 @@ import copy
 import hashlib
 import json
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -27,12 +26,13 @@ from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import workloads
 from benchmarks.chart import duration, rounded
+from benchmarks.deliverables import actions, certificates, notices, notices_memory
+from benchmarks.measuring import RSS_IN_A_MB, Figure, explainer_of, medians, python
 from benchmarks.rivals.process import ROOT
-from monocf import Explainer, Feature
+from monocf import Explainer
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
 DEPENDENCIES = "narwhals, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
-_RSS_IN_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
 PREDICT, BASELINE = "`predict_proba`", "the baseline"
 
 
@@ -63,13 +63,6 @@ TARGETS: list[tuple[Job, float, Job | str]] = [
 ]
 
 
-class Figure(NamedTuple):
-    work: str
-    measured: str
-    target: str = ""
-    met: bool = True
-
-
 class Timing(NamedTuple):
     """Seconds a row, for monocf and for the model's batch `predict_proba`."""
 
@@ -80,28 +73,6 @@ class Timing(NamedTuple):
 
     def __str__(self) -> str:
         return f"{duration(self.seconds)} a row, {self.proved:,} of {self.rows:,} proved"
-
-
-def medians(*works: Callable[[], Any], rounds: int, patience: float = 10) -> list[float]:
-    """Median seconds for each, in fewer rounds once `patience` seconds have gone.
-
-    They take turns, so that all meet the same load. The first round only warms up, unless it is the only one.
-    """
-
-    def seconds(work: Callable[[], Any]) -> float:
-        began = time.perf_counter()
-        work()
-        return time.perf_counter() - began
-
-    table: list[list[float]] = []
-    while len(table) <= rounds and sum(map(sum, table)) < patience:
-        table.append([seconds(work) for work in works])
-    return [statistics.median(column) for column in zip(*table[1:] or table, strict=True)]
-
-
-def explainer_of(workload: workloads.Workload) -> Explainer:
-    features = {name: Feature(change, missing=workload.missing) for name, change in workload.features.items()}
-    return Explainer(workload.model, workload.cases, features, cutoff=workload.cutoff, also=workload.also)
 
 
 @cache
@@ -203,18 +174,6 @@ def one_row(options: argparse.Namespace) -> Iterator[Figure]:
     yield Figure("`explain_one` on A", f"{ours / theirs:.2f} times {PREDICT} ({each})", "At most 3", ours <= 3 * theirs)
 
 
-def python(*words: object) -> tuple[float, float]:
-    """The seconds and peak megabytes of a fresh interpreter."""
-    # A process inherits the peak of the one that starts it, so a small one does that.
-    starter = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
-    starter += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
-    began = time.perf_counter()
-    done = subprocess.run([sys.executable, "-Sc", starter, sys.executable, *map(str, words)], capture_output=True)
-    if done.returncode:
-        sys.exit(os.fsdecode(done.stderr))
-    return time.perf_counter() - began, int(done.stdout) / _RSS_IN_A_MB
-
-
 def start_up(options: argparse.Namespace) -> Iterator[Figure]:
     workload = workloads.load("A", options.data)
     with tempfile.TemporaryDirectory() as folder:
@@ -258,7 +217,7 @@ def _explain_a_forest(data: Path) -> tuple[str, float]:
     built = time.perf_counter()
     proved = sum(found.proved for found in explainer.explain(rows, k=1, threads=1))
     times = f"set-up {built - began:.1f} s, {(time.perf_counter() - built) * 10:.0f} ms a row, {proved} of 100 proved"
-    return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / _RSS_IN_A_MB
+    return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_IN_A_MB
 
 
 def deep_forest(options: argparse.Namespace) -> Iterator[Figure]:
@@ -279,8 +238,8 @@ def first_run(options: argparse.Namespace) -> Iterator[Figure]:
     yield Figure("The first `monocf demo` after `pip install`", measured, "At most 1.5", first <= 1.5 * second)
 
 
-QUICK = {part.__name__: part for part in (search, scorecard, threads, one_row)}
-PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files)}
+QUICK = {part.__name__: part for part in (search, scorecard, threads, one_row, certificates, notices, actions)}
+PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory)}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -288,7 +247,7 @@ def main(arguments: list[str] | None = None) -> int:
     add = parser.add_argument
     add("--data", type=Path, default=workloads.DEFAULT_DATA, metavar="DIR", help="HELOC's folder (%(default)s)")
     add("--parts", nargs="+", choices=PARTS, default=list(QUICK), help=f"run just these ({' '.join(QUICK)})")
-    add("--workloads", default=workloads.NAMES, help="the letters for search and scorecard (%(default)s)")
+    add("--workloads", default=workloads.NAMES, help="the workloads to run (%(default)s)")
     add("--baseline", type=Path, metavar="DIR", help="the src folder of another version, which must be no faster")
     options, missed = parser.parse_args(arguments), False
     if set(options.workloads) - set(workloads.NAMES):

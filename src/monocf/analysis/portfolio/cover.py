@@ -30,8 +30,8 @@ class Cover:
 
     def __init__(self, trial: Trial, found: Found, open_rows: Bools, cap: int, is_complete: bool) -> None:
         self.trial, self.found, self.open_rows, self.is_complete = trial, found, open_rows, is_complete
-        sets, same, counts = np.unique(found.columns, axis=0, return_inverse=True, return_counts=True)
-        sets, same = [frozenset(x) - {-1} for x in sets.tolist()], same.ravel()
+        distinct, same, counts = np.unique(found.columns, axis=0, return_inverse=True, return_counts=True)
+        sets, same = [frozenset(x) - {-1} for x in distinct.tolist()], same.ravel()
         self.used = sorted(set[int]().union(*sets))
         if is_complete:
             self.subsets = list(combinations(self.used, min(cap, len(self.used)))) if self.used else []
