@@ -3,6 +3,7 @@
 A number's bin is the count of its column's edges at or below it. A category's bin is its level. Missing is one more.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -71,12 +72,12 @@ def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
             for low, high in set(use.input.missing_ranges) - missing_ranges:
                 seen = np.where((samples >= low) & (samples <= high), np.nan, seen)
             nodes[use.nodes, COLUMN] = use.input.column
-            for node, goes_left in _route(nodes, merged, use.nodes, seen):
+            for same, goes_left in _route(nodes, merged, use.nodes, seen):
                 if (key := goes_left.tobytes()) not in subsets:
                     subsets[key] = size
                     counts.append(np.cumsum([0, *goes_left], dtype=np.int32))
                     size += len(goes_left) + 1
-                nodes[node, SUBSET] = subsets[key]
+                nodes[same, SUBSET] = subsets[key]
         # A point's value is rounded to the column's dtype before the model sees it, unless it is too large for that.
         if column.dtype in SHORT_FLOATS:
             edges = np.where(
@@ -149,13 +150,13 @@ def _edges(uses: Sequence[_Use], thresholds: Floats, shared_blanks: set[tuple[fl
     return edges[np.abs(edges) <= LARGEST]
 
 
-def _route(nodes: NDArray[np.int32], merged: Tree, at: Ints, seen: Floats) -> Iterator[tuple[int, Bools]]:
+def _route(nodes: NDArray[np.int32], merged: Tree, at: Ints, seen: Floats) -> Iterator[tuple[Ints, Bools]]:
     """Fill in the nodes that one cut describes, and yield the others with the bins that go left.
 
     `seen` is the input's value in each bin, the missing bin last.
     """
     present, thresholds = seen[:-1], merged.threshold[at]
-    plain = ~np.isin(at, list(merged.left_sets))
+    plain = np.array([node not in merged.left_sets for node in at.tolist()])
     nodes[at, MISSING_LEFT] = merged.missing_left[at] if np.isnan(seen[-1]) else seen[-1] < thresholds
     if (present[1:] >= present[:-1]).all() and not np.isnan(present[0]):
         nodes[at, CUT] = np.searchsorted(present, thresholds)
@@ -164,17 +165,21 @@ def _route(nodes: NDArray[np.int32], merged: Tree, at: Ints, seen: Floats) -> It
         _mirror(nodes, at[plain])
     else:
         plain[:] = False
+    alike = defaultdict(list)
     for node in at[~plain].tolist():
         listed = merged.left_sets.get(node)
-        goes_left = seen < merged.threshold[node] if listed is None else np.isin(seen, listed)
-        goes_left[np.isnan(seen)] = merged.missing_left[node]
-        nodes[node, MISSING_LEFT], goes_left = goes_left[-1], goes_left[:-1]
+        alike[merged.threshold[node] if listed is None else tuple(listed), merged.missing_left[node]].append(node)
+    for (test, missing_left), group in alike.items():
+        goes_left = np.isin(seen, test) if isinstance(test, tuple) else seen < test
+        goes_left[np.isnan(seen)] = missing_left
+        same = np.array(group)
+        nodes[same, MISSING_LEFT], goes_left = goes_left[-1], goes_left[:-1]
         if not goes_left[0]:
-            _mirror(nodes, np.array([node]))
+            _mirror(nodes, same)
             goes_left = ~goes_left
-        nodes[node, CUT] = count = goes_left.sum()
+        nodes[same, CUT] = count = goes_left.sum()
         if not goes_left[:count].all():
-            yield node, goes_left
+            yield same, goes_left
 
 
 def _mirror(nodes: NDArray[np.int32], at: Ints) -> None:

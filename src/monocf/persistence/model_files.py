@@ -9,6 +9,7 @@ from typing import Any
 from monocf.errors import ModelError, MonocfWarning
 from monocf.models.points.table import PointsTable
 
+_MLFLOW_INDEX = "MLmodel"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 # A pickle, and joblib's compressions of one: zlib, gzip, bzip2, xz and lz4.
@@ -30,7 +31,7 @@ _FORMATS = (
 
 
 def open_model(path: Path) -> Any:
-    """The contents tell the library, whatever the file is called."""
+    """The contents tell the library, whatever the file is called. A folder is one that MLflow saved."""
     from monocf.persistence.packing import PackedRecord, restore
 
     def read_as(library: Any, kind: str, hint: str = "") -> Any:
@@ -39,6 +40,8 @@ def open_model(path: Path) -> Any:
         except ModelError as reason:
             raise ModelError(f"Cannot read the model in {str(path)!r}, because {reason}.{hint}") from reason
 
+    if path.is_dir() or (path.name == _MLFLOW_INDEX and path.is_file()):
+        path = _mlflow_file(path if path.is_dir() else path.parent)
     try:
         data = path.read_bytes().removeprefix(BOM_UTF8)
     except OSError as error:
@@ -84,3 +87,22 @@ def open_model(path: Path) -> Any:
     raise ModelError(
         f"{str(path)!r} is not a saved model that monocf knows. Expected a points table, or a file from {_FORMATS}."
     )
+
+
+def _mlflow_file(folder: Path) -> Path:
+    """Each flavor for a library that monocf reads keeps one file, named model.*, beside the index."""
+    if not (folder / _MLFLOW_INDEX).is_file():
+        raise ModelError(
+            f"{str(folder)!r} is a folder with no file {_MLFLOW_INDEX}. Expected a saved model, or an MLflow model's folder."
+        )
+    files = sorted(path for path in folder.glob("model.*") if path.is_file())
+    if len(files) > 1:
+        raise ModelError(f"{str(folder)!r} holds {' and '.join(x.name for x in files)}. Pass the one that is the model.")
+    # The files that a Python wrapper keeps under artifacts/ are not the whole model.
+    if not files:
+        raise ModelError(
+            f"The MLflow model in {str(folder)!r} is a pickle or Python code, or its file is missing. Expected the "
+            "flavor xgboost, lightgbm, catboost, or sklearn with serialization_format='skops'. If you trust it, "
+            "load it yourself and pass the model to monocf.Explainer."
+        )
+    return files[0]

@@ -58,6 +58,13 @@ TRUSTED = (
     "sklearn.model_selection._split.TimeSeriesSplit",
     "sklearn.utils._metadata_requests.MetadataRequest",
     "sklearn.utils._metadata_requests.MethodMetadataRequest",
+    # MLflow saves these through skops. A booster's state is its library's own model file.
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 )
 # Only `fit` reads these, and they may hold any code at all.
 _FOR_TRAINING = {"cv", "memory", "param_distributions", "score_func", "scoring", "_metadata_request"}

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,16 +13,21 @@ from monocf.models.preprocessing.lineage import Alteration
 def as_formula(history: Sequence[Alteration], value: Formula) -> Formula | None:
     """A value after the steps that alter it. None if one of them is not plain arithmetic."""
     for transform, at in history:
-        if isinstance(transform, np.ufunc):
-            value = _UFUNCS[transform](value)
-            continue
-        step = getattr(transform, "__self__", None)
-        # By name, so that no library is imported for this. The lineage has checked the step's exact type.
-        rule = _RULES.get(type(step).__name__)
-        if rule is None or (result := rule(step, at, value)) is None:
+        if (result := _after(transform, at, value)) is None:
             return None
         value = result
     return value
+
+
+def _after(transform: Any, at: int, value: Formula) -> Formula | None:
+    if isinstance(transform, np.ufunc):
+        return _UFUNCS[transform](value)
+    if hasattr(transform, "as_formula"):  # a step that `named.by_name` follows
+        return cast("Formula | None", transform.as_formula(at, value))
+    step = getattr(transform, "__self__", None)
+    # By name, so that no library is imported for this. The lineage has checked the step's exact type.
+    rule = _RULES.get(type(step).__name__)
+    return rule(step, at, value) if rule else None
 
 
 def _scaled(x: Formula, at: int, centres: Any, scales: Any) -> Formula:
@@ -34,19 +39,19 @@ def _standard(step: Any, at: int, x: Formula) -> Formula:
     return _scaled(x, at, step.mean_ if step.with_mean else None, step.scale_)
 
 
-def _clipped(x: Formula, low: float, high: float) -> Formula:
+def clipped(x: Formula, low: float, high: float) -> Formula:
     x = apply(Op.MAX, x, float(low)) if math.isfinite(low) else x
     return apply(Op.MIN, x, float(high)) if math.isfinite(high) else x
 
 
 def _min_max(step: Any, at: int, x: Formula) -> Formula:
     x = x * float(step.scale_[at]) + float(step.min_[at])
-    return _clipped(x, *step.feature_range) if step.clip else x
+    return clipped(x, *step.feature_range) if step.clip else x
 
 
 def _max_abs(step: Any, at: int, x: Formula) -> Formula:
     x = x / float(step.scale_[at])
-    return _clipped(x, -1, 1) if getattr(step, "clip", False) else x
+    return clipped(x, -1, 1) if getattr(step, "clip", False) else x
 
 
 def _exp(x: Formula) -> Formula:
@@ -57,16 +62,17 @@ def _log(x: Formula) -> Formula:
     return apply(Op.LOG, x)
 
 
-def _box_cox(x: Formula, power: float) -> Formula:
+def box_cox(x: Formula, power: float) -> Formula:
     return (_exp(_log(x) * power) - 1) / power if abs(power) > 1e-15 else _log(x)
 
 
+def yeo_johnson(x: Formula, power: float) -> Formula:
+    """On each side of 0, the other side's branch is 0."""
+    return box_cox(apply(Op.MAX, x, 0.0) + 1, power) - box_cox(1 - apply(Op.MIN, x, 0.0), 2 - power)
+
+
 def _power(step: Any, at: int, x: Formula) -> Formula:
-    power = float(step.lambdas_[at])
-    if step.method == "box-cox":
-        x = _box_cox(x, power)
-    else:  # on each side of 0, Yeo-Johnson's other branch is 0
-        x = _box_cox(apply(Op.MAX, x, 0.0) + 1, power) - _box_cox(1 - apply(Op.MIN, x, 0.0), 2 - power)
+    x = (box_cox if step.method == "box-cox" else yeo_johnson)(x, float(step.lambdas_[at]))
     return _standard(step._scaler, at, x) if step.standardize else x
 
 

@@ -1,9 +1,12 @@
 """The steps of feature-engine that treat each column by itself."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from monocf.features.formula import Formula, Op, apply
+from monocf.models.preprocessing.arithmetic import box_cox, clipped, yeo_johnson
 from monocf.models.preprocessing.lineage import Lineage, take
 from monocf.models.preprocessing.named import by_name
 from monocf.models.preprocessing.registry import through
@@ -39,17 +42,28 @@ def _capper(step: Any, lineage: Lineage) -> Lineage:
     tails = {"left": step.left_tail_caps_, "right": step.right_tail_caps_}
     flags = [(f"{name}_{tail}", name) for tail, caps in tails.items() for name in caps]
     cuts = {name: [caps[name] for caps in tails.values() if name in caps] for name in step.variables_}
-    return _follow(
-        step, lineage, step.variables_, made=flags if getattr(step, "add_indicators", False) else (), cuts=cuts
-    )
+
+    def capped(name: Any, x: Formula) -> Formula:
+        return clipped(x, tails["left"].get(name, -math.inf), tails["right"].get(name, math.inf))
+
+    made = flags if getattr(step, "add_indicators", False) else ()
+    return _follow(step, lineage, step.variables_, made=made, cuts=cuts, formula=capped)
 
 
 def _scaler(step: Any, lineage: Lineage) -> Lineage:
-    return _follow(step, lineage, step.variables_)
+    return _follow(
+        step, lineage, step.variables_, formula=lambda name, x: (x - float(step.mean_[name])) / float(step.range_[name])
+    )
 
 
 def _curve(step: Any, lineage: Lineage) -> Lineage:
-    return replace(_follow(step, lineage, step.variables_, cuts=dict.fromkeys(step.variables_, (0.0,))), curved=True)
+    def formula(name: Any, x: Formula) -> Formula:
+        if type(step).__name__ == "LogTransformer":
+            return apply(Op.LOG, x) / (1.0 if step.base == "e" else math.log(10))
+        return (box_cox if type(step).__name__ == "BoxCoxTransformer" else yeo_johnson)(x, float(step.lambda_dict_[name]))
+
+    cuts = dict.fromkeys(step.variables_, (0.0,))
+    return replace(_follow(step, lineage, step.variables_, cuts=cuts, formula=formula), curved=True)
 
 
 def _wrapper(step: Any, lineage: Lineage) -> Lineage:

@@ -1,13 +1,13 @@
 """One mechanism for the steps of libraries that work on frames, and treat each named column by itself."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from monocf.features.formula import Formula
 from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, around
 
@@ -22,6 +22,7 @@ def by_name(
     made: Iterable[tuple[Any, Any]] = (),
     levels: Mapping[Any, Iterable[Any]] | None = None,
     cuts: Mapping[Any, Iterable[Any]] | None = None,
+    formula: Callable[[Any, Formula], Formula] | None = None,
 ) -> Lineage:
     """The lineage after such a step. What it does to a value is not described: the step itself is run to find that.
 
@@ -32,6 +33,8 @@ def by_name(
         made: Each new column, with the column that it is made from.
         levels: The categories that it knows, for each column that it takes as categories. It treats all others alike.
         cuts: The numbers at which a column's results may jump or turn back. Between them they move one way at most.
+        formula: From an altered column's name and its value, the result as arithmetic. A linear model behind a
+            smooth step needs it to be saved.
     """
     name, names, outputs, made = type(step).__name__, list(names), list(outputs), list(made)
     place = {column: at for at, column in enumerate(names)}
@@ -46,17 +49,27 @@ def by_name(
     stops = lineage.then(_without_text, altered=()).breaking(breaks).stops
     changed = [at for at, column in enumerate(outputs) if column in altered or column not in place]
     return replace(lineage.encoding(known), stops=stops).then(
-        partial(_transform, step, names, outputs), [origins[column] for column in outputs], changed
+        _Transform(step, names, outputs, formula), [origins[column] for column in outputs], changed
     )
 
 
-def _transform(step: Any, names: list[Any], outputs: list[Any], data: Any) -> Any:
-    """A lineage goes by position, so frames must have their columns in the order that it was told."""
-    result = step.transform(data)
-    for table, expected in ((data, names), (result, outputs)):
-        if isinstance(table, pd.DataFrame) and list(table.columns) != expected:
-            raise NotExact(f"its step {type(step).__name__} has the columns {list(table.columns)}, and not {expected}")
-    return result
+@dataclass(frozen=True, eq=False)
+class _Transform:
+    step: Any
+    names: list[Any]
+    outputs: list[Any]
+    formula: Callable[[Any, Formula], Formula] | None
+
+    def __call__(self, data: Any) -> Any:
+        """A lineage goes by position, so frames must have their columns in the order that it was told."""
+        result, name = self.step.transform(data), type(self.step).__name__
+        for table, expected in ((data, self.names), (result, self.outputs)):
+            if isinstance(table, pd.DataFrame) and list(table.columns) != expected:
+                raise NotExact(f"its step {name} has the columns {list(table.columns)}, and not {expected}")
+        return result
+
+    def as_formula(self, at: int, value: Formula) -> Formula | None:
+        return self.formula(self.outputs[at], value) if self.formula and self.outputs[at] in self.names else None
 
 
 def _without_text(data: Any) -> Any:

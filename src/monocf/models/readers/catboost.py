@@ -20,12 +20,11 @@ from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, as_numbers, take
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
-from monocf.models.trees import LEAF, Outputs, Tree, first_above_float32, linked, log_linked, one_versus_all, regression
+from monocf.models.readers.target_statistics import Node, Rewriter
+from monocf.models.trees import LEAF, Outputs, Tree, TreeSum, first_above_float32, linked, log_linked, one_versus_all, regression
 
 _LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 _FLAGS = {"false": 0, "true": 1}
-# A node: its split, its two children, and a leaf's value for each output.
-_Node = tuple[Any, int, int, Any]
 
 
 class CatBoost(TreeReader):
@@ -69,18 +68,25 @@ class CatBoost(TreeReader):
         return lineage.encoding(dict.fromkeys(self.categorical, ())).then(self._matrix, altered=self.categorical)
 
     def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
-        if not lineage.fault and any(mapper.is_number(lineage.sources[at]) for at in self.categorical):
+        if lineage.fault:
+            raise NotExact(lineage.fault)
+        if any(mapper.is_number(lineage.sources[at]) for at in self.categorical):
             raise NotExact("CatBoost takes a category that is made from a number")
-        return super().read(mapper, lineage)
+        sums = self.sums(self._level_hashes(mapper, self.enter(lineage)))
+        inputs = self.inputs(mapper, lineage, [tree for trees in sums for tree in trees])
+        return self.link([TreeSum(trees, inputs).total for trees in sums])
 
-    def sums(self) -> list[list[Tree]]:
+    def sums(self, hashes: Mapping[int, Sequence[int]] | None = None) -> list[list[Tree]]:
+        """Target statistics need `hashes`: those of each category's levels, by its index among the categories."""
         if self.native.get_text_feature_indices() or self.native.get_embedding_feature_indices():
             raise NotExact("it has text or embedding features")
         document = self._export()
         features = document["features_info"]
-        if features.get("ctrs"):
-            raise NotExact("it turns categories into target statistics (a larger one_hot_max_size avoids them)")
         shapes = [*map(_oblivious, document.get("oblivious_trees", ())), *map(_nested, document.get("trees", ()))]
+        if features.get("ctrs"):
+            if hashes is None:
+                raise NotExact("it turns categories into target statistics")
+            shapes = list(map(Rewriter(document, hashes).rewrite, shapes))
         return [list(trees) for trees in zip(*(_trees(nodes, features) for nodes in shapes), strict=True)]
 
     def link(self, totals: Sequence[Formula]) -> Outputs:
@@ -113,6 +119,13 @@ class CatBoost(TreeReader):
             return {}
         features = self._export()["features_info"].get("categorical_features", ())
         return {x["flat_feature_index"]: {value % 2**32 for value in x["values"]} for x in features if x.get("values")}
+
+    def _level_hashes(self, mapper: ThresholdMapper, lineage: Lineage) -> dict[int, list[int]]:
+        owners = [mapper.columns[source] for source in lineage.sources]
+        levels = {owners[at]: len(mapper.schema.columns[owners[at]].levels or ()) for at in self.categorical}
+        seen = mapper.run(lineage, {at: np.append(np.arange(count), np.nan) for at, count in levels.items()})
+        cells = [seen[owners[at]][:, owners[:at].count(owners[at])] for at in self.categorical]
+        return {index: np.unique(x).astype(np.int64).tolist() for index, x in enumerate(cells)}
 
     def _flags(self, at: int, column: Column) -> dict[Any, int]:
         """For the text "True" and "False" of a file, where the model was trained on booleans: the number for each."""
@@ -162,19 +175,20 @@ def _loss(native: Any) -> str:
     return str(params.get("loss_function", {}).get("type", "unknown"))
 
 
-def _oblivious(tree: Any) -> list[_Node]:
-    """Split k sets bit k of a leaf's number, so the last split goes at the root."""
-    splits = (tree["splits"] or [])[::-1]
+def _oblivious(tree: Any) -> list[Node]:
+    """Split k sets bit k of a leaf's number. The first goes at the root, since later statistics build on it."""
+    splits = tree["splits"] or []
     inner = [splits[(at + 1).bit_length() - 1] for at in range(2 ** len(splits) - 1)]
-    leaves = np.reshape(tree["leaf_values"], (len(inner) + 1, -1))
+    by_bit = np.reshape(tree["leaf_values"], (*[2] * len(splits), -1))
+    leaves = by_bit.transpose(*reversed(range(len(splits))), -1).reshape(len(inner) + 1, -1)
     return [
         *((split, 2 * at + 1, 2 * at + 2, None) for at, split in enumerate(inner)),
         *((None, LEAF, LEAF, values) for values in leaves),
     ]
 
 
-def _nested(root: Any) -> list[_Node]:
-    nodes: list[_Node] = []
+def _nested(root: Any) -> list[Node]:
+    nodes: list[Node] = []
     queue = [root]
     for node in queue:
         if "split" in node:
@@ -185,7 +199,7 @@ def _nested(root: Any) -> list[_Node]:
     return nodes
 
 
-def _trees(nodes: Sequence[_Node], features: Mapping[str, Any]) -> list[Tree]:
+def _trees(nodes: Sequence[Node], features: Mapping[str, Any]) -> list[Tree]:
     """One tree for each output."""
     left, right = np.array([node[1:3] for node in nodes]).T
     inputs, borders, missing_left = np.zeros_like(left), np.zeros(len(nodes)), np.zeros(len(nodes), dtype=bool)
@@ -199,6 +213,8 @@ def _trees(nodes: Sequence[_Node], features: Mapping[str, Any]) -> list[Tree]:
             missing_left[at] = feature["nan_value_treatment"] != "AsTrue"
         else:
             inputs[at] = features["categorical_features"][split["cat_feature_index"]]["flat_feature_index"]
-            # The category that it names goes right.
-            listed[at], left[at], right[at] = [split["value"] % 2**32], right[at], left[at]
+            if split["split_type"] == "Levels":
+                listed[at] = split["hashes"]
+            else:  # the category that it names goes right
+                listed[at], left[at], right[at] = (split["value"] % 2**32,), right[at], left[at]
     return [Tree(left, right, inputs, first_above_float32(borders), missing_left, own, listed) for own in values.T]

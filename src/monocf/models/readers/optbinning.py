@@ -9,6 +9,7 @@ import numpy as np
 from monocf.features.feature import plain
 from monocf.models.base import NotExact
 from monocf.models.preprocessing.lineage import Lineage, around
+from monocf.models.preprocessing.optbinning import special_codes
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import SCORE, Reader, not_fitted, reader_for
 from monocf.models.trees import Input, Outputs, Tree, TreeSum, first_reaching_float32, regression
@@ -86,7 +87,5 @@ class Scorecard(Reader):
 
 
 def _codes(binning: Any) -> list[float]:
-    given = binning.special_codes
-    groups = given.values() if isinstance(given, dict) else [] if given is None else [given]
-    codes = [code for group in groups for code in plain(list(np.ravel(np.array(group, dtype=object))))]
+    codes = plain(special_codes(binning))
     return [float(code) for code in codes if isinstance(code, Real) and np.isfinite(float(code))]
