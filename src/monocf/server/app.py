@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Awaitable, Callable
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,12 +14,13 @@ from starlette.types import ASGIApp
 
 from monocf import __version__
 from monocf.errors import MonocfError
-from monocf.explainer.core import Explainer
+from monocf.explainer.core import Explainer, problem_of
 from monocf.server import batches, bounds, files, form, messages, person
 from monocf.server.access import Access
 from monocf.server.bounds import Refusal
 from monocf.server.guard import Guard
 from monocf.server.replies import as_error, as_json
+from monocf.server.revision import REVISION_HEADER, revision_of
 from monocf.server.workers import Workers
 from monocf.tables import ReadOptions
 
@@ -51,8 +53,9 @@ async def _results(
     format: messages.Format = "csv",
     k: Annotated[int, Query(ge=1, le=bounds.K)] = 5,
     max_changes: Annotated[int, Query(ge=1, le=bounds.MAX_CHANGES)] = 3,
+    first_row: Annotated[int, Query(ge=0, le=1, description="The id of the first row, in a table without ids.")] = 0,
 ) -> dict[str, Any]:
-    return {"format": format, "k": k, "max_changes": max_changes}
+    return {"format": format, "k": k, "max_changes": max_changes, "first_row": first_row}
 
 
 _Reading = Annotated[ReadOptions, Depends(_reading)]
@@ -73,7 +76,7 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
         responses=_ERRORS,
         generate_unique_id_function=lambda route: route.name,
     )
-    workers = Workers()
+    workers, revision = Workers(), cache(lambda: revision_of(problem_of(explainer), rows))
 
     def check_ready() -> None:
         if not ready.is_set():
@@ -81,7 +84,9 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
 
     async def run(work: Callable[[float], Response]) -> Response:
         check_ready()
-        return await workers.run(work)
+        response = await workers.run(work)
+        response.headers[REVISION_HEADER] = revision()
+        return response
 
     _add_search(app.router, explainer, run)
     _add_tables(app.router, explainer, rows, run)
@@ -118,12 +123,12 @@ def _add_search(routes: APIRouter, explainer: Explainer, run: Run) -> None:
     @routes.post("/v1/surface", response_model=dict[str, Any])
     async def surface(request: messages.SurfaceRequest) -> Response:
         """The decision over two features, with the rest of the row held still."""
-        return await run(lambda arrived: as_json(person.surface(explainer, request, arrived)))
+        return await run(lambda arrived: as_json(person.surface(problem_of(explainer), request, arrived)))
 
     @routes.get("/v1/schema", response_model=messages.SchemaReply)
     async def schema() -> Response:
         """The features, with their ranges, categories and limits."""
-        return await run(lambda _: as_json(form.describe(explainer)))
+        return await run(lambda _: as_json(form.describe(problem_of(explainer))))
 
 
 def _add_tables(routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | None, run: Run) -> None:

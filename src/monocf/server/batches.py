@@ -17,6 +17,7 @@ from monocf.features.frames import Records
 from monocf.persistence.archive import model_hash
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
+from monocf.server.files import id_column
 from monocf.server.messages import ExplainReply, ExplainRequest
 from monocf.server.overrides import read_overrides
 
@@ -33,7 +34,7 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
         message = f"gcf borrows values from real cases, so max_changes may be at most {bounds.GCF_CHANGES} here."
         raise Refusal(422, message, "body", "max_changes")
     options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct")}
-    options["features"] = read_overrides(explainer, request.features)
+    options["features"] = read_overrides(problem_of(explainer), request.features)
     results: dict[int, Explanation] = {}
     gaps: set[str] = set()
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
@@ -44,16 +45,17 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     return ExplainReply([*shown], model_hash(problem_of(explainer)), sorted(gaps))
 
 
-def explain_table(explainer: Explainer, table: pl.DataFrame, arrived: float, **options: Any) -> pl.DataFrame:
-    """The frame that `monocf explain` would write."""
+def explain_table(
+    explainer: Explainer, table: pl.DataFrame, arrived: float, first_row: int, **options: Any
+) -> pl.DataFrame:
+    """The frame that `monocf explain` would write. Rows without ids are numbered from `first_row`."""
+    has_ids = id_column(explainer, table) is not None
     frames: list[pl.DataFrame] = []
     for positions, explanations in _rounds(explainer, table, arrived + bounds.SEARCH_SECONDS, options):
         frame: pl.DataFrame = explanations.to_frame()
         row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
         frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
-        frames.append(
-            frame.with_columns(row, id=frame["id"] if problem_of(explainer).settings.id in table.columns else row)
-        )
+        frames.append(frame.with_columns(row, id=frame["id"] if has_ids else row + first_row))
     return pl.concat(frames).sort("row", maintain_order=True).drop("row")
 
 

@@ -16,6 +16,7 @@ REPLY_SECONDS = 20.0
 BODY_SECONDS = 30.0
 WORKERS = 32
 IN_FLIGHT = 128
+FAULTS = 10  # named in one refusal
 
 
 class Refusal(MonocfError):
@@ -24,3 +25,11 @@ class Refusal(MonocfError):
     def __init__(self, status: int, message: str, *loc: str) -> None:
         super().__init__(message)
         self.status, self.loc = status, loc
+
+
+class Refusals(MonocfError):
+    """Several faults in one request, so that a form can mark every bad field at once."""
+
+    def __init__(self, refusals: list[Refusal]) -> None:
+        super().__init__(*refusals)
+        self.refusals = refusals

@@ -1,5 +1,6 @@
 """Uploads and downloads, through the same readers and writers as the command line."""
 
+import math
 import tempfile
 import warnings
 from collections.abc import Iterator
@@ -16,12 +17,14 @@ from monocf.advice.intake import take_in
 from monocf.errors import DataError, MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
 from monocf.explainer.rows import row_batches
+from monocf.features.feature import Level
 from monocf.features.frames import Table, cells_of
 from monocf.features.ids import ids_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.messages import Format, TableReply, TableRow
-from monocf.tables import ReadOptions, write_table
+from monocf.tables import PANDAS_INDEX, ReadOptions, write_table
+from monocf.tables.cells import BROKEN
 
 _heard: ContextVar[list[str]] = ContextVar("heard")
 
@@ -66,23 +69,38 @@ def read_upload(explainer: Explainer, body: bytes, options: ReadOptions) -> tupl
             _heard.reset(listening)
 
 
+def id_column(explainer: Explainer, table: pl.DataFrame) -> str | None:
+    return next((name for name in (problem_of(explainer).settings.id, PANDAS_INDEX) if name in table.columns), None)
+
+
 def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> TableReply:
     """Each cell as the model reads it or, where it cannot, as the file has it."""
-    decision, table, id_name = problem_of(explainer).decision, Table.wrap(frame), problem_of(explainer).settings.id
-    decision, points, faults, _ = take_in(decision, table, problem_of(explainer).limits)
+    problem, table = problem_of(explainer), Table.wrap(frame)
+    decision, points, faults, _ = take_in(problem.decision, table, problem.limits)
     readable = np.delete(np.arange(len(table)), list(faults))
     accepted = dict(zip(readable.tolist(), decision.decide(points[readable])[1].tolist(), strict=True))
     columns = {}
     for column in (column for column in decision.schema.columns if column.name in table.names):
         values, bad = column.encode(table[column.name])
         cells = zip(values.tolist(), bad.tolist(), cells_of(table[column.name]), strict=True)
-        columns[column.name] = [str(raw) if is_bad else column.decode(value) for value, is_bad, raw in cells]
-    ids = cells_of(ids_of(table, id_name))
+        columns[column.name] = [_cell(str(raw) if is_bad else column.decode(x)) for x, is_bad, raw in cells]
     rows = [
-        TableRow("" if id is None else str(id), accepted.get(at), {name: cells[at] for name, cells in columns.items()})
-        for at, id in enumerate(ids)
+        TableRow(
+            "" if id is None else str(id),
+            accepted.get(at),
+            {name: cells[at] for name, cells in columns.items()},
+            faults.get(at),
+        )
+        for at, id in enumerate(cells_of(ids_of(table, problem.settings.id)))
     ]
-    return TableReply(rows, [*heard, *unfamiliar_gaps(decision, points[readable])])
+    return TableReply(rows, [*heard, *unfamiliar_gaps(decision, points[readable])], id_column(explainer, frame))
+
+
+def _cell(cell: Level | None) -> Level | None:
+    # JSON has no infinity, and null would turn the cell into a missing one.
+    if isinstance(cell, float) and math.isinf(cell):
+        return str(cell)
+    return "unreadable" if isinstance(cell, str) and cell.startswith(BROKEN) else cell
 
 
 def file_bytes(frame: pl.DataFrame, format: Format) -> bytes:

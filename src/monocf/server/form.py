@@ -1,28 +1,41 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
-from monocf.explainer.core import Explainer, problem_of
-from monocf.features.column import Column
-from monocf.features.feature import Feature, Level
-from monocf.features.limits import Limit
+from monocf.advice.problem import Problem
+from monocf.decision.decision import Decision
+from monocf.features.feature import Level
 from monocf.persistence.archive import model_hash
 from monocf.server.messages import FeatureReply, SchemaReply
 
+_SCORED_CASES = 2_000
 
-def describe(explainer: Explainer) -> SchemaReply:
-    decision, settings = problem_of(explainer).decision, problem_of(explainer).settings
-    limits = {limit.index: limit for limit in problem_of(explainer).limits}
-    columns = [(decision.schema.columns[at], limits.get(at)) for at in decision.schema.independent]
+
+def describe(problem: Problem) -> SchemaReply:
+    decision, settings, schema = problem.decision, problem.settings, problem.decision.schema
+    is_even_odds = not decision.threshold.is_set and len(decision.model.classes) == 2
     return SchemaReply(
-        [_feature(column, settings.feature(column.name), limit) for column, limit in columns],
-        dict(settings.derived),
-        settings.id,
-        settings.desired,
-        settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if len(decision.model.classes) == 2 else None,
-        model_hash(problem_of(explainer)),
+        features=[_feature(problem, at) for at in schema.independent],
+        derived=dict(settings.derived),
+        derived_features=[_feature(problem, each.column, each.sources) for each in schema.derivations],
+        require=dict(settings.require),
+        scores=decision.once("score range", lambda: _score_range(decision)) if decision.by_score else None,
+        id=settings.id,
+        desired=settings.desired,
+        cutoff=settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if is_even_odds else None,
+        model_hash=model_hash(problem),
     )
 
 
-def _feature(column: Column, feature: Feature, limit: Limit | None) -> FeatureReply:
+def _score_range(decision: Decision) -> tuple[float, float]:
+    cases = decision.cases[decision.takes(decision.cases)]
+    scores = decision.score(cases[:: -(-len(cases) // _SCORED_CASES)])
+    return float(scores.min()), float(scores.max())
+
+
+def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -> FeatureReply:
+    columns = problem.decision.schema.columns
+    column, feature = columns[at], problem.settings.feature(columns[at].name)
+    limit = next((limit for limit in problem.limits if limit.index == at), None)
+
     def cells(*values: float) -> list[Level]:
         return [cell for value in values if (cell := column.decode(value)) is not None]
 
@@ -45,4 +58,6 @@ def _feature(column: Column, feature: Feature, limit: Limit | None) -> FeatureRe
         step=(feature.step or column.step) if is_number else None,
         values=values,
         max_move=feature.max_move,
+        missing=cells(*column.codes),
+        sources=[columns[source].name for source in sorted(sources)],
     )

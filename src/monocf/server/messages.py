@@ -61,6 +61,8 @@ class ExplainRequest(Search):
 
 class ReviewRequest(Search):
     row: Row
+    advice: bool = Field(True, description="false leaves out the explanation and the diagnosis, which take longest.")
+    reasons: bool = Field(True, description="false leaves out the principal reasons.")
 
 
 class SurfaceRequest(_Limited):
@@ -69,6 +71,7 @@ class SurfaceRequest(_Limited):
     views: dict[Text, Annotated[list[_Real], Field(min_length=2, max_length=2)]] = Field(
         {}, description="For a number, the range to show."
     )
+    fit: bool = Field(False, description="Widen a view that would hide the row, a corner or the whole staircase.")
 
 
 @dataclass
@@ -100,10 +103,17 @@ class DiagnosisReply:
 
 @dataclass
 class ReviewReply:
-    """`values` is the row as it was read. `explanation` is null when no feature may change."""
+    """`values` is the row as it was read. `explanation` is null when no feature may change.
+
+    `at_least` and `at_most` are what this row's `score` must be or, where it has none, its `probability`.
+    """
 
     accepted: bool
-    probability: float
+    probability: float | None
+    score: float | None
+    at_least: float | None
+    at_most: float | None
+    failed: list[str]
     values: dict[str, Level | None]
     explanation: Explanation | None
     diagnosis: DiagnosisReply | None
@@ -114,7 +124,10 @@ class ReviewReply:
 
 @dataclass
 class FeatureReply:
-    """`low` and `high` are the case base's range. A feature with `members` is sent as those 0/1 columns."""
+    """`low` and `high` are the case base's range. A feature with `members` is sent as those 0/1 columns.
+
+    `missing` holds the codes that are not amounts, and `sources` the features that a derived column follows.
+    """
 
     name: str
     label: str
@@ -131,33 +144,46 @@ class FeatureReply:
     step: float | None
     values: list[Level] | None
     max_move: float | str | None
+    missing: list[Level]
+    sources: list[str]
 
 
 @dataclass
 class SchemaReply:
-    """`cutoff` is null where the model's own predict chooses among more than two outcomes."""
+    """`cutoff` is null where no one probability decides for every row: a review gives each row's own.
+
+    `scores` is the case base's range of points or predictions, where those decide.
+    """
 
     features: list[FeatureReply]
     derived: dict[str, str]
+    derived_features: list[FeatureReply]
+    require: dict[str, str]
+    scores: tuple[float, float] | None
     id: str | None
     desired: Level
     cutoff: float | None
     model_hash: str
+    upload_bytes: int = bounds.FILE_BYTES
 
 
 @dataclass
 class TableRow:
-    """`id` is text, so that no digit is lost. `accepted` is null where the row is unreadable."""
+    """`id` is text, so that no digit is lost. An unreadable row has a `message`, and null as `accepted`."""
 
     id: str
     accepted: bool | None
     cells: dict[str, Level | None]
+    message: str | None
 
 
 @dataclass
 class TableReply:
+    """Where `id_column` is null, ids are positions from 0."""
+
     rows: list[TableRow]
     warnings: list[str]
+    id_column: str | None = None
 
 
 @dataclass

@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping
 
+from monocf.advice.problem import Problem
 from monocf.errors import SettingError
-from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import Feature, read_features
 from monocf.features.limits import Limit
 from monocf.server import bounds
-from monocf.server.bounds import Refusal
+from monocf.server.bounds import Refusal, Refusals
 from monocf.server.messages import Change, Override
 
 
-def read_overrides(explainer: Explainer, given: Mapping[str, Change | Override] | None) -> dict[str, Feature]:
+def read_overrides(problem: Problem, given: Mapping[str, Change | Override] | None) -> dict[str, Feature]:
     """Each is tried by itself, so that a refusal can name the feature."""
     overrides: dict[str, Feature] = {}
+    refusals = []
     for name, entry in (given or {}).items():
         options = {"change": entry} if isinstance(entry, str) else entry.model_dump(exclude_none=True)
         try:
-            override = read_features({name: {"change": problem_of(explainer).settings.feature(name).change, **options}})
-            _check_size(name, problem_of(explainer).limits_with(override)[1], problem_of(explainer).limits)
+            override = read_features({name: {"change": problem.settings.feature(name).change, **options}})
+            _check_size(name, problem.limits_with(override)[1], problem.limits)
+            overrides |= override
         except SettingError as error:
-            raise Refusal(422, str(error), "body", "features", name) from None
-        overrides |= override
+            refusals.append(Refusal(422, str(error), "body", "features", name))
+        if len(refusals) == bounds.FAULTS:
+            break
+    if refusals:
+        raise Refusals(refusals)
     return overrides
 
 

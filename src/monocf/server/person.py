@@ -1,18 +1,22 @@
 """All that the page shows about one row."""
 
+from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from monocf.advice.cautions import unfamiliar_gaps
 from monocf.advice.intake import TakenRows, take_in
+from monocf.advice.problem import Problem
 from monocf.analysis.diagnosis.diagnosis import Diagnosis
-from monocf.analysis.surface import decision_surface
+from monocf.analysis.surface import Span, Surface, decision_surface
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
 from monocf.persistence.archive import model_hash
 from monocf.server import bounds
 from monocf.server.batches import time_left
-from monocf.server.bounds import Refusal
+from monocf.server.bounds import Refusal, Refusals
 from monocf.server.messages import (
     DiagnosisReply,
     LooseningReply,
@@ -26,50 +30,86 @@ from monocf.server.overrides import read_overrides
 
 
 def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:
-    deadline, rows = arrived + request.time_limit, [request.row]
-    features = read_overrides(explainer, request.features)
-    decision, points, _, _ = _read(explainer, request.row)
-    probability, accepted = decision.decide(points)
+    problem, deadline, rows = problem_of(explainer), arrived + request.time_limit, [request.row]
+    features = read_overrides(problem, request.features)
+    decision, points, _, _ = _read(problem, request.row)
+    scores, accepted = decision.decide(points)
     explanation = diagnosis = None
-    if limits := problem_of(explainer).limits_with(features)[1]:
+    if request.advice and (limits := problem.limits_with(features)[1]):
         cap = request.max_changes
         explanation = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)[0]
         if explanation.status in ("impossible", "not_found"):
             # A diagnosis searches up to three times for each feature, and each search gets the whole limit.
             share = time_left(deadline) / (3 * len(limits) + 3)
             diagnosis = _diagnosis(explainer.diagnose(rows, cap, time_limit=share, features=features)[0])
+    at_least, at_most = map(_finite, decision.threshold.ends(decision.schema, points))
     return ReviewReply(
-        bool(accepted[0]),
-        float(probability[0]),
-        {column.name: column.decode(x) for column, x in zip(decision.schema.columns, points[0].tolist(), strict=True)},
-        explanation,
-        diagnosis,
-        () if accepted[0] else explainer.reasons(rows)[0].reasons,
-        model_hash(problem_of(explainer)),
-        [*unfamiliar_gaps(decision, points)],
+        accepted=bool(accepted[0]),
+        probability=_finite(decision.probability(points, scores)),
+        score=_finite(scores) if decision.by_score else None,
+        at_least=at_least if decision.threshold.is_set or len(decision.model.classes) != 2 else 0.5,
+        at_most=at_most,
+        failed=[*compress(decision.schema.requirements, decision.failed(points)[0])],
+        values={each.name: each.decode(x) for each, x in zip(decision.schema.columns, points[0].tolist(), strict=True)},
+        explanation=explanation,
+        diagnosis=diagnosis,
+        reasons=explainer.reasons(rows)[0].reasons if request.reasons and not accepted[0] else (),
+        model_hash=model_hash(problem),
+        warnings=[*unfamiliar_gaps(decision, points)],
     )
 
 
-def surface(explainer: Explainer, request: SurfaceRequest, arrived: float) -> dict[str, Any]:
-    features, views = read_overrides(explainer, request.features), {}
+def surface(problem: Problem, request: SurfaceRequest, arrived: float) -> dict[str, Any]:
+    features, views = read_overrides(problem, request.features), {}
     for name, (low, high) in request.views.items():
         if not low < high:
             raise Refusal(422, "Expected a low end, and then a higher one.", "body", "views", name)
         views[name] = low, high
-    _read(explainer, request.row)
-    seconds = time_left(arrived + bounds.SEARCH_SECONDS)
-    return decision_surface(
-        problem_of(explainer), request.row, request.axes, features, views=views, time_limit=seconds
-    ).to_dict()
+    _read(problem, request.row)
+
+    def within(views: dict[str, Span]) -> Surface:
+        seconds = time_left(arrived + bounds.SEARCH_SECONDS)
+        return decision_surface(problem, request.row, request.axes, features, views=views, time_limit=seconds)
+
+    found = within(views)
+    if request.fit and (fitted := _fitted(problem, found, views)) != views:
+        found = within(fitted)
+    return found.to_dict()
 
 
-def _read(explainer: Explainer, row: Row) -> TakenRows:
+def _fitted(problem: Problem, found: Surface, views: dict[str, Span]) -> dict[str, Span]:
+    fitted = {}
+    for at, axis in enumerate(found.axes):
+        (low, high), column = axis.view, problem.decision.schema.column_named(axis.name)
+        marks = [axis.row, *(corner.position[at] for corner in found.corners)]
+        if axis.name in views and low <= min(marks) and max(marks) <= high:
+            fitted[axis.name] = low, high
+        elif axis.name not in views and axis.levels is None and not found.staircase:
+            # A picture of one colour says nothing, so look for the staircase over the whole range.
+            fitted[axis.name] = float(np.fmin(low, column.low)), float(np.fmax(high, column.high))
+    return fitted
+
+
+def _read(problem: Problem, row: Row) -> TakenRows:
     """The row as the model reads it. A fault begins with its column's name, which tells a form where to show it."""
-    taken = take_in(problem_of(explainer).decision, Records([row]), problem_of(explainer).limits)
-    if faults := taken.faults:
-        named = [name for name in problem_of(explainer).decision.schema.index if faults[0].startswith(f"{name} is ")]
-        raise Refusal(422, faults[0], "body", "row", *sorted(named, key=len)[-1:])
+    decision, refusals = problem.decision, dict[tuple[str, ...], Refusal]()
+    while (taken := take_in(decision, Records([row]), problem.limits)).faults and len(refusals) < bounds.FAULTS:
+        named = [name for name in decision.schema.index if taken.faults[0].startswith(f"{name} is ")]
+        loc = tuple(sorted(named, key=len)[-1:])
+        if loc in refusals:
+            break
+        refusals[loc] = Refusal(422, taken.faults[0], "body", "row", *loc)
+        # Reading stops at a row's first bad cell. With a good one in its place, it reaches the next.
+        case = decision.cases[decision.takes(decision.cases).argmax()]
+        row = row | {name: decision.schema.column_named(name).decode(case[decision.schema.index[name]]) for name in loc}
+    if refusals:
+        raise Refusals([*refusals.values()])
     return taken
+
+
+def _finite(values: Any) -> float | None:
+    value = float(np.ravel(values)[0])
+    return value if np.isfinite(value) else None
 
 
 def _diagnosis(found: Diagnosis) -> DiagnosisReply:

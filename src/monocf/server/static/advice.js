@@ -1,72 +1,108 @@
 // The ways to a yes or, where there are none, the diagnosis. And the principal reasons.
 
-import { byId, html, put } from "./dom.js";
-import { capital, percent, shown } from "./words.js";
+import { allow, apply, setCap } from "./actions.js";
+import { own } from "./applicant.js";
+import { byId, firstClick, hold, html, put } from "./dom.js";
+import { memo } from "./memo.js";
+import { capital, costText, counted, scoreName, scoreText, shown } from "./words.js";
 
-/** `edits` are how the row differs from the file's. `actions` has `apply(changes)` and `loosen(loosening)`. */
-export function showAdvice(schema, review, { edits }, actions) {
-  put(byId("answers"), review?.accepted && edits.length ? outcome(edits, actions.apply) : content(schema, review, actions));
-  byId("reasons").hidden = !review || review.accepted;
-  const largest = review?.reasons[0]?.shortfall;
-  const reasons = (review?.reasons ?? []).map(({ text, shortfall }) => {
-    const bar = html("div", { class: "bar", "aria-hidden": true });
-    bar.style.width = `${(100 * shortfall) / largest}%`;
-    return html("li", {}, text, bar);
-  });
-  put(byId("reason-list"), reasons.length ? reasons : html("li", {}, "No factor falls below the average applicant's."));
+export function drawAdvice({ schema, applicant, advice, decision, cap, mostChanges }) {
+  drawCaps(mostChanges);
+  hold(byId("max-changes"), applicant?.cap ?? cap);
+  // Advice that stands in while a slider moves is for other values, and must not be applied to these.
+  byId("advice").ariaBusy = byId("answers").inert = Boolean(advice.pending);
+  const review = advice.reply ?? advice.earlier;
+  const excuse = review ? null : advice.pending ? "Searching…" : whyNone(applicant, decision, advice);
+  drawAnswers(schema, review, review?.accepted && applicant.row ? applicant.edits : null, excuse);
 }
 
-function content(schema, review, actions) {
-  if (!review) return banner("", "No advice yet", "It appears once the error is put right.");
-  if (review.accepted) return banner("yes", "Nothing needs to change", "The model accepts these values as they are.");
-  const { explanation, diagnosis } = review;
-  if (!explanation) return banner("", "Every feature is locked", "Unlock one to see what would help.");
-  const { status, proved, counterfactuals, message } = explanation;
-  if (status === "found") {
-    const note = proved ? "Proved to be the smallest changes that work." : (message ?? "Smaller changes may work too.");
-    const items = counterfactuals.map((answer, at) => option(schema, review, answer, at + 1, actions.apply));
-    return [html("p", { class: "note" }, note), html("ol", { class: "options" }, items)];
-  }
-  const title = status === "impossible" ? "Nothing works within these limits" : "No answer was found";
-  return [banner("no", title, proved ? `Proved. ${message}` : message), diagnosis && diagnosed(diagnosis, actions.loosen)];
+function whyNone(applicant, decision, { error }) {
+  if (!applicant) return "Choose an applicant.";
+  if (!applicant.cells || decision.error) return "Advice appears once the values are put right.";
+  const isLimit = applicant.hasBadLimit || error.faults?.[0].loc[1] === "features";
+  return isLimit ? "Advice appears once the limits are put right." : error.message;
 }
+
+const drawCaps = memo((most) => {
+  byId("max-changes").hidden = !most;
+  put(byId("max-changes"), Array.from({ length: most }, (_, at) => html("option", { value: at + 1 }, `Up to ${counted(at + 1, "change")}`)));
+});
+
+const drawAnswers = memo((schema, review, edits, excuse) =>
+  put(byId("answers"), excuse ? html("p", { class: "banner note" }, excuse) : review.accepted ? accepted(edits) : refused(schema, review)),
+);
 
 const banner = (kind, title, text) => html("div", { class: `banner ${kind}` }, html("strong", {}, title), html("p", {}, text));
 
-function outcome(edits, apply) {
-  const moves = edits.flatMap(({ feature, was, now }) => move(capital(feature.label), shown(feature, was), shown(feature, now)));
-  const click = () => apply(Object.fromEntries(edits.map(({ feature, was }) => [feature.name, was])));
-  return [
-    banner("yes", "That does it", "The model accepts the applicant with these changes."),
-    html("div", { class: "moves made" }, html("dl", {}, moves), html("button", { click }, "Undo")),
-  ];
+const move = (label, before, after) => [html("dt", {}, label), html("dd", {}, `${before} → `, html("b", {}, after))];
+
+/** The button goes once it is pressed, so the focus moves to the card around it. */
+function button(text, label, act) {
+  const click = firstClick(() => {
+    byId("advice").focus({ preventScroll: true });
+    act();
+  });
+  return html("button", { "aria-label": label, click }, text);
 }
 
-function option(schema, review, { advice, changes, probability }, rank, apply) {
-  const moves = schema.features.filter(({ name }) => Object.hasOwn(changes, name)).map((feature) => {
-    const [before, after] = [review.values, changes].map((cells) => shown(feature, cells[feature.name]));
+function accepted(edits) {
+  if (!edits?.length) return banner("yes", "Nothing needs to change", "These values are accepted as they are.");
+  const moves = edits.map(({ feature, filed, value }) => move(capital(feature.label), shown(feature, filed), shown(feature, value)));
+  return [banner("yes", "Accepted with these changes", "The row on file is not altered."), html("div", { class: "moves made" }, html("dl", {}, moves))];
+}
+
+function refused(schema, review) {
+  const { explanation, diagnosis } = review;
+  if (!explanation) return banner("", "Nothing may change", "Unlock a feature to see what would help.");
+  const { status, proved, counterfactuals, message, lower_bound } = explanation;
+  const floor = lower_bound > 0 ? ` None can cost less than ${costText(Math.floor(lower_bound * 1e3) / 1e3 || lower_bound)}.` : "";
+  if (status === "found") {
+    const note = proved ? "Proved to be the smallest changes that work." : `These work, but smaller changes may too.${floor}`;
+    const items = counterfactuals.map((answer, at) => option(schema, review, answer, at + 1));
+    return [html("p", { class: "note" }, note), html("ol", { class: "options" }, items)];
+  }
+  const title = status === "impossible" ? "Nothing works within these limits" : "No answer was found";
+  const text = status === "timeout" ? `The time ran out. Allow fewer changes, or lock some features.${floor}` : message;
+  return [banner("no", title, proved ? `Proved. ${text}` : text), diagnosis && diagnosed(diagnosis)];
+}
+
+function option(schema, review, answer, rank) {
+  const moves = schema.features.filter(({ name }) => Object.hasOwn(answer.changes, name)).map((feature) => {
+    const [before, after] = [review.values, answer.changes].map((cells) => shown(feature, own(cells, feature.name)));
     return move(capital(feature.label), before, after);
   });
-  const button = html("button", { "aria-label": `Apply option ${rank}`, click: () => apply(changes) }, "Apply");
-  const chances = [review.probability, probability].map((value) => percent(value, schema.cutoff ?? 0));
-  const table = html("dl", {}, moves.flat(), move("Probability", ...chances));
-  return html("li", {}, html("p", { class: "sentence" }, advice), html("div", { class: "moves" }, table, button));
+  const scores = [review, answer].map((each) => scoreText(schema, each, review));
+  const table = html("dl", {}, moves, move(scoreName(schema), ...scores), html("dt", {}, "Cost"), html("dd", {}, costText(answer.cost)));
+  const take = button("Apply", `Apply option ${rank}`, () => apply(answer));
+  return html("li", {}, html("p", { class: "sentence" }, answer.advice), html("div", { class: "moves" }, table, take));
 }
 
-const move = (label, before, after) => [
-  html("dt", {}, label),
-  html("dd", {}, `${before} → `, html("b", {}, after)),
-];
-
-function diagnosed({ summary, loosenings }, loosen) {
+function diagnosed({ summary, loosenings }) {
   // Where there is a loosening, the summary ends with it, and the list below says it again with a button.
   const findings = summary.slice(0, loosenings.length ? -1 : undefined).map((text) => html("p", {}, text));
   const items = loosenings.slice(0, 3).map((loosening, at) => {
-    const click = () => loosen(loosening);
-    const button = html("button", { "aria-label": `Allow exception ${at + 1}`, click }, "Allow");
+    const take = button("Allow", `Allow exception ${at + 1}`, () => allow(loosening));
     const result = html("p", { class: "note" }, `${loosening.advice}, and the answer is then yes.`);
-    return html("li", {}, html("p", { class: "sentence" }, loosening.text), result, html("div", { class: "moves" }, button));
+    return html("li", {}, html("p", { class: "sentence" }, loosening.text), result, html("div", { class: "moves" }, take));
   });
-  const exceptions = items.length ? [html("h3", {}, "What would have to give"), html("ol", { class: "options" }, items)] : [];
+  const exceptions = items.length > 0 && [html("h3", {}, "What would have to give"), html("ol", { class: "options" }, items)];
   return html("div", { class: "diagnosis" }, findings, exceptions);
 }
+
+export function drawReasons({ decision }) {
+  byId("reasons").ariaBusy = Boolean(decision.pending);
+  listReasons(decision.reply ?? decision.earlier);
+}
+
+const listReasons = memo((review) => {
+  byId("reasons").hidden = !review || review.accepted;
+  const largest = Math.max(...(review?.reasons ?? []).map(({ shortfall }) => shortfall));
+  const reasons = (review?.reasons ?? []).map(({ text, shortfall }) => {
+    const bar = html("div", { class: "bar", "aria-hidden": true });
+    bar.style.width = `${(100 * shortfall) / largest}%`;
+    return html("li", {}, text, shortfall > 0 && bar);
+  });
+  put(byId("reason-list"), reasons.length ? reasons : html("li", {}, "No factor falls below the average applicant's."));
+});
+
+byId("max-changes").onchange = ({ target }) => setCap(Number(target.value));

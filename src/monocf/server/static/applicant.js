@@ -1,71 +1,86 @@
-// One person's values and limits, as edited on the page. Maps hold them, since a column can have any name.
+// One person as the page has them: the row on file, and on top of it what was entered.
 
-export class Applicant {
-  /** `row` is a table's. Without one, each feature starts in the middle of its range. */
-  constructor(schema, row) {
-    Object.assign(this, { schema, id: row?.id ?? null, cells: new Map(Object.entries(row?.cells ?? {})) });
-    this.limits = new Map();
-    if (!row) for (const feature of schema.features) this.set(feature, middle(feature));
-    this.original = new Map(this.cells);
-  }
+import { readLimits } from "./limits.js";
+import { farFromCases, readAmount } from "./numbers.js";
 
-  get(feature, cells = this.cells) {
-    if (!feature.members.length) return cells.get(feature.name);
-    const flags = feature.members.map((member) => cells.get(member));
-    if (flags.every((flag) => flag == null)) return null;
-    return feature.levels[[...flags, 1].findIndex((flag) => Number(flag) === 1)];
-  }
+export const NEW = "new";
 
-  set(feature, value) {
-    if (!feature.members.length) this.cells.set(feature.name, value);
-    for (const member of feature.members) this.cells.set(member, value == null ? null : Number(member === value));
-  }
+/** A column can have any name, such as one that every object inherits. */
+export const own = (object, name) => (object && Object.hasOwn(object, name) ? object[name] : undefined);
 
-  /** `changes` has new values by feature name. */
-  apply(changes) {
-    for (const feature of this.schema.features) {
-      if (Object.hasOwn(changes, feature.name)) this.set(feature, changes[feature.name]);
-    }
-  }
-
-  /** An option as it stands for this person. */
-  limit(feature, option) {
-    return this.limits.get(feature.name)?.[option] ?? feature[option];
-  }
-
-  /** Null goes back to the explainer's own value. */
-  setLimit(feature, option, value) {
-    const entries = Object.entries({ ...this.limits.get(feature.name), [option]: value });
-    const options = entries.filter(([, given]) => given != null);
-    if (options.length) this.limits.set(feature.name, Object.fromEntries(options));
-    else this.limits.delete(feature.name);
-  }
-
-  get edited() {
-    return [...this.cells].some(([name, cell]) => cell !== this.original.get(name));
-  }
-
-  /** How the values differ from those on file. A new applicant has none on file. */
-  get edits() {
-    const pair = (feature) => ({ feature, was: this.get(feature, this.original), now: this.get(feature) });
-    return this.id === null ? [] : this.schema.features.map(pair).filter(({ was, now }) => was !== now);
-  }
-
-  reset() {
-    this.cells = new Map(this.original);
-    this.limits.clear();
-  }
-
-  question() {
-    // A table's derived columns are stale after an edit. Left out, they are worked out again.
-    const { edited, schema } = this;
-    const cells = [...this.cells].filter(([name]) => !edited || !Object.hasOwn(schema.derived, name));
-    return { row: Object.fromEntries(cells), features: Object.fromEntries(this.limits) };
-  }
+/**
+ * `row` is null for an invented applicant, who starts in the middle of each range. `work` has `values` and `limits` by
+ * feature, and may have a `cap`. In the result, `cells` is null while a value cannot be read.
+ */
+export function applicantOf(schema, row, work, usualCap) {
+  const fields = schema.features.map((feature) => fieldOf(feature, row, work));
+  const edits = fields.filter(({ value, filed }) => value !== filed);
+  const limited = fields.filter(({ limits }) => limits.override);
+  return {
+    key: row?.key ?? NEW,
+    row,
+    work,
+    fields,
+    edits,
+    limited,
+    cap: work.cap ?? usualCap,
+    cells: fields.some(({ error }) => error) ? null : cellsOf(schema, row, row ? edits : fields),
+    overrides: Object.fromEntries(limited.map(({ feature, limits }) => [feature.name, limits.override])),
+    hasBadLimit: fields.some(({ limits }) => Object.keys(limits.faults).length),
+  };
 }
 
-function middle({ levels, values, low, high, step }) {
-  const choices = values ?? levels;
+function fieldOf(feature, row, work) {
+  const filed = row ? valueIn(feature, row.cells) : middle(feature);
+  const entry = own(work.values, feature.name);
+  const read = entry === undefined ? asFiled(feature, filed, row) : asEntered(feature, entry);
+  const entries = own(work.limits, feature.name) ?? {};
+  const far = feature.kind === "number" && farFromCases(feature, read.value);
+  return {
+    feature,
+    filed,
+    entry: entry === undefined ? filed : entry,
+    value: read.value,
+    error: read.error,
+    note: [read.note, far].filter(Boolean).join(" "),
+    isDoubtful: Boolean(read.isDoubtful || far),
+    limits: { entries, ...readLimits(feature, entries, read.value) },
+  };
+}
+
+const asEntered = (feature, entry) => (feature.kind === "number" && typeof entry === "string" ? readAmount(feature, entry) : { value: entry });
+
+function asFiled({ levels }, value, row) {
+  const fits = value === null || (levels ? levels.includes(value) : typeof value === "number");
+  if (fits || row?.accepted !== null) return { value };
+  return { value, error: `The table has “${value}”, which is not ${levels ? "a known category" : "a number"}.` };
+}
+
+function valueIn({ name, members, levels }, cells) {
+  if (!members.length) return own(cells, name) ?? null;
+  const flags = members.map((member) => own(cells, member));
+  if (flags.every((flag) => flag == null)) return null;
+  const on = members.filter((_, at) => Number(flags[at]) === 1);
+  const areFlags = flags.every((flag) => flag != null && [0, 1].includes(Number(flag)));
+  if (!areFlags || on.length > 1) return flags.join(", ");
+  return levels[on.length ? members.indexOf(on[0]) : members.length] ?? flags.join(", ");
+}
+
+function cellsOf(schema, row, edits) {
+  const cells = new Map(Object.entries(row?.cells ?? {}));
+  for (const { feature: { name, members }, value } of edits) {
+    if (!members.length) cells.set(name, value);
+    for (const member of members) cells.set(member, value === null ? null : Number(member === value));
+  }
+  // As in the search, a derived cell stays as filed until one of its sources changes. Left out, it is worked out again.
+  for (const { name, sources } of schema.derived_features) {
+    if (edits.some(({ feature }) => sources.includes(feature.name))) cells.delete(name);
+  }
+  return Object.fromEntries(cells);
+}
+
+function middle({ levels, values, low, high, step, missing }) {
+  const choices = values ?? levels?.filter((level) => !missing.includes(level));
   if (choices) return choices[(choices.length - 1) >> 1] ?? null;
-  return low == null ? null : Number((Math.round((low + high) / 2 / step) * step).toPrecision(15));
+  return low === null ? null : Number((Math.round((low + high) / 2 / step) * step).toPrecision(15));
 }

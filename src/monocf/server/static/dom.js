@@ -19,5 +19,18 @@ function fill(element, attributes, children) {
 
 /** Replace an element's children. Null and false stand for none. */
 export function put(element, ...children) {
-  element.replaceChildren(...children.flat().filter((child) => child != null && child !== false));
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
 }
+
+/** Text that is the same is left alone, or a screen reader would announce it again. */
+export function say(element, text) {
+  if (element.textContent !== (text || "")) element.textContent = text || "";
+}
+
+/** The same for a control, whose caret would jump. */
+export function hold(control, value) {
+  if (control.value !== String(value)) control.value = value;
+}
+
+/** For a button that goes when pressed: the second click of a double click would land on whatever took its place. */
+export const firstClick = (act) => (event) => event.detail > 1 || act(event);

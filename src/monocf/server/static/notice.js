@@ -1,25 +1,37 @@
-// The page that is printed. It is made from one review, so it can hold nothing about anyone else.
+// The page that is printed: the notice for the row as filed, or a what-if that says how it departs from that.
 
+import { differences } from "./decision.js";
 import { byId, html, put } from "./dom.js";
+import { print } from "./output.js";
+import { screen } from "./screen.js";
+import { server } from "./server.js";
 
 const MOST_OPTIONS = 3;
 
-export function writeNotice(review, { id, edits }) {
+function noticeOf({ schema, applicant, decision, advice }) {
+  if (server.obstacle || !schema || decision.pending || advice.pending) return { pending: true };
+  if (!applicant || !decision.reply || !advice.reply) return { complaint: "There is no decision to print until an applicant is chosen and every field is right." };
+  return { review: { ...advice.reply, reasons: decision.reply.reasons } };
+}
+
+export function drawNotice(current) {
+  const { review } = noticeOf(current);
   if (!review) return put(byId("notice"), html("p", {}, "There is no decision to print."));
+  const [id, changes] = [current.applicant.row?.id, differences(current)];
   const list = (texts) => html("ol", {}, texts.map((text) => html("li", {}, text)));
   const options = review.explanation?.counterfactuals.slice(0, MOST_OPTIONS) ?? [];
   const fact = (name, value) => [html("dt", {}, name), html("dd", {}, value)];
   put(
     byId("notice"),
+    changes.length > 0 && html("section", { id: "caveat" }, html("strong", {}, "What-if: not a notice of decision"), list(changes)),
     html("h1", {}, "Notice of decision"),
     html(
       "dl",
       {},
-      id ? fact("Applicant", id) : [],
+      id && fact("Applicant", id),
       fact("Date", new Date().toLocaleDateString("en-GB", { dateStyle: "long" })),
       fact("Decision", review.accepted ? "Accepted" : "Refused"),
     ),
-    edits.length > 0 && html("p", { class: "caveat" }, "This is a what-if: some values differ from those on file."),
     review.reasons.length > 0 && [html("h2", {}, "The principal reasons"), list(review.reasons.map(({ text }) => text))],
     options.length > 0 && [
       html("h2", {}, "What would change the decision"),
@@ -38,3 +50,12 @@ export function writeNotice(review, { id, edits }) {
     ),
   );
 }
+
+const printNotice = () => print(() => noticeOf(screen));
+
+byId("print").onclick = printNotice;
+document.addEventListener("keydown", (event) => {
+  if (!(event.ctrlKey || event.metaKey) || event.key !== "p" || !screen.schema) return;
+  event.preventDefault();
+  printNotice();
+});

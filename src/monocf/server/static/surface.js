@@ -1,107 +1,53 @@
-// Which two features the picture shows, and over what range.
+// The card around the picture: which two features it shows, or why there is none.
 
-import { byId, html, put } from "./dom.js";
-import { Follower } from "./follower.js";
+import { setAxes } from "./actions.js";
+import { byId, html, put, say } from "./dom.js";
+import { memo } from "./memo.js";
 import { drawPlot } from "./plot.js";
-import { capital } from "./words.js";
+import { hasPlace, screen } from "./screen.js";
+import { aboutValues, capital } from "./words.js";
 
-export class Surface {
-  #selects = [byId("axis-x"), byId("axis-y")];
-  #chosen = false;
-  #views = new Map();
-  #question = null;
-  #drawn = null;
+const [card, holder, selects] = [byId("surface"), byId("plot"), [byId("axis-x"), byId("axis-y")]];
 
-  constructor({ features, cutoff }, apply) {
-    Object.assign(this, { features, cutoff, apply });
-    byId("surface").hidden = features.length < 2;
-    this.follower = new Follower("v1/surface", [byId("surface")], (...given) => this.#show(...given));
-    for (const [at, select] of this.#selects.entries()) {
-      put(select, features.map(({ label }) => html("option", {}, capital(label))));
-      select.onchange = () => {
-        const other = this.#selects[1 - at];
-        if (other.selectedIndex === select.selectedIndex) other.selectedIndex = this.places[at];
-        this.#ask();
-      };
-    }
-    new ResizeObserver(() => this.#draw()).observe(byId("plot"));
-  }
-
-  /** The next review is of another applicant. */
-  forget() {
-    this.follower.forget();
-    this.#chosen = false;
-    this.#views.clear();
-  }
-
-  follow(review, question) {
-    if (this.features.length < 2) return;
-    this.#question = review && question;
-    if (!review) {
-      this.follower.forget();
-      return this.#show({});
-    }
-    // Axes are chosen once for an applicant, so that the picture holds still while a slider moves.
-    if (!this.#chosen) tellingPair(this.features, review).forEach((place, at) => (this.#selects[at].selectedIndex = place));
-    this.#chosen = true;
-    this.#ask();
-  }
-
-  #ask(isRetry = false) {
-    this.places = this.#selects.map((select) => select.selectedIndex);
-    const axes = this.places.map((place) => this.features[place].name);
-    if (this.#question) this.follower.ask({ ...this.#question, axes, views: Object.fromEntries(this.#views) }, isRetry);
-  }
-
-  /** Keep each view for as long as the person and the corners fit in it. Says whether the reply's will do. */
-  #keepViews({ axes, corners, staircase }) {
-    let willDo = true;
-    for (const [at, { name, row, view, levels }] of axes.entries()) {
-      if (levels) continue;
-      const marks = [row, ...corners.map(({ position }) => position[at])];
-      if (marks.some((mark) => mark < view[0] || mark > view[1])) {
-        this.#views.delete(name);
-        willDo = false;
-      } else if (!this.#views.has(name) && !staircase.length) {
-        // A picture of one colour says nothing, so look for the staircase over the whole range.
-        const { low, high } = this.features.find((feature) => feature.name === name);
-        this.#views.set(name, [Math.min(view[0], low ?? Infinity), Math.max(view[1], high ?? -Infinity)]);
-        willDo = false;
-      } else if (!this.#views.has(name)) {
-        this.#views.set(name, view);
-      }
-    }
-    return willDo;
-  }
-
-  #show({ reply, error }, isRetry) {
-    if (reply && !isRetry && !this.#keepViews(reply)) return this.#ask(true);
-    byId("surface-error").textContent = error?.message ?? "";
-    byId("plot").inert = false;
-    for (const axis of reply?.axes ?? []) axis.whole = Number.isInteger(this.features.find(({ name }) => name === axis.name).step);
-    this.#drawn = reply;
-    this.#draw();
-  }
-
-  #draw() {
-    byId("surface").classList.toggle("empty", !this.#drawn);
-    if (this.#drawn) drawPlot(byId("plot"), byId("plot-note"), this.#drawn, this.cutoff, this.apply);
-    else [byId("plot").textContent, byId("plot-note").textContent] = ["There is nothing to draw.", ""];
-  }
+export function drawSurface({ schema, applicant, decision, surface, axes }) {
+  const picture = surface.reply ?? surface.earlier;
+  card.hidden = schema.features.length < 2;
+  card.ariaBusy = holder.inert = Boolean(surface.pending);
+  card.classList.toggle("empty", !picture);
+  drawChoices(schema);
+  const names = picture?.axes.map(({ name }) => name) ?? [];
+  selects.forEach((select, at) => {
+    const name = axes[at]?.feature.name ?? names[at];
+    select.selectedIndex = schema.features.findIndex((feature) => feature.name === name);
+    select.disabled = !applicant || name === undefined;
+  });
+  const review = decision.reply ?? decision.earlier;
+  const excuse = picture || surface.pending ? "" : whyNone(schema, surface, axes);
+  draw(schema, picture, review?.at_least ?? null, review?.at_most ?? null, excuse, holder.clientWidth);
 }
 
-/** The positions of two features that can show an answer, or else of two that matter. */
-function tellingPair(features, { explanation, reasons, values }) {
-  const sets = (explanation?.counterfactuals ?? []).map(({ changes }) => Object.keys(changes));
-  const wanted = [
-    ...(sets.find((names) => names.length === 2) ?? []),
-    ...sets.sort((a, b) => a.length - b.length).flat(),
-    ...reasons.flatMap((reason) => reason.features),
-    ...features.filter(({ change }) => change !== "never").map(({ name }) => name),
-    ...features.map(({ name }) => name),
-  ];
-  const known = [...new Set(wanted)].flatMap((name) => features.filter((feature) => feature.name === name));
-  const pair = known.sort((a, b) => (values[a.name] == null) - (values[b.name] == null)).slice(0, 2);
-  // Names of categories have more room on the upright axis.
-  return pair.sort((a, b) => !!a.levels - !!b.levels).map((feature) => features.indexOf(feature));
+function whyNone(schema, { error }, axes) {
+  const absent = axes.find((field) => !hasPlace(field));
+  if (absent) return `${capital(absent.feature.label)} has no value for this applicant. Choose another feature.`;
+  return error ? aboutValues(schema, error.message) : "There is nothing to draw.";
 }
+
+const drawChoices = memo(({ features }) => {
+  for (const select of selects) put(select, features.map(({ label }) => html("option", {}, capital(label))));
+});
+
+const draw = memo((schema, picture, at_least, at_most, excuse, width) => {
+  if (picture && width) return drawPlot(holder, byId("plot-note"), schema, picture, { at_least, at_most });
+  put(holder, excuse);
+  say(byId("plot-note"), "");
+});
+
+selects.forEach((select, at) => {
+  select.onchange = () => {
+    const names = selects.map(({ selectedIndex }) => screen.schema.features[selectedIndex].name);
+    // Choosing the other axis's feature swaps the two.
+    if (names[0] === names[1]) names[1 - at] = (screen.axes[at]?.feature ?? screen.surface.earlier.axes[at]).name;
+    setAxes(names);
+  };
+});
+addEventListener("resize", () => screen.schema && drawSurface(screen));

@@ -1,32 +1,68 @@
-// Values as the server's own sentences write them, and back.
+// Values as the server's own sentences write them, and its messages in the page's terms.
 
-const grouped = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 21 });
+const exact = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 21 });
+const rounded = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 7, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
+const PLURALS = /^(year|month|week|day|hour|minute|mile|point|time|level)s$/;
+const READING_OPTIONS = {
+  separator: "Separator",
+  decimal: "Decimal mark",
+  encoding: "Encoding",
+  "header-row": "Header row",
+  "column-names": "Column names",
+  sheet: "Sheet",
+};
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
-export const counted = (count, noun) => `${grouped.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) => `${exact.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export const typed = (cell) => (typeof cell === "number" ? grouped.format(cell) : String(cell ?? ""));
+export const listed = (phrases) => new Intl.ListFormat("en-GB").format(phrases);
+
+export const typed = (cell) => (typeof cell === "number" ? exact.format(cell) : String(cell ?? ""));
 
 export const isCurrency = (unit) => /\p{Sc}$/u.test(unit ?? "");
+
+export function amount(value, unit) {
+  if (isCurrency(unit)) return `${value < 0 ? "-" : ""}${unit}${rounded.format(Math.abs(value))}`;
+  if (!unit || unit === "%") return rounded.format(value) + (unit ?? "");
+  return `${rounded.format(value)} ${value === 1 ? unit.replace(PLURALS, "$1") : unit}`;
+}
 
 export function shown(feature, cell) {
   if (cell == null) return "missing";
   if (feature.kind === "category" || typeof cell !== "number") return String(cell);
-  const { unit } = feature;
-  if (isCurrency(unit)) return `${cell < 0 ? "-" : ""}${unit}${typed(Math.abs(cell))}`;
-  return typed(cell) + (!unit ? "" : unit === "%" ? unit : ` ${unit}`);
+  return feature.missing.includes(cell) ? `missing (code ${cell})` : amount(cell, feature.unit);
 }
 
-/** It takes more digits where rounding would make a probability seem to equal the cutoff, or to cross it. */
-export function percent(probability, cutoff) {
-  const rounded = (value, digits) => Number((100 * value).toFixed(digits));
-  const digits = cutoff === undefined ? null : [1, 2, 3, 4].find((count) => rounded(probability, count) !== rounded(cutoff, count));
-  return `${digits ? (100 * probability).toFixed(digits) : rounded(probability, 4)}%`;
+export const costText = (cost) => (cost >= 0.001 ? cost.toFixed(3) : cost.toPrecision(1));
+
+export const scoreName = (schema) => (schema.scores ? "Score" : "Probability");
+
+/** A probability or a score. It takes more digits where rounding would make it seem to equal a cutoff, or to cross it. */
+export function scoreText(schema, { score, probability }, { at_least, at_most }) {
+  const value = score ?? probability;
+  const write = (x, more) =>
+    schema.scores ? exact.format(x.toPrecision(Math.max(6, Math.abs(x).toFixed().length) + more)) : x.toFixed(3 + more);
+  const isClear = (more) => [at_least, at_most].every((end) => end === null || end === value || write(end, more) !== write(value, more));
+  return write(value, [0, 1, 2, 3, 4, 5].find(isClear) ?? 9);
 }
 
-/** A number where the text is plainly one. Other text is left for the server to read or refuse. */
-export function numberOrText(text) {
-  const isNumber = /^-?(\d+|[1-9]\d{0,2}(,\d{3})+)?(\.\d+)?$/.test(text) && /\d/.test(text);
-  return isNumber ? Number(text.replaceAll(",", "")) : text;
+/** A message about a file, with the fields of the reading options in place of the command line's flags. */
+export function aboutFile(message) {
+  const flag = new RegExp(`(?:(pass|add) )?--(${Object.keys(READING_OPTIONS).join("|")})( \\d+| point| comma| a,b,c| cp1252)?`, "gi");
+  const field = (_, verb, name, value) =>
+    `${!verb ? "" : /^[A-Z]/.test(verb) ? "Set " : "set "}“${READING_OPTIONS[name]}”${value ? ` set to${value}` : ""}`;
+  return message
+    .replace(flag, field)
+    .replace(/(set “[^”]+”) set to/gi, "$1 to")
+    .replace("Pass its encoding, such as", "Try")
+    .replace(", or use `monocf explain`", "");
+}
+
+/** A message about values, with labels in place of the names of columns. */
+export function aboutValues(schema, message) {
+  const opens = ({ name }) => [`${name} `, `'${name}' `].find((opening) => message.startsWith(opening));
+  const feature = schema.features.filter(opens).sort((a, b) => b.name.length - a.name.length)[0];
+  const text = feature ? `${capital(feature.label)} ${message.slice(opens(feature).length)}` : message;
+  return text.replaceAll("the case base", "past cases");
 }

@@ -1,0 +1,76 @@
+// One person's limits on a feature: from what was entered to what the server is told, and in words.
+
+import { parseNumber, readAmount } from "./numbers.js";
+import { amount, shown } from "./words.js";
+
+const VERBS = { up: "Can rise", down: "Can fall", any: "Can change" };
+
+/**
+ * `entries` has text as it was typed, or a value, for each option that this person has otherwise than the model.
+ * `override` is null where there is no such option, and `faults` has a message for each that cannot be read.
+ */
+export function readLimits(feature, entries, value) {
+  const [given, faults] = [{}, {}];
+  for (const [option, entry] of Object.entries(entries)) {
+    const read = readOption(feature, option, entry);
+    if (read.error) faults[option] = read.error;
+    else if (read.value !== null) given[option] = read.value;
+  }
+  const limits = { ...feature, ...given };
+  if (feature.change === "never" || given.change === "never") {
+    return { override: feature.change === "never" ? null : "never", faults: {}, words: "Locked: stays as it is" };
+  }
+  if ("min" in given && "max" in given && rank(feature, given.min) > rank(feature, given.max)) {
+    faults.min = faults.max = "The lowest value is above the highest.";
+  } else if (!hasRoom(limits)) {
+    return { override: "never", faults, words: "No room to move: stays as it is" };
+  }
+  return { override: Object.keys(given).length ? given : null, faults, words: inWords(feature, limits, value) };
+}
+
+function readOption(feature, option, entry) {
+  if (typeof entry !== "string") return { value: entry };
+  if (option === "max_move") return readMove(feature, entry);
+  return feature.kind === "number" && option !== "change" ? readAmount(feature, entry) : { value: entry };
+}
+
+/** A percentage is a share of the person's own value, unless the feature is itself in percent: then it is points. */
+function readMove({ levels, unit }, text) {
+  if (!text.trim()) return { value: null };
+  const { value, isPercent, error } = parseNumber(text, levels ? "levels" : unit);
+  if (error) return { error };
+  if (value < 0) return { error: "A move cannot be less than 0." };
+  if (levels && (isPercent || !Number.isInteger(value))) return { error: "Give a whole number of levels." };
+  return { value: isPercent && unit !== "%" && value > 0 ? `${Number(value.toFixed(6))}%` : value };
+}
+
+const rank = ({ levels }, cell) => (levels ? levels.indexOf(cell) : cell);
+
+function hasRoom(limits) {
+  const { min, max, max_move, values, step } = limits;
+  if (max_move === 0) return false;
+  const [low, high] = [rank(limits, min), rank(limits, max)];
+  if (min === null || typeof low !== "number" || typeof high !== "number") return true;
+  // The server lists only the values within the model's own limits, and wider ones may let in others.
+  return values || !step ? low <= high : Math.ceil(low / step - 1e-9) <= Math.floor(high / step + 1e-9);
+}
+
+/** The largest move, so that it cannot be mistaken: a share comes with the amount that it is for this `value`. */
+export function moveInWords({ levels, unit, missing }, move, value) {
+  const size = (x) => amount(x, levels ? "levels" : unit === "%" ? "points" : unit);
+  if (typeof move === "number") return size(move);
+  if (!move.trim().endsWith("%")) return move;
+  const isAmount = typeof value === "number" && !missing.includes(value);
+  return `${move} of its value${isAmount ? ` (${size((Math.abs(value) * parseFloat(move)) / 100)})` : ""}`;
+}
+
+function inWords(feature, { change, min, max, max_move }, value) {
+  const isCapped = max_move !== null;
+  const end = (cell, own, open, capped) => cell !== null && (!isCapped || cell !== own) && `${isCapped ? capped : open} ${shown(feature, cell)}`;
+  const parts = [
+    isCapped && `by up to ${moveInWords(feature, max_move, value)}`,
+    change !== "up" && end(min, feature.min, "down to", "not below"),
+    change !== "down" && end(max, feature.max, "up to", "not above"),
+  ];
+  return `${VERBS[change]} ${parts.filter(Boolean).join(", ")}`.trim();
+}

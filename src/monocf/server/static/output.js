@@ -1,0 +1,51 @@
+// What leaves the page, as a file or on paper. Each first makes sure that the file and the server are still those on show.
+
+import { byId, html, say } from "./dom.js";
+import { ANSWERS, screen, updates } from "./screen.js";
+import { server } from "./server.js";
+import { store } from "./store.js";
+import { aboutTable } from "./table.js";
+import { aboutFile } from "./words.js";
+
+/** `button` is busy meanwhile, and `work` may give a complaint. */
+async function attempt(button, work) {
+  if (button.ariaBusy === "true") return;
+  button.ariaBusy = true;
+  say(byId("complaint"), "");
+  say(byId("complaint"), await work().catch((error) => aboutFile(error.message)));
+  button.ariaBusy = false;
+}
+
+/** A browser refuses to read a file that has been saved since it was chosen. */
+async function hasChanged(source) {
+  return source?.file?.slice(0, 1).arrayBuffer().then(() => false, () => true);
+}
+
+const changedFile = ({ name }) => `The file ${name} changed: open it again.`;
+
+export function download(format) {
+  return attempt(byId("download"), async () => {
+    const [{ state: { source }, cap }, { restarts }] = [screen, server];
+    if (await hasChanged(source)) return changedFile(source);
+    const { path } = aboutTable(source, { format, k: ANSWERS, max_changes: cap || 1, first_row: 1 });
+    const content = await server.send(path, source?.bytes);
+    if (server.restarts !== restarts) return "Nothing was downloaded, because the results have changed. Look at them, and download again.";
+    const href = URL.createObjectURL(content);
+    html("a", { href, download: `${source ? `${source.name.replace(/\.\w+$/, "")}-` : ""}results.${format}` }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+  });
+}
+
+/** `notice` gives what would be printed now: `{ pending }`, `{ complaint }` or anything else, which is then on paper. */
+export function print(notice) {
+  return attempt(byId("print"), async () => {
+    const [{ state }, { restarts }] = [screen, server];
+    if (screen.applicant?.row && (await hasChanged(state.source))) return changedFile(state.source);
+    await server.check();
+    while (notice().pending) await new Promise((resolve) => updates.addEventListener("change", resolve, { once: true }));
+    if (server.restarts !== restarts || store.state !== state) return "Nothing was printed, because the page changed. Look at it, and print again.";
+    return notice().complaint ?? window.print();
+  });
+}
+
+store.addEventListener("change", () => say(byId("complaint"), ""));
