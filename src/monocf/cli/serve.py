@@ -31,6 +31,9 @@ def serve(
         str, typer.Option(metavar="ADDRESS", help="Any address but loopback needs a token in `MONOCF_TOKEN`.")
     ] = _HOST,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = _PORT,
+    template: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The letter that the page prints, as for `monocf notices`.")
+    ] = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
@@ -49,6 +52,7 @@ def serve(
         host,
         port,
         common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names),
+        template=template,
     )
 
 
@@ -59,6 +63,7 @@ def serve_file(
     port: int = _PORT,
     options: "ReadOptions | None" = None,
     browse: bool = False,
+    template: Path | None = None,
 ) -> None:
     """Serve until interrupted. `browse` opens the page too, where a person is at a desktop."""
     if absent := [name for name in ("fastapi", "uvicorn") if find_spec(name) is None]:
@@ -71,12 +76,12 @@ def serve_file(
     from monocf.tables import ReadOptions
 
     explainer = common.open_explainer(path)
-    table = None if rows is None else read_file(explainer, rows, options or ReadOptions())
+    table = None if rows is None else read_file(explainer, rows, options or ReadOptions(), template is not None)
+    server = Server(explainer, table, access, template)
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         say(f"Serving {path} at {address_of(listener)}", "bold")
         if access.token is not None:
             say(f"Callers need the token in {TOKEN_VARIABLE}, and the page asks for it.", "dim", err)
-        server = Server(explainer, table, access)
 
         def on_ready() -> None:
             say("Ready. Press Ctrl-C to stop.", "dim", err)

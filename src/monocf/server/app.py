@@ -15,7 +15,7 @@ from starlette.types import ASGIApp
 from monocf import __version__
 from monocf.errors import MonocfError
 from monocf.explainer.core import Explainer, problem_of
-from monocf.server import batches, bounds, files, form, messages, person
+from monocf.server import batches, bounds, files, form, letters, messages, person
 from monocf.server.access import Access
 from monocf.server.bounds import Refusal
 from monocf.server.guard import Guard
@@ -60,10 +60,16 @@ async def _results(
 
 _Reading = Annotated[ReadOptions, Depends(_reading)]
 _Results = Annotated[dict[str, Any], Depends(_results)]
+_Row = Annotated[int, Query(ge=0, description="The position of the row, from 0.")]
 
 
-def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, ready: threading.Event) -> ASGIApp:
-    """`rows` are those that the operator chose to show. Searches are refused until `ready` is set."""
+def create_app(
+    explainer: Explainer, rows: pl.DataFrame | None, template: Path | None, access: Access, ready: threading.Event
+) -> ASGIApp:
+    """`rows` are those that the operator chose to show, and `template` is that of notices.
+
+    Searches are refused until `ready` is set.
+    """
     app = FastAPI(
         title="monocf",
         version=__version__,
@@ -90,6 +96,7 @@ def create_app(explainer: Explainer, rows: pl.DataFrame | None, access: Access, 
 
     _add_search(app.router, explainer, run)
     _add_tables(app.router, explainer, rows, run)
+    _add_notices(app.router, explainer, rows, template, run)
     _add_page(app.router)
 
     @app.get("/healthz", response_model=dict[str, str])
@@ -163,6 +170,28 @@ def _add_tables(routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | No
         """The results for such a file, as `monocf explain` writes them."""
         body = await request.body()
         return await run(lambda arrived: results(files.read_upload(explainer, body, reading)[0], options, arrived))
+
+
+def _add_notices(
+    routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | None, template: Path | None, run: Run
+) -> None:
+    @routes.get("/v1/rows/notice", response_model=messages.NoticeReply)
+    async def chosen_notice(row: _Row = 0) -> Response:
+        """The letter for one of the rows that `--rows` named, as `monocf notices` writes it."""
+        if rows is None:
+            raise Refusal(404, "The server was started without --rows. Send a file to /v1/table/notice.")
+        return await run(lambda arrived: as_json(letters.notice(explainer, template, rows, row, arrived)))
+
+    @routes.post("/v1/table/notice", response_model=messages.NoticeReply, openapi_extra=_UPLOAD)
+    async def table_notice(request: Request, reading: _Reading, row: _Row = 0) -> Response:
+        """The same for a row of a file."""
+        body = await request.body()
+
+        def work(arrived: float) -> Response:
+            table, _ = files.read_upload(explainer, body, reading, keep_all=True)
+            return as_json(letters.notice(explainer, template, table, row, arrived))
+
+        return await run(work)
 
 
 def _add_page(routes: APIRouter) -> None:

@@ -14,7 +14,7 @@ from monocf.advice.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation
 from monocf.arrays import Ints
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.frames import Records
-from monocf.persistence.archive import model_hash
+from monocf.persistence.archive import fingerprint, model_hash
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.files import id_column
@@ -33,16 +33,17 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     if request.method == "gcf" and not 0 < (request.max_changes or 0) <= bounds.GCF_CHANGES:
         message = f"gcf borrows values from real cases, so max_changes may be at most {bounds.GCF_CHANGES} here."
         raise Refusal(422, message, "body", "max_changes")
+    problem = problem_of(explainer)
     options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct")}
-    options["features"] = read_overrides(problem_of(explainer), request.features)
+    options["features"] = read_overrides(problem, request.features)
     results: dict[int, Explanation] = {}
     gaps: set[str] = set()
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
         batch = batch_of(explanations)
-        gaps.update(unfamiliar_gaps(problem_of(explainer).decision, batch.rows[batch.status != UNREADABLE]))
+        gaps.update(unfamiliar_gaps(problem.decision, batch.rows[batch.status != UNREADABLE]))
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
-    return ExplainReply([*shown], model_hash(problem_of(explainer)), sorted(gaps))
+    return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(gaps))
 
 
 def explain_table(

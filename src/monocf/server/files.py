@@ -43,8 +43,20 @@ def warnings_kept_from_the_log() -> Iterator[None]:
         yield
 
 
-def read_file(explainer: Explainer, source: str | Path, options: ReadOptions) -> pl.DataFrame:
-    batches: Any = row_batches(explainer, source, options, size=bounds.FILE_ROWS + 1)
+@contextmanager
+def heard_warnings() -> Iterator[list[str]]:
+    """Those that this request raises meanwhile."""
+    heard: list[str] = []
+    listening = _heard.set(heard)
+    try:
+        yield heard
+    finally:
+        _heard.reset(listening)
+
+
+def read_file(explainer: Explainer, source: str | Path, options: ReadOptions, keep_all: bool = False) -> pl.DataFrame:
+    """`keep_all` keeps the columns that the decision does not read, for a notice's template."""
+    batches: Any = row_batches(explainer, source, options, size=bounds.FILE_ROWS + 1, keep_all=keep_all)
     with closing(batches):
         table: pl.DataFrame = next(batches)
     if len(table) > bounds.FILE_ROWS:
@@ -53,20 +65,18 @@ def read_file(explainer: Explainer, source: str | Path, options: ReadOptions) ->
     return table
 
 
-def read_upload(explainer: Explainer, body: bytes, options: ReadOptions) -> tuple[pl.DataFrame, list[str]]:
+def read_upload(
+    explainer: Explainer, body: bytes, options: ReadOptions, keep_all: bool = False
+) -> tuple[pl.DataFrame, list[str]]:
     """The table, and the readers' warnings."""
-    heard: list[str] = []
-    listening = _heard.set(heard)
-    with tempfile.TemporaryDirectory(prefix="monocf-") as folder:
+    with heard_warnings() as heard, tempfile.TemporaryDirectory(prefix="monocf-") as folder:
         path = Path(folder, "upload")
         path.write_bytes(body)
         try:
-            return read_file(explainer, path, options), heard
+            return read_file(explainer, path, options, keep_all), heard
         except DataError as error:
             message = str(error).replace(repr(str(path)), "the file")
             raise Refusal(422, message[0].upper() + message[1:], "body") from None
-        finally:
-            _heard.reset(listening)
 
 
 def id_column(explainer: Explainer, table: pl.DataFrame) -> str | None:

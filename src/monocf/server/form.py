@@ -1,9 +1,10 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
 from monocf.advice.problem import Problem
+from monocf.advice.sentences import display_names
 from monocf.decision.decision import Decision
 from monocf.features.feature import Level
-from monocf.persistence.archive import model_hash
+from monocf.persistence.archive import fingerprint, model_hash
 from monocf.server.messages import FeatureReply, SchemaReply
 
 _SCORED_CASES = 2_000
@@ -22,6 +23,7 @@ def describe(problem: Problem) -> SchemaReply:
         desired=settings.desired,
         cutoff=settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if is_even_odds else None,
         model_hash=model_hash(problem),
+        fingerprint=fingerprint(problem),
     )
 
 
@@ -42,6 +44,7 @@ def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -
     is_number = column.levels is None
     values = None if limit is None or limit.values is None else cells(*limit.values)
     ends = values if not is_number else limit and cells(limit.low, limit.high)
+    formulas = dict(limit.formulas) if limit else {}
     return FeatureReply(
         name=column.name,
         label=feature.label or column.name,
@@ -53,11 +56,15 @@ def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -
         levels=column.levels,
         ordered=not column.nominal,
         members=column.members,
-        min=ends[0] if ends and not column.nominal else None,
-        max=ends[-1] if ends and not column.nominal else None,
+        min=formulas.get("min", ends[0] if ends and not column.nominal else None),
+        max=formulas.get("max", ends[-1] if ends and not column.nominal else None),
         step=(feature.step or column.step) if is_number else None,
         values=values,
         max_move=feature.max_move,
         missing=cells(*column.codes),
         sources=[columns[source].name for source in sorted(sources)],
+        names=[*display_names(column, feature).items()],
+        supply=feature.supply,
+        moves=dict(feature.moves or {}),
+        in_rows=not column.virtual,
     )

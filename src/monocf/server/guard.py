@@ -16,13 +16,15 @@ from monocf.server.replies import as_error
 _log = logging.getLogger("monocf.server")
 _POLICY = (
     b"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-    b"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    b"frame-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 )
-_HEADERS = [
-    (b"content-security-policy", _POLICY),
-    (b"x-content-type-options", b"nosniff"),
-    (b"cache-control", b"no-store"),
-]
+# A lender's letter brings its own styles and pictures. It can run no script, and load nothing.
+_LETTER = "/static/letter.html"
+_LETTER_POLICY = (
+    b"default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:; "
+    b"base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+)
+_HEADERS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
 
 class Guard:
@@ -36,7 +38,8 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                message = {**message, "headers": [*message["headers"], *_HEADERS]}
+                policy = b"content-security-policy", _LETTER_POLICY if scope["path"] == _LETTER else _POLICY
+                message = {**message, "headers": [*message["headers"], policy, *_HEADERS]}
             await send(message)
 
         request = Request(scope, receive)

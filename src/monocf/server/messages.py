@@ -35,6 +35,7 @@ class Override(_Body):
     step: _Positive | None = None
     values: Annotated[list[_Level], Field(max_length=bounds.LISTED_VALUES)] | None = None
     max_move: _Positive | _Words | None = None
+    supply: _Positive | None = None
     weight: _Positive | None = None
     scale: _Positive | None = None
     label: _Words | None = None
@@ -76,8 +77,11 @@ class SurfaceRequest(_Limited):
 
 @dataclass
 class ExplainReply:
+    """`fingerprint` names the whole decision: the model, its cutoff and its requirements."""
+
     explanations: list[Explanation]
     model_hash: str
+    fingerprint: str
     warnings: list[str]
 
 
@@ -106,6 +110,7 @@ class ReviewReply:
     """`values` is the row as it was read. `explanation` is null when no feature may change.
 
     `at_least` and `at_most` are what this row's `score` must be or, where it has none, its `probability`.
+    `formulas` has what each of the explainer's limits that is a formula comes to, by feature and option.
     """
 
     accepted: bool
@@ -115,10 +120,21 @@ class ReviewReply:
     at_most: float | None
     failed: list[str]
     values: dict[str, Level | None]
+    formulas: dict[str, dict[str, float | None]]
     explanation: Explanation | None
     diagnosis: DiagnosisReply | None
     reasons: tuple[Reason, ...]
     model_hash: str
+    fingerprint: str
+    warnings: list[str]
+
+
+@dataclass
+class NoticeReply:
+    """`html` is null for a row that is accepted."""
+
+    html: str | None
+    fingerprint: str
     warnings: list[str]
 
 
@@ -126,7 +142,9 @@ class ReviewReply:
 class FeatureReply:
     """`low` and `high` are the case base's range. A feature with `members` is sent as those 0/1 columns.
 
-    `missing` holds the codes that are not amounts, and `sources` the features that a derived column follows.
+    `missing` holds the codes that are not amounts, and `sources` the features that a derived column follows. `names`
+    pairs cells with their display names. For a number, text in `min` or `max` is a formula. A feature that is not
+    `in_rows` is an action, such as waiting, that works through its `moves` alone.
     """
 
     name: str
@@ -146,6 +164,10 @@ class FeatureReply:
     max_move: float | str | None
     missing: list[Level]
     sources: list[str]
+    names: list[tuple[Level, str]]
+    supply: float | None
+    moves: dict[str, float]
+    in_rows: bool
 
 
 @dataclass
@@ -164,6 +186,7 @@ class SchemaReply:
     desired: Level
     cutoff: float | None
     model_hash: str
+    fingerprint: str
     upload_bytes: int = bounds.FILE_BYTES
 
 

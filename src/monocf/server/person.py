@@ -9,11 +9,12 @@ from monocf.advice.cautions import unfamiliar_gaps
 from monocf.advice.intake import TakenRows, take_in
 from monocf.advice.problem import Problem
 from monocf.analysis.diagnosis.diagnosis import Diagnosis
+from monocf.analysis.reasons.reasons import Reason, principal_reasons
 from monocf.analysis.surface import Span, Surface, decision_surface
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
-from monocf.persistence.archive import model_hash
+from monocf.persistence.archive import fingerprint, model_hash
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal, Refusals
@@ -51,12 +52,23 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         at_most=at_most,
         failed=[*compress(decision.schema.requirements, decision.failed(points)[0])],
         values={each.name: each.decode(x) for each, x in zip(decision.schema.columns, points[0].tolist(), strict=True)},
+        formulas={
+            limit.column.name: {x: _finite(decision.schema.evaluate(source, points)) for x, source in limit.formulas}
+            for limit in problem.limits
+            if limit.formulas
+        },
         explanation=explanation,
         diagnosis=diagnosis,
-        reasons=explainer.reasons(rows)[0].reasons if request.reasons and not accepted[0] else (),
+        reasons=_reasons(problem, request.row) if request.reasons and not accepted[0] else (),
         model_hash=model_hash(problem),
+        fingerprint=fingerprint(problem),
         warnings=[*unfamiliar_gaps(decision, points)],
     )
+
+
+def _reasons(problem: Problem, row: Row) -> tuple[Reason, ...]:
+    """Those that a notice gives."""
+    return principal_reasons(problem, Records([row]), 4, "all", fall_back=True)[0].reasons
 
 
 def surface(problem: Problem, request: SurfaceRequest, arrived: float) -> dict[str, Any]:

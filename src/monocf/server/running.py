@@ -3,12 +3,14 @@
 import socket
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import uvicorn
 
 from monocf.advice.settings import make_request
+from monocf.analysis.notices.template import Template
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.persistence.archive import model_hash
@@ -40,9 +42,12 @@ def address_of(listener: socket.socket) -> str:
 class Server(uvicorn.Server):
     """It answers from the start, and searches once `get_ready` has run."""
 
-    def __init__(self, explainer: Explainer, rows: pl.DataFrame | None, access: Access) -> None:
+    def __init__(
+        self, explainer: Explainer, rows: pl.DataFrame | None, access: Access, template: Path | None = None
+    ) -> None:
+        Template(template)  # so that a fault in it stops the start, and not the first notice
         self.explainer, self.ready = explainer, threading.Event()
-        app = create_app(explainer, rows, access, self.ready)
+        app = create_app(explainer, rows, template, access, self.ready)
         # An access log would hold query strings, and callers put anything there.
         quiet = {"access_log": False, "log_level": "error", "server_header": False, "proxy_headers": False}
         super().__init__(uvicorn.Config(app, ws="none", lifespan="off", **quiet))  # type: ignore[arg-type]

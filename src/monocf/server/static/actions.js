@@ -5,7 +5,7 @@ import { screen } from "./screen.js";
 import { store } from "./store.js";
 import { withId } from "./table.js";
 
-const LIMITS = ["min", "max", "max_move", "values"];
+const LIMITS = ["min", "max", "max_move", "values", "supply"];
 
 /** Whoever is on show stays so, even if the change reorders the list. */
 function change(patch, gesture) {
@@ -40,9 +40,10 @@ export const type = ({ name }, entry) => enter({ [name]: entry }, false, `type $
 
 export const slide = ({ name }, value) => enter({ [name]: value }, true, `slide ${name}`);
 
-/** `answer` is a counterfactual. */
-export function apply({ changes }) {
-  enter(changes, true);
+/** Takes a counterfactual. An action such as waiting is in no row, and leaves only the values that it moves. */
+export function apply({ changes, derived }) {
+  const isField = ([name]) => screen.schema.features.some((feature) => feature.name === name && feature.in_rows);
+  enter(Object.fromEntries(Object.entries({ ...changes, ...derived }).filter(isField)), true);
 }
 
 /** An `entry` that is undefined goes back to the model's own limit. */

@@ -4,7 +4,7 @@ import { allow, apply, setCap } from "./actions.js";
 import { own } from "./applicant.js";
 import { byId, firstClick, hold, html, put } from "./dom.js";
 import { memo } from "./memo.js";
-import { capital, costText, counted, scoreName, scoreText, shown } from "./words.js";
+import { capital, costText, counted, followed, scoreName, scoreText, shown } from "./words.js";
 
 export function drawAdvice({ schema, applicant, advice, decision, cap, mostChanges }) {
   drawCaps(mostChanges);
@@ -67,9 +67,10 @@ function refused(schema, review) {
 }
 
 function option(schema, review, answer, rank) {
-  const moves = schema.features.filter(({ name }) => Object.hasOwn(answer.changes, name)).map((feature) => {
-    const [before, after] = [review.values, answer.changes].map((cells) => shown(feature, own(cells, feature.name)));
-    return move(capital(feature.label), before, after);
+  const moves = schema.features.flatMap((feature) => {
+    const [before, chosen, moved] = [review.values, answer.changes, answer.derived].map((cells) => own(cells, feature.name));
+    const after = moved === undefined ? chosen !== undefined && shown(feature, chosen) : followed(feature, moved);
+    return after ? move(capital(feature.label), shown(feature, before), after) : [];
   });
   const scores = [review, answer].map((each) => scoreText(schema, each, review));
   const table = html("dl", {}, moves, move(scoreName(schema), ...scores), html("dt", {}, "Cost"), html("dd", {}, costText(answer.cost)));
@@ -97,12 +98,12 @@ export function drawReasons({ decision }) {
 const listReasons = memo((review) => {
   byId("reasons").hidden = !review || review.accepted;
   const largest = Math.max(...(review?.reasons ?? []).map(({ shortfall }) => shortfall));
-  const reasons = (review?.reasons ?? []).map(({ text, shortfall }) => {
+  const reasons = (review?.reasons ?? []).map(({ text, code, shortfall }) => {
     const bar = html("div", { class: "bar", "aria-hidden": true });
     bar.style.width = `${(100 * shortfall) / largest}%`;
-    return html("li", {}, text, shortfall > 0 && bar);
+    return html("li", {}, text, code && [" ", html("code", {}, code)], shortfall > 0 && bar);
   });
-  put(byId("reason-list"), reasons.length ? reasons : html("li", {}, "No factor falls below the average applicant's."));
+  put(byId("reason-list"), reasons.length ? reasons : html("li", {}, "No one factor stands out."));
 });
 
 byId("max-changes").onchange = ({ target }) => setCap(Number(target.value));

@@ -24,14 +24,14 @@ export function applicantOf(schema, row, work, usualCap) {
     edits,
     limited,
     cap: work.cap ?? usualCap,
-    cells: fields.some(({ error }) => error) ? null : cellsOf(schema, row, row ? edits : fields),
+    cells: fields.some(({ error }) => error) ? null : cellsOf(schema, row, row ? edits : fields.filter(({ feature }) => feature.in_rows)),
     overrides: Object.fromEntries(limited.map(({ feature, limits }) => [feature.name, limits.override])),
     hasBadLimit: fields.some(({ limits }) => Object.keys(limits.faults).length),
   };
 }
 
 function fieldOf(feature, row, work) {
-  const filed = row ? valueIn(feature, row.cells) : middle(feature);
+  const filed = !feature.in_rows ? 0 : row ? valueIn(feature, row.cells) : middle(feature);
   const entry = own(work.values, feature.name);
   const read = entry === undefined ? asFiled(feature, filed, row) : asEntered(feature, entry);
   const entries = own(work.limits, feature.name) ?? {};
@@ -44,7 +44,7 @@ function fieldOf(feature, row, work) {
     error: read.error,
     note: [read.note, far].filter(Boolean).join(" "),
     isDoubtful: Boolean(read.isDoubtful || far),
-    limits: { entries, ...readLimits(feature, entries, read.value) },
+    limits: { entries, ...readLimits(feature, entries) },
   };
 }
 

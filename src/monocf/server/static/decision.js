@@ -1,6 +1,7 @@
 // The decision: whom it is about, the score against the cutoff, and the policy rules that fail.
 
 import { byId, html, put, say } from "./dom.js";
+import { limitsInWords } from "./limits.js";
 import { memo } from "./memo.js";
 import { aboutValues, capital, counted, listed, scoreName, scoreText, shown, typed } from "./words.js";
 
@@ -31,12 +32,13 @@ function whyNone(schema, { fields, row, edits }, error) {
 
 /** How the applicant on show departs from the row on file and the model's own limits, a sentence each. */
 export function differences({ applicant: { row, edits, limited, fields, cap }, usualCap }) {
+  const stated = ({ feature, value }) => `${capital(feature.label)}: ${shown(feature, value)}`;
   const values = row
-    ? edits.map(({ feature, filed, value }) => `${capital(feature.label)}: ${shown(feature, value)} instead of ${shown(feature, filed)}`)
-    : ["The applicant is not on file", ...fields.map(({ feature, value }) => `${capital(feature.label)}: ${shown(feature, value)}`)];
+    ? edits.map((field) => `${stated(field)} instead of ${shown(field.feature, field.filed)}`)
+    : ["The applicant is not on file", ...fields.filter(({ feature }) => feature.in_rows).map(stated)];
   return [
     ...values,
-    ...limited.map(({ feature, limits }) => `${capital(feature.label)}: ${limits.words[0].toLowerCase()}${limits.words.slice(1)}`),
+    ...limited.map((field) => `${capital(field.feature.label)}: ${limitsInWords(field).replace(/^./, (first) => first.toLowerCase())}`),
     ...(cap === usualCap ? [] : [`Up to ${counted(cap, "change")} instead of ${usualCap}`]),
   ];
 }

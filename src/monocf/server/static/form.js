@@ -3,46 +3,53 @@
 import { limit, reset, slide, type } from "./actions.js";
 import { own } from "./applicant.js";
 import { byId, hold, html, put, say, svg } from "./dom.js";
-import { moveInWords } from "./limits.js";
+import { limitsInWords, moveInWords } from "./limits.js";
 import { memo } from "./memo.js";
 import { isChanged } from "./table.js";
-import { aboutValues, capital, isCurrency, shown, typed } from "./words.js";
+import { aboutValues, capital, followed, isCurrency, listed, nameOf, shown, typed } from "./words.js";
 
 export function drawForm({ schema, applicant, decision, advice }) {
   byId("form").hidden = !applicant;
   if (!applicant) return;
   byId("reset").ariaDisabled = !isChanged(applicant.work);
   const refused = (outcome, part, { name }) => outcome.error?.faults?.find(({ loc }) => loc[1] === part && loc[2] === name);
+  const review = decision.reply ?? decision.earlier;
   build(schema).forEach((view, at) => {
     const field = applicant.fields[at];
     const fault = refused(decision, "row", field.feature);
     view.draw({
       ...field,
+      words: limitsInWords(field, own(review?.formulas, field.feature.name)),
       isOnFile: applicant.row !== null,
       error: field.error ?? (fault && aboutValues(schema, fault.msg)),
       limitError: refused(advice, "features", field.feature) && "These limits leave no value to try, or too many. Bring them nearer to past cases.",
     });
   });
-  drawDerived(schema, (decision.reply ?? decision.earlier)?.values);
+  drawDerived(schema, review?.values);
 }
 
 const build = memo((schema) => {
-  const views = schema.features.map((feature, at) => new FieldView(feature, `field-${at}`));
+  const views = schema.features.map((feature, at) => new FieldView(feature, `field-${at}`, movesInWords(schema, feature)));
   const elements = (fixed) => views.filter((x) => (x.feature.change === "never") === fixed).map((x) => x.element);
   put(byId("fields"), elements(false), elements(true).length > 0 && html("h3", {}, "Cannot change"), elements(true));
   return views;
 });
 
+function movesInWords({ features }, { moves }) {
+  const labels = features.filter(({ name }) => Object.hasOwn(moves, name)).map(({ label }) => label);
+  return labels.length > 0 && `In advice, this moves ${listed(labels)}.`;
+}
+
 const drawDerived = memo(({ derived_features }, values) => {
   byId("derived").hidden = !derived_features.length;
-  const line = (feature) => [html("dt", {}, capital(feature.label)), html("dd", {}, values ? shown(feature, own(values, feature.name)) : "–")];
+  const line = (feature) => [html("dt", {}, capital(feature.label)), html("dd", {}, values ? followed(feature, own(values, feature.name)) : "–")];
   put(byId("derived-values"), derived_features.map(line));
 });
 
 class FieldView {
   #parts = [];
 
-  constructor(feature, id) {
+  constructor(feature, id, moves) {
     Object.assign(this, { feature, id });
     const [before, note] = [html("span", { class: "before" }), html("p", { class: "note", id: `${id}-note`, role: "status" })];
     const error = html("p", { class: "error", id: `${id}-error`, role: "alert" });
@@ -51,20 +58,23 @@ class FieldView {
     this.#parts.push(({ isOnFile, filed, value, limits, limitError, ...field }) => {
       const isCode = feature.kind === "number" && feature.missing.includes(value);
       say(before, isOnFile && value !== filed && `was ${shown(feature, filed)}`);
-      say(note, isCode ? capital(shown(feature, value)) : field.note);
+      const isNamed = isCode || (feature.kind === "number" && nameOf(feature, value));
+      say(note, isNamed ? capital(shown(feature, value)) : field.note);
       note.classList.toggle("doubt", field.isDoubtful);
       say(error, [...new Set([field.error, ...Object.values(limits.faults), limitError])].filter(Boolean).join(" "));
       input.ariaInvalid = Boolean(field.error);
       if (unit) unit.hidden = value === null || isCode;
     });
     const label = html("div", {}, html("label", { for: id }, capital(feature.label)), " ", before);
+    const value = html("div", { class: `value ${feature.kind}` }, isCurrency(feature.unit) ? [unit, input] : [input, unit]);
     const movable = feature.change !== "never";
     this.element = html(
       "div",
       { class: "field", role: "group", "aria-label": feature.label },
-      html("div", { class: "entry" }, label, html("div", { class: `value ${feature.kind}` }, isCurrency(feature.unit) ? [unit, input] : [input, unit])),
+      html("div", { class: "entry" }, label, feature.in_rows && value),
       note,
-      movable && feature.low !== null && this.#slider(),
+      movable && feature.in_rows && feature.low !== null && this.#slider(),
+      moves && html("p", { class: "note" }, moves),
       movable && html("div", { class: "limits" }, this.#limits(), this.#lock()),
       error,
     );
@@ -119,7 +129,7 @@ class FieldView {
   #limits() {
     const { feature, id } = this;
     const summary = html(feature.ordered ? "summary" : "p", {});
-    this.#parts.push(({ limits }) => say(summary, limits.words));
+    this.#parts.push(({ words }) => say(summary, words));
     if (!feature.ordered) return summary;
     const box = (option, label, levels, standing) => {
       const entered = (entry) => limit(feature, option, entry === "" ? undefined : (entry ?? undefined), `${id} ${option}`);

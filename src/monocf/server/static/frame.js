@@ -1,4 +1,4 @@
-// What surrounds the applicant: undo and redo, the model's name, and the state of the server.
+// What surrounds the applicant: undo and redo, the decision's fingerprint, and the state of the server.
 
 import { byId, say } from "./dom.js";
 import { server } from "./server.js";
@@ -25,7 +25,7 @@ export function drawFrame({ schema, error }) {
   say(byId("waiting"), news);
   byId("retry").hidden = obstacle !== "lost";
 
-  say(byId("model"), schema && `Model ${schema.model_hash.slice(0, 12)}`);
+  say(byId("model"), schema && `Decision ${schema.fingerprint}`);
   byId("undo").ariaDisabled = !store.past.length;
   byId("redo").ariaDisabled = !store.future.length;
 }

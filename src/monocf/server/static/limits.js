@@ -1,7 +1,7 @@
 // One person's limits on a feature: from what was entered to what the server is told, and in words.
 
 import { parseNumber, readAmount } from "./numbers.js";
-import { amount, shown } from "./words.js";
+import { amount, followed, shown } from "./words.js";
 
 const VERBS = { up: "Can rise", down: "Can fall", any: "Can change" };
 
@@ -9,7 +9,7 @@ const VERBS = { up: "Can rise", down: "Can fall", any: "Can change" };
  * `entries` has text as it was typed, or a value, for each option that this person has otherwise than the model.
  * `override` is null where there is no such option, and `faults` has a message for each that cannot be read.
  */
-export function readLimits(feature, entries, value) {
+export function readLimits(feature, entries) {
   const [given, faults] = [{}, {}];
   for (const [option, entry] of Object.entries(entries)) {
     const read = readOption(feature, option, entry);
@@ -17,15 +17,13 @@ export function readLimits(feature, entries, value) {
     else if (read.value !== null) given[option] = read.value;
   }
   const limits = { ...feature, ...given };
-  if (feature.change === "never" || given.change === "never") {
-    return { override: feature.change === "never" ? null : "never", faults: {}, words: "Locked: stays as it is" };
-  }
+  if (limits.change === "never") return { override: feature.change === "never" ? null : "never", faults: {} };
   if ("min" in given && "max" in given && rank(feature, given.min) > rank(feature, given.max)) {
     faults.min = faults.max = "The lowest value is above the highest.";
   } else if (!hasRoom(limits)) {
-    return { override: "never", faults, words: "No room to move: stays as it is" };
+    return { override: "never", faults };
   }
-  return { override: Object.keys(given).length ? given : null, faults, words: inWords(feature, limits, value) };
+  return { override: Object.keys(given).length ? given : null, faults };
 }
 
 function readOption(feature, option, entry) {
@@ -56,21 +54,33 @@ function hasRoom(limits) {
 }
 
 /** The largest move, so that it cannot be mistaken: a share comes with the amount that it is for this `value`. */
-export function moveInWords({ levels, unit, missing }, move, value) {
+export function moveInWords({ levels, unit, missing }, move, value, worked) {
   const size = (x) => amount(x, levels ? "levels" : unit === "%" ? "points" : unit);
   if (typeof move === "number") return size(move);
-  if (!move.trim().endsWith("%")) return move;
+  if (!move.trim().endsWith("%")) return worked == null ? move : `${size(worked)} (${move})`;
   const isAmount = typeof value === "number" && !missing.includes(value);
   return `${move} of its value${isAmount ? ` (${size((Math.abs(value) * parseFloat(move)) / 100)})` : ""}`;
 }
 
-function inWords(feature, { change, min, max, max_move }, value) {
+/** A field's limits. `worked` has what those that are formulas come to for this person, once the server has said. */
+export function limitsInWords({ feature, value, limits: { entries, override } }, worked = {}) {
+  if (override === "never") return `${entries.change === "never" ? "Locked" : "No room to move"}: stays as it is`;
+  const limits = { ...feature, ...override };
+  const { change, max_move, supply } = limits;
+  if (value === null) return supply === null ? "A blank stays blank" : "The blank can be filled in";
+  if (feature.missing.includes(value)) return "Missing: stays as it is";
   const isCapped = max_move !== null;
-  const end = (cell, own, open, capped) => cell !== null && (!isCapped || cell !== own) && `${isCapped ? capped : open} ${shown(feature, cell)}`;
+  const end = (option, open, capped) => {
+    const cell = limits[option];
+    const isFormula = !feature.levels && typeof cell === "string";
+    if (cell === null || (isCapped && cell === feature[option] && !isFormula)) return null;
+    const text = isFormula && worked[option] != null ? `${followed(feature, worked[option])} (${cell})` : shown(feature, cell);
+    return `${isCapped ? capped : open} ${text}`;
+  };
   const parts = [
-    isCapped && `by up to ${moveInWords(feature, max_move, value)}`,
-    change !== "up" && end(min, feature.min, "down to", "not below"),
-    change !== "down" && end(max, feature.max, "up to", "not above"),
+    isCapped && `by up to ${moveInWords(feature, max_move, value, worked.max_move)}`,
+    change !== "up" && end("min", "down to", "not below"),
+    change !== "down" && end("max", "up to", "not above"),
   ];
   return `${VERBS[change]} ${parts.filter(Boolean).join(", ")}`.trim();
 }

@@ -1,4 +1,5 @@
-// The page that is printed: the notice for the row as filed, or a what-if that says how it departs from that.
+// The page's own sheet: a what-if that says how it departs from the row on file, or else a record of the decision.
+// The notice for a refused row is the lender's letter, which comes from the server.
 
 import { differences } from "./decision.js";
 import { byId, html, put } from "./dom.js";
@@ -8,31 +9,36 @@ import { server } from "./server.js";
 
 const MOST_OPTIONS = 3;
 
-function noticeOf({ schema, applicant, decision, advice }) {
+function sheetOf(current) {
+  const { schema, applicant, decision, advice } = current;
   if (server.obstacle || !schema || decision.pending || advice.pending) return { pending: true };
   if (!applicant || !decision.reply || !advice.reply) return { complaint: "There is no decision to print until an applicant is chosen and every field is right." };
-  return { review: { ...advice.reply, reasons: decision.reply.reasons } };
+  const [review, changes] = [{ ...advice.reply, reasons: decision.reply.reasons }, differences(current)];
+  return { review, changes, hasLetter: !review.accepted && !changes.length };
 }
 
 export function drawNotice(current) {
-  const { review } = noticeOf(current);
+  const { review, changes, hasLetter } = sheetOf(current);
   if (!review) return put(byId("notice"), html("p", {}, "There is no decision to print."));
-  const [id, changes] = [current.applicant.row?.id, differences(current)];
+  const id = current.applicant.row?.id;
   const list = (texts) => html("ol", {}, texts.map((text) => html("li", {}, text)));
   const options = review.explanation?.counterfactuals.slice(0, MOST_OPTIONS) ?? [];
   const fact = (name, value) => [html("dt", {}, name), html("dd", {}, value)];
+  const reasons = review.reasons.map(({ text, code }) => (code ? `${text} (${code})` : text));
   put(
     byId("notice"),
-    changes.length > 0 && html("section", { id: "caveat" }, html("strong", {}, "What-if: not a notice of decision"), list(changes)),
-    html("h1", {}, "Notice of decision"),
+    html("h1", {}, changes.length ? "What-if: not a notice of decision" : hasLetter ? "Summary of the decision" : "Notice of decision"),
+    changes.length > 0 && html("section", { id: "caveat" }, html("strong", {}, "This supposes:"), list(changes)),
+    // The browser's own menu prints at once, and cannot wait for the server.
+    hasLetter && html("p", { id: "caveat" }, "For the applicant's notice, use the Print button on the page."),
     html(
       "dl",
       {},
       id && fact("Applicant", id),
       fact("Date", new Date().toLocaleDateString("en-GB", { dateStyle: "long" })),
-      fact("Decision", review.accepted ? "Accepted" : "Refused"),
+      fact(changes.length ? "Would be" : "Decision", review.accepted ? "Accepted" : "Refused"),
     ),
-    review.reasons.length > 0 && [html("h2", {}, "The principal reasons"), list(review.reasons.map(({ text }) => text))],
+    reasons.length > 0 && [html("h2", {}, "The principal reasons"), list(reasons)],
     options.length > 0 && [
       html("h2", {}, "What would change the decision"),
       html("p", {}, "Any one of these is enough, if everything else stays the same."),
@@ -42,16 +48,11 @@ export function drawNotice(current) {
       html("h2", {}, "What would change the decision"),
       html("p", {}, "None of the changes that were considered would be enough."),
     ],
-    html(
-      "footer",
-      {},
-      `A statistical model (${review.model_hash.slice(0, 12)}) gave this result. `,
-      "This notice describes the model as it is today, and is not a promise about a later application.",
-    ),
+    html("footer", {}, `Version of the model and criteria used: ${review.fingerprint}. This is not a promise about a later application.`),
   );
 }
 
-const printNotice = () => print(() => noticeOf(screen));
+const printNotice = () => print(() => sheetOf(screen));
 
 byId("print").onclick = printNotice;
 document.addEventListener("keydown", (event) => {

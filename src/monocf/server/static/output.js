@@ -2,7 +2,7 @@
 
 import { byId, html, say } from "./dom.js";
 import { ANSWERS, screen, updates } from "./screen.js";
-import { server } from "./server.js";
+import { readJson, server } from "./server.js";
 import { store } from "./store.js";
 import { aboutTable } from "./table.js";
 import { aboutFile } from "./words.js";
@@ -27,7 +27,7 @@ export function download(format) {
   return attempt(byId("download"), async () => {
     const [{ state: { source }, cap }, { restarts }] = [screen, server];
     if (await hasChanged(source)) return changedFile(source);
-    const { path } = aboutTable(source, { format, k: ANSWERS, max_changes: cap || 1, first_row: 1 });
+    const { path } = aboutTable(source, "results", { format, k: ANSWERS, max_changes: cap || 1, first_row: 1 });
     const content = await server.send(path, source?.bytes);
     if (server.restarts !== restarts) return "Nothing was downloaded, because the results have changed. Look at them, and download again.";
     const href = URL.createObjectURL(content);
@@ -36,16 +36,35 @@ export function download(format) {
   });
 }
 
-/** `notice` gives what would be printed now: `{ pending }`, `{ complaint }` or anything else, which is then on paper. */
-export function print(notice) {
+/**
+ * `sheet` gives what would be printed now: `{ pending }`, `{ complaint }`, `{ hasLetter }` for a refused row as it was
+ * filed, or anything else, which the page itself then has on paper.
+ */
+export function print(sheet) {
   return attempt(byId("print"), async () => {
     const [{ state }, { restarts }] = [screen, server];
     if (screen.applicant?.row && (await hasChanged(state.source))) return changedFile(state.source);
     await server.check();
-    while (notice().pending) await new Promise((resolve) => updates.addEventListener("change", resolve, { once: true }));
+    while (sheet().pending) await new Promise((resolve) => updates.addEventListener("change", resolve, { once: true }));
+    const { complaint, hasLetter } = sheet();
+    const letter = hasLetter && (await letterFor(screen));
     if (server.restarts !== restarts || store.state !== state) return "Nothing was printed, because the page changed. Look at it, and print again.";
-    return notice().complaint ?? window.print();
+    if (complaint) return complaint;
+    (letter ? byId("letter").contentWindow : window).print();
+    return letter && letter.warnings.some((text) => text.startsWith("reason_codes")) && "One of the reasons on this notice has no code.";
   });
+}
+
+/** The server writes it from the file itself. Its frame has a policy of its own, under which no script runs. */
+async function letterFor({ state: { source }, applicant }) {
+  const { path } = aboutTable(source, "notice", { row: applicant.row.at });
+  const letter = await readJson(await server.send(path, source?.bytes));
+  const page = byId("letter").contentDocument;
+  page.open();
+  page.write(letter.html);
+  page.close();
+  await Promise.allSettled([page.fonts.ready, ...[...page.images].map((image) => image.decode())]);
+  return letter;
 }
 
 store.addEventListener("change", () => say(byId("complaint"), ""));

@@ -46,7 +46,7 @@ function tableOf(schema, { source, find, filter, sort, work }, cap) {
   const table = isTooLarge ? tooLarge(schema) : queries.table.ask(aboutTable(source));
   if (!table.reply) return { table, outcomes: NOTHING, listed: table.error ? [] : null };
   const results = { format: "jsonl", k: 1, max_changes: cap };
-  const outcomes = cap && table.reply.rows.length ? queries.outcomes.ask(aboutTable(source, results)) : NOTHING;
+  const outcomes = cap && table.reply.rows.length ? queries.outcomes.ask(aboutTable(source, "results", results)) : NOTHING;
   if (find.trim()) return { table, outcomes, listed: matches(table.reply, find) };
   if (outcomes.pending && needsOutcomes(filter, sort)) return { table, outcomes, listed: null };
   return { table, outcomes, listed: arrangement(table.reply, outcomes.reply, filter, sort, filter === "changed" ? work : NOTHING) };

@@ -64,8 +64,8 @@ export function arranged({ rows }, outcomes, filter, sort, work) {
   return kept.sort((a, b) => places[a.at][0] - places[b.at][0] || places[a.at][1] - places[b.at][1]);
 }
 
-/** The address of a table's rows or results. A file that was opened here travels with every request. */
-export function aboutTable(source, results) {
-  const query = new URLSearchParams({ ...source?.options, ...results });
-  return { path: `v1/${source ? "table" : "rows"}${results ? "/results" : ""}?${query}`, source };
+/** The address of a table's rows, or of a `part` such as its results. A file opened here travels with every request. */
+export function aboutTable(source, part, options) {
+  const query = new URLSearchParams({ ...source?.options, ...options });
+  return { path: `v1/${source ? "table" : "rows"}${part ? `/${part}` : ""}?${query}`, source };
 }

@@ -28,11 +28,18 @@ export function amount(value, unit) {
   return `${rounded.format(value)} ${value === 1 ? unit.replace(PLURALS, "$1") : unit}`;
 }
 
+export const nameOf = ({ names }, cell) => names.find(([named]) => named === cell)?.[1];
+
 export function shown(feature, cell) {
   if (cell == null) return "missing";
+  if (nameOf(feature, cell)) return nameOf(feature, cell);
   if (feature.kind === "category" || typeof cell !== "number") return String(cell);
   return feature.missing.includes(cell) ? `missing (code ${cell})` : amount(cell, feature.unit);
 }
+
+/** A value that follows from others, to the four digits that advice gives it. */
+export const followed = (feature, cell) =>
+  shown(feature, typeof cell === "number" && Math.abs(cell) < 1000 ? Number(cell.toPrecision(4)) : cell);
 
 export const costText = (cost) => (cost >= 0.001 ? cost.toFixed(3) : cost.toPrecision(1));
 
