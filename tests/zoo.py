@@ -251,6 +251,7 @@ CATBOOST = {
     "catboost": kind(cat, labels=WORDS),
     "catboost depthwise": kind(lambda: cat(grow_policy="Depthwise", nan_mode="Max", cat_features=["town"]), town="int"),
     "catboost categories": kind(lambda: cat(cat_features=["town"]), town="str", towns=FOREIGN_TOWNS),
+    "catboost target statistics": kind(lambda: cat(cat_features=["town"], one_hot_max_size=2), town="str"),
     "catboost early stopping": kind(
         lambda: cat(iterations=60, learning_rate=0.9, early_stopping_rounds=3, boost_from_average=True),
         train=stop_early,

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from brute import accepts, assert_exact, passes, scores_of
-from zoo import DETECTORS, REGRESSORS, ZOO, build, isolation, usual_pipeline
+from zoo import ADDITIVE, DETECTORS, LINEAR, MEANS, OTHER_STEPS, REGRESSORS, ZOO, build, isolation, usual_pipeline
 
 import monocf
 from monocf import Feature
@@ -51,6 +51,15 @@ def with_everything(cases, features):
         "rules": ["income <= 13"],
         "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if "town" in cases else detector.fit(cases)],
     }
+
+
+@pytest.mark.parametrize("name", [*LINEAR, *ADDITIVE, *OTHER_STEPS, *MEANS, "catboost target statistics"])
+def test_so_they_are_with_every_kind_of_condition(name):
+    model, cases, features, labels = build(name)
+    features, options = with_everything(cases, features)
+    rows = some_rows(cases, ~accepts(model, cases, labels[-1], 0.4)[1])
+    explanations = assert_exact(model, cases, rows, features, labels[-1], 0.4, k=4, margin=0.05, **options)
+    assert any(explanation.status == "found" for explanation in explanations)
 
 
 @pytest.mark.parametrize("rule", ["at least", "at most", "between, with everything"])

@@ -51,8 +51,8 @@ INEXACT = {
     "linear leaves": ("linear_tree", kind(lambda: lgb(linear_tree=True))),
     "skipped trees": ("pred_early_stop", kind(lambda: lgb(pred_early_stop=True))),
     "target statistics": (
-        "target statistics",
-        kind(lambda: cat(cat_features=["town"], one_hot_max_size=2), town="str"),
+        "BinarizedTargetMeanValue",
+        kind(lambda: cat(cat_features=["town"], one_hot_max_size=2, simple_ctr="BinarizedTargetMeanValue"), town="str"),
     ),
     "gblinear": ("gblinear", kind(lambda: XGBClassifier(booster="gblinear", n_estimators=30, n_jobs=1))),
     "hinge": ("binary:hinge", kind(lambda: xgb(objective="binary:hinge"))),

@@ -16,20 +16,24 @@ from monocf.server.running import Server, address_of, listen
 
 
 @contextmanager
-def _serving(explainer, rows=None, token=None, ready=True):
-    server = Server(explainer, rows, Access(token=token))
+def _serving(explainer, rows=None, token=None, ready=True, template=None, port=0):
+    server = Server(explainer, rows, Access(token=token), template)
     if ready:
         server.get_ready()
-    with listen("127.0.0.1", 0) as listener:
+    with listen("127.0.0.1", port) as listener:
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
-        try:
-            with httpx.Client(base_url=address_of(listener), timeout=60, trust_env=False) as client:
-                client.server, client.address = server, address_of(listener)
-                yield client
-        finally:
+
+        def stop():
             server.should_exit = True
             thread.join(30)
+
+        try:
+            with httpx.Client(base_url=address_of(listener), timeout=60, trust_env=False) as client:
+                client.server, client.address, client.stop = server, address_of(listener), stop
+                yield client
+        finally:
+            stop()
 
 
 @pytest.fixture

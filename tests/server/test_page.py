@@ -5,43 +5,15 @@ import pandas as pd
 import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
+from on_page import advice, box, expect, printed, sentences, settle, upload, visit
 from stumps import model_of
 
 import monocf
 from monocf import Explainer, Feature
 
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=20_000)
 pytestmark = pytest.mark.xdist_group("page")
 
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
-
-
-def settle(page):
-    expect(page.locator("main:not([hidden]):not(:has([aria-busy=true]))")).to_be_visible()
-
-
-def visit(page, client, row=None):
-    page.goto(client.address)
-    if row is not None:
-        page.select_option("#person", index=int(row["applicant_id"][-3:]))
-    settle(page)
-
-
-def sentences(page):
-    return page.locator("#answers .sentence")
-
-
-def advice(explainer, row, **options):
-    return [x.advice for x in explainer.explain_one(row, k=4, **options).counterfactuals]
-
-
-def box(page, label):
-    return page.get_by_role("textbox", name=label, exact=True)
-
-
-def upload(page, text):
-    page.set_input_files("#file", {"name": "rows.csv", "mimeType": "text/csv", "buffer": text.encode()})
 
 
 def test_lock_a_feature_apply_the_advice_and_be_accepted(page, client, lender, people):
@@ -69,7 +41,7 @@ def test_a_forgotten_value_is_pointed_out_beside_the_decision(page, client, peop
     visit(page, client, people["found"])
     expect(page.locator("#review-warnings")).to_be_empty()
     box(page, "Monthly income").fill("")
-    expect(page.locator("#review-warnings")).to_contain_text("'income' has missing values")
+    expect(page.locator("#review-warnings")).to_contain_text("Monthly income has missing values")
 
 
 def test_the_keyboard_moves_a_slider_and_applies_a_corner(page, client, lender, people):
@@ -143,13 +115,13 @@ def test_errors_show_beside_their_field(page, client, people):
     visit(page, client, people["found"])
     debt, income = (page.get_by_role("group", name=x, exact=True) for x in ("card debt", "monthly income"))
     box(page, "Card debt").fill("1,5")
-    expect(debt.get_by_role("alert")).to_contain_text("Card debt is '1,5'")
+    expect(debt.get_by_role("alert")).to_contain_text("“1,5” is not clear")
     expect(page.locator("#verdict")).to_have_text("No decision")
     expect(sentences(page)).to_have_count(0)
     page.get_by_role("button", name="Reset").click()
     income.locator("summary").click()
     income.get_by_label("Largest move").fill("a bit")
-    expect(income.get_by_role("alert")).to_contain_text("'a bit'")
+    expect(income.get_by_role("alert")).to_contain_text("“a bit”")
     expect(debt.get_by_role("alert")).to_be_empty()
     upload(page, "a,b\n1,2\n")
     expect(page.locator("#table-error")).to_contain_text("has no column 'income'")
@@ -169,7 +141,7 @@ def test_a_token_an_upload_and_a_download(page, serve, lender, applicants, peopl
 
     table = pl.DataFrame([people["already"], people["found"]]).with_columns(applicant_id=pl.Series([1, 2**53 + 1]))
     upload(page, table.write_csv(separator=";"))
-    expect(page.locator("#subject")).to_have_text(str(2**53 + 1))
+    expect(page.locator("#subject")).to_have_text(f"Id {2**53 + 1}")
     with page.expect_download() as download:
         page.locator("#download").click()
     expected = lender.explain(table, k=4).to_frame()["id", "status", "advice"]
@@ -188,7 +160,7 @@ def test_markup_stays_text(page, serve):
     visit(page, serve(explainer))
     upload(page, pl.DataFrame([row]).write_csv())
     expect(sentences(page)).to_have_text(advice(explainer, row))
-    expect(page.locator("#subject")).to_have_text("<u>x</u>")
+    expect(page.locator("#subject")).to_have_text("Id <u>x</u>")
     expect(page.locator("#plot")).to_contain_text(name)
     expect(page.locator("#notice")).to_contain_text(level)
     expect(page.locator(":is(main, #notice) :is(img, script, i, u, s)")).to_have_count(0)
@@ -212,11 +184,11 @@ def test_one_hot_groups_are_one_field_and_derived_columns_follow(page, serve):
 def test_the_notice_is_one_page_about_one_person(page, client, lender, people):
     row = people["found"]
     visit(page, client, row)
-    page.emulate_media(media="print")
-    text = page.locator("body").inner_text()
+    text = printed(page)
     assert re.findall(r"synthetic-\d+", text) == [row["applicant_id"]]
     assert advice(lender, row)[0] in text
     assert lender.reasons([row])[0].reasons[0].text in text
+    page.set_content(page.frames[1].content())
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
 
 

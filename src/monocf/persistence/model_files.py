@@ -93,11 +93,13 @@ def _mlflow_file(folder: Path) -> Path:
     """Each flavor for a library that monocf reads keeps one file, named model.*, beside the index."""
     if not (folder / _MLFLOW_INDEX).is_file():
         raise ModelError(
-            f"{str(folder)!r} is a folder with no file {_MLFLOW_INDEX}. Expected a saved model, or an MLflow model's folder."
+            f"{str(folder)!r} has no file {_MLFLOW_INDEX}. Expected a saved model, or an MLflow model's folder."
         )
     files = sorted(path for path in folder.glob("model.*") if path.is_file())
     if len(files) > 1:
-        raise ModelError(f"{str(folder)!r} holds {' and '.join(x.name for x in files)}. Pass the one that is the model.")
+        raise ModelError(
+            f"{str(folder)!r} holds {' and '.join(x.name for x in files)}. Pass the one that is the model."
+        )
     # The files that a Python wrapper keeps under artifacts/ are not the whole model.
     if not files:
         raise ModelError(

@@ -109,9 +109,9 @@ def _disparities(figures: Figures) -> Iterator[Finding]:
 
 def _directions(figures: Figures) -> Iterator[Finding]:
     declared = [feature for feature in figures["features"].values() if feature["declared"]]
-    for holds, verdict in ((False, "The model breaks"), (None, "Nothing is proved about")):
+    for holds, opening in ((False, "The model breaks"), (None, "Nothing is proved about")):
         if labels := [feature["label"] for feature in declared if feature["holds"] is holds]:
-            yield Finding(f"{verdict} the declared direction of {', '.join(labels)}.", flagged=True)
+            yield Finding(f"{opening} the declared direction of {', '.join(labels)}.", flagged=True)
     if declared and all(feature["holds"] for feature in declared):
         yield Finding(f"Every declared direction is proved from the trees ({_many(len(declared), 'feature')}).")
 

@@ -60,7 +60,9 @@ def _curve(step: Any, lineage: Lineage) -> Lineage:
     def formula(name: Any, x: Formula) -> Formula:
         if type(step).__name__ == "LogTransformer":
             return apply(Op.LOG, x) / (1.0 if step.base == "e" else math.log(10))
-        return (box_cox if type(step).__name__ == "BoxCoxTransformer" else yeo_johnson)(x, float(step.lambda_dict_[name]))
+        return (box_cox if type(step).__name__ == "BoxCoxTransformer" else yeo_johnson)(
+            x, float(step.lambda_dict_[name])
+        )
 
     cuts = dict.fromkeys(step.variables_, (0.0,))
     return replace(_follow(step, lineage, step.variables_, cuts=cuts, formula=formula), curved=True)

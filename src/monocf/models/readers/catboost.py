@@ -21,7 +21,17 @@ from monocf.models.preprocessing.lineage import Lineage, as_numbers, take
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.models.readers.target_statistics import Node, Rewriter
-from monocf.models.trees import LEAF, Outputs, Tree, TreeSum, first_above_float32, linked, log_linked, one_versus_all, regression
+from monocf.models.trees import (
+    LEAF,
+    Outputs,
+    Tree,
+    TreeSum,
+    first_above_float32,
+    linked,
+    log_linked,
+    one_versus_all,
+    regression,
+)
 
 _LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
 _FLAGS = {"false": 0, "true": 1}

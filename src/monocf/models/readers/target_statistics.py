@@ -129,12 +129,17 @@ def _statistic(statistic: Mapping[str, Any], table: Mapping[str, Any], keys: Any
     if kind in ("Counter", "FeatureFreq"):
         good, total = counts[:, 0], np.full(len(counts), table["counter_denominator"])
     elif kind in ("Borders", "Buckets"):
-        good, total = counts[:, target + 1 :].sum(axis=1) if kind == "Borders" else counts[:, target], counts.sum(axis=1)
+        good, total = (
+            counts[:, target + 1 :].sum(axis=1) if kind == "Borders" else counts[:, target],
+            counts.sum(axis=1),
+        )
     else:
         raise NotExact(f"it has target statistics of the type {kind} (for a proof, train it with the default ones)")
     order = np.argsort(known)
     found = order[np.searchsorted(known[order], keys).clip(max=len(known) - 1)]
     is_known = known[found] == keys
     good, total = (np.where(is_known, x[found], 0).astype(np.float32) for x in (good, total))
-    top, bottom, shift, scale = (np.float32(statistic[x]) for x in ("prior_numerator", "prior_denomerator", "shift", "scale"))
+    top, bottom, shift, scale = (
+        np.float32(statistic[x]) for x in ("prior_numerator", "prior_denomerator", "shift", "scale")
+    )
     return ((good + top) / (total + bottom) + shift) * scale

@@ -1,0 +1,71 @@
+"""What a user does on the what-if page, for browser tests."""
+
+import pytest
+
+expect = pytest.importorskip("playwright.sync_api").expect
+expect.set_options(timeout=20_000)
+
+
+def settle(page):
+    expect(page.locator("main:not([hidden]):not(:has([aria-busy=true]))")).to_be_visible()
+
+
+def visit(page, client, row=None):
+    page.goto(client.address)
+    settle(page)
+    if row is not None:
+        find(page, row["applicant_id"])
+
+
+def find(page, id):
+    page.get_by_label("Find by id").fill(id)
+    settle(page)
+
+
+def sentences(page):
+    return page.locator("#answers .sentence")
+
+
+def advice(explainer, row, **options):
+    return [x.advice for x in explainer.explain_one(row, k=4, **options).counterfactuals]
+
+
+def box(page, label):
+    return page.get_by_role("textbox", name=label, exact=True)
+
+
+def field(page, label):
+    return page.get_by_role("group", name=label, exact=True)
+
+
+def limit(page, label, option, text):
+    if not field(page, label).get_by_label(option).is_visible():
+        field(page, label).locator("summary").click()
+    field(page, label).get_by_label(option).fill(text)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def upload(page, text, name="rows.csv"):
+    page.set_input_files("#file", {"name": name, "mimeType": "text/csv", "buffer": text.encode()})
+
+
+def on_paper(page):
+    """What the browser's own menu would print at this moment."""
+    page.emulate_media(media="print")
+    text = page.locator("body").inner_text()
+    page.emulate_media(media="screen")
+    return text
+
+
+def printed(page):
+    """Press Print. Gives the text that goes to the printer, from the page itself or from a frame."""
+    page.evaluate("""() => {
+        window.printedFrom = null;
+        [window, ...Array.from(window.frames)].forEach((each, at) => (each.print = () => (window.printedFrom = [at])));
+    }""")
+    page.locator("#print").click()
+    [at] = page.wait_for_function("() => window.printedFrom", timeout=20_000).json_value()
+    return page.frames[at].locator("body").inner_text() if at else on_paper(page)
