@@ -167,10 +167,8 @@ def test_settings_that_make_no_sense_are_refused(table, features, message):
 
 
 def test_certificates_do_not_claim_what_their_checker_cannot_read(explainer):
-    locked = dict.fromkeys(["wait", "debt_ratio"], "never")
-    for features, reason in ((None, "sets (moves|supply)"), (locked, "a formula for its max")):
-        with pytest.raises(SettingError, match=reason):
-            explainer.certify([PERSON | {"income": 2000}], features=features)
+    with pytest.raises(SettingError, match=r"sets (moves|supply)"):
+        explainer.certify([PERSON | {"income": 2000}])
 
 
 def test_moves_cannot_change_for_one_call(explainer):

@@ -44,21 +44,27 @@ def test_answers_are_those_of_brute_force(name, rule):
 
 def with_everything(cases, features):
     """Features, and the options that make up a whole decision."""
-    detector = usual_pipeline(isolation(contamination=0.1)) if "town" in cases else isolation(contamination=0.1)
+    has_text = "town" in cases and cases["town"].dtype.kind != "i"
+    detector = usual_pipeline(isolation(contamination=0.1)) if has_text else isolation(contamination=0.1)
     return {name: feature for name, feature in features.items() if name != "late"}, {
         "derived": {"late": "income / 4"},
         "require": {"Income": "income >= 3"},
         "rules": ["income <= 13"],
-        "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if "town" in cases else detector.fit(cases)],
+        "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if has_text else detector.fit(cases)],
     }
 
 
-@pytest.mark.parametrize("name", [*LINEAR, *ADDITIVE, *OTHER_STEPS, *MEANS, "catboost target statistics"])
+# A derived column that passes through a QuantileTransformer on its way to a linear model cannot be bounded.
+BEYOND_TREES = [name for name in LINEAR | ADDITIVE | OTHER_STEPS | MEANS if name != "logistic quantiles"]
+
+
+@pytest.mark.parametrize("name", [*BEYOND_TREES, "catboost target statistics"])
 def test_so_they_are_with_every_kind_of_condition(name):
     model, cases, features, labels = build(name)
     features, options = with_everything(cases, features)
-    rows = some_rows(cases, ~accepts(model, cases, labels[-1], 0.4)[1])
-    explanations = assert_exact(model, cases, rows, features, labels[-1], 0.4, k=4, margin=0.05, **options)
+    best = labels[-1] if labels[0] == 0 else "refer" if "refer" in labels else "grant"
+    rows = some_rows(cases, ~accepts(model, cases, best, 0.4)[1])
+    explanations = assert_exact(model, cases, rows, features, best, 0.4, k=4, margin=0.05, **options)
     assert any(explanation.status == "found" for explanation in explanations)
 
 

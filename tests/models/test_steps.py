@@ -42,7 +42,7 @@ ENGINE = {
     "LogTransformer": ("transformation", POSITIVE | {"base": "10"}),
     "YeoJohnsonTransformer": ("transformation", {}),
     "SklearnTransformerWrapper": ("wrappers", {"transformer": MinMaxScaler(), "variables": NUMBERS[::-1]}),
-    "DropFeatures": ("selection", {"features_to_drop": ["late"]}),
+    "DropFeatures": ("selection", {"features_to_drop": ["spare"]}),
 }
 
 
@@ -73,6 +73,8 @@ def test_feature_engine(name, model, tmp_path):
     module, options = ENGINE[name]
     cases, outcomes = table(town="str", gaps=module == "imputation" and "all")
     cases["income"] += 1
+    if module == "selection":
+        cases["spare"] = 0
     steps = [engine(f"{module}.{name}", **options)]
     if module == "imputation":
         steps += [

@@ -6,7 +6,6 @@ import joblib
 import numpy as np
 import pytest
 import skops.io
-import xgboost
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -80,16 +79,42 @@ def test_a_missing_library_is_named(tmp_path, monkeypatch):
         open_model(path)
 
 
-def test_what_is_not_a_classifier_is_named(tmp_path, explainer_of):
-    cases, path = build("xgboost").cases, tmp_path / "model.json"
+def test_what_is_not_a_model_is_named(tmp_path, explainer_of):
+    path = tmp_path / "model.json"
     with pytest.raises(ModelError, match="No such file"):
         open_model(path)
     explainer_of("xgboost")[0].save(path)
     with pytest.raises(ModelError, match="is a saved explainer"):
         open_model(path)
-    xgboost.XGBRegressor(n_estimators=1).fit(cases, cases.index).save_model(path)
-    with pytest.raises(ModelError, match="regressor"):
-        open_model(path)
+
+
+def mlflow_folder(folder, *files):
+    (folder / "MLmodel").write_text("flavors: {}\n")
+    for name in ("conda.yaml", "requirements.txt", *files):
+        (folder / name).write_bytes(pickle.dumps(None))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "in_mlflow"),
+    [
+        ("xgboost.ubj", "model.ubj"),
+        ("lightgbm.txt", "model.lgb"),
+        ("catboost.cbm", "model.cb"),
+        ("hgb.skops", "model.skops"),
+    ],
+)
+def test_an_mlflow_folder_opens(name, in_mlflow, tmp_path):
+    (model, cases, features, labels), path = saved(name, mlflow_folder(tmp_path))
+    path.rename(tmp_path / in_mlflow)
+    found, expected = (Explainer(x, cases, features, desired=labels[1]).explain(cases[:9]) for x in (tmp_path, model))
+    assert found.to_frame()["advice"].equals(expected.to_frame()["advice"])
+
+
+@pytest.mark.parametrize(("file", "message"), [("model.pkl", "is a pickle"), ("python_model.pkl", "pickle or Python")])
+def test_an_mlflow_folder_with_a_pickle_is_refused(file, message, tmp_path):
+    with pytest.raises(ModelError, match=message):
+        open_model(mlflow_folder(tmp_path, file))
 
 
 def test_skops_files_may_hold_only_trusted_types_and_sound_trees(tmp_path):

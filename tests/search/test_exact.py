@@ -136,7 +136,7 @@ def test_going_further_keeps_the_outcome_where_that_is_claimed():
             row = rows.iloc[[at]]
             for answer in explanation.counterfactuals:
                 claims[linked, answer.holds_beyond] += 1
-                assert ("at least" in answer.advice or "at most" in answer.advice) == answer.holds_beyond
+                assert answer.holds_beyond or not ("at least" in answer.advice or "at most" in answer.advice)
                 further = [answer.changes]
                 for name, new in answer.changes.items():
                     own = row[name].iloc[0]

@@ -40,6 +40,7 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     assert {"already", "found", "impossible", "unreadable"} <= set(expected.counts())
     reply = client.post("/v1/explain", json={"rows": rows, **options}).json()
     assert [text.split(" has missing values")[0] for text in reply.pop("warnings")] == ["'card_debt'"]
+    assert reply.pop("fingerprint") == lender.fingerprint
     assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(problem_of(lender))}
 
 

@@ -23,7 +23,7 @@ def test_no_request_gets_a_5xx_or_an_undescribed_reply(client, lender, tmp_path)
     explain["rows"] |= {"items": row, "maxItems": 3}
     review["row"] = surface["row"] = row
     surface["axes"] = {"enum": [list(pair) for pair in permutations(cells, 2)]}
-    surface["views"] |= {"propertyNames": name, "maxProperties": 1}
+    surface["views"] = {"enum": [{}, {"income": [0, 9000]}, {"card_debt": [5, 5]}, {"credit_history": [0, 1e18]}]}
     for body in (explain, review, surface):
         body["features"]["anyOf"][0] |= {"propertyNames": name, "maxProperties": 2}
     (tmp_path / "openapi.json").write_text(json.dumps(description))

@@ -86,9 +86,9 @@ def test_a_late_reply_never_overwrites_a_newer_one(page, client, people):
     box(page, "Loan amount").fill("100")
     expect(page.locator("#verdict")).to_have_text("Accepted")
     settle(page)
-    with page.expect_response("**/v1/review") as late:
-        held[0].continue_()
-    assert late.value.json()["accepted"] is False
+    late = held[0].fetch()
+    assert late.json()["accepted"] is False
+    held[0].fulfill(response=late)
     page.evaluate("fetch('healthz').then((response) => response.text())")  # gives the page time to go wrong
     assert page.locator("#verdict").inner_text() == "Accepted"
 
@@ -188,7 +188,9 @@ def test_the_notice_is_one_page_about_one_person(page, client, lender, people):
     assert re.findall(r"synthetic-\d+", text) == [row["applicant_id"]]
     assert advice(lender, row)[0] in text
     assert lender.reasons([row])[0].reasons[0].text in text
-    page.set_content(page.frames[1].content())
+    letter = page.frames[1].content()
+    page.goto("about:blank")
+    page.set_content(letter)
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
 
 

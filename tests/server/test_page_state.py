@@ -47,7 +47,7 @@ def test_the_list_is_filtered_by_status_and_sorted_by_cost(page, client, lender,
     results = lender.explain(applicants, k=1).to_frame()
     found = results.filter(status="found").sort("cost", descending=True)
     visit(page, client)
-    page.get_by_label("Show").select_option(label="Has a way to a yes")
+    page.get_by_label("Show").select_option(label="Has advice")
     page.get_by_label("Order").select_option(label="Highest cost first")
     expect(page.locator("#found")).to_have_text(f"{len(found)} applicants in this list.")
     for id in found["id"][:3]:

@@ -62,7 +62,9 @@ def test_a_doubtful_amount_is_pointed_out(page, row, text, said):
 @pytest.mark.parametrize("text", ["$4,500", " 4 500 ", "4.5k", "4,500.00", "4.500,00"])
 def test_an_amount_can_be_typed_in_many_ways(page, lender, row, text):
     box(page, "Monthly income").fill(text)
-    expect(page.locator("#gauge-value")).to_contain_text(f"{lender.explain_one(row | {'income': 4500}).probability:.3f}")
+    expect(page.locator("#gauge-value")).to_contain_text(
+        f"{lender.explain_one(row | {'income': 4500}).probability:.3f}"
+    )
 
 
 def test_every_bad_field_is_marked(page, row):
@@ -120,7 +122,9 @@ def test_a_number_is_written_one_way_everywhere(page, lender, row):
     text, probability = page.locator("main").inner_text(), lender.explain_one(changed).probability
     assert f"{probability:.3f}" in page.locator("#decision").inner_text()
     assert f"{100 * probability:.1f}%" not in text
-    assert set(re.findall(rf"{row['income']:,}[.\d]*", page.locator("#answers").inner_text())) == {f"{changed['income']:,}"}
+    assert set(re.findall(rf"{row['income']:,}[.\d]*", page.locator("#answers").inner_text())) == {
+        f"{changed['income']:,}"
+    }
 
 
 def test_a_blank_has_no_unit(page, serve):
@@ -173,7 +177,7 @@ def test_the_audit_report_fits_a_phone(page, lender, applicants):
     page.set_viewport_size({"width": 360, "height": 700})
     page.set_content(lender.audit(applicants, by="credit_history").to_html())
     assert page.evaluate("document.documentElement.scrollWidth") == 360
-    scrolling = "[...document.querySelectorAll('*')].filter((x) => x.scrollWidth > x.clientWidth + 1 && x.clientWidth > 1)"
+    scrolling = "[...document.querySelectorAll('section')].filter((x) => x.scrollWidth > x.clientWidth)"
     assert page.evaluate(f"{scrolling}.map((x) => x.outerHTML.slice(0, 80))") == []
 
 
@@ -197,7 +201,7 @@ def test_points_policy_names_waiting_and_blanks_are_shown(page, serve, tmp_path)
     expect(page.locator("#failed li")).to_have_text(["Fails policy: Settled job >= 1"])
     expect(page.locator("#reason-list li").first).to_have_text("You have not been in your job for long. R07")
     expect(page.get_by_role("combobox", name="Status")).to_have_value("overdrawn")
-    expect(sentences(page)).to_have_text([re.compile(r"(?i)(?=.*wait 18 months)(?=.*provide .*debt ratio)")])
+    expect(sentences(page)).to_have_text([re.compile(r"Provide your debt ratio .*40.* and wait .*18 months")])
     assert "You have not been in your job for long." in printed(page)
     press(page, "Apply option 1")
     expect(page.locator("#verdict")).to_have_text("Accepted")

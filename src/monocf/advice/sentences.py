@@ -44,7 +44,7 @@ def show(cell: Level | None, unit: str | None = None, digits: int | None = None)
     if not unit:
         return sign + number
     if unicodedata.category(unit[-1]) == "Sc":
-        return sign + unit + number
+        return sign + unit + number + "0" * (number[-2:-1] == ".")
     if number == "1":
         unit = _PLURAL.sub(lambda ending: "y" if ending[1] else "", unit, count=1)
     return f"{sign}{number}{'' if unit == '%' else ' '}{unit}"

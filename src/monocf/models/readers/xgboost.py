@@ -88,9 +88,7 @@ class XGBoost(TreeReader):
             coded = cells.astype("category").cat.set_categories(pd.Index(known, _INTEGERS.get(stored.get("type"))))
             if coded.count() < cells.count():
                 raise DataError(f"{column.name} holds a category that the model never saw.")
-            # A frame's own codes are what a model without names goes by.
-            if self.levels[at] or stored.get("offsets") or not (column.dtype_levels and cells.dtype == "category"):
-                frame.isetitem(at, coded)
+            frame.isetitem(at, coded)
         return frame
 
     def outputs(self, data: Any) -> Any:

@@ -1,7 +1,7 @@
 // The picture's axes. Labels are wrapped and never cut, and the picture grows until each category has room for its own.
 
 import { svg } from "./dom.js";
-import { capital, isCurrency, typed } from "./words.js";
+import { capital, isCurrency, pieces, typed } from "./words.js";
 
 const LINE = 14;
 const TURNED_ROOM = 130;
@@ -58,9 +58,6 @@ function widthOf(text, isTitle = false) {
   ruler.font = `${isTitle ? "600 13px" : "12px"} ${getComputedStyle(document.body).fontFamily}`;
   return ruler.measureText(text).width;
 }
-
-/** A line may end after a space, an underscore or a slash, and before a capital inside a name such as NetFraction. */
-const pieces = (text) => text.split(/(?<=[ _/])|(?<=[a-z])(?=[A-Z])/);
 
 function wrap(text, room, isTitle) {
   const lines = [""];

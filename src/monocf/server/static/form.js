@@ -6,7 +6,7 @@ import { byId, hold, html, put, say, svg } from "./dom.js";
 import { limitsInWords, moveInWords } from "./limits.js";
 import { memo } from "./memo.js";
 import { isChanged } from "./table.js";
-import { aboutValues, capital, followed, isCurrency, listed, nameOf, shown, typed } from "./words.js";
+import { aboutValues, capital, followed, isCurrency, listed, nameOf, pieces, shown, typed } from "./words.js";
 
 export function drawForm({ schema, applicant, decision, advice }) {
   byId("form").hidden = !applicant;
@@ -53,7 +53,7 @@ class FieldView {
     Object.assign(this, { feature, id });
     const [before, note] = [html("span", { class: "before" }), html("p", { class: "note", id: `${id}-note`, role: "status" })];
     const error = html("p", { class: "error", id: `${id}-error`, role: "alert" });
-    const input = this.#control({ id }, feature.levels, "missing", (entry) => type(feature, entry), ({ entry }) => entry);
+    const input = this.#control({ id, "aria-label": capital(feature.label) }, feature.levels, "missing", (entry) => type(feature, entry), ({ entry }) => entry);
     const unit = feature.kind === "number" && feature.unit ? html("span", { class: "unit" }, feature.unit) : null;
     this.#parts.push(({ isOnFile, filed, value, limits, limitError, ...field }) => {
       const isCode = feature.kind === "number" && feature.missing.includes(value);
@@ -65,7 +65,8 @@ class FieldView {
       input.ariaInvalid = Boolean(field.error);
       if (unit) unit.hidden = value === null || isCode;
     });
-    const label = html("div", {}, html("label", { for: id }, capital(feature.label)), " ", before);
+    const name = pieces(capital(feature.label)).map((piece, at) => [at > 0 && html("wbr", {}), piece]);
+    const label = html("div", {}, html("label", { for: id }, name), " ", before);
     const value = html("div", { class: `value ${feature.kind}` }, isCurrency(feature.unit) ? [unit, input] : [input, unit]);
     const movable = feature.change !== "never";
     this.element = html(

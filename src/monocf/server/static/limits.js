@@ -75,7 +75,7 @@ export function limitsInWords({ feature, value, limits: { entries, override } },
     const isFormula = !feature.levels && typeof cell === "string";
     if (cell === null || (isCapped && cell === feature[option] && !isFormula)) return null;
     const text = isFormula && worked[option] != null ? `${followed(feature, worked[option])} (${cell})` : shown(feature, cell);
-    return `${isCapped ? capped : open} ${text}`;
+    return `${isCapped ? capped : change === "any" ? open : "to"} ${text}`;
   };
   const parts = [
     isCapped && `by up to ${moveInWords(feature, max_move, value, worked.max_move)}`,

@@ -9,7 +9,7 @@ export const isChanged = (work) => Boolean(work?.values || work?.limits || work?
 export const FILTERS = {
   all: ["All", () => true],
   refused: ["Refused", (row) => row.accepted === false],
-  found: ["Has a way to a yes", (_, outcome) => outcome?.status === "found"],
+  found: ["Has advice", (_, outcome) => outcome?.status === "found"],
   impossible: ["Nothing works", (_, outcome) => outcome?.status === "impossible"],
   accepted: ["Accepted", (row) => row.accepted === true],
   unreadable: ["Unreadable", (row) => row.accepted === null],

@@ -14,6 +14,9 @@ const READING_OPTIONS = {
 
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
+/** A line may end after a space, an underscore or a slash, and before a capital inside a name such as NetFraction. */
+export const pieces = (text) => text.split(/(?<=[ _/])|(?<=[a-z])(?=[A-Z])/);
+
 export const counted = (count, noun) => `${exact.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export const listed = (phrases) => new Intl.ListFormat("en-GB").format(phrases);
@@ -23,7 +26,7 @@ export const typed = (cell) => (typeof cell === "number" ? exact.format(cell) : 
 export const isCurrency = (unit) => /\p{Sc}$/u.test(unit ?? "");
 
 export function amount(value, unit) {
-  if (isCurrency(unit)) return `${value < 0 ? "-" : ""}${unit}${rounded.format(Math.abs(value))}`;
+  if (isCurrency(unit)) return `${value < 0 ? "-" : ""}${unit}${rounded.format(Math.abs(value)).replace(/\.\d$/, "$&0")}`;
   if (!unit || unit === "%") return rounded.format(value) + (unit ?? "");
   return `${rounded.format(value)} ${value === 1 ? unit.replace(PLURALS, "$1") : unit}`;
 }
