@@ -23,9 +23,9 @@ def diagnose(standing, row, **options):
 @pytest.mark.parametrize(
     ("income", "text"),
     [
-        (Feature("up", max=45), "Let income go up to 50, past its max of 45"),
+        (Feature("up", max=45), "Let income go up to 50, past its limit of 45"),
         (Feature("up", max_move="10%"), "Let income move by 10 instead of 4"),
-        (Feature("any", max=45, max_move=2), "Let income go up to 50, past its max of 45 and let income move by 10"),
+        (Feature("any", max=45, max_move=2), "Let income go up to 50, past its limit of 45 and let income move by 10"),
     ],
 )
 def test_the_limit_that_must_give_is_named(income, text):

@@ -25,6 +25,11 @@ def test_every_column_is_listed_and_fixed(run):
     assert spec["features"]["term_months"]["values"] == [24, 36, 48, 60]
 
 
+def test_a_percent_sign_in_the_file_becomes_the_unit(run):
+    spec = drafted(run, loans(300).with_columns(revol_util=pl.format("{}%", pl.int_range(300) % 97)))
+    assert spec["features"]["revol_util"].items() >= {"unit": "%", "label": "revolving utilization"}.items()
+
+
 def test_codes_outliers_and_useless_columns(run):
     random = np.random.default_rng(0)
     table = loans(300).with_columns(

@@ -52,7 +52,7 @@ def test_each_person_has_their_own_limit(explainer):
     assert [x.status for x in results] == ["found", "impossible", "impossible"]
     assert results[0].counterfactuals[0].changes == {"income": 3000}
     assert explainer.explain_one(rows[1], features={"income": {"max": "income + savings / 10"}}).status == "found"
-    assert "go up to 3,000, past its max of 2,999.917" in explainer.diagnose(rows[1:2])[0].loosening.text
+    assert "go up to 3,000, past its limit of 2,999.917" in explainer.diagnose(rows[1:2])[0].loosening.text
 
 
 def test_a_formula_may_allow_more_than_the_case_base_has(explainer):
@@ -107,7 +107,7 @@ def test_a_missing_code_does_not_age(explainer):
 def test_diagnosis_says_how_much_longer_to_wait(explainer):
     diagnosis = explainer.diagnose([PERSON | {"age": 2}])[0]
     assert diagnosis.blockers is None
-    assert diagnosis.loosening.text == "Let wait go up to 28 months, past its max of 24 months"
+    assert diagnosis.loosening.text == "Let wait go up to 28 months, past its limit of 24 months"
 
 
 @pytest.mark.parametrize("library", [pd.DataFrame, pl.from_pandas])

@@ -148,20 +148,20 @@ def test_unreadable_rows_are_counted(page, row):
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("text", "cause"),
     [
-        "1;2;3\n4;5;6\n1;2;3\n",
-        "a;b;c\n1.234;1.234;1.234\n",
-        "a,b,c\n" + "1,2,3\n" * 10_001,
-        "a,b,c\n,2,3\n",
+        ("1;2;3\n4;5;6\n1;2;3\n", "header"),
+        ("a;b;c\n1.234;1.234;1.234\n", "decimals"),
+        ("a,b,c\n" + "1,2,3\n" * 10_001, "10,000 rows"),
+        ("a,b,c\n,2,3\n", "missing values"),
     ],
     ids=["no header", "two readings", "too long", "a blank"],
 )
-def test_no_message_about_a_file_names_a_flag_or_an_argument(page, serve, text):
+def test_no_message_about_a_file_names_a_flag_or_an_argument(page, serve, text, cause):
     visit(page, serve(Explainer(EITHER, CASES, {"a": "up"})))
     upload(page, text)
     messages = page.locator("#table-error:not(:empty), #table-warnings:not(:empty)")
-    expect(messages).to_have_count(1)
+    expect(messages).to_contain_text(cause)
     assert not re.search(r"--\w|monocf|\w=|case base", messages.inner_text())
 
 

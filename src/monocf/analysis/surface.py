@@ -21,7 +21,7 @@ from monocf.search.base import changed
 MAX_CORNERS = 100
 MAX_CELLS = {2: 200, 3: 36}  # along one axis, by the number of axes
 
-Span = tuple[float, float]
+Interval = tuple[float, float]
 Segment = tuple[tuple[float, float], tuple[float, float]]
 
 
@@ -45,8 +45,8 @@ class Axis:
     edges: Floats
     exact: bool
     row: float
-    allowed: Span
-    view: Span
+    allowed: Interval
+    view: Interval
     levels: tuple[str, ...] | None = None
     reachable: tuple[bool, ...] | None = None
 
@@ -106,7 +106,7 @@ def decision_surface(
     features: Sequence[str],
     limits: Overrides = None,
     *,
-    views: Mapping[str, Span] | None = None,
+    views: Mapping[str, Interval] | None = None,
     time_limit: float | None = 10,
 ) -> Surface:
     """`limits` are as `features` in `explain`. `views` replaces the view of the numbers that it names."""
@@ -199,7 +199,7 @@ class _Plan(NamedTuple):
     def own(self) -> float:
         return float(self.point[self.at])
 
-    def number(self, view: Span | None) -> tuple[Axis, Floats]:
+    def number(self, view: Interval | None) -> tuple[Axis, Floats]:
         decision, column = self.decision, self.decision.schema.columns[self.at]
         allowed = self._allowed()
         view = view or self._view(allowed)
@@ -252,7 +252,7 @@ class _Plan(NamedTuple):
         name = self.decision.schema.columns[self.at].name
         return name, self.feature.label or name, self.feature.unit
 
-    def _allowed(self) -> Span:
+    def _allowed(self) -> Interval:
         ends, own = [self.own], np.full(2, self.own)
         if self.limit is not None:
             limit, (low, high) = self.limit.covering(self.point[None]), self.limit.window(self.point[None])
@@ -260,7 +260,7 @@ class _Plan(NamedTuple):
             ends += farthest[np.array([self.limit.down, self.limit.up]) & ((farthest - own) * [-1, 1] > 0)].tolist()
         return min(ends), max(ends)
 
-    def _view(self, allowed: Span) -> Span:
+    def _view(self, allowed: Interval) -> Interval:
         column, cases = self.decision.schema.columns[self.at], self.decision.cases[:, self.at]
         cases = np.append(cases[~column.is_missing(cases)], self.own)
         usual, held = np.quantile(cases, [0.05, 0.95]), np.array([self.own, *self.marks])

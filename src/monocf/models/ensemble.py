@@ -1,4 +1,4 @@
-"""The neutral model: several tree sums over binned columns, under one combiner that rises with each of them."""
+"""The neutral model: several tree sums over binned columns, under one link function that rises with each of them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from monocf.analysis.surface import Axis, Segment, Span, Surface, decision_surface
+from monocf.analysis.surface import Axis, Interval, Segment, Surface, decision_surface
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.corners import CORNER, ROW, Labels, chosen, summary
@@ -60,7 +60,7 @@ def compare(
     return left, right
 
 
-def _shared_view(explainer: Explainer, first: Axis, second: Axis) -> Span:
+def _shared_view(explainer: Explainer, first: Axis, second: Axis) -> Interval:
     """Both views, and the middle half of the case base: the models may differ away from the corners."""
     schema = problem_of(explainer).decision.schema
     cases = problem_of(explainer).decision.cases[:, schema.index[first.name]]
@@ -122,7 +122,7 @@ def _draw_limits(ax: Axes, x: Axis, y: Axis) -> None:
         ax.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, color="white", alpha=0.4, linewidth=0, zorder=2.5))
 
 
-def _reach(axis: Axis) -> Span:
+def _reach(axis: Axis) -> Interval:
     return axis.allowed if axis.levels is None else (axis.allowed[0] - 0.5, axis.allowed[1] + 0.5)
 
 

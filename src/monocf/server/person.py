@@ -10,7 +10,7 @@ from monocf.advice.intake import TakenRows, take_in
 from monocf.advice.problem import Problem
 from monocf.analysis.diagnosis.diagnosis import Diagnosis
 from monocf.analysis.reasons.reasons import Reason, principal_reasons
-from monocf.analysis.surface import Span, Surface, decision_surface
+from monocf.analysis.surface import Interval, Surface, decision_surface
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.features.frames import Records
@@ -79,7 +79,7 @@ def surface(problem: Problem, request: SurfaceRequest, arrived: float) -> dict[s
         views[name] = low, high
     _read(problem, request.row)
 
-    def within(views: dict[str, Span]) -> Surface:
+    def within(views: dict[str, Interval]) -> Surface:
         seconds = time_left(arrived + bounds.SEARCH_SECONDS)
         return decision_surface(problem, request.row, request.axes, features, views=views, time_limit=seconds)
 
@@ -89,7 +89,7 @@ def surface(problem: Problem, request: SurfaceRequest, arrived: float) -> dict[s
     return found.to_dict()
 
 
-def _fitted(problem: Problem, found: Surface, views: dict[str, Span]) -> dict[str, Span]:
+def _fitted(problem: Problem, found: Surface, views: dict[str, Interval]) -> dict[str, Interval]:
     fitted = {}
     for at, axis in enumerate(found.axes):
         (low, high), column = axis.view, problem.decision.schema.column_named(axis.name)

@@ -54,9 +54,8 @@ DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
 
 Box = list[tuple[int, int]]  # for each mutable feature, the first and last position of its values
 Test = tuple[str, Any, bool]  # a comparison, what it compares with, and its outcome for a missing value
-Leaf = tuple[
-    Any, list[tuple[int, Test, bool]]
-]  # its value (None: no score), and the column, test and outcome of each split
+# Its value (None: no score), and the column, test and outcome of each split above it.
+Leaf = tuple[Any, list[tuple[int, Test, bool]]]
 
 
 class Rejected(Exception):
@@ -183,8 +182,10 @@ class Claim:
         """The requirements that hold nowhere in the box."""
         if not self.require:
             return []
-        spans = {x.column.name: x.span(*ends) for x, ends in zip(self.features, box, strict=True) if ends != (0, 0)}
-        return [formula for formula in self.require.values() if formula.bounds(spans) in (None, (0, 0))]
+        intervals = {
+            x.column.name: x.interval(*ends) for x, ends in zip(self.features, box, strict=True) if ends != (0, 0)
+        }
+        return [formula for formula in self.require.values() if formula.bounds(intervals) in (None, (0, 0))]
 
 
 class Column:
@@ -228,7 +229,7 @@ class Column:
                 barred |= leaves
         return ~barred
 
-    def span(self, cells: Sequence[Any]) -> Any:
+    def interval(self, cells: Sequence[Any]) -> Any:
         """For formulas: the lowest and highest amount, and rank. None where a cell is missing."""
         if not self.missing.isdisjoint(cells):
             return None
@@ -270,7 +271,7 @@ class Feature:
         self.positions = positions = range(-len(self.down), len(self.up) + 1)
         self.value = lru_cache(10_000)(self._value)
         self.parts = lru_cache(10_000)(lambda position: math.floor(self.cost(position) * self.per_cost))
-        self.reachable, self.span = lru_cache(1000)(self._reachable), lru_cache(1000)(self._span)
+        self.reachable, self.interval = lru_cache(1000)(self._reachable), lru_cache(1000)(self._interval)
 
         # From one start up to the next, every split of the model goes the same way.
         starts = list(positions) if "values" in limit else [positions[0]]
@@ -331,8 +332,10 @@ class Feature:
             leaves |= more
         return leaves
 
-    def _span(self, low: int, high: int) -> Any:
-        return self.column.span([self.value(x) for x in (range(low, high + 1) if self.column.levels else (low, high))])
+    def _interval(self, low: int, high: int) -> Any:
+        return self.column.interval(
+            [self.value(x) for x in (range(low, high + 1) if self.column.levels else (low, high))]
+        )
 
 
 class Formula:
@@ -357,29 +360,29 @@ class Formula:
                 atom = exact(float(text)) if kind == "number" else text[1:-1] if kind == "text" else columns[text]
                 self.atoms[words[-1]] = atom
         self.tree = ast.parse(" ".join(words), mode="eval").body
-        self.own = {x.name: x.span([x.cell]) for x in self.atoms.values() if isinstance(x, Column)}
+        self.own = {x.name: x.interval([x.cell]) for x in self.atoms.values() if isinstance(x, Column)}
         self.reads = self.own.keys()
 
-    def bounds(self, spans: dict[str, Any]) -> Any:
-        """Its lowest and highest value where it has one, or None. Columns without a span are as in the row."""
+    def bounds(self, intervals: dict[str, Any]) -> Any:
+        """Its lowest and highest value where it has one, or None. Columns without an interval are as in the row."""
         try:
-            return None if None in self.own.values() else self._bounds(self.tree, self.own | spans)
+            return None if None in self.own.values() else self._bounds(self.tree, self.own | intervals)
         except ZeroDivisionError:
             return None
         except OverflowError:
             return -math.inf, math.inf
 
-    def _bounds(self, node: Any, spans: dict[str, Any]) -> Any:
+    def _bounds(self, node: Any, intervals: dict[str, Any]) -> Any:
         match node:
             case ast.Name(name):
                 atom = self.atoms[name]
-                low, high = spans[atom.name][0] if isinstance(atom, Column) else (atom + 0, atom + 0)
+                low, high = intervals[atom.name][0] if isinstance(atom, Column) else (atom + 0, atom + 0)
                 return low, high
             case ast.UnaryOp(ast.UAdd() | ast.USub() | ast.Not() as op, operand):
-                low, high = self._bounds(operand, spans)
+                low, high = self._bounds(operand, intervals)
                 return {ast.UAdd: (low, high), ast.USub: (-high, -low), ast.Not: (1 - high, 1 - low)}[type(op)]
             case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as op, right):
-                (a, b), (c, d) = self._bounds(left, spans), self._bounds(right, spans)
+                (a, b), (c, d) = self._bounds(left, intervals), self._bounds(right, intervals)
                 if isinstance(op, ast.Add | ast.Sub):
                     return (a + c, b + d) if isinstance(op, ast.Add) else (a - d, b - c)
                 if isinstance(op, ast.Div) and c <= 0 <= d and c < d:
@@ -387,26 +390,26 @@ class Formula:
                 c, d = (1 / Fraction(c), 1 / Fraction(d)) if isinstance(op, ast.Div) else (c, d)
                 return min(corners := (a * c, a * d, b * c, b * d)), max(corners)
             case ast.Call(ast.Name("abs"), [operand], []):
-                low, high = self._bounds(operand, spans)
+                low, high = self._bounds(operand, intervals)
                 return max(low, -high, 0), max(-low, high)
             case ast.Call(ast.Name("min" | "max" as name), operands, []):
-                pick, parts = min if name == "min" else max, [self._bounds(x, spans) for x in operands]
+                pick, parts = min if name == "min" else max, [self._bounds(x, intervals) for x in operands]
             case ast.BoolOp(op, operands):
-                pick, parts = min if isinstance(op, ast.And) else max, [self._bounds(x, spans) for x in operands]
+                pick, parts = min if isinstance(op, ast.And) else max, [self._bounds(x, intervals) for x in operands]
             case ast.Compare(left, ops, others):
                 pairs = zip(ops, pairwise([left, *others]), strict=True)
-                pick, parts = min, [self._compare(type(op), sides, spans) for op, sides in pairs]
+                pick, parts = min, [self._compare(type(op), sides, intervals) for op, sides in pairs]
             case _:
                 raise Rejected("a formula cannot be read")
         return pick(low for low, _ in parts), pick(high for _, high in parts)
 
-    def _compare(self, op: Any, sides: Any, spans: dict[str, Any]) -> tuple[int, int]:
+    def _compare(self, op: Any, sides: Any, intervals: dict[str, Any]) -> tuple[int, int]:
         atoms: list[Any] = [self.atoms[side.id] if isinstance(side, ast.Name) else None for side in sides]
         if {type(atom) for atom in atoms} == {Column, str}:
             column = next(atom for atom in atoms if isinstance(atom, Column))
-            ends = [spans[x.name][1] if x is column else (column.ranks[x],) * 2 for x in atoms]
+            ends = [intervals[x.name][1] if x is column else (column.ranks[x],) * 2 for x in atoms]
         else:
-            ends = [self._bounds(side, spans) for side in sides]
+            ends = [self._bounds(side, intervals) for side in sides]
         (a, b), (c, d) = reversed(ends) if op in (ast.Gt, ast.GtE) else ends
         if op in (ast.Eq, ast.NotEq):
             always, ever = a == b == c == d, a <= d and c <= b
@@ -462,8 +465,10 @@ class Model:
             self.best_rounds = int(learner["attributes"]["best_iteration"]) + 1
             self.best_trees = booster["model"]["iteration_indptr"][self.best_rounds]
         for tree in booster["model"]["trees"]:
-            spans = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
-            listed = {node: frozenset(tree["categories"][start : start + size]) for node, start, size in spans}
+            intervals = zip(
+                tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
+            )
+            listed = {node: frozenset(tree["categories"][start : start + size]) for node, start, size in intervals}
             nodes: dict[int, Any] = dict(enumerate(map(single, tree["split_conditions"])))
             for at, (left, right) in enumerate(zip(tree["left_children"], tree["right_children"], strict=True)):
                 if left != -1:
@@ -585,9 +590,9 @@ class Bins:
                 low, high = float(ends[2]), float(ends[3])
                 key = (after(low) if ends[1] == "(" else low, after(high) if ends[4] == "]" else high)
             need(self.rows.setdefault(key, row) == row, f"it has the bin {part!r} twice")
-        self.spans = [key for key in self.rows if isinstance(key, tuple)]
+        self.intervals = [key for key in self.rows if isinstance(key, tuple)]
         self.cuts = {
-            cut for key in self.rows if not isinstance(key, str) for cut in (key if key in self.spans else [key])
+            cut for key in self.rows if not isinstance(key, str) for cut in (key if key in self.intervals else [key])
         }
         self.labels = {key for key in self.rows if isinstance(key, str)} - {"missing", "other"}
 
@@ -603,7 +608,7 @@ class Bins:
             return self.rows.get("other", -1)
         if (number := float(cell)) in self.rows:
             return self.rows[number]
-        found = [self.rows[span] for span in self.spans if span[0] <= number < span[1]]
+        found = [self.rows[interval] for interval in self.intervals if interval[0] <= number < interval[1]]
         need(len(found) <= 1 and not self.labels, unclear)
         return found[0] if found else self.rows.get("other", -1)
 

@@ -195,13 +195,13 @@ class Loosener:
                 yield (
                     option,
                     column.decode(new),
-                    f"let {label} be {words(at, new)}, though its {option} has no value here",
+                    f"let {label} be {words(at, new)}, though its limit has no value here",
                 )
             elif not is_within:
                 yield (
                     option,
                     column.decode(new),
-                    f"let {label} go {way} to {words(at, new)}, past its {option} of {words(at, end, 7)}",
+                    f"let {label} go {way} to {words(at, new)}, past its limit of {words(at, end, 7)}",
                 )
         if column.levels is not None and values and new not in {column.position(x, "values") for x in values}:
             yield "values", (*values, column.decode(new)), f"let {label} be {words(at, new)}"

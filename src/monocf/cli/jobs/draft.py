@@ -39,12 +39,19 @@ _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "n
 _ELAPSED = re.compile(r"\b(age|since|tenure|seniority|(?<![0-9] )years|months (in|on|at|with))\b")
 # The usual abbreviations of credit bureaus and lenders.
 _ABBREVIATIONS = {
+    "acc|accts": "accounts",
     "amt|amnt": "amount",
     "bal": "balance",
+    "curr": "current",
     "delq|delinq": "delinquency",
+    "derog": "derogatory",
+    "emp": "employment",
+    "inc": "income",
     "inq": "inquiries",
+    "natl": "national",
     "num(?= (?!of))": "number of",
     "pct": "percent",
+    "pub(lic)? rec": "public records",
     "revol": "revolving",
     "util": "utilization",
     "yrs": "years",
@@ -101,6 +108,8 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
         if name in links.derived:
             options = {option: given for option, given in options.items() if option in ("missing", "label")}
             notes = ['follows from its formula under [derived], so it stays "never"']
+        if "step" in options and raw[name].dtype == pl.String and raw[name].drop_nulls().str.ends_with("%").all():
+            options["unit"] = "%"
         if name in protected:
             notes.append("perhaps a protected attribute, to list in ignore")
         lines += ["", f"# {safe('; '.join(notes))}", _line(name, {"change": "never", **options})]

@@ -78,8 +78,8 @@ class Lineage:
 def around(values: Iterable[Any]) -> Floats:
     """Breaks that set each number apart, whether it is compared in float64 or in float32."""
     numbers = [float(x) for x in plain(list(values)) if isinstance(x, Real) and np.isfinite(float(x))]
-    spans = np.array([span for x in numbers for span in ((x, x), rounding_to(x))]).reshape(-1, 2)
-    return np.concatenate([spans[:, 0], np.nextafter(spans[:, 1], np.inf)])
+    intervals = np.array([interval for x in numbers for interval in ((x, x), rounding_to(x))]).reshape(-1, 2)
+    return np.concatenate([intervals[:, 0], np.nextafter(intervals[:, 1], np.inf)])
 
 
 def take(positions: Sequence[int], data: Any) -> Any:

@@ -88,7 +88,7 @@ def _calibrate(part: Any, outputs: Outputs) -> list[Formula]:
     curves = [_curve(curve, score).within(rounding) for curve, score in zip(part.calibrators, scores, strict=True)]
     if is_binary:
         return [1 - curves[0], curves[0]]
-    # Each class's share of the total, in a form that keeps order. Where all are 0, the blur leaves it to the model.
+    # Each class's share of the total, in a form that keeps order. Where all are 0, the model itself is asked.
     others = [reduce_with(Op.ADD, [other for other in curves if other is not own]) for own in curves]
     return [apply(Op.SIGMOID, _log(own) - _log(rest)) for own, rest in zip(curves, others, strict=True)]
 
