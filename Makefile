@@ -9,7 +9,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-byteco
 ENGINE := setup.py $(wildcard $(addprefix src/monocf/_core/*.,pyx pxd h))
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 
-.PHONY: demo test test-checked lint bench bench-rivals lock compiler
+.PHONY: demo test test-checked lint docs bench bench-rivals lock compiler
 
 demo: $(VENV)/engine
 	$(BIN)/monocf demo
@@ -30,6 +30,9 @@ lint: $(VENV)/everything
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(filter %.pyx %.pxd,$(ENGINE))
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+
+docs: $(VENV)/everything
+	$(BIN)/mkdocs build --quiet --strict
 
 bench: $(VENV)/everything $(VENV)/engine
 	$(BIN)/python -m benchmarks.speed --data $(DATA) $(OPTIONS)

@@ -1,4 +1,4 @@
-"""Exact counterfactual explanations for tree models."""
+"""Exact counterfactual explanations for tree models, linear models and scorecards."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -46,8 +46,8 @@ class Explainer:
         derived: Columns that follow from others, such as `{"ratio": "debt / income"}`.
         rules: Conditions that an answer may not newly break, such as `["debt <= income"]`.
         one_hot: Groups of 0/1 columns that are one category each.
-        margin: How far above the cutoff an answer must land.
-        also: More models, which must all accept an answer too.
+        margin: How far past the threshold an answer must land, in the score's own units.
+        also: More models, which must all accept an answer too. An outlier detector must predict 1.
         reason_groups: Columns that count as one principal reason, under a label.
         require: Policy rules by name, such as `{"Debt burden": "debt / income <= 0.43"}`. A row that breaks one is
             refused, whatever the model says.
@@ -55,6 +55,10 @@ class Explainer:
         at_most: Likewise the highest.
         reason_codes: Your own code and wording for each column, reason group or requirement, such as
             `{"income": {"code": "R01", "text": "...", "missing": {"code": "R19", "text": "..."}}}`.
+
+    Examples:
+        >>> features = {"income": Feature("up", step=50), "card_debt": "down"}
+        >>> strict = Explainer(model, loans, features, cutoff=0.7, require={"Settled": "years_employed >= 1"})
     """
 
     _problem: Problem
@@ -159,21 +163,44 @@ class Explainer:
             threads: By default, one for each core.
             time_limit: Seconds for one row, or None.
             distinct: Give at most one answer for each set of changed features.
-            features: Limits for this call only. An option that is left out keeps the explainer's value.
+            features: Limits for this call only. An option that is left out keeps the explainer's value, so
+                `{"income": {"max_move": 300}}` keeps its direction.
+
+        Returns:
+            One `Explanation` for each row, in input order. One row's trouble never stops the others.
+
+        Examples:
+            >>> explainer.explain(applicants, k=1)[2].counterfactuals[0].changes
+            {'income': 5300}
         """
         return self._problem.explain(
             rows, k, max_changes, method, threads, time_limit, distinct=distinct, features=features
         )
 
     def explain_one(self, row: Any, *arguments: Any, **options: Any) -> Explanation:
-        """Explain a mapping, a pandas Series or a table of one row. It takes the same options as `explain`."""
+        """Explain a mapping, a pandas Series or a table of one row. It takes the same options as `explain`.
+
+        Examples:
+            >>> explainer.explain_one(applicants.iloc[2], features={"income": "never"}).counterfactuals[0].changes
+            {'card_debt': 6100}
+        """
         table = self._problem.table_of_one(row)
         return self.explain(table, *arguments, **options)[0]
 
     def diagnose(
         self, rows: Any, max_changes: int | None = 3, *, time_limit: float | None = 10, features: Overrides = None
     ) -> "Diagnoses":
-        """For rows where nothing works: how near they can get, what blocks them, and which limit to loosen."""
+        """For rows where nothing works: how near they can get, what blocks them, and which limit to loosen.
+
+        The arguments are those of `explain`.
+
+        Returns:
+            One `Diagnosis` for each row, and `to_frame()`.
+
+        Examples:
+            >>> explainer.diagnose(applicants.iloc[[76]])[0].loosening.text
+            'Let monthly income move by $1,960 instead of $1,062'
+        """
         from monocf.analysis.diagnosis.diagnosis import diagnose
 
         return diagnose(self._problem, rows, max_changes, time_limit, features)
@@ -188,7 +215,18 @@ class Explainer:
     ) -> "Reasons":
         """The principal reasons for each refusal: broken requirements, then the factors furthest behind a group's.
 
-        `reference` is all cases, or those just above the cutoff. `groups` replaces the explainer's `reason_groups`.
+        Args:
+            rows: As for `explain`.
+            k: The most reasons for a row, or None for all. Broken requirements are never left out.
+            reference: The group to compare with: all cases, or those just above the cutoff.
+            groups: Replaces the explainer's `reason_groups`.
+
+        Returns:
+            For each row its `status` and `reasons`, and `to_frame()`.
+
+        Examples:
+            >>> [reason.name for reason in explainer.reasons(applicants, k=2)[2].reasons]
+            ['card_debt', 'term_months']
         """
         from monocf.analysis.reasons.reasons import principal_reasons
 
@@ -205,7 +243,7 @@ class Explainer:
         max_changes: int | None = 3,
         time_limit: float | None = 10,
     ) -> "Notices":
-        """A letter for each refused row, with its reasons and advice: `explainer.notices(rows).save("letters")`.
+        """A letter for each refused row, with its reasons and advice.
 
         Args:
             rows: The applicants. A template can show any of their columns.
@@ -214,6 +252,13 @@ class Explainer:
             max_advice: As `k` of `explain`. 0 leaves advice out.
 
         The other arguments are those of `reasons` and `explain`.
+
+        Returns:
+            The letters, each with `id`, `html` and `reasons`, and `save(folder)`.
+
+        Examples:
+            >>> explainer.notices(applicants.head(3))[0].id
+            'synthetic-2003'
         """
         from monocf.analysis.notices.notices import NoticeWriter
 
@@ -233,7 +278,15 @@ class Explainer:
         """The `n` common actions that turn the most refusals, with exact counts and a bound on the best possible.
 
         An action counts only for people whose limits allow it, and to whom it costs at most `max_cost`. The other
-        arguments are those of `explain`. For example: `explainer.actions(rows, n=3, max_cost=0.2).to_frame()`.
+        arguments are those of `explain`.
+
+        Returns:
+            The actions, each with the `changes` of every row that it turns. `to_frame()` has `action`, `turned` (beyond
+                the actions above it), `cumulative`, `alone` and the median `cost`.
+
+        Examples:
+            >>> explainer.actions(applicants, n=3, max_changes=2).turned
+            100
         """
         from monocf.analysis.portfolio.actions import common_actions
 
@@ -252,7 +305,14 @@ class Explainer:
         """Whose decision a challenger changes, and which of this explainer's answers it accepts.
 
         `challenger` is another `Explainer`, or a model of the same columns that takes this one's settings. The other
-        arguments are those of `explain`. For example: `explainer.compare(retrained, rows).to_frame()`.
+        arguments are those of `explain`.
+
+        Returns:
+            A comparison, whose `to_frame()` has `id`, `accepted_before`, `accepted`, `advice_holds` for the cheapest
+                answer, and how many of the `k` `answers` are `answers_holding`.
+
+        Examples:
+            >>> changes = explainer.compare(Explainer(model, loans), applicants).to_frame()
         """
         from monocf.analysis.portfolio.comparison import compare
 
@@ -274,6 +334,13 @@ class Explainer:
 
         `reference` is the group against which adverse impact is measured, or one for each column, as in
         `{"gender": "male"}`. `actions` is how many common actions to report, and may be 0.
+
+        Returns:
+            The audit, with `save(path)` for a .html or .json file, `to_html()` and `to_dict()`.
+
+        Examples:
+            >>> explainer.audit(applicants, by="gender", reference="male").to_dict()["overall"]["refused"]["count"]
+            179
         """
         from monocf.analysis.audit.audit import audit
 
@@ -284,7 +351,14 @@ class Explainer:
     ) -> "Certificates":
         """For each row, a proof of its cheapest answer, or that it has none, which `monocf verify` can check.
 
-        Example: `explainer.certify(rows)[0].save("a.json")`. A row that has no proof says why in its `message`.
+        The arguments are those of `explain`.
+
+        Returns:
+            One certificate for each row, and `save_model(path)`. A row that has no proof has no `text`, and says why
+                in its `message`.
+
+        Examples:
+            >>> explainer.certify(applicants.iloc[[2]])[0].save("proof.json")
         """
         from monocf.analysis.certificates.certificates import certify
 
@@ -293,7 +367,15 @@ class Explainer:
     def monotonicity(self, time_limit: float | None = 10) -> "dict[str, Monotonicity]":
         """For each feature, the proved direction of P(desired), or two rows that show there is none.
 
-        `time_limit` is seconds for one feature.
+        Args:
+            time_limit: Seconds for one feature, or None.
+
+        Returns:
+            A result for each feature that the main model reads.
+
+        Examples:
+            >>> explainer.monotonicity()["income"].direction
+            'increasing'
         """
         from monocf.analysis.monotonicity import monotonicity
 
@@ -330,6 +412,11 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
         path: A file that `Explainer.save` or `monocf fit` wrote.
         model: The model that was saved, or the path of its own file, where the .mcf file does not hold it.
         also: Likewise for the explainer's `also`, in the same order. None stands for a model that the file holds.
+
+    Examples:
+        >>> explainer.save("copy.mcf")
+        >>> monocf.load("copy.mcf").fingerprint == explainer.fingerprint
+        True
     """
     from monocf.persistence.archive import open_problem
 

@@ -64,14 +64,18 @@ def fit(
         desired: The outcome that people want. All others count as a refusal.
         features: What may change, and with `better`, which way each column must move the model.
         ignore: Columns to keep from the model, such as protected attributes.
-        params: Options for `xgboost.XGBClassifier`.
+        params: Options for `xgboost.XGBClassifier`. By default 100 trees of depth 4, with a learning rate of 0.1.
         seed: Seeds training, the folds and the resamples.
         folds: How many folds the reported AUC comes from. 0 skips it.
         companions: How many more models to train on resamples of the rows. They must all accept an answer too.
         plausible: Train an isolation forest on the accepted rows, and allow only answers that it finds usual. This is
             the share of those rows that it must find usual, such as 0.95.
 
-    The other arguments are those of `Explainer`.
+    The other arguments are those of `Explainer`. Constant columns, dates, and text that differs in nearly every row are
+    left out. The report says so, and gives the cross-validated AUC with and without the constraints.
+
+    Examples:
+        >>> fitted = monocf.fit(loans, "approved", "yes", {"income": "up"}, id="applicant_id", ignore=["gender"])
     """
     settings = Settings(
         features or {},

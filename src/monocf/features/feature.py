@@ -52,24 +52,31 @@ class Feature:
 
     Attributes:
         change: The allowed direction: "up", "down", "any" or "never".
-        better: The constraint that `fit` trains with. It follows `change` unless given.
-        kind: "number" or "category", where the data misleads.
+        better: The constraint that `fit` trains with: "more", "less" or "none". It follows `change` unless given.
+        kind: "number" or "category", where the data misleads, as integer codes do.
         levels: The order of a category, lowest first.
         min: The lowest new value, or a formula on the row as given. By default the lowest in the case base.
+            A row that starts outside its limits is not forced to move.
         max: The highest new value, or a formula such as "income + savings / 12". By default the case base's highest.
-        step: New values are multiples of this.
-        values: New values are taken from this list.
-        max_move: An amount, or a percentage of the row's own magnitude such as "30%", or a formula.
+        step: New values are multiples of this. By default 1 if 95% of the values are whole, and otherwise the second
+            digit of their median non-zero magnitude: 0.01 for 0.37.
+        values: New values are taken from this list, within `min` and `max`.
+        max_move: An amount, or a percentage of the row's own magnitude such as "30%" (so 0 cannot move), or a formula.
         supply: The cost of filling a blank with any allowed value. Without it, a blank stays blank.
         moves: Other columns that move with this one, each by so much for a change of 1. The feature then need not be
             a column: `Feature("up", max=24, unit="months", moves={"account_age": 1})` starts at 0 for everyone.
         weight: Multiplies the cost of a change. By default 1.
-        scale: The change that costs `weight`. By default the case base's range.
-        missing: Codes that are not amounts. They are never changed or proposed.
+        scale: The change that costs `weight`. By default the case base's range. Outliers stretch that and make a
+            move look free, so a range of over 100 interquartile ranges gets a warning.
+        missing: Codes that are not amounts. They are never changed or proposed. Your own model receives them as
+            they are, and `fit` trains on them as missing.
         label: The name to use in sentences.
         unit: The unit to use in sentences.
         names: What sentences and plots call a category, a missing code or any other value, such as
             `{"A11": "overdrawn"}` or `{-7: "never late"}`. `changes` keeps the table's own values.
+
+    Examples:
+        >>> income = Feature("up", step=50, max_move="30%", label="monthly income", unit="$")
     """
 
     change: Literal["up", "down", "any", "never"]
