@@ -32,7 +32,7 @@ lint: $(VENV)/everything
 	$(BIN)/mypy
 
 docs: $(VENV)/everything
-	$(BIN)/mkdocs build --quiet --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --quiet --strict
 
 bench: $(VENV)/everything $(VENV)/engine
 	$(BIN)/python -m benchmarks.speed --data $(DATA) $(OPTIONS)

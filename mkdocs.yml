@@ -21,7 +21,7 @@ plugins:
             filters: ["!^_"]
             docstring_options: { warn_missing_types: false }
 nav:
-  - index.md
+  - Home: index.md
   - tutorial.md
   - How-to:
       - scorecard.md
