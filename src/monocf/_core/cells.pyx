@@ -10,13 +10,15 @@ from monocf._core.state cimport Feature, Search
 cdef enum:
     # Cells of several positions are divided until their variable has about this many.
     ENOUGH_CELLS = 24
+    # Where no tree or formula has to be run over them, cells are cheap, and their width is most of the bound's error.
+    ENOUGH_CHEAP_CELLS = 200
 
 
 cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only, double incumbent,
                     Spare* spare) except -1 nogil:
     """False if no point is left. Otherwise `boxes.cell_map` gives the first new cell at or after each old one."""
     cdef const Search* search = boxes.search
-    cdef int room = parent.n_cells + ENOUGH_CELLS * boxes.n_variables, at, v
+    cdef int room = parent.n_cells + ENOUGH_CHEAP_CELLS * boxes.n_variables, at, v
     make_room(boxes, box, room, parent.n_factors, parent.n_edges, parent.n_segments, parent.n_leaves)
     boxes.cell_map = <int*>reserve(&boxes.search.pool, boxes.cell_map, parent.n_cells + 1, sizeof(int))
     # The old cells are edited in a copy, which sits where no new cell can land before the old one has been read.
@@ -122,7 +124,8 @@ cdef void _write(Boxes* boxes, const Box* parent, Box* box, int v, const Cell* o
     cdef Cell* new
     for at in range(source.first_cell, source.end_cell):
         count += not old[at].dropped
-    most_parts = max(ENOUGH_CELLS // count, 1)
+    cdef bint are_cheap = parent.n_factors == 0 and boxes.search.formulas.count == 0
+    most_parts = max((ENOUGH_CHEAP_CELLS if are_cheap else ENOUGH_CELLS) // count, 1)
     variable.first_cell, variable.first_edge = box.n_cells, -1
     for at in range(source.first_cell, source.end_cell):
         cell = old[at]

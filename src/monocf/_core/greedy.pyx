@@ -155,8 +155,8 @@ cdef bint _make_best_move(Greedy* greedy, const Box* box) noexcept nogil:
     """False if no move helps."""
     cdef Search* search = greedy.boxes.search
     cdef const Feature* feature
-    cdef int n_sums = search.ensemble.n_sums, room = search.request.max_changes - _count_changes(greedy)
-    cdef int best_feature = -1, best_cell = -1, f, at, which, own
+    cdef int room = search.request.max_changes - _count_changes(greedy)
+    cdef int best_feature = -1, best_cell = -1, f, at, own
     cdef bint allowed = not search.formulas.count or set_point(search, greedy.point)
     cdef double now = margin(greedy, greedy.sums), best = -INFINITY, merit, gain, cost
     for f in range(search.n_features):
@@ -164,9 +164,7 @@ cdef bint _make_best_move(Greedy* greedy, const Box* box) noexcept nogil:
         for at in range(box.variables[f].first_cell, box.variables[f].end_cell):
             if at == greedy.cells[f] or box.cells[at].dropped or (room <= 0 and own == 0):
                 continue
-            for which in range(n_sums):
-                greedy.trial[which] = greedy.sums[which] + greedy.changes[at * n_sums + which]
-            gain = margin(greedy, greedy.trial) - now
+            gain = _gain(greedy, at, now)
             cost = feature.at[_position(feature, &box.cells[at])].cost - feature.at[own].cost
             if not allowed:
                 merit = -cost if feature.linked else -INFINITY
@@ -184,6 +182,17 @@ cdef bint _make_best_move(Greedy* greedy, const Box* box) noexcept nogil:
     greedy.cells[best_feature] = best_cell
     greedy.point[best_feature] = _position(&search.features[best_feature], &box.cells[best_cell])
     return True
+
+
+cdef inline double _gain(Greedy* greedy, int cell, double margin_now) noexcept nogil:
+    """What a move to a cell adds to the margin."""
+    cdef const Search* search = greedy.boxes.search
+    cdef int n_sums = search.ensemble.n_sums, which
+    if n_sums == 1 == search.goal.n_totals:
+        return search.goal.weights[0] * greedy.changes[cell]
+    for which in range(n_sums):
+        greedy.trial[which] = greedy.sums[which] + greedy.changes[cell * n_sums + which]
+    return margin(greedy, greedy.trial) - margin_now
 
 
 cdef inline double _merit(double margin_now, double gain, double cost) noexcept nogil:

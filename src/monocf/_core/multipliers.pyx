@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, exp, fabs, log
 
 from monocf._core.box cimport Multiplier, is_change
 from monocf._core.greedy cimport margin, score_moves, stand_at
-from monocf._core.prices cimport apply_prices, sweep
+from monocf._core.prices cimport Choice, apply_prices, best_cells, sweep, weigh_sums
 
 cdef double NO_THRESHOLD = 1e29  # a threshold below minus this rules nothing out
 cdef double FIRST_COST_PRICE = 0.6  # times the row's shortfall, over the incumbent cost
@@ -18,6 +18,7 @@ cdef double FIRST_STEP = 0.2
 cdef double LEAST_STEP = 0.03
 cdef double MOST_STEP = 0.3
 cdef double LEAST_SHARE = 1e-3
+cdef int MOST_TRIALS = 12
 
 
 cdef void share_equally(const Search* search, Box* box) noexcept nogil:
@@ -52,6 +53,10 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1
 cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumbent, int sweeps) except -1 nogil:
     """False if the box is closed."""
     cdef int done
+    if box.n_factors == 0 and box.cost_price.value:
+        _solve_cost_price(prices, box, incumbent)
+        if not box.change_price.value and greedy.boxes.search.goal.n_totals == 1:
+            sweeps = 1
     apply_prices(prices, box)
     for done in range(sweeps):
         if done and _adjust_multipliers(greedy, box, incumbent):
@@ -59,6 +64,29 @@ cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumben
         if not sweep(prices, box, incumbent):
             return False
     return True
+
+
+cdef void _solve_cost_price(Prices* prices, Box* box, double incumbent) noexcept nogil:
+    """Where no tree joins two variables, the box is a knapsack, and its best price of cost can be found exactly.
+
+    Each choice of cells gives a line below the bound, as a function of that price. The lowest point lies where a falling
+    line, of cells that cost too much, meets a rising one. So try where the last two meet, until nothing lies above them.
+    """
+    cdef Choice dear, cheap, best
+    cdef double price
+    weigh_sums(prices, box)
+    dear, cheap = best_cells(prices, box, 0), best_cells(prices, box, 1e30)
+    for _ in range(MOST_TRIALS if dear.cost > incumbent >= cheap.cost else 0):
+        price = (dear.gain - cheap.gain) / (dear.cost - cheap.cost)
+        if not price > 0:
+            break
+        box.cost_price.value, best = price, best_cells(prices, box, price)
+        if not cheap.cost < best.cost < dear.cost:
+            break
+        if best.cost > incumbent:
+            dear = best
+        else:
+            cheap = best
 
 
 cdef int _adjust_multipliers(Greedy* greedy, Box* box, double incumbent) except -1 nogil:

@@ -118,10 +118,28 @@ cdef bint sweep(Prices* prices, Box* box, double incumbent) noexcept nogil:
     return True
 
 
+cdef Choice best_cells(const Prices* prices, const Box* box, double cost_price) noexcept nogil:
+    """Each variable's best cell at a price of cost, in a box without factors."""
+    cdef Choice total = Choice(0, 0)
+    cdef double highest, value
+    cdef int v, at, best
+    for v in range(prices.boxes.n_variables):
+        highest, best = -INFINITY, box.variables[v].cheapest
+        for at in range(box.variables[v].first_cell, box.variables[v].end_cell):
+            value = _gain(prices, box, at) - cost_price * box.cells[at].cost
+            if value > highest and not box.cells[at].dropped:
+                highest, best = value, at
+        total = Choice(total.gain + _gain(prices, box, best), total.cost + box.cells[best].cost)
+    return total
+
+
 cdef inline double _own_value(const Prices* prices, const Box* box, int cell) noexcept nogil:
+    return _gain(prices, box, cell) - box.cost_price.value * box.cells[cell].cost
+
+
+cdef inline double _gain(const Prices* prices, const Box* box, int cell) noexcept nogil:
     cdef int n_sums = prices.boxes.search.ensemble.n_sums, which
-    cdef const Cell* own = &box.cells[cell]
-    cdef double value = -box.cost_price.value * own.cost - box.change_price.value * is_change(own)
+    cdef double value = -box.change_price.value * is_change(&box.cells[cell])
     for which in range(n_sums):
         value += prices.weights[which] * box.gains[cell * n_sums + which]
     return value
