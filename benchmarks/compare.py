@@ -197,7 +197,9 @@ def main(arguments: list[str] | None = None) -> int:
     if not options.workloads or set(options.workloads) - set(SHARED):
         parser.error(f"--workloads takes letters from {SHARED}, got {options.workloads!r}")
     if options.tools != [OURS] and not options.rivals_python.is_file():
-        parser.error(f"{options.rivals_python} is missing. `make bench-rivals` builds it; --rivals-python names another.")
+        parser.error(
+            f"{options.rivals_python} is missing. `make bench-rivals` builds it; --rivals-python names another."
+        )
     try:
         loaded = {name: workloads.load(name, options.data) for name in options.workloads}
     except workloads.MissingDataError as error:

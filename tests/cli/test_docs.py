@@ -20,7 +20,7 @@ BLOCK = re.compile(r"^```(\w+(?: title=\S+)?)\n(.*?)^```\n(?:\n```text\n(.*?)^``
 
 
 def examples(page):
-    """Each Python block, console block or file, with the text block straight after it, which shows part of its output."""
+    """Each Python block, console block or file, and the text block after it, which shows part of its output."""
     blocks = BLOCK.findall(page.read_text(encoding="utf-8"))
     return [block for block in blocks if block[0] in ("python", "console") or "title=" in block[0]]
 

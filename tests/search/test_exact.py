@@ -78,6 +78,30 @@ def test_trees_of_over_64_leaves_beside_small_ones_equal_brute_force(seed):
     assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
 
 
+@settings(max_examples=15)
+@given(seeds, st.permutations(["a", "b", "c", "colour", "grade"]), st.booleans())
+def test_trees_read_from_lookup_tables_equal_brute_force(seed, names, is_alone):
+    """Each tree has over 64 leaves, and splits on `b` or `fixed`, alone or with one more column."""
+    random = np.random.default_rng(seed)
+    table, request = random_table(random, size=2500), random_request(random)
+    table["b"] = np.round(random.uniform(-0.4, 0.4, len(table)), 3)
+    names.remove("b")
+    groups = [["b", names[0]], ["b", names[1]], ["fixed", names[2]], *([["b"]] * is_alone)]
+    noise, options = random.random(len(table)) < 0.5, {"max_depth": 30, "min_child_weight": 0, "eta": 0.6}
+    booster = None
+    for group in groups:
+        # A column without values is never split on.
+        blanked = table.assign(
+            **{name: table[name].where(np.zeros(len(table), bool)) for name in table.columns.difference(group)}
+        )
+        matrix = xgboost.DMatrix(blanked, noise, enable_categorical=True)
+        booster = xgboost.train(options | {"objective": "binary:logistic"}, matrix, 1, xgb_model=booster)
+    model = xgboost.XGBClassifier(enable_categorical=True)
+    model.load_model(booster.save_raw())
+    assert sum(tree.count("leaf=") > 64 for tree in booster.get_dump()) >= 2
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
 @settings(max_examples=25)
 @given(seeds, st.sampled_from([-np.inf, 0, np.inf]))
 def test_a_cutoff_on_an_attained_probability_is_decided_as_the_model_decides(seed, nudge):

@@ -39,7 +39,7 @@ cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1
     search.steps += 1
     rows[0], rows[1] = subsets.before, subsets.after
     rows[2] = rows[3] = rows[4] = subsets.after
-    if search.formulas.count:
+    if search.formulas.count or subsets.masks.tables.count:
         _set_ranges(subsets, near, far)
         if not follow_formulas(search):
             subsets.masks.score = subsets.masks.highest_failing

@@ -3,6 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from monocf._core.ensemble cimport BinRange, missing_bin
 from monocf._core.memory cimport Pool
 from monocf._core.state cimport Search
+from monocf._core.tables cimport TableMaxima, Tables
 
 cdef extern from "vectors.h":
     ctypedef struct Vectors:
@@ -30,6 +31,7 @@ cdef struct BestLeaves:
     uint64_t* bits
     int32_t* values  # by tree
     int64_t* totals  # by sum
+    TableMaxima tables
 
 
 # The arrays of `search.masks.Masks`, and one thread's scratch.
@@ -44,6 +46,7 @@ cdef struct Masks:
     const int32_t* leaves
     const double* units
     const double* errors
+    Tables tables
     Vectors vectors
     uint64_t* scratch
     uint32_t* news

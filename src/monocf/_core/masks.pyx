@@ -11,6 +11,7 @@ from libc.stdint cimport INT64_MAX, INT64_MIN
 from monocf._core.buffers cimport address, floats, ints, short_ints
 from monocf._core.intervals cimport Interval, run
 from monocf._core.memory cimport reserve
+from monocf._core.tables cimport as_tables, new_maxima, update_maxima
 
 cdef extern from "native.h":
     size_t lowest_bit(uint64_t word) nogil
@@ -25,7 +26,7 @@ cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1:
     masks.small_starts, masks.owners = ints(arrays.small_starts), short_ints(arrays.owners)
     masks.large_starts, masks.large_trees = ints(arrays.large_starts), ints(arrays.large_trees)
     masks.units, masks.errors = floats(arrays.units), floats(arrays.errors)
-    masks.vectors = choose_vectors(arrays.wide_vectors)
+    masks.tables, masks.vectors = as_tables(arrays.tables), choose_vectors(arrays.wide_vectors)
     masks.scratch = new_rows(masks, &search.pool, 1)
     masks.news = <uint32_t*>reserve(&search.pool, NULL, masks.width // 8 + 1, sizeof(uint32_t))
     forget_level(masks)
@@ -38,6 +39,7 @@ cdef BestLeaves new_best_leaves(const Masks* masks, Search* search) except *:
     last.bits = new_rows(masks, &search.pool, 1)
     last.values = <int32_t*>reserve(&search.pool, NULL, n_trees, sizeof(int32_t))
     last.totals = <int64_t*>reserve(&search.pool, NULL, search.ensemble.n_sums, sizeof(int64_t))
+    last.tables = new_maxima(&masks.tables, search)
     return last
 
 
@@ -52,15 +54,20 @@ cdef void forget_level(Masks* masks) noexcept nogil:
 
 
 cdef Outcome bound(Search* search, Masks* masks, BestLeaves* last, const uint64_t** rows, int count) noexcept nogil:
-    """Compare the best leaves that all `rows` share with the level. If fewer, repeat some to make ROWS_AT_ONCE."""
+    """Compare the best leaves that all `rows` share with the level. If fewer, repeat some to make ROWS_AT_ONCE.
+
+    Lookup tables take the box from `search.ranges`.
+    """
     cdef int which, n_sums = search.ensemble.n_sums
     cdef double total
     while count > ROWS_AT_ONCE:
         intersect(masks, masks.scratch, rows[0], rows[count - 1], rows[count - 2])
         rows[0], count = masks.scratch, count - 2
     masks.vectors.find_best(last.bits, masks.news, rows, masks.words + masks.width, masks.small_starts[n_sums])
+    if masks.tables.count:
+        update_maxima(search, &masks.tables, &last.tables)
     for which in range(n_sums):
-        masks.score = _small_trees(masks, last, which) + _large_trees(masks, which, rows)
+        masks.score = _small_trees(masks, last, which) + _large_trees(masks, which, rows) + last.tables.totals[which]
         if masks.score <= masks.highest_failing or masks.score >= masks.lowest_passing:
             return PASSES if masks.score >= masks.lowest_passing else FAILS
         total = masks.score * masks.units[which]

@@ -69,8 +69,9 @@ cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumben
 cdef void _solve_cost_price(Prices* prices, Box* box, double incumbent) noexcept nogil:
     """Where no tree joins two variables, the box is a knapsack, and its best price of cost can be found exactly.
 
-    Each choice of cells gives a line below the bound, as a function of that price. The lowest point lies where a falling
-    line, of cells that cost too much, meets a rising one. So try where the last two meet, until nothing lies above them.
+    Each choice of cells gives a line below the bound, as a function of that price. The lowest point lies where a
+    falling line, of cells that cost too much, meets a rising one. So try where the last two meet, until no line is
+    above them.
     """
     cdef Choice dear, cheap, best
     cdef double price

@@ -14,6 +14,7 @@ from monocf._core.masks cimport (
 from monocf._core.memory cimport reserve
 from monocf._core.row cimport last_within
 from monocf._core.state cimport RUNNING, Feature
+from monocf._core.tables cimport is_in_a_table
 
 cdef double REOPEN_BELOW = 0.9  # `rest_open` is made afresh once the incumbent cost is down to this share
 cdef int FEW_CHANGES = 3  # one answer of so few changes is found sooner than needless candidates are dropped
@@ -223,7 +224,7 @@ cdef void _drop_needless_candidates(Enumeration* enumeration) noexcept nogil:
     for place in range(subsets.n_movable):
         for down in range(2):
             move, kept = _move(subsets, place, 1 - 2 * down), 0
-            if move.feature.nominal or move.feature.linked:
+            if move.feature.nominal or move.feature.linked or is_in_a_table(&subsets.masks.tables, move.feature.column):
                 continue
             for at in range(1, last_step(&move) + 1):
                 if _tells_apart(subsets, reachable, move.feature.column, step(&move, kept).bin, step(&move, at).bin):

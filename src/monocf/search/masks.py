@@ -1,7 +1,8 @@
 """Bit masks over the leaves, from which the engine reads each tree's best reachable leaf (`_core/masks.pyx`).
 
 Each tree owns a field of bits, with its leaves in it from the highest value down. A field is made of groups of 16 bits.
-Small trees share a word, and a large tree, of over 64 leaves, has several words to itself.
+Small trees share a word, and a large tree, of over 64 leaves, has several words to itself, unless it can be a
+lookup table.
 """
 
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.models.ensemble import Ensemble
 from monocf.models.splits import COLUMN, LEFT, RIGHT
 from monocf.models.trees import LEAF
+from monocf.search.tables import Tables, build_tables
 
 WORD = 64
 MAX_BYTES = 512 * 2**20
@@ -38,6 +40,7 @@ class Masks(NamedTuple):
     units: Floats  # by sum
     errors: Floats  # by sum: how far a total in whole units can be from the library's own
     wide_vectors: bool
+    tables: Tables
 
 
 def build_masks(ensemble: Ensemble) -> Masks | None:
@@ -45,8 +48,14 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     trees, reached = ensemble.trees, ensemble.reached
     leaves = reached[trees.nodes[reached, LEFT] == LEAF]
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
+    # The difference of any two leaves must fit 32 bits.
+    lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**29
+    sizes = np.bincount(tree_of)
+    tables, tabled = build_tables(trees, sizes > WORD, np.repeat(units, lengths))
+    sizes[tabled] = 0
     order = np.lexsort((-trees.top[leaves], tree_of))
-    leaves, tree_of, sizes = leaves[order], tree_of[order], np.bincount(tree_of)
+    order = order[sizes[tree_of[order]] > 0]
+    leaves, tree_of = leaves[order], tree_of[order]
     places, small_starts, width = _lay_out(sizes, trees.sum_starts)
     first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
     if ensemble.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
@@ -55,10 +64,8 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     bits = places[tree_of] + np.arange(len(leaves)) - np.searchsorted(tree_of, tree_of)
     words = _aligned((first_rows[-1], width))
     words[0] = ~np.uint64(0)
-    _set(words, 1, places[sizes <= WORD])
+    _set(words, 1, places[(sizes > 0) & (sizes <= WORD)])
     _fill_tables(words, first_rows, ensemble, leaves, bits)
-    # The difference of any two leaves must fit 32 bits.
-    lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**29
     values = np.zeros(width * WORD, dtype=np.int32)
     values[bits] = np.rint(trees.top[leaves] / np.repeat(units, lengths)[tree_of])
     owners = np.zeros(width * WORD // _GROUP, dtype=np.int32)
@@ -76,6 +83,7 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
         units,
         errors,
         WIDE_VECTORS,
+        tables,
     )
 
 
@@ -93,7 +101,7 @@ def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int]:
         count = starts[-1]
         with_room: list[list[int]] = [[] for _ in range(WORD)]  # words, by how many bits they have free
         for tree in first + np.argsort(-fields[first:end], kind="stable"):
-            if fields[tree] <= WORD:
+            if 0 < fields[tree] <= WORD:
                 room = next((room for room in range(fields[tree], WORD, _GROUP) if with_room[room]), WORD)
                 word, count = (count, count + 1) if room == WORD else (with_room[room].pop(), count)
                 places[tree] = (word + 1) * WORD - room
