@@ -482,7 +482,9 @@ REGRESSORS = {
         lambda: like(cat(cat_features=["town"])), then(lambda model: model.set_scale_and_bias(0.7, 4e4)), town="str"
     ),
     "catboost poisson": regressor(lambda: like(cat(), loss_function="Poisson"), lambda m, x, y: m.fit(x, y / 2e4)),
-    "hgb regressor": regressor(lambda: ensemble.HistGradientBoostingRegressor(max_iter=8), town="category"),
+    "hgb regressor": regressor(
+        lambda: ensemble.HistGradientBoostingRegressor(max_iter=8, categorical_features="from_dtype"), town="category"
+    ),
     "hgb poisson": regressor(lambda: ensemble.HistGradientBoostingRegressor("poisson", max_iter=8)),
     "gb regressor": regressor(lambda: ensemble.GradientBoostingRegressor(loss="huber", n_estimators=12), gaps=False),
     "forest regressor": regressor(lambda: ensemble.RandomForestRegressor(5, max_depth=5, random_state=0)),
@@ -498,7 +500,7 @@ REGRESSORS = {
 }
 isolation = partial(ensemble.IsolationForest, n_estimators=10, contamination=0.3, random_state=0)
 DETECTORS = {
-    "isolation forest": kind(isolation),
+    "isolation forest": kind(isolation, sklearn="1.6"),  # the first version to take missing values
     "isolation forest of some features": kind(lambda: isolation(max_features=2, contamination="auto"), gaps=False),
     "isolation forest in a pipeline": kind(lambda: usual_pipeline(isolation(bootstrap=True)), town="str", gaps="all"),
 }

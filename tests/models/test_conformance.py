@@ -5,6 +5,8 @@ from itertools import product
 import numpy as np
 import pytest
 from brute import accepts, assert_exact, passes, scores_of
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 from zoo import ADDITIVE, DETECTORS, LINEAR, MEANS, OTHER_STEPS, REGRESSORS, ZOO, build, isolation, usual_pipeline
 
 import monocf
@@ -45,7 +47,8 @@ def test_answers_are_those_of_brute_force(name, rule):
 def with_everything(cases, features):
     """Features, and the options that make up a whole decision."""
     has_text = "town" in cases and cases["town"].dtype.kind != "i"
-    detector = usual_pipeline(isolation(contamination=0.1)) if has_text else isolation(contamination=0.1)
+    forest = isolation(contamination=0.1)
+    detector = usual_pipeline(forest) if has_text else make_pipeline(SimpleImputer(), forest)
     return {name: feature for name, feature in features.items() if name != "late"}, {
         "derived": {"late": "income / 4"},
         "require": {"Income": "income >= 3"},
