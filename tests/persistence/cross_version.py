@@ -47,10 +47,12 @@ def load_noting(path):
 
 def write(folder):
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from zoo import ZOO, build, features_of, table
+    from zoo import ADDITIVE, OTHER_STEPS, ZOO, build, features_of, table
 
     def keep(name, explainer, cases):
-        with warnings.catch_warnings(action="error", category=monocf.MonocfWarning):  # no model may be left out
+        # Only a model or step from a library without a safe file format may be left out, with its warning.
+        action = "ignore" if name in ADDITIVE | OTHER_STEPS else "error"
+        with warnings.catch_warnings(action=action, category=monocf.MonocfWarning):
             explainer.save(folder / f"{name}.mcf")
         (folder / f"{name}.json").write_text(json.dumps(answers(explainer, records(cases))))
 
