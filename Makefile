@@ -22,7 +22,7 @@ test-checked: $(VENV)/everything
 	MONOCF_CHECKED=1 $(BIN)/python setup.py --quiet build --build-lib build/checked/lib
 	PYTHONPATH=build/checked/lib ASAN_OPTIONS=detect_leaks=0 \
 		LD_PRELOAD="$$($(CC) -print-file-name=libasan.so) $$($(CC) -print-file-name=libstdc++.so)" \
-		$(BIN)/pytest --capture=sys $(or $(TESTS),tests/search)
+		$(BIN)/pytest -n auto --capture=sys $(or $(TESTS),tests/search)
 
 lint: $(VENV)/everything
 	$(BIN)/ruff check .

@@ -147,7 +147,8 @@ class SavedModel:
         try:
             theirs = Probes.ask(model, self.schema, record.desired, self.probes.points)
         except Exception as error:
-            raise ModelError(f"it cannot score the trial rows ({type(error).__name__}: {error})") from error
+            detail = str(error).partition("\n")[0]  # C++ libraries go on with a stack trace
+            raise ModelError(f"it cannot score the trial rows ({type(error).__name__}: {detail})") from error
         self.compare(theirs.probability, theirs.predicted)
         return model
 
