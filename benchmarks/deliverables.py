@@ -1,6 +1,7 @@
 """The parts of the speed benchmark for certificates, notices and common actions. Times are processor time."""
 
 import argparse
+import json
 import tempfile
 import time
 from collections import Counter
@@ -16,8 +17,14 @@ from benchmarks import workloads
 from benchmarks.measuring import Figure, explainer_of, python
 from monocf.analysis.certificates.checker import verify
 
-# OCEAN needs an environment of its own, so these are the seconds a row that `make bench-rivals` measured.
-OCEAN = {"A": 0.0163, "D": 0.113}
+# OCEAN needs an environment of its own, so its times come from `make bench-rivals`.
+RIVALS = Path("build/bench/results.json")
+
+
+def _oceans_seconds(name: str) -> float | None:
+    results = json.loads(RIVALS.read_text(encoding="utf-8"))["workloads"] if RIVALS.exists() else {}
+    rows = results.get(name, {}).get("tools", {}).get("ocean", {}).get("rows")
+    return float(np.mean([row["seconds"] for row in rows])) if rows else None
 
 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -31,7 +38,7 @@ def _refused(workload: workloads.Workload, size: int) -> pd.DataFrame:
 
 def certificates(options: argparse.Namespace) -> Iterator[Figure]:
     """Each check reads the model afresh, as a validator with one certificate would."""
-    for name in (name for name in OCEAN if name in options.workloads):
+    for name in (name for name in "AD" if name in options.workloads):
         workload, sizes, checks = workloads.load(name, options.data), [], []
         made, seconds = _timed(partial(explainer_of(workload).certify, _refused(workload, 200), workload.max_changes))
         with tempfile.TemporaryDirectory() as folder:
@@ -47,11 +54,11 @@ def certificates(options: argparse.Namespace) -> Iterator[Figure]:
         size, check = np.median(sizes), np.median(checks)
         measured = f"median {size:.1f} kB, largest {max(sizes):.0f} kB"
         yield Figure(f"{name}: their size", measured, "median under 1 MB", size < 1000)
-        measured = (
-            f"median {1000 * check:.0f} ms ({check / OCEAN[name]:.1f} times), slowest {1000 * max(checks):.0f} ms"
-        )
-        target = f"median within 20 times OCEAN's {1000 * OCEAN[name]:g} ms"
-        yield Figure(f"{name}: checking one", measured, target, check <= 20 * OCEAN[name])
+        figure = Figure(f"{name}: checking one", f"median {1000 * check:.0f} ms, slowest {1000 * max(checks):.0f} ms")
+        if ocean := _oceans_seconds(name):
+            target = f"median within 20 times OCEAN's {1000 * ocean:.0f} ms"
+            figure = figure._replace(target=target, met=check <= 20 * ocean)
+        yield figure
 
 
 def notices(options: argparse.Namespace) -> Iterator[Figure]:

@@ -1,4 +1,4 @@
-"""What the parts of the speed benchmark share."""
+"""What the parts of the speed benchmark share. It uses only released names, so it can also time an older version."""
 
 import os
 import statistics
@@ -6,9 +6,12 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks import workloads
+from benchmarks.chart import duration
 from monocf import Explainer, Feature
 
 RSS_IN_A_MB = 1e6 if sys.platform == "darwin" else 1e6 / 1024
@@ -19,6 +22,45 @@ class Figure(NamedTuple):
     measured: str
     target: str = ""
     met: bool = True
+
+
+class Job(NamedTuple):
+    """One call of `explain`. Without `cap` and `rows`, the workload's own apply."""
+
+    workload: str
+    k: int = 1
+    cap: int | None = None
+    rows: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.workload}, k={self.k}" + (f", cap {self.cap}" if self.cap else "")
+
+
+class Timing(NamedTuple):
+    """Seconds a row, for monocf and for the model's batch `predict_proba`."""
+
+    seconds: float
+    predicting: float
+    proved: int
+    rows: int
+
+    def __str__(self) -> str:
+        return f"{duration(self.seconds)} a row, {self.proved:,} of {self.rows:,} proved"
+
+
+@cache
+def measure(job: Job, data: Path) -> Timing:
+    """Frame in to frame out, on one thread."""
+    workload = workloads.load(job.workload, data)
+    explainer, rows, frames = explainer_of(workload), workload.rows[: job.rows], []
+    explain = partial(explainer.explain, k=job.k, max_changes=job.cap or workload.max_changes, threads=1)
+    explain(rows.head(1))
+    predict = partial(workload.model.predict_proba, workload.rejected)
+    ours, theirs = medians(lambda: frames.append(explain(rows).to_frame()), predict, rounds=15, patience=2)
+    if len(frames) < 5:  # too few to trust for so short a call
+        [theirs] = medians(predict, rounds=15, patience=1)
+    proved = int(frames[-1].drop_duplicates("id")["proved"].sum())
+    return Timing(ours / len(rows), theirs / len(workload.rejected), proved, len(rows))
 
 
 def medians(*works: Callable[[], Any], rounds: int, patience: float = 10) -> list[float]:

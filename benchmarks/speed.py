@@ -15,10 +15,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -27,25 +27,13 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks import workloads
 from benchmarks.chart import duration, rounded
 from benchmarks.deliverables import actions, certificates, notices, notices_memory
-from benchmarks.measuring import RSS_IN_A_MB, Figure, explainer_of, medians, python
+from benchmarks.measuring import RSS_IN_A_MB, Figure, Job, Timing, explainer_of, measure, medians, python
 from benchmarks.rivals.process import ROOT
 from monocf import Explainer
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
 DEPENDENCIES = "narwhals, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
 PREDICT, BASELINE = "`predict_proba`", "the baseline"
-
-
-class Job(NamedTuple):
-    """One call of `explain`. Without `cap` and `rows`, the workload's own apply."""
-
-    workload: str
-    k: int = 1
-    cap: int | None = None
-    rows: int | None = None
-
-    def __str__(self) -> str:
-        return f"{self.workload}, k={self.k}" + (f", cap {self.cap}" if self.cap else "")
 
 
 # Each job must prove every row, and take at most so many times as long a row as something else.
@@ -63,35 +51,8 @@ TARGETS: list[tuple[Job, float, Job | str]] = [
 ]
 
 
-class Timing(NamedTuple):
-    """Seconds a row, for monocf and for the model's batch `predict_proba`."""
-
-    seconds: float
-    predicting: float
-    proved: int
-    rows: int
-
-    def __str__(self) -> str:
-        return f"{duration(self.seconds)} a row, {self.proved:,} of {self.rows:,} proved"
-
-
-@cache
-def measure(job: Job, data: Path) -> Timing:
-    """Frame in to frame out, on one thread."""
-    workload = workloads.load(job.workload, data)
-    explainer, rows, frames = explainer_of(workload), workload.rows[: job.rows], []
-    explain = partial(explainer.explain, k=job.k, max_changes=job.cap or workload.max_changes, threads=1)
-    explain(rows.head(1))
-    predict = partial(workload.model.predict_proba, workload.rejected)
-    ours, theirs = medians(lambda: frames.append(explain(rows).to_frame()), predict, rounds=15, patience=2)
-    if len(frames) < 5:  # too few to trust for so short a call
-        [theirs] = medians(predict, rounds=15, patience=1)
-    proved = int(frames[-1].drop_duplicates("id")["proved"].sum())
-    return Timing(ours / len(rows), theirs / len(workload.rejected), proved, len(rows))
-
-
 def measure_baseline(job: Job, options: argparse.Namespace) -> Timing:
-    script = "from benchmarks.speed import *;"
+    script = "import json; from benchmarks.measuring import *;"
     script += f"print(json.dumps(measure({job!r}, Path({str(options.data.absolute())!r}))))"
     environment = os.environ | {"PYTHONPATH": str(options.baseline.absolute())}
     return Timing(*json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)))
