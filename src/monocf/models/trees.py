@@ -136,7 +136,9 @@ class Scores:
     """
 
     output: Formula  # P(desired), or the prediction of a model that gives scores
-    margin: Formula  # at least 0 where the model's own predict gives the desired class
+    # At least 0 where the model's own predict gives the desired class. Stored trees cannot ask the model about exactly
+    # 0, and give that to the first class, so a library that breaks ties otherwise needs `ties_to`.
+    margin: Formula
     raw: Formula  # the score before the link, higher being better: a weighted total of sums
     # For a model without probabilities whose steps refuse some numbers: at least 0 where it gives a result at all.
     gate: Formula | None = None
@@ -200,6 +202,11 @@ def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> l
         ]
         scores.append(Scores(own, reduce_with(Op.MIN, differences), raw))
     return scores
+
+
+def ties_to(winner: int, classes: Sequence[Scores]) -> list[Scores]:
+    """The scores of two classes, of which `winner` is predicted where both margins are 0."""
+    return [replace(x, margin=x.margin + (STRICTLY if at == winner else -STRICTLY)) for at, x in enumerate(classes)]
 
 
 def gated(scores: Scores, gates: Sequence[Input], are_probabilities: bool) -> Scores:

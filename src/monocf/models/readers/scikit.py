@@ -25,6 +25,7 @@ from monocf.models.trees import (
     log_linked,
     regression,
     set_bits,
+    ties_to,
 )
 
 
@@ -79,7 +80,8 @@ class GradientBoosting(TreeReader):
     def link(self, totals: Sequence[Formula]) -> Outputs:
         if self.kind == "score":
             return regression(totals[0])
-        return Outputs(linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals), totals)
+        classes = linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals)
+        return Outputs(ties_to(1, classes) if len(classes) == 2 else classes, totals)
 
 
 class HistGradientBoosting(TreeReader):

@@ -9,7 +9,7 @@ from monocf.models.preprocessing.lineage import Lineage
 from monocf.models.preprocessing.registry import dropped_by, through
 from monocf.models.preprocessing.thresholds import ThresholdMapper
 from monocf.models.readers.reader import Reader, reader_for
-from monocf.models.trees import STRICTLY, Outputs
+from monocf.models.trees import Outputs, ties_to
 
 
 class Wrapper(Reader):
@@ -112,7 +112,5 @@ class Thresholded(Wrapper):
         positive = 1 if label is None else self.classes.index(label)
         score = outputs.decisions[0] * (1.0 if positive else -1.0) if by_decision else outputs.classes[positive].output
         margin = score - float(threshold)
-        classes = [
-            replace(x, margin=margin if at == positive else -margin - STRICTLY) for at, x in enumerate(outputs.classes)
-        ]
-        return replace(outputs, classes=classes)
+        classes = [replace(x, margin=margin if at == positive else -margin) for at, x in enumerate(outputs.classes)]
+        return replace(outputs, classes=ties_to(positive, classes))
