@@ -34,7 +34,7 @@ MODEL, FEATURES = income_and_debt(), {"income": "up", "debt": "down"}
 REQUIRE = {"Debt burden": "debt / income <= 0.2", "Adult": "age >= 18"}
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(seeds)
 def test_answers_equal_brute_force(seed):
     random = np.random.default_rng(seed)

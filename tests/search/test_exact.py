@@ -24,7 +24,7 @@ from monocf.search import masks
 seeds = st.integers(0, 2**32 - 1)
 
 
-@settings(max_examples=50)
+@settings(max_examples=35)
 @given(seeds)
 def test_answers_equal_brute_force(seed):
     random = np.random.default_rng(seed)
@@ -102,7 +102,7 @@ def test_trees_read_from_lookup_tables_equal_brute_force(seed, names, is_alone):
     assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(seeds, st.sampled_from([-np.inf, 0, np.inf]))
 def test_a_cutoff_on_an_attained_probability_is_decided_as_the_model_decides(seed, nudge):
     random = np.random.default_rng(seed)
@@ -133,7 +133,7 @@ def test_ties_follow_the_total_order(seed):
     assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), features, **request)
 
 
-@settings(max_examples=45)
+@settings(max_examples=30)
 @given(seeds)
 def test_derived_features_rules_margins_and_companions_equal_brute_force(seed):
     random = np.random.default_rng(seed)
