@@ -158,7 +158,7 @@ def test_a_model_with_no_safe_format_is_left_out_and_taken_back(path):
     cases, outcomes = table(gaps=False)
     with pytest.warns(MonocfWarning, match="cannot be read exactly"):
         explainer = Explainer(Scorecard(), cases, features_of(cases), also=[xgb().fit(cases, outcomes), Scorecard(0.1)])
-    with pytest.warns(MonocfWarning, match="left out.*Scorecard has no file format but pickle") as caught:
+    with pytest.warns(MonocfWarning, match="left out.*no file format for a Scorecard but pickle") as caught:
         explainer.save(path)
     assert len(caught) == 2
     for given, fault, message in [

@@ -20,7 +20,7 @@ cdef struct BranchAndBound:
     double ratio  # this round looks only at points within this many times the cheapest cost
     double root_budget
     int64_t count  # of boxes in this row, so that its search does not depend on the rows before
-    bint abandoned  # leave every open box
+    bint abandoned  # leave every open box: to start again or, while `testing`, as a nearer point is accepted
     int* candidate  # an accepted point on its way to becoming an answer
     bint testing  # whether the search is for a point between the row and `candidate`
 

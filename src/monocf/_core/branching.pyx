@@ -1,10 +1,12 @@
 """Search a row by depth-first branch and bound, with the Lagrangian bound of `prices`.
 
-A box gets a few sweeps over its prices, and sheds the cells and leaves that those rule out. If it is still open, it is
-split in two. Its cost grows with the ensemble and not with the number of feature subsets, so changes need no cap.
+A box gets a few passes that improve its prices, and loses the values and leaves that those rule out. If it is still
+open, it is split in two. The work grows with the ensemble and not with the number of feature subsets, so changes need
+no cap. `box.pxd` defines cells and factors.
 
-For several answers, each accepted point becomes a nogood, since nothing beyond it is minimal, and the same search tests
-whether the point itself is. The incumbent then starts just above the cheapest cost, and widens until there are enough.
+For several answers, each accepted point becomes a nogood: it and everything beyond it are left out from then on, since
+nothing beyond it is minimal. The same search tests whether the point itself is. Until there are k answers, a budget
+stands in for the incumbent cost. It starts just above the cheapest answer's cost, and is raised until k fit.
 """
 
 from libc.math cimport INFINITY, isnan
@@ -159,7 +161,7 @@ cdef int _explore(BranchAndBound* tree, Box* box, double least_cost, int root_ro
 
 
 cdef int _prune(BranchAndBound* tree, Box* box) except -1 nogil:
-    """False if the box is closed. Otherwise `tree.hulls` are set."""
+    """False if the box is closed. Otherwise `tree.hulls` hold each variable's range of remaining values."""
     return (
         find_hulls(&tree.boxes, box, tree.hulls)
         and prune_by_nogoods(&tree.nogoods, box, tree.hulls)
@@ -206,7 +208,7 @@ cdef int _consider(BranchAndBound* tree) except -1 nogil:
     # The cheapest point of all is minimal, so a search for one answer needs no test.
     if search.request.k == 1:
         for f in range(search.n_features):
-            # All values cost a blank the same, so the incumbent cost alone would not rule out those beyond this one.
+            # Filling a blank costs the same for any value, so cost alone would not rule out the values beyond this one.
             if tree.candidate[f] and isnan(search.features[f].at[0].value):
                 add_nogood(search, &tree.nogoods, tree.candidate)
                 break

@@ -1,4 +1,4 @@
-"""The Lagrangian bound on a box, by dual decomposition as in MPLP for graphical models.
+"""The Lagrangian bound on a box, by dual decomposition as in max-product linear programming (MPLP).
 
 With an incumbent cost U, a cap of m changes and a threshold T, an answer has, for any multipliers λ, μ >= 0,
 

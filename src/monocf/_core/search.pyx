@@ -1,7 +1,7 @@
 """The engine's entry: search rows for their cheapest minimal accepted points.
 
 A row is first searched by feature subsets (`subsets`), for as many steps as the caller allows. If that does not finish
-it, branch and bound takes over with the answers found so far (`branching`).
+it, the Lagrangian branch and bound takes over with the answers found so far (`branching`).
 """
 
 import numpy as np

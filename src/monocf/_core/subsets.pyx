@@ -17,7 +17,7 @@ from monocf._core.state cimport RUNNING, Feature
 from monocf._core.tables cimport is_in_a_table
 
 cdef double REOPEN_BELOW = 0.9  # `rest_open` is made afresh once the incumbent cost is down to this share
-cdef int FEW_CHANGES = 3  # one answer of so few changes is found sooner than needless candidates are dropped
+cdef int FEW_CHANGES = 3  # for k=1 and a cap this small, dropping needless candidates takes longer than it saves
 cdef int64_t MOST_HALVINGS = 2200  # of a range of floats
 
 

@@ -21,13 +21,17 @@ STRICTLY = 1e-300
 
 @dataclass(frozen=True)
 class Tree:
-    """Arrays over nodes, the root first. A value goes left when it is below `threshold`, compared in float64."""
+    """Arrays over nodes, the root first. A value goes left when it is below `threshold`, compared in float64.
+
+    For a library that tests `x <= t`, pass `np.nextafter(t, np.inf)`, or `first_above_float32(t)` if it first casts `x`
+    to float32.
+    """
 
     left: Ints  # LEAF at a leaf
     right: Ints
-    input: Ints
+    input: Ints  # the position of the model's input that a node tests
     threshold: Floats
-    missing_left: Bools
+    missing_left: Bools  # whether NaN goes left
     value: Floats  # what a leaf adds to the sum, weights applied
     # Splits by category, in place of a threshold: node -> the input values that go left.
     left_sets: Mapping[int, Sequence[float]] = field(default_factory=dict)
@@ -139,14 +143,14 @@ class Scores:
     # At least 0 where the model's own predict gives the desired class. Stored trees cannot ask the model about exactly
     # 0, and give that to the first class, so a library that breaks ties otherwise needs `ties_to`.
     margin: Formula
-    raw: Formula  # the score before the link, higher being better: a weighted total of sums
+    raw: Formula  # the score before the link, a weighted total of sums. Higher is better. Reasons divide it up
     # For a model without probabilities whose steps refuse some numbers: at least 0 where it gives a result at all.
     gate: Formula | None = None
 
 
 @dataclass(frozen=True)
 class Outputs:
-    """All that a wrapper can ask of the model inside it."""
+    """A model as its reader gives it: one `Scores` for each class, and what a wrapper around it may need."""
 
     classes: Sequence[Scores]
     decisions: Sequence[Formula] = ()  # its decision_function, where it has one
@@ -163,38 +167,38 @@ def log_linked(total: Formula, single: bool = False) -> Outputs:
     return regression(apply(Op.EXP, total.within(FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)), total, single)
 
 
-def binary_scores(margin: Formula, desired: int, rounding: float) -> Scores:
-    """For a model whose second class has the probability sigmoid(margin)."""
-    raw = margin if desired == 1 else -margin
+def binary_scores(logit: Formula, desired: int, rounding: float) -> Scores:
+    """For a model whose second class has the probability sigmoid(logit)."""
+    raw = logit if desired == 1 else -logit
     probability = apply(Op.SIGMOID, raw).within(rounding)
     return Scores(probability, probability - 0.5, raw)
 
 
-def softmax_scores(margins: Sequence[Formula], desired: int, rounding: float) -> Scores:
-    differences = [margins[desired] - margin for at, margin in enumerate(margins) if at != desired]
+def softmax_scores(logits: Sequence[Formula], desired: int, rounding: float) -> Scores:
+    differences = [logits[desired] - logit for at, logit in enumerate(logits) if at != desired]
     odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -difference) for difference in differences])
-    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(margins) / 2)
+    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(logits) / 2)
     return Scores(
         probability,
-        reduce_with(Op.MIN, differences).within(rounding * len(margins)),
+        reduce_with(Op.MIN, differences).within(rounding * len(logits)),
         reduce_with(Op.ADD, differences) / len(differences),
     )
 
 
-def linked(margins: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
-    """Each class's scores under the usual link: sigmoid for one margin, and softmax for several."""
-    if len(margins) == 1:
-        return [binary_scores(margins[0], desired, rounding) for desired in (0, 1)]
-    return [softmax_scores(margins, desired, rounding) for desired in range(len(margins))]
+def linked(logits: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
+    """Each class's scores under the usual link: sigmoid for one logit, and softmax for several."""
+    if len(logits) == 1:
+        return [binary_scores(logits[0], desired, rounding) for desired in (0, 1)]
+    return [softmax_scores(logits, desired, rounding) for desired in range(len(logits))]
 
 
-def one_versus_all(margins: Sequence[Formula]) -> list[Scores]:
+def one_versus_all(logits: Sequence[Formula]) -> list[Scores]:
     """For a model with a sigmoid for each class, whose probabilities need not add up to 1."""
-    return highest_wins([apply(Op.SIGMOID, margin).within(FLOAT64_ROUNDING) for margin in margins], margins)
+    return highest_wins([apply(Op.SIGMOID, logit).within(FLOAT64_ROUNDING) for logit in logits], logits)
 
 
 def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> list[Scores]:
-    """For a model that predicts the most probable class, and the first of them in a tie."""
+    """For a model that predicts the most probable class, and the first of them in a tie. `raws` are as `Scores.raw`."""
     scores = []
     for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):
         differences = [

@@ -88,7 +88,7 @@ def pack(native: Any) -> Packed:
         record, data = _pack_boosted(native)
         return Packed(record, {record.file_name(): data})
     if library_of(native) != "sklearn":
-        raise ModelError(f"a {type(native).__name__} has no file format but pickle")
+        raise ModelError(f"monocf knows no file format for a {type(native).__name__} but pickle")
     from monocf.persistence.skops import dump_estimator
 
     data, inner = dump_estimator(native, is_boosted)

@@ -67,7 +67,7 @@ class CornerSearch:
         levels: Floats | None = None,
         any_will_do: bool = False,
     ) -> Found:
-        """The ensemble must reach 0, or each row's level. Where rounding leaves that open, the model decides."""
+        """The ensemble must reach 0, or each row's value in `levels`. The model decides what rounding leaves open."""
         limits = tuple(_for_rows(limit, rows) for limit in request.limits)
         goal, features, formulas = self._arrays(limits)
         goal = goal._replace(link=self.ensemble.link_program)

@@ -34,8 +34,8 @@ class Reader:
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     widens_integers = False  # it computes with small integers as it does with large ones
-    multiplies = False  # it takes a matrix product
-    has_probability_beside = False
+    multiplies = False  # it computes a matrix product, whose rounding depends on the size of the batch
+    has_probability_beside = False  # it gives a probability as well as its score
     needs_frames = False  # even where it knows no column names
     takes_matrix = False  # a float64 array gives the same result as any frame of numbers, and saves building one
 
@@ -101,7 +101,7 @@ class Reader:
         yield self, lineage
 
     def enter(self, lineage: Lineage) -> Lineage:
-        """Continue the lineage to the matrix that its trees compare."""
+        """Override this if the model encodes or reorders its columns before its trees see them."""
         return lineage.then(as_numbers, altered=())
 
     def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
@@ -117,16 +117,31 @@ class Reader:
 
 
 class TreeReader(Reader, ABC):
+    """A model that adds up trees. A subclass writes `sums` and `link`, as `GradientBoosting` in `scikit.py` does.
+
+    `self.native` is the user's model. A classifier needs `predict_proba`, and `classes_` unless they are 0 and 1. It
+    may have `predict`, `feature_names_in_` and `n_features_in_`. For another interface, override `__init__`, `outputs`
+    and `labels`.
+    """
+
     widens_integers = True
     single = False  # its sums are added in float32
 
     @abstractmethod
     def sums(self) -> list[list[Tree]]:
-        """The trees of each sum, in the order in which the library adds them."""
+        """A list of trees for each total: usually one total for two classes, and otherwise one for each class.
+
+        Keep the order in which the library adds them. An intercept is a `Tree.constant`.
+        """
 
     @abstractmethod
     def link(self, totals: Sequence[Formula]) -> Outputs:
-        """What the library makes of those sums."""
+        """One `Scores` for each class, in the order of `classes_`, from the totals, which are symbolic.
+
+        For log-odds that is `Outputs(linked(totals))`. For a mean probability `p` of the second class it is
+        `Outputs(highest_wins([1 - p, p], [-p, p]))`, and for a regressor `regression(totals[0])`. The first two give a
+        tie to the first class: see `ties_to` if the library's predict does not.
+        """
 
     def inputs(self, mapper: ThresholdMapper, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
         """How each value that the trees compare follows from a column of the user's table."""

@@ -1,14 +1,14 @@
 """Which reader takes which model. A new library is one file in this package, and one line here.
 
-The file holds a subclass of `TreeReader` with two methods: `sums` gives the trees, and `link` says how their totals
-become probabilities or a prediction. `GradientBoosting` in `scikit.py` is a short one to start from. Nothing else needs
-to know of it: a model that has no file format is saved as its trees. Add it to `tests/zoo.py` to have it tested.
+The file holds a subclass of `TreeReader`, whose docstring says what to write. Nothing else needs to know of it: a model
+that has no file format is saved as its trees.
 """
 
 import sys
 from typing import Any
 
-# A library's module and classes, then the module and class that read them. The first line that matches counts.
+# (the library's module, its classes separated by spaces, a file of this package, the reader in it). The first line that
+# matches counts. Name the package that defines the classes: a predict method from any other counts as an override.
 _READERS = (
     ("xgboost", "XGBModel Booster", "xgboost", "XGBoost"),
     ("lightgbm", "LGBMModel Booster", "lightgbm", "LightGBM"),
@@ -44,10 +44,8 @@ _PREDICTING = ("predict", "predict_proba", "decision_function", "score_samples",
 def reader_name(native: Any) -> tuple[str, str] | None:
     """The module and class of the reader for a model, if it has one."""
     for library, classes, module, reader in _READERS:
-        # A library whose model is at hand is imported already.
-        if library in sys.modules and isinstance(
-            native, tuple(getattr(sys.modules[library], x) for x in classes.split())
-        ):
+        # A library whose model is at hand is imported already. Some of its versions may lack a class.
+        if any(isinstance(native, getattr(sys.modules.get(library), name, ())) for name in classes.split()):
             return module, reader
     return None
 
@@ -57,4 +55,5 @@ def overridden(native: Any) -> str | None:
     if not reader_name(native):
         return None
     owners = [native, *(cls for cls in type(native).__mro__ if cls.__module__.partition(".")[0] not in _LIBRARIES)]
-    return next((method for method in _PREDICTING if any(method in vars(owner) for owner in owners)), None)
+    defined = {name for owner in owners for name in getattr(owner, "__dict__", ())}
+    return next((method for method in _PREDICTING if method in defined), None)

@@ -62,6 +62,7 @@ class Averaged(TreeReader):
 
     def _one_sum_decides(self) -> bool:
         """Whether the first class's sum follows from the second's with no rounding, as it does with pure leaves."""
+        # Multiples of 2**-20 add up exactly in float64.
         leaves = np.concatenate([tree.value[tree.children_left == LEAF, 0] for tree in self._trees()]) * 2**20
         return len(self.classes) == 2 and bool((leaves % 1 == 0).all() and (leaves.sum(axis=1) == 2**20).all())
 
