@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+# The first opens a page with far less work.
+BROWSERS = ["chromium-headless-shell", "chromium", "chromium-browser"]
 # Without these, Chromium calls its maker's servers as it starts.
 OFFLINE = [
     "--disable-background-networking",
@@ -19,7 +21,7 @@ OFFLINE = [
 def chromium():
     """One browser for a test module. Playwright runs an event loop, which must be gone before other modules start."""
     sync_api = pytest.importorskip("playwright.sync_api")
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         pytest.skip("chromium is not on PATH")
     with sync_api.sync_playwright() as playwright:

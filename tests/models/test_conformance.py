@@ -25,7 +25,11 @@ def some_rows(cases, rejected):
 
 
 # A round cutoff is an easier case than an attained one, so a few models of each family are enough for it.
-RUNS = [*product(ZOO, ["own predict", "attained cutoff"]), *product(list(ZOO)[::4], ["cutoff"])]
+RUNS = [
+    *product(ZOO, ["attained cutoff"]),
+    *(pytest.param(name, "own predict", marks=[pytest.mark.variation] * bool(at % 3)) for at, name in enumerate(ZOO)),
+    *(pytest.param(name, "cutoff", marks=pytest.mark.variation) for name in list(ZOO)[::4]),
+]
 
 
 @pytest.mark.parametrize(("name", "rule"), RUNS)
@@ -71,7 +75,9 @@ def test_so_they_are_with_every_kind_of_condition(name):
     assert any(explanation.status == "found" for explanation in explanations)
 
 
-@pytest.mark.parametrize("rule", ["at least", "at most", "between, with everything"])
+@pytest.mark.parametrize(
+    "rule", [pytest.param("at least", marks=pytest.mark.variation), "at most", "between, with everything"]
+)
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_a_regressors_answers_are_those_of_brute_force(name, rule):
     model, cases, features, _ = build(name)

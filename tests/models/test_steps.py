@@ -46,6 +46,15 @@ ENGINE = {
 }
 
 
+def with_each_model(names):
+    """The models take turns at being the variation."""
+    return [
+        pytest.param(name, model, marks=[pytest.mark.variation] * ((row + column) % 2))
+        for row, name in enumerate(names)
+        for column, model in enumerate(MODELS)
+    ]
+
+
 def check(model, cases, outcomes, tmp_path):
     """Its answers are those of brute force, and stay so once it is saved."""
     model.fit(cases, outcomes)
@@ -59,16 +68,14 @@ def check(model, cases, outcomes, tmp_path):
     assert loaded[["proved", "advice"]].equals(expected[["proved", "advice"]])
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("name", category_encoders.RULES)
+@pytest.mark.parametrize(("name", "model"), with_each_model(category_encoders.RULES))
 def test_category_encoders(name, model, tmp_path):
     cases, outcomes = table(town="str", gaps=False)
     cases["town"] = cases["town"].mask(cases.index % 9 == 0)
     check(make_pipeline(getattr(encoders(), name)(), MODELS[model]()), cases, outcomes, tmp_path)
 
 
-@pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("name", ENGINE)
+@pytest.mark.parametrize(("name", "model"), with_each_model(ENGINE))
 def test_feature_engine(name, model, tmp_path):
     module, options = ENGINE[name]
     cases, outcomes = table(town="str", gaps=module == "imputation" and "all")
