@@ -5,7 +5,8 @@ VENV ?= .venv
 PYTHON312 ?= $(shell PYENV_VERSION=3.12 python3.12 -c 'import sys; print(sys.executable)' 2>/dev/null)
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+BYTECODE ?= --compile-bytecode
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python $(BYTECODE)
 ENGINE := setup.py $(wildcard $(addprefix src/monocf/_core/*.,pyx pxd h))
 COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate pyproject.toml
 

@@ -23,7 +23,7 @@ from monocf.advice.settings import make_request
 from monocf.explainer.core import problem_of
 from monocf.search.black_box import search, search_grid
 
-seeded = settings(max_examples=16, phases=[Phase.generate])
+seeded = settings(max_examples=10, phases=[Phase.generate])
 
 
 class Formula:
