@@ -106,7 +106,8 @@ def works(model, row, changes, features, options):
     return are_valid(model, row, changes, rates=rates, missing=missing, **options)
 
 
-@pytest.mark.parametrize("seed", range(SEEDS or 8))
+# With seed 37, GCF could pass the cap on changes by adding an action.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS or 8), 37}))
 def test_other_methods_keep_to_the_limits(seed):
     model, table, rows, features, options = random_problem(1000 + seed)
     explainer, request = build(model, table, features, options)
@@ -123,11 +124,14 @@ def test_other_methods_keep_to_the_limits(seed):
 @pytest.mark.parametrize("seed", range(SEEDS or 8))
 def test_asking_a_monotone_model_finds_the_exact_answers(seed):
     model, table, rows, features, options = random_problem(2000 + seed, monotone=True)
-    features = {name: x for name, x in features.items() if name != "grade"} or {"a": Feature("any")}
+    # The model is not monotone in the grade, nor in what the ratio is derived from.
+    bumpy = {"grade", "a", "b"} if "derived" in options else {"grade"}
+    features = {name: x for name, x in features.items() if name not in bumpy}
     features = {name: replace(x, moves=x.moves and {"c": 1}) for name, x in features.items()}
     options |= {"distinct": True}
     if "derived" in options or ("c" in features and "wait" in features) or ("a" in features and features["a"].moves):
         features = {name: replace(x, moves=None) for name, x in features.items() if name != "wait"}
+    features = features or {"c": Feature("any")}
     (explainer, request), (hidden, _) = (build(x, table, features, options) for x in (model, Hidden(model)))
     for expected, got in zip(explainer.explain(rows, **request), hidden.explain(rows, **request), strict=True):
         assert [x.changes for x in got.counterfactuals] == [x.changes for x in expected.counterfactuals]

@@ -137,7 +137,9 @@ class _Run:
             values[taking, at] = _borrow(limit, before[taking], self.decision.cases[trials.donors[taking]])
             cost += limit.cost(before[:, limit.index], values[:, at])
         columns = np.where(np.isnan(values), -1, self.columns)
-        valid = np.asarray((columns >= 0).any(axis=1))
+        # One column in which two cases differ can call for two changes: its own, and an action that moves it.
+        count = (columns >= 0).sum(axis=1)
+        valid = np.asarray((count > 0) & (count <= (self.request.max_changes or len(limits))))
         before = before[valid]
         after = changed(schema, before, columns[valid], values[valid])
         valid[valid] = self.decision.validate(after)[1] & schema.keeps_rules(before, after)
