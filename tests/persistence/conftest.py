@@ -37,3 +37,15 @@ def rewrite():
                 archive.writestr(name, data)
 
     return change
+
+
+@pytest.fixture
+def spoil_the_library_file(rewrite):
+    """Make the main model of a file unreadable, so that it loads from its stored trees."""
+
+    def spoil(entries):
+        for name in entries:
+            if name.startswith("models/0/model."):
+                entries[name] = b"{}"
+
+    return lambda path: rewrite(path, spoil)

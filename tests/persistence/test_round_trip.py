@@ -42,19 +42,13 @@ KINDS = [
 ]
 
 
-def spoil_the_library_file(entries):
-    for name in entries:
-        if name.startswith("models/0/model."):
-            entries[name] = b"{}"
-
-
 @pytest.fixture
 def path(tmp_path):
     return tmp_path / "model.mcf"
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_model_comes_back_and_its_stored_trees_can_stand_in(kind, explainer_of, path, rewrite):
+def test_a_model_comes_back_and_its_stored_trees_can_stand_in(kind, explainer_of, path, spoil_the_library_file):
     explainer, rows = explainer_of(kind)
     expected = answers(explainer, rows)
     assert any(status == "found" for status, _, _ in expected["answers"])
@@ -63,7 +57,7 @@ def test_a_model_comes_back_and_its_stored_trees_can_stand_in(kind, explainer_of
     assert type(loaded.model) is type(explainer.model)
     assert answers(loaded, rows) == expected
 
-    rewrite(path, spoil_the_library_file)
+    spoil_the_library_file(path)
     with pytest.warns(MonocfWarning, match="cannot be restored.*Going on with its stored trees"):
         stored = monocf.load(path)
     assert_same(stored, expected)

@@ -28,13 +28,13 @@ MODELS = {
 
 @pytest.mark.parametrize("desired", [0, 1])
 @pytest.mark.parametrize("name", MODELS)
-def test_a_tie_that_no_trial_row_shows(name, desired, tmp_path, rewrite, monkeypatch):
+def test_a_tie_that_no_trial_row_shows(name, desired, tmp_path, spoil_the_library_file, monkeypatch):
     model, path = MODELS[name].fit(ROWS, LABELS), tmp_path / "tie.mcf"
     tie = pd.DataFrame({"x": [1]})
     assert model.predict_proba(tie)[0, 1] == 0.5
     monkeypatch.setattr(saved, "probe_points", lambda *_: np.array([[0.0], [2.0]]))
     Explainer(model, ROWS, {"x": Feature("any", step=1)}, desired=desired).save(path)
-    rewrite(path, lambda entries: entries.update({x: b"{}" for x in entries if x.startswith("models/0/model.")}))
+    spoil_the_library_file(path)
     with pytest.warns(MonocfWarning, match="stored trees"):
         stored = monocf.load(path)
     explanation = stored.explain_one({"x": 2 - 2 * desired})
