@@ -124,14 +124,14 @@ def test_other_methods_keep_to_the_limits(seed):
 @pytest.mark.parametrize("seed", range(SEEDS or 8))
 def test_asking_a_monotone_model_finds_the_exact_answers(seed):
     model, table, rows, features, options = random_problem(2000 + seed, monotone=True)
-    # The model is not monotone in the grade, nor in what the ratio is derived from.
-    bumpy = {"grade", "a", "b"} if "derived" in options else {"grade"}
-    features = {name: x for name, x in features.items() if name not in bumpy}
+    features = {name: x for name, x in features.items() if name != "grade"} or {"a": Feature("any")}
+    if "derived" in options and "a" in features and features["a"].min == "c - 3":
+        features["a"] = replace(features["a"], min=0)  # b / (a + 1) is not monotone across a = -1
     features = {name: replace(x, moves=x.moves and {"c": 1}) for name, x in features.items()}
     options |= {"distinct": True}
     if "derived" in options or ("c" in features and "wait" in features) or ("a" in features and features["a"].moves):
         features = {name: replace(x, moves=None) for name, x in features.items() if name != "wait"}
-    features = features or {"c": Feature("any")}
+    features = features or {"a": Feature("any")}
     (explainer, request), (hidden, _) = (build(x, table, features, options) for x in (model, Hidden(model)))
     for expected, got in zip(explainer.explain(rows, **request), hidden.explain(rows, **request), strict=True):
         assert [x.changes for x in got.counterfactuals] == [x.changes for x in expected.counterfactuals]
