@@ -82,6 +82,7 @@ class GradientBoosting(TreeReader):
         if self.kind == "score":
             return regression(totals[0])
         classes = linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals)
+        # Unlike most, its predict gives the second of two classes for log-odds of exactly 0.
         return Outputs(ties_to(1, classes) if len(classes) == 2 else classes, totals)
 
 
