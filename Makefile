@@ -65,8 +65,9 @@ $(VENV)/runtime: pyproject.toml requirements.lock | compiler
 	$(INSTALL) --constraint requirements.lock --reinstall-package monocf --editable '.[serve]' cython setuptools
 	touch $@ $(VENV)/engine
 
+# make looks at this file before the install above touches it, so look again, or a first run would compile twice.
 $(VENV)/engine: $(ENGINE) | $(VENV)/runtime
-	$(BIN)/python setup.py --quiet build_ext --inplace
+	@[ -e $@ ] && [ -z "$$(find $(ENGINE) -newer $@)" ] || $(BIN)/python setup.py --quiet build_ext --inplace
 	touch $@
 
 $(VENV)/everything: $(VENV)/runtime
