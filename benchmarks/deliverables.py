@@ -15,7 +15,7 @@ import pandas as pd
 
 from benchmarks import workloads
 from benchmarks.measuring import Figure, explainer_of, python
-from monocf.analysis.certificates.checker import verify
+from monocf.certificates.checker import verify
 
 # OCEAN needs an environment of its own, so its times come from `make bench-rivals`.
 RIVALS = Path("build/bench/results.json")

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 from monocf.errors import DataError, ModelError, MonocfError, MonocfWarning, SettingError
 
 if TYPE_CHECKING:
-    from monocf.advice.results import Counterfactual, Explanation, Explanations
     from monocf.case_based.gcf import GCF
     from monocf.case_based.mbc import MBC
     from monocf.explainer.core import Explainer, load
     from monocf.explainer.training import fit
     from monocf.features.feature import Feature
+    from monocf.results.explanations import Counterfactual, Explanation, Explanations
 
 __version__ = "0.2.0"
 __all__ = [
@@ -33,10 +33,10 @@ __all__ = [
 
 # Names load on first use, so that `monocf --help` does not wait for NumPy and the rest.
 _HOMES = {
-    "Counterfactual": "advice.results",
+    "Counterfactual": "results.explanations",
     "Explainer": "explainer.core",
-    "Explanation": "advice.results",
-    "Explanations": "advice.results",
+    "Explanation": "results.explanations",
+    "Explanations": "results.explanations",
     "Feature": "features.feature",
     "GCF": "case_based.gcf",
     "MBC": "case_based.mbc",

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from monocf.advice.problem import Overrides, Problem
 from monocf.errors import DataError, SettingError, checks_keywords, suggest
 from monocf.explainer.core import Explainer, explainer_of, problem_of
+from monocf.problem.problem import Overrides, Problem
 from monocf.search.base import Method
 from monocf.tables import match_names
 

@@ -16,12 +16,12 @@ import numpy as np
 import polars as pl
 
 from monocf.advice.methods import method_for
-from monocf.advice.problem import Overrides
-from monocf.advice.results import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations, batch_of
 from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.distance import Metric
 from monocf.errors import MonocfWarning, SettingError, suggest
 from monocf.explainer.core import Explainer, problem_of
+from monocf.problem.problem import Overrides
+from monocf.results.explanations import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations, batch_of
 from monocf.search.base import Method
 
 __all__ = ["coverage", "diversity", "evaluate", "number_of_changes", "sim_data", "sim_query"]

@@ -13,8 +13,8 @@ from sklearn.preprocessing import StandardScaler
 
 import monocf
 from monocf import Explainer, Feature, SettingError, plots
-from monocf.analysis.surface import decision_surface
 from monocf.explainer.core import problem_of
+from monocf.surface import decision_surface
 
 FEATURES = {
     "income": Feature("up", step=100, max="income + savings / 12"),

@@ -11,8 +11,8 @@ from stumps import model_of
 
 from monocf import Explainer, Feature
 from monocf.features.column import Column
-from monocf.features.intervals import HIGH, LOW, intervals_of
 from monocf.features.schema import Schema
+from monocf.model.intervals import HIGH, LOW, intervals_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 LOANS = pd.DataFrame({"loan": [0, 5000, 30_000], "value": [5000, 11_000, 90_000]})

@@ -19,9 +19,9 @@ from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
 from monocf import DataError, Explainer, Feature, MonocfWarning, SettingError, plots
-from monocf.analysis.surface import MAX_CELLS, MAX_CORNERS, decision_surface
 from monocf.explainer.core import problem_of
 from monocf.plots.style import ACCEPTED, REFUSED
+from monocf.surface import MAX_CELLS, MAX_CORNERS, decision_surface
 
 NUMBERS = ["income", "savings", "debt"]
 FEATURES = {
@@ -131,7 +131,7 @@ def test_a_surface_is_plain_json_and_needs_no_matplotlib(explainer):
     plain = decision_surface(problem_of(explainer), ROW, ["income", "savings", "town"]).to_dict()
     assert json.loads(json.dumps(plain, allow_nan=False)) == plain
     assert np.shape(plain["accepted"]) == tuple(len(axis["edges"]) - 1 for axis in plain["axes"])
-    code = "import sys, monocf.analysis.surface; sys.exit('matplotlib' in sys.modules)"
+    code = "import sys, monocf.surface; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -19,8 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from monocf import Explainer, Feature, MonocfWarning
-from monocf.advice.settings import make_request
 from monocf.explainer.core import problem_of
+from monocf.problem.settings import make_request
 from monocf.search.black_box import search, search_grid
 
 seeded = settings(max_examples=10, phases=[Phase.generate])

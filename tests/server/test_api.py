@@ -9,10 +9,10 @@ import pytest
 from stumps import model_of
 
 from monocf import Explainer, Feature
-from monocf.analysis.surface import decision_surface
 from monocf.explainer.core import problem_of
 from monocf.persistence.archive import model_hash
 from monocf.server.files import warnings_kept_from_the_log
+from monocf.surface import decision_surface
 
 
 def as_json(value):

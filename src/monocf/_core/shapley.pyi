@@ -1,9 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monocf.analysis.reasons.shapley import Leaves
 from monocf.arrays import Floats
-from monocf.models.ensemble import Trees
+from monocf.ensemble.ensemble import Trees
+from monocf.reasons.shapley import Leaves
 
 class Walk:
     def __init__(self, trees: Trees, leaves: Leaves, bins: NDArray[np.intc]) -> None: ...

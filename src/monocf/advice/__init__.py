@@ -1,1 +1,1 @@
-"""From a table of rows to checked answers, and those as objects, frames and sentences."""
+"""One call of `explain`: from a table of rows to checked answers."""

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from monocf.advice.intake import refusals, take_in
-from monocf.advice.results import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
+from monocf.decision.intake import refusals, take_in
 from monocf.features.feature import Feature
-from monocf.features.frames import Records, Table
-from monocf.features.ids import ids_of
 from monocf.features.limits import MAX_GRID
+from monocf.frames.ids import ids_of
+from monocf.frames.table import Records, Table
+from monocf.results.explanations import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
 from monocf.search.corners import lists_every_value

@@ -51,7 +51,7 @@ def audit(
     json = json or output.with_suffix(".json")
     _check_output("--json", json, (".json",), explainer_file, rows)
 
-    from monocf.analysis.audit.audit import audit
+    from monocf.audit.audit import audit
     from monocf.explainer.core import problem_of
     from monocf.explainer.rows import read_rows
 

@@ -100,7 +100,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check certificates against the model's own file, and print what each proves. Exits 1 unless every one holds."""
-    from monocf.analysis.certificates import checker
+    from monocf.certificates import checker
 
     try:
         if not checker.verify(certificates, model, terms, say):

@@ -10,8 +10,8 @@ from monocf.cli.common import ExplainerFile, open_explainer, seconds_or_none
 from monocf.cli.terminal import progress, safe, say
 
 if TYPE_CHECKING:
-    from monocf.analysis.monotonicity import Monotonicity, Pair
     from monocf.explainer.core import Explainer
+    from monocf.monotonicity import Monotonicity, Pair
 
 _STYLES = {"holds": "green", "fails": "bold red", "unproved": "bold yellow"}
 
@@ -96,8 +96,8 @@ def _cell(cell: Any) -> str:
 
 
 def _notes(explainer: "Explainer", results: "dict[str, Monotonicity]") -> list[str]:
-    from monocf.analysis.monotonicity import declared_direction
     from monocf.explainer.core import problem_of
+    from monocf.monotonicity import declared_direction
 
     decision, notes = problem_of(explainer).decision, []
     if decision.why_inexact is not None:

@@ -15,7 +15,7 @@ _BATCH = 5_000
 
 def _print_template(wanted: bool) -> None:
     if wanted:
-        from monocf.analysis.notices.template import default_template
+        from monocf.notices.template import default_template
 
         print(default_template(), end="")
         raise typer.Exit
@@ -56,12 +56,12 @@ def notices(
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
 
-    from monocf.analysis.notices.folder import TABLE, write_folder
-    from monocf.analysis.notices.notices import NoticeWriter
     from monocf.cli.jobs.explaining import has_ids
     from monocf.cli.jobs.interrupts import interruptible
     from monocf.explainer.core import problem_of
     from monocf.explainer.rows import row_batches
+    from monocf.notices.folder import TABLE, write_folder
+    from monocf.notices.notices import NoticeWriter
     from monocf.tables import count_rows
 
     explainer = common.open_explainer(explainer_file)

@@ -13,14 +13,14 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_parsed, disagree, takes
 from monocf.decision.threshold import Threshold
-from monocf.features.formula import Formula, Op, constant, reduce_with
-from monocf.features.original import OriginalRows
+from monocf.ensemble.ensemble import Ensemble
 from monocf.features.schema import Schema
-from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_parsed, disagree, takes
-from monocf.models.base import Model, NotExact
-from monocf.models.ensemble import Ensemble
-from monocf.models.trees import Scores
+from monocf.model.graph import Formula, Op, constant, reduce_with
+from monocf.model.trees import Scores
+from monocf.predictor.base import Model, NotExact
+from monocf.predictor.original import OriginalRows
 
 REFITTED = "A model no longer predicts as it did when the explainer was built. Build a new explainer."
 

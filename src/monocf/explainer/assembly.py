@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from monocf.advice.intake import dtypes_of
-from monocf.advice.problem import Problem
-from monocf.advice.settings import Settings
+from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK
 from monocf.decision.decision import Decision
+from monocf.decision.intake import dtypes_of
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
 from monocf.features.column import categories_of
-from monocf.features.frames import Table
 from monocf.features.inference import infer_schema, table_names
-from monocf.features.original import OriginalRows
-from monocf.models.adapters import adapt
-from monocf.models.agreement import CASE_PROBES, PLATFORM_SLACK
-from monocf.models.base import Model
-from monocf.models.readers.reader import title
+from monocf.frames.table import Table
 from monocf.persistence.model_files import open_model
+from monocf.predictor.adapters import adapt
+from monocf.predictor.base import Model
+from monocf.predictor.original import OriginalRows
+from monocf.problem.problem import Problem
+from monocf.problem.settings import Settings
+from monocf.readers.reader import title
 from monocf.tables import match_levels
 
 

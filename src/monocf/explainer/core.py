@@ -6,27 +6,27 @@ from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
-from monocf.advice.cautions import cautions
 from monocf.advice.methods import method_for
-from monocf.advice.problem import Overrides, Problem
-from monocf.advice.report import FitReport
-from monocf.advice.results import Explanation, Explanations
-from monocf.advice.settings import Settings
 from monocf.errors import SettingError, checks_keywords, warn
 from monocf.explainer.assembly import assemble, with_model
 from monocf.features.feature import Feature
+from monocf.problem.cautions import cautions
+from monocf.problem.problem import Overrides, Problem
+from monocf.problem.report import FitReport
+from monocf.problem.settings import Settings
+from monocf.results.explanations import Explanation, Explanations
 from monocf.search.base import Method
 
 if TYPE_CHECKING:
-    from monocf.analysis.audit.audit import Audit
-    from monocf.analysis.certificates.certificates import Certificates
-    from monocf.analysis.diagnosis.diagnosis import Diagnoses
-    from monocf.analysis.monotonicity import Monotonicity
-    from monocf.analysis.notices.notices import Notices
-    from monocf.analysis.portfolio.actions import Actions
-    from monocf.analysis.portfolio.comparison import Comparison
-    from monocf.analysis.reasons.reasons import Reasons
+    from monocf.audit.audit import Audit
     from monocf.case_based.cases import ExplanationCases
+    from monocf.certificates.certificates import Certificates
+    from monocf.diagnosis.diagnosis import Diagnoses
+    from monocf.monotonicity import Monotonicity
+    from monocf.notices.notices import Notices
+    from monocf.portfolio.actions import Actions
+    from monocf.portfolio.comparison import Comparison
+    from monocf.reasons.reasons import Reasons
 
 
 @checks_keywords
@@ -201,7 +201,7 @@ class Explainer:
             >>> explainer.diagnose(applicants.iloc[[76]])[0].loosening.text
             'Let monthly income move by $1,960 instead of $1,062'
         """
-        from monocf.analysis.diagnosis.diagnosis import diagnose
+        from monocf.diagnosis.diagnosis import diagnose
 
         return diagnose(self._problem, rows, max_changes, time_limit, features)
 
@@ -228,7 +228,7 @@ class Explainer:
             >>> [reason.name for reason in explainer.reasons(applicants, k=2)[2].reasons]
             ['card_debt', 'term_months']
         """
-        from monocf.analysis.reasons.reasons import principal_reasons
+        from monocf.reasons.reasons import principal_reasons
 
         return principal_reasons(self._problem, rows, k, reference, groups)
 
@@ -260,7 +260,7 @@ class Explainer:
             >>> explainer.notices(applicants.head(3))[0].id
             'synthetic-2003'
         """
-        from monocf.analysis.notices.notices import NoticeWriter
+        from monocf.notices.notices import NoticeWriter
 
         writer = NoticeWriter(self._problem, template, max_reasons, max_advice, reference, max_changes, time_limit)
         return writer.notices(rows)
@@ -288,7 +288,7 @@ class Explainer:
             >>> explainer.actions(applicants, n=3, max_changes=2).turned
             100
         """
-        from monocf.analysis.portfolio.actions import common_actions
+        from monocf.portfolio.actions import common_actions
 
         return common_actions(self._problem, rows, n, max_changes, max_cost, time_limit, threads)
 
@@ -314,7 +314,7 @@ class Explainer:
         Examples:
             >>> changes = explainer.compare(Explainer(model, loans), applicants).to_frame()
         """
-        from monocf.analysis.portfolio.comparison import compare
+        from monocf.portfolio.comparison import compare
 
         other = challenger._problem if isinstance(challenger, Explainer) else with_model(self._problem, challenger)
         return compare(self._problem, other, rows, k, max_changes, time_limit, threads)
@@ -342,7 +342,7 @@ class Explainer:
             >>> explainer.audit(applicants, by="gender", reference="male").to_dict()["overall"]["refused"]["count"]
             179
         """
-        from monocf.analysis.audit.audit import audit
+        from monocf.audit.audit import audit
 
         return audit(self._problem, rows, by, max_changes, time_limit, threads, reference, actions)
 
@@ -360,7 +360,7 @@ class Explainer:
         Examples:
             >>> explainer.certify(applicants.iloc[[2]])[0].save("proof.json")
         """
-        from monocf.analysis.certificates.certificates import certify
+        from monocf.certificates.certificates import certify
 
         return certify(self._problem, rows, max_changes, time_limit, features)
 
@@ -377,7 +377,7 @@ class Explainer:
             >>> explainer.monotonicity()["income"].direction
             'increasing'
         """
-        from monocf.analysis.monotonicity import monotonicity
+        from monocf.monotonicity import monotonicity
 
         return monotonicity(self._problem, time_limit)
 

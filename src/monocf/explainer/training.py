@@ -10,20 +10,20 @@ import xgboost
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedKFold
 
-from monocf.advice.problem import Overrides
-from monocf.advice.report import FitReport
-from monocf.advice.settings import Settings
 from monocf.arrays import Bools, Floats
 from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature, formulas_of
-from monocf.features.frames import Table, cells_of, typed
 from monocf.features.inference import infer_schema
 from monocf.features.schema import Schema
-from monocf.models.plausibility import PlausibilityModel
-from monocf.models.trained import TrainedModel, training_matrix
+from monocf.frames.table import Table, cells_of, typed
+from monocf.predictor.plausibility import PlausibilityModel
+from monocf.predictor.trained import TrainedModel, training_matrix
+from monocf.problem.problem import Overrides
+from monocf.problem.report import FitReport
+from monocf.problem.settings import Settings
 from monocf.tables import are_dates, match_levels
 
 DEFAULT_PARAMS = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}

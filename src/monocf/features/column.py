@@ -19,9 +19,9 @@ import pyarrow.compute as pc
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
-from monocf.features.dtypes import SHORT_FLOATS, as_printed, as_stored, numpy_name
 from monocf.features.feature import Feature, Level
-from monocf.features.frames import Cells, Numbers, Series, as_text, cells_of
+from monocf.frames.dtypes import SHORT_FLOATS, as_printed, as_stored, numpy_name
+from monocf.frames.table import Cells, Numbers, Series, as_text, cells_of
 from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95

@@ -10,9 +10,9 @@ import numpy as np
 from monocf.errors import DataError, SettingError, about, suggest
 from monocf.features.column import Column, describe
 from monocf.features.feature import Feature, Level, formulas_of
-from monocf.features.frames import Table
-from monocf.features.language import parse, parse_rule
 from monocf.features.schema import Schema
+from monocf.formulas.language import parse, parse_rule
+from monocf.frames.table import Table
 from monocf.tables import match_names
 
 DROPPED_LEVEL = "other"

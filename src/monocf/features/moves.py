@@ -12,8 +12,8 @@ import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.features.column import Column
-from monocf.features.formula import Formula, compile_formulas, variable
-from monocf.features.intervals import bound, evaluate, intervals_of
+from monocf.model.graph import Formula, compile_formulas, variable
+from monocf.model.intervals import bound, evaluate, intervals_of
 
 
 class Moves:

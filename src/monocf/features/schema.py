@@ -12,14 +12,14 @@ import pandas as pd
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column
-from monocf.features.comparisons import RoundingError, derived_error
-from monocf.features.constraints import Constraints
-from monocf.features.dtypes import SHORT_FLOATS
-from monocf.features.formula import Formula, Program, compile_formulas, variable
-from monocf.features.frames import Cells, Numbers, Records, Table, cells_of, spellings, take
-from monocf.features.intervals import HIGH, LOW, bound, evaluate
-from monocf.features.language import parse, parse_rule
 from monocf.features.moves import Moves
+from monocf.formulas.comparisons import RoundingError, derived_error
+from monocf.formulas.constraints import Constraints
+from monocf.formulas.language import parse, parse_rule
+from monocf.frames.dtypes import SHORT_FLOATS
+from monocf.frames.table import Cells, Numbers, Records, Table, cells_of, spellings, take
+from monocf.model.graph import Formula, Program, compile_formulas, variable
+from monocf.model.intervals import HIGH, LOW, bound, evaluate
 from monocf.tables.cells import BROKEN
 
 

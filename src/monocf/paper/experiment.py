@@ -9,13 +9,13 @@ import polars as pl
 from sklearn.model_selection import RepeatedStratifiedKFold
 
 from monocf import measures
-from monocf.advice.results import FOUND, Batch, Explanations, batch_of
 from monocf.arrays import Bools, Floats
 from monocf.case_based.cases import cases_by_class
 from monocf.case_based.gcf import GCF
 from monocf.errors import DataError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.paper.datasets import Dataset
+from monocf.results.explanations import FOUND, Batch, Explanations, batch_of
 
 METHODS = ("mbc", "gcf", "exact")
 # The paper returns the five nearest corners, whichever features they change. A time limit would make runs differ.

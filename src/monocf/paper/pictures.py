@@ -10,12 +10,12 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from monocf import plots
-from monocf.advice.results import Batch, batch_of
 from monocf.arrays import Ints
 from monocf.explainer.core import Explainer
 from monocf.paper.datasets import Dataset
 from monocf.paper.experiment import against_domain
 from monocf.paper.report import variant_name
+from monocf.results.explanations import Batch, batch_of
 
 _COLOURS = {"mbc": "#0072B2", "gcf": "#D55E00", "exact": "#009E73"}  # from Okabe and Ito's colour-blind safe palette
 _PANELS = {

@@ -10,18 +10,18 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from monocf.advice.problem import Problem
-from monocf.advice.report import FitReport
-from monocf.advice.settings import Settings
 from monocf.decision.decision import Decision
 from monocf.errors import ModelError, MonocfWarning, SettingError
-from monocf.features.dtypes import as_printed
-from monocf.models.base import Model
+from monocf.frames.dtypes import as_printed
 from monocf.persistence.container import damage_in, read_entries, write_entries
 from monocf.persistence.model_files import open_model
 from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
 from monocf.persistence.saved import ModelRecord, SavedModel, StoredModel
+from monocf.predictor.base import Model
+from monocf.problem.problem import Problem
+from monocf.problem.report import FitReport
+from monocf.problem.settings import Settings
 
 _HASH = "model_hash"
 

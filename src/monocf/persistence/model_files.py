@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from monocf.errors import ModelError, MonocfWarning
-from monocf.models.points.table import PointsTable
+from monocf.readers.points.table import PointsTable
 
 _MLFLOW_INDEX = "MLmodel"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
@@ -66,7 +66,7 @@ def open_model(path: Path) -> Any:
         return model
     if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
         model = read_as("catboost", "CatBoostClassifier")
-        from monocf.models.readers.catboost import is_classifier
+        from monocf.readers.catboost import is_classifier
 
         return model if is_classifier(model) else read_as("catboost", "CatBoostRegressor")
     if start.startswith((b"tree\n", b"tree\r\n")):

@@ -16,11 +16,11 @@ import numpy as np
 
 from monocf.errors import ModelError
 from monocf.features.feature import plain
-from monocf.models.plausibility import PlausibilityModel
-from monocf.models.points.bins import Entry
-from monocf.models.points.table import PointsTable
-from monocf.models.trained import TrainedModel
 from monocf.persistence.records import Count, Finite, Label, Record, SchemaRecord
+from monocf.predictor.plausibility import PlausibilityModel
+from monocf.predictor.trained import TrainedModel
+from monocf.readers.points.bins import Entry
+from monocf.readers.points.table import PointsTable
 
 _SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops", "monocf": "json"}
 _TYPES = {

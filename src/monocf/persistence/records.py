@@ -17,9 +17,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 
 from monocf.arrays import LARGEST, Floats
 from monocf.features.column import Column
-from monocf.features.dtypes import SmallType
 from monocf.features.feature import plain
 from monocf.features.schema import Schema
+from monocf.frames.dtypes import SmallType
 
 MAX_UNPACKED = 4 * 2**30  # bytes, of a whole file and of each table in it
 

@@ -11,17 +11,12 @@ import numpy as np
 from pydantic import Field
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.decision.agreement import PLATFORM_SLACK, probe_points, takes
+from monocf.ensemble.ensemble import Ensemble
 from monocf.errors import ModelError
-from monocf.features.dtypes import Dtypes, SmallType, as_stored
-from monocf.features.original import OriginalRows
 from monocf.features.schema import Schema
-from monocf.models.adapters import adapt
-from monocf.models.agreement import PLATFORM_SLACK, probe_points, takes
-from monocf.models.base import Model, NotExact
-from monocf.models.domain import within
-from monocf.models.ensemble import Ensemble
-from monocf.models.generic import Classifier, guarded
-from monocf.models.trees import Scores
+from monocf.frames.dtypes import Dtypes, SmallType, as_stored
+from monocf.model.trees import Scores
 from monocf.persistence.packing import Packed, PackedRecord, pack, unpack
 from monocf.persistence.records import (
     Count,
@@ -35,6 +30,11 @@ from monocf.persistence.records import (
     require,
 )
 from monocf.persistence.stored import StoredTrees
+from monocf.predictor.adapters import adapt
+from monocf.predictor.base import Model, NotExact
+from monocf.predictor.domain import within
+from monocf.predictor.estimator import Classifier, guarded
+from monocf.predictor.original import OriginalRows
 
 KEPT_PROBES = 3_000
 _ANSWER_TYPES: dict[str, type] = {"probability": np.float64, "predicted": np.bool_}

@@ -10,12 +10,12 @@ import numpy as np
 from pydantic import Field
 
 from monocf.arrays import Floats
-from monocf.features.formula import Formula, Op
+from monocf.ensemble.splits import bin_splits, by_depth
 from monocf.features.schema import Schema
-from monocf.models.base import NotExact
-from monocf.models.splits import bin_splits, by_depth
-from monocf.models.trees import LEAF, Input, Scores, Term, Tree, TreeSum
+from monocf.model.graph import Formula, Op
+from monocf.model.trees import LEAF, Input, Scores, Term, Tree, TreeSum
 from monocf.persistence.records import Count, Finite, Record, dump_table, parse_table, require
+from monocf.predictor.base import NotExact
 
 # Each operation's name in a file, how many operands it has, and how many numbers.
 _OPERATIONS = {

@@ -8,9 +8,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from monocf.analysis.surface import read_row
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
+from monocf.surface import read_row
 
 MAX_SHOWN = 12
 _LOOKS: list[dict[str, Any]] = [

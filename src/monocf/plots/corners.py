@@ -10,12 +10,12 @@ from matplotlib.backend_bases import RendererBase
 from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
-from monocf.advice.sentences import show
-from monocf.analysis.surface import Axis, Surface, read_row
 from monocf.arrays import Floats
 from monocf.errors import DataError, SettingError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import BLUE, GREY, INK, PLAIN, SMALL, fitted, standing
+from monocf.results.sentences import show
+from monocf.surface import Axis, Surface, read_row
 
 ROW: dict[str, Any] = {"marker": "X", "markersize": 11, "color": INK, "markeredgecolor": "white", "linestyle": ""}
 CORNER: dict[str, Any] = {"marker": "o", "markersize": 8, "color": BLUE, "markeredgecolor": "white", "linestyle": ""}

@@ -11,11 +11,11 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch, Rectangle
 
-from monocf.analysis.surface import Axis, Interval, Segment, Surface, decision_surface
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.corners import CORNER, ROW, Labels, chosen, summary
 from monocf.plots.style import ACCEPTED, GREY, INK, REFUSED, UNUSABLE, VERMILION, dress, head, new_axes
+from monocf.surface import Axis, Interval, Segment, Surface, decision_surface
 
 _BOX: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 1}
 _SETBACK: dict[str, Any] = {"color": VERMILION, "linewidth": 3}

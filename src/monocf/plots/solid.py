@@ -11,12 +11,12 @@ from matplotlib.patches import Patch
 from mpl_toolkits.mplot3d import Axes3D, proj3d  # type: ignore[import-untyped]
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection  # type: ignore[import-untyped]
 
-from monocf.analysis.surface import Axis, Surface, decision_surface
 from monocf.arrays import Bools, Floats
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.corners import CORNER, ROW, Labels, chosen, summary
 from monocf.plots.style import ACCEPTED, GREY, dress, head, new_axes
+from monocf.surface import Axis, Surface, decision_surface
 
 # One shade for the faces across each axis, as if lit from above.
 _SHADES = ("#6FAFD9", ACCEPTED, "#D3E8F6")

@@ -9,11 +9,11 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from monocf.advice.display import outcome
-from monocf.advice.results import Counterfactual, Explanation
-from monocf.advice.sentences import show
-from monocf.analysis.surface import Axis
 from monocf.explainer.core import Explainer, problem_of
+from monocf.results.display import outcome
+from monocf.results.explanations import Counterfactual, Explanation
+from monocf.results.sentences import show
+from monocf.surface import Axis
 
 # Okabe and Ito's palette, and tints of it. The two regions also differ in lightness, so they survive a grey print.
 BLUE, VERMILION, INK, GREY = "#0072B2", "#D55E00", "#1A1A1A", "#666666"

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.features.formula import Program, compile_formulas
-from monocf.models.ensemble import Trees
+from monocf.ensemble.ensemble import Trees
+from monocf.model.graph import Program, compile_formulas
 from monocf.search.masks import Masks
 
 UNLIMITED = 2**61
@@ -67,7 +67,7 @@ class Rows(NamedTuple):
     origins: Floats  # by row and feature: where the row stands among the listed values. A blank takes the nearest
     limits: Floats  # by row and feature: the lowest and highest new value, or NaN for none. One that keeps the feature
     # away from its origin must be an allowed value, but need not be listed.
-    floors: Floats  # by row and constraint, as in `features.constraints`
+    floors: Floats  # by row and constraint, as in `formulas.constraints`
     may_be_missing: Bools
     own_terms: Floats  # by row, feature and sum: the feature's smooth terms as the row stands
     offsets: Floats  # by row and sum: all smooth terms that are not among the formulas

@@ -4,10 +4,10 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.decision.decision import Decision
-from monocf.features.intervals import HIGH, LOW, intervals_of
-from monocf.models.bins import ModelInputs
-from monocf.models.ensemble import Ensemble
+from monocf.ensemble.ensemble import Ensemble
+from monocf.model.intervals import HIGH, LOW, intervals_of
 from monocf.search.base import Found, Request, with_changes
+from monocf.search.bins import ModelInputs
 from monocf.search.proof import Prover
 
 

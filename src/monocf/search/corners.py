@@ -10,15 +10,15 @@ import numpy as np
 
 from monocf.arrays import LARGEST, Floats
 from monocf.decision.decision import Decision
-from monocf.features.formula import compile_formulas
+from monocf.ensemble.ensemble import Ensemble, Trees
 from monocf.features.limits import Limit
 from monocf.features.schema import Expression
-from monocf.models.ensemble import Ensemble, Trees
-from monocf.models.relaxation import relax
+from monocf.model.graph import compile_formulas
 from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
 from monocf.search.driver import search_rows
 from monocf.search.masks import build_masks
+from monocf.search.relaxation import relax
 
 _SMALL_CAP, _FEW_SUBSETS = 3, 50_000
 _SHORT_TRY, _FAIR_TRY, _LONGEST_TRY = 100, 4_000, 300_000

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.features.formula import Formula, Program, compile_formulas
-from monocf.models.ensemble import Ensemble
-from monocf.models.relaxation import Relaxation, relax
+from monocf.ensemble.ensemble import Ensemble
+from monocf.model.graph import Formula, Program, compile_formulas
 from monocf.search.arrays import NO_FORMULAS, OWN_ROUNDING, UNLIMITED, Features, Goal, Query, Rows
 from monocf.search.driver import search_rows
+from monocf.search.relaxation import Relaxation, relax
 
 
 class Feasibility(NamedTuple):

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.models.ensemble import Ensemble
-from monocf.models.splits import COLUMN, LEFT, RIGHT
-from monocf.models.trees import LEAF
+from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.splits import COLUMN, LEFT, RIGHT
+from monocf.model.trees import LEAF
 from monocf.search.tables import Tables, build_tables
 
 WORD = 64

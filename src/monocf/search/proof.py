@@ -1,6 +1,6 @@
 """Prove that an ensemble's result never falls along a column, even where single trees do.
 
-The result is monotone if each step from one bin to the next is, in each of the totals of `models.relaxation`. Only the
+The result is monotone if each step from one bin to the next is, in each of the totals of `search.relaxation`. Only the
 trees that split at a step can change there. What they lose is itself an ensemble over the other columns, of *difference
 trees*, so the ordinary search can look for a point where the loss is positive.
 """
@@ -13,14 +13,14 @@ import numpy as np
 
 from monocf._core.differences import difference_trees
 from monocf.arrays import Floats, Ints
-from monocf.features.formula import variable
-from monocf.models.bins import ModelInputs
-from monocf.models.ensemble import Ensemble
-from monocf.models.relaxation import relax
-from monocf.models.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
-from monocf.models.trees import LEAF
+from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
+from monocf.model.graph import variable
+from monocf.model.trees import LEAF
 from monocf.search.arrays import OWN_ROUNDING
+from monocf.search.bins import ModelInputs
 from monocf.search.feasibility import find_accepted
+from monocf.search.relaxation import relax
 
 TREND_BUDGET = 50_000_000  # leaves and bins that the search may visit, for one column and direction
 NOWHERE = (np.inf, -np.inf)

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.models.ensemble import Trees
-from monocf.models.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
-from monocf.models.trees import LEAF
+from monocf.ensemble.ensemble import Trees
+from monocf.ensemble.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
+from monocf.model.trees import LEAF
 
 _MOST_CELLS = 2**14
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monocf.advice.cautions import unfamiliar_gaps
-from monocf.advice.results import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations, batch_of
 from monocf.arrays import Ints
 from monocf.explainer.core import Explainer, problem_of
-from monocf.features.frames import Records
+from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
+from monocf.problem.cautions import unfamiliar_gaps
+from monocf.results.explanations import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations, batch_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.files import id_column

@@ -12,14 +12,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monocf.advice.cautions import unfamiliar_gaps
-from monocf.advice.intake import take_in
+from monocf.decision.intake import take_in
 from monocf.errors import DataError, MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
 from monocf.explainer.rows import row_batches
 from monocf.features.feature import Level
-from monocf.features.frames import Table, cells_of
-from monocf.features.ids import ids_of
+from monocf.frames.ids import ids_of
+from monocf.frames.table import Table, cells_of
+from monocf.problem.cautions import unfamiliar_gaps
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.messages import Format, TableReply, TableRow

@@ -1,10 +1,10 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
-from monocf.advice.problem import Problem
-from monocf.advice.sentences import display_names
 from monocf.decision.decision import Decision
 from monocf.features.feature import Level
 from monocf.persistence.archive import fingerprint, model_hash
+from monocf.problem.problem import Problem
+from monocf.results.sentences import display_names
 from monocf.server.messages import FeatureReply, SchemaReply
 
 _SCORED_CASES = 2_000

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import polars as pl
 
-from monocf.analysis.notices.notices import NoticeWriter
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
+from monocf.notices.notices import NoticeWriter
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal

@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
-from monocf.advice.results import Explanation
-from monocf.analysis.reasons.reasons import Reason
 from monocf.features.feature import Level
+from monocf.reasons.reasons import Reason
+from monocf.results.explanations import Explanation
 from monocf.server import bounds
 
 Change = Literal["up", "down", "any", "never"]

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from monocf.advice.problem import Problem
 from monocf.errors import SettingError
 from monocf.features.feature import Feature, read_features
 from monocf.features.limits import Limit
+from monocf.problem.problem import Problem
 from monocf.server import bounds
 from monocf.server.bounds import Refusal, Refusals
 from monocf.server.messages import Change, Override

@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from monocf.advice.cautions import unfamiliar_gaps
-from monocf.advice.intake import TakenRows, take_in
-from monocf.advice.problem import Problem
-from monocf.analysis.diagnosis.diagnosis import Diagnosis
-from monocf.analysis.reasons.reasons import Reason, principal_reasons
-from monocf.analysis.surface import Interval, Surface, decision_surface
+from monocf.decision.intake import TakenRows, take_in
+from monocf.diagnosis.diagnosis import Diagnosis
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
-from monocf.features.frames import Records
+from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
+from monocf.problem.cautions import unfamiliar_gaps
+from monocf.problem.problem import Problem
+from monocf.reasons.reasons import Reason, principal_reasons
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal, Refusals
@@ -28,6 +27,7 @@ from monocf.server.messages import (
     SurfaceRequest,
 )
 from monocf.server.overrides import read_overrides
+from monocf.surface import Interval, Surface, decision_surface
 
 
 def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:

@@ -5,8 +5,8 @@ import hashlib
 import polars as pl
 
 from monocf import __version__
-from monocf.advice.problem import Problem
 from monocf.persistence.archive import model_hash
+from monocf.problem.problem import Problem
 
 REVISION_HEADER = "Monocf-Revision"
 

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 import uvicorn
 
-from monocf.advice.settings import make_request
-from monocf.analysis.notices.template import Template
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
+from monocf.notices.template import Template
 from monocf.persistence.archive import model_hash
+from monocf.problem.settings import make_request
 from monocf.search.exact import minimal_points
 from monocf.server import bounds
 from monocf.server.access import Access

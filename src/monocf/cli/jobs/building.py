@@ -11,17 +11,17 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from monocf.advice.settings import Settings
 from monocf.arrays import Bools, Floats
+from monocf.decision.agreement import PLATFORM_SLACK
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, problem_of
-from monocf.features.frames import Table, typed
-from monocf.models.adapters import adapt
-from monocf.models.agreement import PLATFORM_SLACK
-from monocf.models.base import Model
+from monocf.frames.table import Table, typed
 from monocf.persistence.model_files import open_model
+from monocf.predictor.adapters import adapt
+from monocf.predictor.base import Model
+from monocf.problem.settings import Settings
 from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions", "plausible")

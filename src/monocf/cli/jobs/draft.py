@@ -13,16 +13,16 @@ import numpy as np
 import polars as pl
 import tomlkit
 
-from monocf.advice.sentences import show
 from monocf.arrays import Floats
 from monocf.cli.jobs.links import Links, Observed, find_links
 from monocf.cli.terminal import safe
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
 from monocf.features.column import Column, describe
-from monocf.features.combinations import MOST_LEVELS
 from monocf.features.feature import Feature, Level
-from monocf.features.frames import Table
-from monocf.features.protected import looks_protected, words_of
+from monocf.frames.table import Table
+from monocf.problem.combinations import MOST_LEVELS
+from monocf.reasons.protected import looks_protected, words_of
+from monocf.results.sentences import show
 from monocf.tables import are_dates, infer_types, match_levels, parse_numbers
 from monocf.tables.cells import fold
 

@@ -13,11 +13,11 @@ from typing import Any
 import polars as pl
 from rich.text import Text
 
-from monocf.advice.display import outcome, standing
-from monocf.advice.results import STATUSES, Explanation
 from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
+from monocf.results.display import outcome, standing
+from monocf.results.explanations import STATUSES, Explanation
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
 
 Advance = Callable[[int], None]

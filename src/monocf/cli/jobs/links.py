@@ -15,7 +15,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.features.column import Column
-from monocf.features.combinations import EXPECTED, MOST_LEVELS, absent_pairs
+from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
 
 _SAMPLE, _FIRST_LOOK = 20_000, 32  # rows
 _MOST_COLUMNS = 200  # Pairs and triples of more take too long to try.

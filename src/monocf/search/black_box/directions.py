@@ -11,8 +11,8 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import Decision
-from monocf.features.intervals import LOW, intervals_of
 from monocf.features.limits import Limit
+from monocf.model.intervals import LOW, intervals_of
 from monocf.search.base import Request, changed
 from monocf.search.black_box.trends import as_probability, has_lower_threshold, jitter_of, level_of, log_odds, trend_of
 

@@ -1,1 +1,0 @@
-"""What an explainer can say beyond advice."""

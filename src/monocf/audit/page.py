@@ -1,0 +1,213 @@
+"""An audit's figures in words, and as a page. Nothing is computed here that the figures do not hold."""
+
+import shlex
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import jinja2
+import tomlkit
+
+from monocf.audit.statistics import Figures
+from monocf.portfolio.actions import verdict
+from monocf.results.sentences import listed, show
+
+
+class Finding(NamedTuple):
+    text: str
+    flagged: bool = False
+
+
+def findings(figures: Figures) -> Iterator[Finding]:
+    """What a reader with one minute should know."""
+    yield from _outcomes(figures)
+    if (actions := figures["actions"]) and actions["turned"]:
+        yield Finding(_verdict(actions))
+    yield from _adverse_impacts(figures)
+    yield from _disparities(figures)
+    yield from _directions(figures)
+    yield from _proofs(figures)
+
+
+def render(figures: Figures) -> str:
+    spec = tomlkit.document()
+    for key, value in figures["spec"].items():
+        if key == "features":
+            value = {name: _inline(options) for name, options in value.items()}
+        if value or (value is not None and key in ("desired", "at_least", "at_most")):
+            spec[key] = value
+    return _template().render(
+        figures, findings=list(findings(figures)), spec_text=tomlkit.dumps(spec).strip(), command=_command(figures)
+    )
+
+
+def _outcomes(figures: Figures) -> Iterator[Finding]:
+    overall, cap = figures["overall"], figures["run"]["max_changes"]
+    refused, statuses, cost = overall["refused"], overall["statuses"], overall["cost"]
+    refusing = "The model and policy refuse" if overall["failed"] else "The model refuses"
+    yield Finding(f"{refusing} {_estimated(refused, 'readable rows')}.")
+    if broken := [f"'{name}' by {_counted(share)}" for name, share in overall["failed"].items() if share["count"]]:
+        yield Finding(f"Policy is broken: {listed(broken)}.")
+    if refused["count"]:
+        within = f" with at most {_many(cap, 'change')}" if cap else ""
+        stuck = f" For {statuses['impossible']:,}, no allowed change works." if statuses["impossible"] else ""
+        yield Finding(f"Recourse{within} exists for {_estimated(overall['recourse'], 'refused rows')}.{stuck}")
+    if cost["count"]:
+        asked = _commonest(figures, "asked")
+        yield Finding(f"The cheapest answer has a median cost of {_number(cost['median'])}. Most often asked: {asked}.")
+    if overall["first_reason"]:
+        yield Finding(f"Where nothing works, the commonest first reason is {_commonest(figures, 'first_reason')}.")
+    if overall["blocking"]:
+        fixed = statuses["impossible"] - overall["blocked_by_limits"]["count"]
+        yield Finding(
+            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} where "
+            f"nothing works. Most often among those facts: {_commonest(figures, 'blocking')}."
+        )
+
+
+def _adverse_impacts(figures: Figures) -> Iterator[Finding]:
+    for by in (by for by in figures["by"] if by["adverse_impact"]):
+        column, reference = by["column"], by["adverse_impact"]["reference"]
+        groups = [group for group in by["adverse_impact"]["groups"] if group["low"] is not None]
+        groups.sort(key=lambda group: group["ratio"])
+        for group in [group for group in groups if group["below_four_fifths"]] or groups[:1]:
+            yield Finding(
+                f"The adverse-impact ratio by {column} is {_ratio(group['ratio'])} for {group['group']} against "
+                f"{reference} (95% interval {_ratio(group['low'])} to {_ratio(group['high'])})"
+                + (", which is under four fifths." if group["below_four_fifths"] else ". None is under four fifths."),
+                flagged=group["below_four_fifths"],
+            )
+
+
+def _verdict(actions: Figures) -> str:
+    return verdict(actions["n"], len(actions["listed"]), actions["turned"], actions["refused"], actions["upper_bound"])
+
+
+def _disparities(figures: Figures) -> Iterator[Finding]:
+    for column in (by["column"] for by in figures["by"]):
+        tests = [test for test in figures["tests"] if test["column"] == column]
+        for test in (test for test in tests if test["disparity"]):
+            how = "more" if test["difference"] > 0 else "less"
+            what = {
+                "refused": f"are refused {how} often",
+                "recourse": f"have recourse {how} often",
+                "high_cost": f"face a cost above {_number(figures['high_cost_above'])} {how} often",
+            }[test["measure"]]
+            yield Finding(
+                f"Disparity: rows whose {column} is {test['group']} {what} than the rest, {_counted(test['inside'])} "
+                f"against {_counted(test['rest'])}. Adjusted p {_p_value(test['adjusted_p'], '= ')}.",
+                flagged=True,
+            )
+        if not tests:
+            yield Finding(f"Nothing could be compared by {column}: its readable rows are all in one group.", True)
+        elif not any(test["disparity"] for test in tests):
+            yield Finding(
+                f"No disparity by {column} is established in {_many(len(tests), 'test')}. "
+                "That does not show there is none: the intervals say how large one could be."
+            )
+
+
+def _directions(figures: Figures) -> Iterator[Finding]:
+    declared = [feature for feature in figures["features"].values() if feature["declared"]]
+    for holds, opening in ((False, "The model breaks"), (None, "Nothing is proved about")):
+        if labels := [feature["label"] for feature in declared if feature["holds"] is holds]:
+            yield Finding(f"{opening} the declared direction of {', '.join(labels)}.", flagged=True)
+    if declared and all(feature["holds"] for feature in declared):
+        yield Finding(f"Every declared direction is proved from the trees ({_many(len(declared), 'feature')}).")
+
+
+def _proofs(figures: Figures) -> Iterator[Finding]:
+    overall, why = figures["overall"], figures["model"]["why_inexact"]
+    if why:
+        yield Finding(f"No answer is proved, because {why}. Recourse may be commoner and cheaper than shown.", True)
+    counts = {
+        "could not be read": overall["statuses"]["unreadable"],
+        "ran out of time with no answer": overall["statuses"]["timeout"],
+        "had no answer found, though one may exist": overall["statuses"]["not_found"],
+        "got an answer not proved the cheapest": overall["found_unproved"],
+        "failed the check against the model": overall["statuses"]["error"],
+    }
+    if troubles := [f"{count:,} {what}" for what, count in counts.items() if count]:
+        yield Finding(f"Of {_many(overall['rows'], 'row')}, {'; '.join(troubles)}.", flagged=True)
+    elif not why:
+        yield Finding("Every row was read, and every result is proved.")
+
+
+def _commonest(figures: Figures, kind: str) -> str:
+    """Names every feature that ties, since the order among them means nothing."""
+    shares = figures["overall"][kind]
+    top = next(iter(shares.values()))
+    labels = [_label(name, figures["features"]) for name in shares if shares[name]["count"] == top["count"]]
+    return f"{listed(labels)}, {'each ' * (len(labels) > 1)}for {_counted(top)}"
+
+
+def _label(name: str, features: Figures) -> str:
+    return str(features[name]["label"]) if name in features else f"the requirement '{name}'"
+
+
+def _command(figures: Figures) -> str:
+    run = figures["run"]
+    files = run["files"] or {"explainer": "MODEL.mcf", "rows": "ROWS"}
+    groups = [word for by in figures["by"] for word in ("--by", by["column"])]
+    groups += [word for pair in run["reference"].items() for word in ("--reference", "=".join(pair))]
+    groups += ["--actions", str(run["actions"])] * (run["actions"] != 5)
+    seconds = f"{run['time_limit']:g}" if run["time_limit"] else "none"
+    limits = ["--max-changes", str(run["max_changes"] or "all"), "--time-limit", seconds]
+    return shlex.join(["monocf", "audit", files["explainer"], files["rows"], *groups, *limits, "-o", "report.html"])
+
+
+def _inline(options: dict[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(options)
+    return table
+
+
+def _counted(share: Figures) -> str:
+    return f"{share['count']:,} of {share['of']:,} ({_percent(share['share'])})"
+
+
+def _estimated(share: Figures, noun: str) -> str:
+    counts = f"{share['count']:,} of {share['of']:,} {noun}"
+    if not share["of"]:
+        return counts
+    return f"{counts} ({_percent(share['share'])}; 95% interval {_percent(share['low'])} to {_percent(share['high'])})"
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _percent(share: float) -> str:
+    """Only all is 100%, and only none is 0%."""
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
+
+
+def _ratio(ratio: float) -> str:
+    """Rounded down near four fifths, so that a ratio under it never reads 0.80."""
+    return f"{0.79 if 0.795 <= ratio < 0.8 - 1e-12 else ratio:.2f}"
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _number(value: float | None) -> str:
+    return "\N{EN DASH}" if value is None else show(value, digits=3)
+
+
+def _p_value(p: float, equals: str = "") -> str:
+    return "< 0.001" if p < 0.001 else f"{equals}{p:.3f}"
+
+
+@cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("monocf.audit", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=_many)
+    environment.filters.update(ratio=_ratio, label=_label, verdict=_verdict)
+    return environment.get_template("audit.html")

@@ -1,0 +1,134 @@
+"""The fixed facts that alone guarantee a refusal."""
+
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.decision import Decision
+from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.splits import COLUMN
+from monocf.search.base import Request
+from monocf.search.feasibility import bin_starts, find_accepted
+
+# Leaves and bins that the search may visit for one question. A fact stays unless that shows it to be needless.
+WORK = 5_000_000
+Facts = tuple[int, ...] | None
+
+
+def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
+    """For each row, columns that cannot change and whose values get a refusal whatever all other features are.
+
+    Other features run over the case base's range, the allowed range and the row's own value. None where even all the
+    fixed facts together leave a yes possible, so that it is the limits that block.
+    """
+    schema, results = decision.schema, list[Facts]([None] * len(rows))
+    request = replace(request, limits=tuple(limit.covering(rows) for limit in request.limits))
+    can_move = np.zeros(rows.shape, dtype=bool)
+    for limit in request.limits:
+        can_move[:, limit.index] = ~np.isnan(limit.window(rows)[0])
+    for at, actions in schema.moves.actions_of.items():
+        can_move[:, at] |= can_move[:, actions].any(axis=1) & schema.moves.is_amount(at, rows[:, at])
+    # The proof holds for the row's own threshold, so what sets that is among the facts.
+    setters = decision.threshold.sources(schema)
+    for positions, segment in decision.segments(rows):
+        for row, facts in zip(
+            positions, _of_models(segment, request, rows[positions], can_move[positions]), strict=True
+        ):
+            results[row] = None if facts is None else tuple(dict.fromkeys([*facts, *setters]))
+    # A broken requirement that reads nothing changeable needs no search, and is the plainer cause.
+    unmet = schema.constraints.unmet(rows)
+    for at, clause in reversed(list(enumerate(schema.expressions[len(schema.derived) :]))):
+        sources = sorted(clause.sources)
+        for row in np.flatnonzero(unmet[:, at] & ~can_move[:, sources].any(axis=1)):
+            results[row] = tuple(at for at in sources if not schema.columns[at].virtual) or tuple(sources)
+    return results
+
+
+def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Bools) -> list[Facts]:
+    if decision.parsed is None or decision.parsed.goal.terms:
+        return [None] * len(rows)
+    schema, ensemble = decision.schema, decision.parsed.goal
+    own = ensemble.bins(rows).astype(np.int64)
+    allowed, unheld = _free_bins(decision, ensemble, request, own)
+    weights = _weights(decision, ensemble)
+    actions = [at for at in schema.independent if schema.columns[at].virtual]
+    by_weight = sorted(
+        (at for at in schema.independent if weights[at] > 0 and at not in actions), key=lambda at: -weights[at]
+    )
+
+    # Every row asks its next question in one call, and rows that share their facts share the question.
+    searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
+    asking = {row: next(search) for row, search in enumerate(searches)}
+    results: list[Facts] = [None] * len(rows)
+    while asking:
+        active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
+        for flags, (row, facts) in zip(held, asking.items(), strict=True):
+            fixed = {*facts, *(at for at in actions if not can_move[row, at])}
+            flags[facts + [x.column for x in schema.derivations if x.sources <= fixed]] = True
+        starts = np.where(held, own[active], unheld[active])
+        _, first, same = np.unique(2 * starts + held, axis=0, return_index=True, return_inverse=True)
+        outcome = find_accepted(ensemble, allowed, starts[first], held[first], work_limit=WORK, threads=request.threads)
+        for row, refused in zip(active, outcome.ruled_out[same.ravel()].tolist(), strict=True):
+            try:
+                asking[row] = searches[row].send(refused)
+            except StopIteration as end:
+                results[row] = end.value
+                del asking[row]
+    return results
+
+
+def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:
+    """Yields sets of facts, and is sent whether each guarantees a refusal.
+
+    `facts` come weightiest first. Start from the shortest run of them that suffices, and drop what is needless.
+    """
+    if not (yield facts):
+        return None
+    count = 0
+    while count < len(facts) and not (yield facts[:count]):
+        count += 1
+    kept = facts[:count]
+    for fact in kept[-2::-1]:
+        fewer = [other for other in kept if other != fact]
+        if (yield fewer):
+            kept = fewer
+    return tuple(kept)
+
+
+def _weights(decision: Decision, ensemble: Ensemble) -> Floats:
+    """How far the splits on each feature, and on what derives from it, can move the result."""
+    trees = ensemble.trees
+    splits = ensemble.reached[trees.nodes[ensemble.reached, COLUMN] >= 0]
+    swing = trees.top[splits] - ensemble.bottom[splits]
+    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(decision.schema.columns))
+    for expression in decision.schema.expressions:
+        if expression.column >= 0:
+            weights[list(expression.sources)] += weights[expression.column]
+    return np.asarray(weights)
+
+
+def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: Ints) -> tuple[Bools, Ints]:
+    """The bins worth trying for columns that are not held, and for each row one more: its own, where that adds any."""
+    offsets, seen = bin_starts(ensemble), ensemble.bins(decision.cases)
+    missing = np.diff(offsets) - 1
+    low, high = seen.min(axis=0), np.where(seen == missing, -1, seen).max(axis=0)
+    may_be_missing = (seen == missing).any(axis=0)
+    for limit in request.limits:
+        if limit.low <= limit.high:
+            first, last = np.searchsorted(ensemble.edges(limit.index), [limit.low, limit.high], "right")
+            low[limit.index], high[limit.index] = min(low[limit.index], first), max(high[limit.index], last)
+    # New mixes of features can give a moved or derived column any value.
+    for at in decision.schema.followers:
+        low[at], high[at], may_be_missing[at] = 0, missing[at] - 1, True
+    # Where the result is monotone, the best end stands for the whole range.
+    rising, falling = ensemble.trends
+    covered = (low <= high) & (own != missing) & (rising | (own >= low)) & (falling | (own <= high))
+    covered |= (low <= high) & (own == missing) & may_be_missing
+    best, allowed = np.where(rising, high, low), np.zeros(offsets[-1], dtype=bool)
+    for at in np.flatnonzero(low <= high).tolist():
+        allowed[offsets[at] + (best[at] if rising[at] or falling[at] else np.arange(low[at], high[at] + 1))] = True
+    allowed[offsets[1:] - 1] = may_be_missing
+    return allowed, np.where(covered, best, own)

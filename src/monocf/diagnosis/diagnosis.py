@@ -1,0 +1,271 @@
+"""When nothing works: how near a row can get, what blocks it, and which limit would have to give."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import compress
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
+from monocf.decision.intake import take_in
+from monocf.diagnosis.blockers import blockers
+from monocf.diagnosis.loosening import Loosener, Loosening
+from monocf.diagnosis.reach import best_points
+from monocf.features.feature import read_features
+from monocf.frames.ids import TEXT, with_ids
+from monocf.frames.table import Cells
+from monocf.monotonicity import declared_direction, direction_of
+from monocf.problem.problem import Overrides, Problem
+from monocf.problem.settings import make_request
+from monocf.results.display import SHOWN
+from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
+from monocf.results.sentences import Adviser, listed
+from monocf.search.base import changed
+
+_PROOF_SECONDS = 1.0  # for the direction of one blocking fact
+_TRIALS = 200  # cases on which a category is tried
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why a row has no answer. For a row of any other status, only what `Explanation` also has is filled in.
+
+    Attributes:
+        id: As in `Explanation`.
+        status: As in `Explanation`.
+        probability: The model's own P(desired) for the row as it is.
+        best_probability: The highest P(desired) that allowed changes reach.
+        best_changes: The cheapest changes that reach it. Empty when nothing helps at all.
+        best_advice: Those changes as a sentence.
+        blockers: Facts that cannot change and that get a refusal whatever all other features are. None of them can be
+            left out. None where the fixed facts guarantee nothing, so that it is the limits that block.
+        loosenings: For each limit that could give, the least it must give. The one with the cheapest answer is first.
+        proved: False if a search ran out of time or had too many values to try, or the model is not read exactly.
+        summary: All of this as sentences.
+        failed: As in `Explanation`.
+        score: As in `Explanation`.
+        best_score: As `best_probability`, where a prediction or points decide. Both are None where no allowed change
+            meets the requirements.
+    """
+
+    id: Any
+    status: Status
+    probability: float | None
+    best_probability: float | None = None
+    best_changes: dict[str, Any] = field(default_factory=dict)
+    best_advice: str | None = None
+    blockers: dict[str, Any] | None = None
+    loosenings: tuple[Loosening, ...] = ()
+    proved: bool = False
+    summary: list[str] = field(default_factory=list)
+    failed: tuple[str, ...] = ()
+    score: float | None = None
+    best_score: float | None = None
+
+    @property
+    def loosening(self) -> Loosening | None:
+        """The smallest loosening that gives an answer."""
+        return self.loosenings[0] if self.loosenings else None
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.id}: {self.status}", *self.summary])
+
+
+class Diagnoses(Sequence[Diagnosis]):
+    """One `Diagnosis` for each input row, in input order."""
+
+    def __init__(self, items: list[Diagnosis], ids: Cells, library: str) -> None:
+        self._items, self._ids, self._library = items, ids, library
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Diagnosis: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Diagnosis]: ...
+    def __getitem__(self, index: int | slice) -> Diagnosis | list[Diagnosis]:
+        return self._items[index]
+
+    def __repr__(self) -> str:
+        diagnosed = [item for item in self if item.summary]
+        return "\n".join([*map(str, diagnosed[:SHOWN]), f"{len(diagnosed):,} of {len(self):,} rows have no answer."])
+
+    def to_frame(self) -> Any:
+        """One row for each input row, in the input's library."""
+        texts: dict[str, list[Any]] = {
+            "best_advice": [item.best_advice for item in self],
+            "blockers": [
+                "; ".join(f"{name} = {x}" for name, x in (item.blockers or {}).items()) or None for item in self
+            ],
+            "loosening": [item.loosening and item.loosening.text for item in self],
+        }
+        columns = {
+            "status": pa.array([item.status for item in self], TEXT),
+            "best_probability": pa.array([item.best_probability for item in self], pa.float64()),
+            **{name: pa.array(cells, TEXT) for name, cells in texts.items()},
+        }
+        if any(item.score is not None for item in self):
+            columns["best_score"] = pa.array([item.best_score for item in self], pa.float64())
+        if any(item.failed for item in self):
+            columns["failed"] = pa.array(["; ".join(item.failed) or None for item in self], TEXT)
+        return with_ids(columns, self._ids, self._library)
+
+
+def diagnose(
+    problem: Problem, rows: Any, max_changes: int | None, time_limit: float | None, overrides: Overrides
+) -> Diagnoses:
+    explanations = problem.explain(rows, 1, max_changes, time_limit=time_limit, features=overrides)
+    decision, batch = problem.decision, batch_of(explanations)
+    items = [
+        Diagnosis(x.id, x.status, x.probability, proved=x.proved, failed=x.failed, score=x.score) for x in explanations
+    ]
+    stuck = np.flatnonzero(np.isin(batch.status, (IMPOSSIBLE, NOT_FOUND)))
+    if not len(stuck):
+        return Diagnoses(items, batch.ids, batch.library)
+
+    decision = take_in(decision, problem.table(rows), batch.limits).decision
+    request, points = make_request(batch.limits, 1, max_changes, True, time_limit, None), batch.rows[stuck]
+    changeable = {limit.index for limit in batch.limits}
+    locked = tuple(limit for limit in problem.limits if limit.index not in changeable)
+    given = read_features(overrides, problem.settings.features)
+    loosenings, cut_short = Loosener(decision, request, batch.features, given, locked).loosenings(points)
+    adviser, facts = Adviser(decision.schema, batch.features), blockers(decision, request, points)
+    for at, row in enumerate(stuck):
+        columns = decision.schema.columns
+        blocking = facts[at]
+        items[row] = replace(
+            items[row],
+            blockers=None
+            if blocking is None
+            else {columns[c].name: columns[c].decode(points[at, c]) for c in blocking},
+            loosenings=tuple(loosenings[at]),
+            proved=items[row].proved and at not in cut_short,
+        )
+    meets_policy = np.ones(len(points), dtype=bool)
+    if decision.parsed is not None:
+        asked, timed_out = best_points(decision, request, points)
+        best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
+        for row in stuck[timed_out]:
+            items[row] = replace(items[row], proved=False)
+        scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
+        probabilities, meets_policy = decision.probability(best, scores), met | timed_out
+        for at in np.flatnonzero(met).tolist():
+            row = stuck[at]
+            moves = [(c, points[at, c], asked[at, c]) for c in np.flatnonzero(differs[at]).tolist()]
+            items[row] = replace(
+                items[row],
+                best_probability=None if np.isnan(probabilities[at]) else float(probabilities[at]),
+                best_score=float(scores[at]) if decision.by_score else None,
+                best_changes={columns[c].name: columns[c].decode(new) for c, _, new in moves},
+                best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
+            )
+    for at, row in enumerate(stuck):
+        stated = [adviser.fact(c, points[at, c], 7) for c in facts[at] or ()]
+        cause = [f"The answer is no whatever else changes, because {listed(stated)}."] if stated else []
+        cause += _blanks(decision, adviser, loosenings[at])
+        cause += _caveats(problem, adviser, points[at], facts[at] or ())
+        items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
+    return Diagnoses(items, batch.ids, batch.library)
+
+
+def _blanks(decision: Decision, adviser: Adviser, loosenings: Sequence[Loosening]) -> list[str]:
+    """Say so where the row would have an answer if only it could fill its blanks."""
+    for loosening in loosenings:
+        if loosening.blanks:
+            labels = [adviser.labels[decision.schema.index[name]] for name in loosening.blanks]
+            verb = "is" if len(labels) == 1 else "are"
+            return [f"{listed(labels)} {verb} blank, and that is what blocks: with a value there, an answer exists."]
+    return []
+
+
+def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[int]) -> Iterator[str]:
+    """A blocking fact can be a good one, such as no late payments, only where the model is not monotone. Say where."""
+    decision, schema = problem.decision, problem.decision.schema
+    broken = compress(schema.expressions[len(schema.derived) :], schema.constraints.unmet(point[None])[0])
+    if decision.parsed is None or any(clause.sources == {*facts} for clause in broken):
+        return
+    doubts: dict[str, list[str]] = {"not": [], "not proved": []}
+    for at in facts:
+        column, label = schema.columns[at], adviser.labels[at]
+        if column.is_missing(point[[at]])[0] or {column.name, *column.members}.isdisjoint(decision.model.inputs):
+            continue
+        if column.nominal:
+            if point[at] < column.offered and _usually_helps(decision, at, float(point[at])):
+                doubts["not"].append(label)
+            continue
+        direction = direction_of(decision, at, _PROOF_SECONDS)
+        if direction in ("neither", "unknown"):
+            doubts["not" if direction == "neither" else "not proved"].append(label)
+        elif direction != "constant":
+            sign = decision.sign * (1 if direction == "increasing" else -1)
+            declared = declared_direction(problem.settings.feature(column.name))
+            if declared == ("decreasing" if sign > 0 else "increasing"):
+                better = "higher" if sign > 0 else "lower"
+                yield f"The model is not monotone in {label} as declared: it takes a {better} value to be better."
+            elif _only_a_blank_is_better(decision, at, point[at], sign):
+                yield f"The model is not monotone in {label}: no amount does better, but a missing value can."
+    for degree, labels in doubts.items():
+        if labels:
+            yield f"The model is {degree} monotone in {listed(labels)}, so even a good value can count against a row."
+
+
+def _usually_helps(decision: Decision, at: int, level: float) -> bool:
+    """Whether cases do better on average with this category than with their own."""
+
+    def gain() -> float:
+        cases = decision.cases[:: -(-len(decision.cases) // _TRIALS)]
+        moved = changed(decision.schema, cases, np.full((len(cases), 1), at), np.full((len(cases), 1), level))
+        return float(np.nansum(decision.validate(moved)[0] - decision.validate(cases)[0]))
+
+    return decision.sign * decision.once(("gain of a category", at, level), gain) > 0
+
+
+def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: float) -> bool:
+    """Whether no amount of the case base lies in a better bin, where `sign` says which way is better."""
+
+    def ends() -> tuple[Floats, bool]:
+        cells = decision.cases[:, at]
+        blank = decision.schema.columns[at].is_missing(cells)
+        return np.array([cells[~blank].min(initial=np.inf), cells[~blank].max(initial=-np.inf)]), bool(blank.any())
+
+    assert decision.parsed is not None
+    (low, high), has_blanks = decision.once(("amounts and blanks", at), ends)
+    own, best = np.searchsorted(decision.parsed.goal.edges(at), [value, high if sign > 0 else low], "right")
+    return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.threshold.sources(decision.schema)
+
+
+def _summary(
+    decision: Decision, diagnosis: Diagnosis, point: Floats, cause: list[str], meets_policy: bool
+) -> list[str]:
+    sentences = []
+    if diagnosis.failed:
+        rules = f"the rule{'s' * (len(diagnosis.failed) > 1)} {listed([repr(name) for name in diagnosis.failed])}"
+        sentences.append(
+            f"This breaks {rules}" + ("." if meets_policy else ", and no allowed change meets the policy.")
+        )
+    if cause:
+        sentences += cause
+    elif diagnosis.blockers is not None:
+        sentences.append("Nobody is accepted, whatever their values.")
+    name = "score" if decision.by_score else "probability"
+    best = f"{diagnosis.best_score or 0:,.6g}" if decision.by_score else f"{diagnosis.best_probability or 0:.3f}"
+    if diagnosis.best_advice is not None:
+        low, high = (float(np.ravel(end)[0]) for end in decision.needed(point[None]))
+        needed = f"{low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
+        others = ", but every other model must accept too" if len(decision.models) > 1 else ""
+        need = f" ({needed} is needed{others})" if decision.threshold.is_set or len(decision.model.classes) == 2 else ""
+        advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
+        sentences.append(f"The best within reach is a {name} of {best}{need}: {advice}.")
+    elif diagnosis.best_score is not None:
+        sentences.append(f"No allowed change improves on the score of {best}.")
+    elif diagnosis.best_probability is not None:
+        sentences.append(f"No allowed change raises the probability above {best}.")
+    if (loosening := diagnosis.loosening) is not None:
+        sentences.append(f"{loosening.text}, and this works: {loosening.advice[0].lower()}{loosening.advice[1:]}.")
+    elif not cause:
+        sentences.append("No looser limit on the changeable features was found to help.")
+    return sentences

@@ -1,0 +1,1 @@
+"""The language in which users write derived columns, rules, requirements and thresholds."""

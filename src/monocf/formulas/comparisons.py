@@ -1,0 +1,149 @@
+"""Compare numbers as a person reads them.
+
+In float64, 0.7 * 11000 is 7699.999999999999, and yet a loan of 7,700 is not above it. So each side of a comparison
+carries a bound on its rounding error (a running error analysis), and sides that differ by no more than their errors are
+equal. The bound is itself a formula, so a comparison means the same on points and on intervals.
+"""
+
+import sys
+from collections.abc import Callable, Mapping
+from typing import Literal, NamedTuple
+
+from monocf.arrays import LARGEST
+from monocf.model.graph import Formula, Op, apply, constant, reduce_with
+
+# Twice the most that reading a decimal, or one operation, can be off by. The rest covers the bound's own rounding.
+_EPSILON = sys.float_info.epsilon
+# For a derived column: shares of its own size, and of the largest term of its sums.
+_DERIVED_RELATIVE, _DERIVED_ABSOLUTE = 1e-12, 1e-14
+
+Relation = Literal["<", "<=", "==", "!="]
+
+
+class RoundingError(NamedTuple):
+    """A value is off by at most `relative` times its size, plus `absolute`."""
+
+    relative: float
+    absolute: Formula | None = None
+
+    def total(self, value: Formula) -> Formula:
+        relative = abs(value) * self.relative
+        return relative if self.absolute is None else relative + self.absolute
+
+
+# The error of each column that holds a computed result. Any other holds a decimal.
+Inexact = Mapping[str, RoundingError]
+
+
+class Comparison(NamedTuple):
+    relation: Relation
+    difference: Formula  # the right side less the left
+    tolerance: Formula
+    has_distance: bool  # False between unordered categories, which are the same or not
+
+    def truth(self) -> Formula:
+        """1 where it holds, and 0 where it does not."""
+        distance = self.difference if self.relation in ("<", "<=") else abs(self.difference)
+        if self.relation in ("<", "!="):
+            return apply(Op.LESS, self.tolerance, distance)
+        return apply(Op.AT_MOST, -distance if self.relation == "<=" else distance, self.tolerance)
+
+    def slack(self) -> Formula:
+        """Where it fails, minus the amount by which it does."""
+        if self.relation == "!=" or not self.has_distance:
+            return constant(0)
+        return -abs(self.difference) if self.relation == "==" else self.difference
+
+    def negated(self) -> "Comparison":
+        if self.relation in ("==", "!="):
+            return self._replace(relation="!=" if self.relation == "==" else "==")
+        return self._replace(relation="<=" if self.relation == "<" else "<", difference=-self.difference)
+
+    def comparisons(self) -> list["Comparison"]:
+        return [self]
+
+
+class Junction(NamedTuple):
+    """Conditions joined by `and` or by `or`. A `not` is carried down to the comparisons, by De Morgan's laws."""
+
+    needs_all: bool
+    parts: tuple["Condition", ...]
+
+    def truth(self) -> Formula:
+        return reduce_with(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
+
+    def negated(self) -> "Junction":
+        return Junction(not self.needs_all, tuple(part.negated() for part in self.parts))
+
+    def comparisons(self) -> list[Comparison]:
+        return [comparison for part in self.parts for comparison in part.comparisons()]
+
+
+Condition = Comparison | Junction
+
+
+def compare(symbol: str, left: Formula, right: Formula, inexact: Inexact, *, has_distance: bool = True) -> Comparison:
+    if symbol in (">", ">="):
+        left, right = right, left
+    relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
+    tolerance = _error_of(left, inexact).total(left) + _error_of(right, inexact).total(right)
+    return Comparison(relations[symbol], right - left, tolerance, has_distance)
+
+
+def derived_error(formula: Formula, inexact: Inexact, size_of: Callable[[str], float]) -> RoundingError:
+    """The error allowed to a derived column. `size_of` gives a column's largest size in the case base.
+
+    It cannot follow the row's own inputs, since the cell may be the table's own even where an input is missing. The
+    absolute part is for sums that end near zero, such as 0.3 - 0.1 - 0.2.
+    """
+    if _error_of(formula, inexact).absolute is None:
+        return RoundingError(_DERIVED_RELATIVE)
+    sizes: dict[Formula, float] = {}
+    for part in formula.parts():
+        operands = [sizes[operand] for operand in part.operands]
+        if part.op in (Op.VARIABLE, Op.CONSTANT):
+            size = size_of(part.data) if part.op == Op.VARIABLE else abs(part.data[0])
+        elif part.op in (Op.MULTIPLY, Op.DIVIDE):
+            size = operands[0] * operands[1] if part.op == Op.MULTIPLY else operands[0] / (operands[1] or 1)
+        else:
+            size = 1 if part.op in (Op.LESS, Op.AT_MOST) else max(operands)
+        sizes[part] = min(size, LARGEST)
+    return RoundingError(_DERIVED_RELATIVE, constant(_DERIVED_ABSOLUTE * sizes[formula]))
+
+
+def _error_of(formula: Formula, inexact: Inexact) -> RoundingError:
+    errors: dict[Formula, RoundingError] = {}
+    for part in formula.parts():
+        if part.op == Op.VARIABLE and part.data in inexact:
+            errors[part] = inexact[part.data]
+        elif part.op in (Op.ABS, Op.MISSING_IN):
+            errors[part] = errors[part.operands[0]]
+        elif part.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.MIN, Op.MAX):
+            errors[part] = _propagate(part, *(errors[operand] for operand in part.operands))
+        else:
+            errors[part] = RoundingError(_EPSILON)
+    return errors[formula]
+
+
+def _propagate(result: Formula, first: RoundingError, second: RoundingError) -> RoundingError:
+    left, right = result.operands
+    if result.op in (Op.ADD, Op.SUBTRACT):
+        # A sum can be far smaller than its terms, and keeps their errors all the same.
+        return RoundingError(_EPSILON, first.total(left) + second.total(right))
+    if result.op in (Op.MIN, Op.MAX):
+        return RoundingError(max(first.relative, second.relative), _sum(first.absolute, second.absolute))
+    relative = first.relative + second.relative + _EPSILON
+    if result.op == Op.MULTIPLY:
+        return RoundingError(relative, _sum(_scaled(first.absolute, right), _scaled(second.absolute, left)))
+    spread = _sum(first.absolute, _scaled(second.absolute, result))
+    # A divisor that is zero but for rounding makes this a division by zero, and so the comparison is missing.
+    divisor = abs(right) if second.absolute is None else apply(Op.MAX, abs(right) - second.absolute, 0)
+    return RoundingError(relative, None if spread is None else spread / divisor)
+
+
+def _scaled(error: Formula | None, factor: Formula) -> Formula | None:
+    return None if error is None else error * abs(factor)
+
+
+def _sum(first: Formula | None, second: Formula | None) -> Formula | None:
+    return second if first is None else first if second is None else first + second

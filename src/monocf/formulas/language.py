@@ -1,0 +1,213 @@
+"""The language of derived features and rules. It is parsed into a `Formula`, and never evaluated as Python."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, NoReturn
+
+from monocf.errors import SettingError
+from monocf.formulas.comparisons import Comparison, Condition, Inexact, Junction, compare
+from monocf.model.graph import Formula, Op, apply, constant, reduce_with, variable
+
+if TYPE_CHECKING:
+    from monocf.features.column import Column
+
+MAX_LENGTH = 10_000
+MAX_TOKENS = 500
+MAX_DEPTH = 30
+
+_TOKEN = re.compile(
+    r"""\s*(?:
+      (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)
+    | (?P<word>[^\W\d]\w*)
+    | (?P<quoted>`(?:[^`]|``)*`)
+    | (?P<text>"[^"]*"|'[^']*')
+    | (?P<symbol><=|>=|==|!=|[-+*/<>(),])
+    | (?P<other>\S)
+    )""",
+    re.VERBOSE,
+)
+_SUMS = {"+": Op.ADD, "-": Op.SUBTRACT}
+_PRODUCTS = {"*": Op.MULTIPLY, "/": Op.DIVIDE}
+_FUNCTIONS = {"min": Op.MIN, "max": Op.MAX, "abs": Op.ABS}
+_COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    offset: int
+
+
+class _Value(NamedTuple):
+    formula: Formula
+    condition: Condition | None = None  # set where the value is true or false
+    column: Column | None = None  # set while the value is a bare column, whose levels may still be compared
+    text: str | None = None
+
+
+def parse(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Formula:
+    """A formula whose variables are column names. `column_named` raises for a name that it does not know."""
+    parser = _Parser(source, column_named, inexact)
+    return parser.amount(parser.whole())
+
+
+def parse_rule(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Condition:
+    """The same for a formula that must be true or false."""
+    condition = _Parser(source, column_named, inexact).whole().condition
+    if condition is None:
+        raise SettingError(f"The rule {source!r} compares nothing. Expected something like 'debt <= income'.")
+    return condition
+
+
+def _truth(condition: Condition) -> _Value:
+    return _Value(condition.truth(), condition)
+
+
+class _Parser:
+    def __init__(self, source: str, column_named: Callable[[str], Column], inexact: Inexact | None) -> None:
+        if not isinstance(source, str):
+            raise SettingError(f"Got {source!r}. Expected a formula as text, such as 'debt / income'.")
+        if len(source) > MAX_LENGTH:
+            raise SettingError(f"A formula has {len(source):,} characters. Expected at most {MAX_LENGTH:,}.")
+        self.source, self.column_named, self.inexact = source, column_named, inexact or {}
+        matches = _TOKEN.finditer(source.rstrip())
+        self.tokens = [_Token(kind, m[kind], m.start(kind)) for m in matches if (kind := m.lastgroup)]
+        if len(self.tokens) > MAX_TOKENS:
+            self.refuse(f"it has {len(self.tokens):,} parts. Expected at most {MAX_TOKENS}")
+        self.tokens.append(_Token("end", "", len(source)))
+        self.at = self.depth = 0
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[self.at]
+
+    def take(self, *texts: str) -> str | None:
+        if self.next.text not in texts:
+            return None
+        self.at += 1
+        return self.tokens[self.at - 1].text
+
+    def refuse(self, reason: str) -> NoReturn:
+        shown = self.source if len(self.source) <= 120 else self.source[:117] + "..."
+        raise SettingError(f"Cannot read the formula {shown!r}: {reason}.")
+
+    def fail(self, expected: str) -> NoReturn:
+        found = "it ends" if self.next.kind == "end" else f"found {self.next.text[:30]!r}"
+        self.refuse(f"{found} at character {self.next.offset + 1}. Expected {expected}")
+
+    def whole(self) -> _Value:
+        value = self.either()
+        if self.next.kind != "end":
+            self.fail("an operator (+ - * / < <= > >= == != and or); put a name with spaces or signs in `backticks`")
+        return value
+
+    def either(self) -> _Value:
+        return self.join("or", lambda: self.join("and", self.negation))
+
+    def join(self, word: str, operand: Callable[[], _Value]) -> _Value:
+        values = [operand()]
+        while self.take(word):
+            values.append(operand())
+        if len(values) == 1:
+            return values[0]
+        return _truth(Junction(word == "and", tuple(self.condition(value, word) for value in values)))
+
+    def negation(self) -> _Value:
+        if self.take("not"):
+            return _truth(self.condition(self.nested(self.negation), "not").negated())
+        left = self.sum()
+        links = []
+        while symbol := self.take(*_COMPARISONS):
+            right = self.sum()
+            links.append(self.compare(symbol, left, right))
+            left = right
+        return _truth(Junction(True, tuple(links)) if len(links) > 1 else links[0]) if links else left
+
+    def compare(self, symbol: str, left: _Value, right: _Value) -> Comparison:
+        is_nominal = any(side.column is not None and side.column.nominal for side in (left, right))
+        has_distance = symbol not in ("==", "!=") or not is_nominal
+        return compare(symbol, *self.sides(symbol, left, right), self.inexact, has_distance=has_distance)
+
+    def sides(self, symbol: str, left: _Value, right: _Value) -> tuple[Formula, Formula]:
+        for named, literal in ((left, right), (right, left)):
+            if literal.text is not None and named.column is not None and named.column.levels is not None:
+                if named.column.nominal and symbol not in ("==", "!="):
+                    self.refuse(f"{named.column.name} has no order, so only == and != apply")
+                level = constant(named.column.position(literal.text, "a formula"))
+                return (named.formula, level) if named is left else (level, named.formula)
+        return self.amount(left), self.amount(right)
+
+    def sum(self) -> _Value:
+        return self.chain(_SUMS, lambda: self.chain(_PRODUCTS, self.factor))
+
+    def chain(self, ops: dict[str, Op], operand: Callable[[], _Value]) -> _Value:
+        value = operand()
+        while symbol := self.take(*ops):
+            value = _Value(apply(ops[symbol], self.amount(value), self.amount(operand())))
+        return value
+
+    def factor(self) -> _Value:
+        if sign := self.take("-", "+"):
+            amount = self.amount(self.nested(self.factor))
+            return _Value(-amount if sign == "-" else amount)
+        if self.take("("):
+            return self.closed(self.nested(self.either))
+        kind, text, _ = self.next
+        if kind not in ("number", "text", "word", "quoted") or text in ("and", "or", "not"):
+            self.fail("a number, a column or '('")
+        self.at += 1
+        if kind == "number":
+            if not math.isfinite(float(text)):
+                self.refuse(f"the number {text[:30]} is too large")
+            return _Value(constant(float(text)))
+        if kind == "text":
+            return _Value(constant(0), text=text[1:-1])
+        if kind == "word" and self.take("("):
+            return self.closed(self.call(text))
+        column = self.column_named(text[1:-1].replace("``", "`") if kind == "quoted" else text)
+        formula = variable(column.name)
+        for code in column.codes:
+            formula = formula.missing_in(code, code)
+        return _Value(formula, column=column)
+
+    def call(self, name: str) -> _Value:
+        if name not in _FUNCTIONS:
+            self.refuse(f"{name[:30]} is not a function. Expected min, max or abs")
+        arguments = [self.amount(self.nested(self.either))]
+        while self.take(","):
+            arguments.append(self.amount(self.nested(self.either)))
+        if (name == "abs") != (len(arguments) == 1):
+            self.refuse("abs takes one value, and min and max take two or more")
+        return _Value(apply(Op.ABS, *arguments) if name == "abs" else reduce_with(_FUNCTIONS[name], arguments))
+
+    def closed(self, value: _Value) -> _Value:
+        if not self.take(")"):
+            self.fail("')'")
+        return value
+
+    def nested(self, read: Callable[[], _Value]) -> _Value:
+        self.depth += 1
+        if self.depth > MAX_DEPTH:
+            self.refuse(f"it is nested more than {MAX_DEPTH} deep")
+        value = read()
+        self.depth -= 1
+        return value
+
+    def condition(self, value: _Value, word: str) -> Condition:
+        if value.condition is None:
+            self.refuse(f"{word!r} applies to comparisons, such as 'debt <= income'")
+        return value.condition
+
+    def amount(self, value: _Value) -> Formula:
+        if value.text is not None:
+            self.refuse(
+                f"the text {value.text[:30]!r} can only be compared with a category. Quote names in `backticks`"
+            )
+        if value.column is None or not (levels := value.column.levels):
+            return value.formula
+        if any(isinstance(level, str) for level in levels):
+            self.refuse(f"{value.column.name} holds text, so compare it with a category, such as {levels[0]!r}")
+        return value.formula.curve(range(len(levels)), levels)

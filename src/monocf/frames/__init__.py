@@ -1,0 +1,1 @@
+"""Users' data frames, whatever their library: columns by name, dtypes, and ids."""

@@ -1,0 +1,157 @@
+"""`actions`: the few common actions that turn the most refusals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral, Real
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+
+from monocf.decision.intake import take_in
+from monocf.errors import ModelError, SettingError
+from monocf.frames.ids import TEXT
+from monocf.portfolio.cover import MOST_SUBSETS, Cover
+from monocf.portfolio.moves import Trial, sentence
+from monocf.problem.problem import Problem
+from monocf.problem.settings import count
+from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, batch_of
+from monocf.results.sentences import Adviser
+
+_MOST_CELLS = 50_000_000  # feature subsets times rows
+_ANSWERS = 5  # for each row, where they cannot all be listed
+
+
+@dataclass(frozen=True)
+class Action:
+    """The same few changes, for everyone who may make them.
+
+    Attributes:
+        action: The changes as a sentence.
+        turned: How many refusals it turns that the actions before it do not.
+        cumulative: How many it and the actions before it turn.
+        alone: How many it turns by itself.
+        cost: The median cost to those people.
+        changes: For each of them, by position among the rows, the new values that the model accepted.
+    """
+
+    action: str
+    turned: int
+    cumulative: int
+    alone: int
+    cost: float
+    changes: dict[int, dict[str, Any]] = field(repr=False)
+
+
+@dataclass(frozen=True, repr=False)
+class Actions(Sequence[Action]):
+    """Common actions, the one that turns the most first.
+
+    Attributes:
+        n: How many were asked for. There are fewer where no more were found that turn anybody else.
+        refused: How many rows are refused.
+        unreadable: How many could not be read, and are left out.
+        upper_bound: No `n` actions within the limits turn more refusals than this.
+    """
+
+    n: int
+    refused: int
+    unreadable: int
+    upper_bound: int
+    _actions: tuple[Action, ...]
+    _library: str
+
+    def __len__(self) -> int:
+        return len(self._actions)
+
+    @overload
+    def __getitem__(self, index: int) -> Action: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Action]: ...
+    def __getitem__(self, index: int | slice) -> Action | Sequence[Action]:
+        return self._actions[index]
+
+    def __repr__(self) -> str:
+        lines = [
+            f"{rank}. {x.action}: turns {x.turned:,}{' more' * (rank > 1)} (median cost {x.cost:.3g})"
+            for rank, x in enumerate(self, start=1)
+        ]
+        left_out = [f"Unreadable, and left out: {self.unreadable:,}."] if self.unreadable else []
+        return "\n".join([*lines, verdict(self.n, len(self), self.turned, self.refused, self.upper_bound), *left_out])
+
+    @property
+    def turned(self) -> int:
+        """How many refusals the actions turn together."""
+        return self[-1].cumulative if self else 0
+
+    def to_frame(self) -> Any:
+        """One row for each action, in the input's library: `action`, `turned`, `cumulative`, `alone` and `cost`."""
+        kinds = {"action": TEXT, **dict.fromkeys(("turned", "cumulative", "alone"), pa.int64()), "cost": pa.float64()}
+        table = pa.table({name: pa.array([getattr(x, name) for x in self], kind) for name, kind in kinds.items()})
+        if self._library == "polars":
+            import polars as pl
+
+            return pl.DataFrame(table)
+        return table if self._library == "pyarrow" else table.to_pandas()
+
+
+def verdict(n: int, found: int, turned: int, refused: int, upper_bound: int) -> str:
+    """How many refusals the actions turn, and how far that could be from the best."""
+    if not refused:
+        return "No row is refused."
+    if not upper_bound:
+        return f"No action within the limits turns a refusal, of which there are {refused:,}."
+    done = "1 common action turns" if found == 1 else f"{found} common actions turn"
+    rivals = "No single action" if n == 1 else f"No {n} actions"
+    limit = "more" if upper_bound == turned else f"more than {upper_bound:,}"
+    return f"{done} {turned:,} of {refused:,} refusals ({turned / refused:.1%}). {rivals} could turn {limit}."
+
+
+def common_actions(
+    problem: Problem,
+    rows: Any,
+    n: int,
+    max_changes: int | None,
+    max_cost: float | None,
+    time_limit: float | None,
+    threads: int | None,
+) -> Actions:
+    if isinstance(n, bool) or not isinstance(n, Integral) or n < 1:
+        raise SettingError(f"n is {n!r}. Expected a whole number from 1 up.")
+    if max_cost is not None and (isinstance(max_cost, bool) or not isinstance(max_cost, Real) or not max_cost > 0):
+        raise SettingError(f"max_cost is {max_cost!r}. Expected a cost above 0, or None.")
+    table, width = problem.table(rows), len(problem.limits)
+    cap = min(count("max_changes", max_changes) or width, width)
+    subsets = sum(math.comb(width, size) for size in range(1, cap + 1))
+    decision, _, _, original = take_in(problem.decision, table, problem.limits)
+    is_complete = decision.parsed is not None and subsets <= min(MOST_SUBSETS, _MOST_CELLS // max(len(table), 1))
+    batch = batch_of(
+        problem.explain(table, None if is_complete else _ANSWERS, max_changes, "exact", threads, time_limit)
+    )
+    for row in np.flatnonzero(batch.status == ERROR)[:1].tolist():
+        raise ModelError(batch.messages[row])
+
+    refused = np.flatnonzero(~np.isin(batch.status, (ALREADY, UNREADABLE)))
+    # Costs that agree to 12 digits tie. Answers get more room than actions, so that the bound can only gain by it.
+    budget = math.inf if max_cost is None else max_cost * (1 + 1e-12)
+    found, kept = batch.found, batch.found.cost <= budget * (1 + 1e-12)
+    row = np.searchsorted(refused, found.row[kept])
+    found = replace(found, row=row, cost=found.cost[kept], columns=found.columns[kept], values=found.values[kept])
+    open_rows = ~batch.proved[refused] | (np.isin(np.arange(len(refused)), row) & (not is_complete))
+    trial = Trial(decision, batch.limits, batch.rows[refused], original and original[refused], budget)
+    cover = Cover(trial, found, open_rows, cap, is_complete)
+
+    adviser, columns = Adviser(decision.schema, problem.settings.features), decision.schema.columns
+    chosen, actions, total = cover.choose(int(n)), [], 0
+    for rank, moves in enumerate(chosen, start=1):
+        turned, before, total = np.flatnonzero(cover.turned(moves)), total, int(cover.union(chosen[:rank]).sum())
+        changed, values, costs = trial.changes(moves, turned)
+        changes = {
+            position: {columns[at].name: columns[at].decode(x) for at, x in zip(*cells, strict=True) if at >= 0}
+            for position, *cells in zip(refused[turned].tolist(), changed.tolist(), values.tolist(), strict=True)
+        }
+        text = sentence(adviser, trial, moves)
+        actions.append(Action(text, total - before, total, len(turned), float(np.median(costs)), changes))
+    unreadable = int((batch.status == UNREADABLE).sum())
+    return Actions(int(n), len(refused), unreadable, cover.bound(int(n), total), tuple(actions), table.library)

@@ -1,0 +1,150 @@
+"""Warnings about settings and rows that are allowed, and probably not meant."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import product
+
+import numpy as np
+
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
+from monocf.errors import suggest
+from monocf.features.limits import Limit
+from monocf.features.schema import Schema
+from monocf.frames.table import Records, Table, find
+from monocf.model.intervals import evaluate
+from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
+from monocf.problem.settings import Settings
+
+SAMPLE = 20_000
+OUTLIER_RATIO = 100
+_TRIALS = 50  # rows on which a change of category is tried against the rules
+
+
+def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) -> Iterator[str]:
+    sample = decision.cases[decision.takes(decision.cases)]
+    sample = sample[:: -(-len(sample) // SAMPLE)]
+    share = decision.decide(sample)[1].mean()
+    if not 0.01 <= share <= 0.99:
+        hint = "Check desired."
+        if settings.by_score or settings.require or isinstance(settings.cutoff, str):
+            hint = f"Check the rule: a row is {decision.describe()}."
+        elif settings.cutoff is not None:
+            hint = (
+                f"cutoff is the lowest P({settings.desired}) that is accepted. If {settings.cutoff:g} is the highest "
+                f"risk that you accept, set cutoff={1 - settings.cutoff:g}."
+            )
+        yield f"The model accepts {share:.1%} of the case base. {hint}"
+    for limit in limits:
+        yield from _about_limit(limit, settings)
+    yield from _stale_columns(decision.schema, sample)
+    yield from _undeclared_groups(decision.schema, sample, limits)
+    yield from _unseen_combinations(decision, limits)
+    if decision.why_inexact is not None:
+        from monocf.search.black_box import spot_check
+
+        yield (
+            f"The model cannot be read exactly, because {decision.why_inexact}. It is searched through its predictions "
+            "instead: answers are valid, but nothing is proved."
+        )
+        yield from spot_check(decision, limits)
+
+
+def unfamiliar_gaps(decision: Decision, points: Floats) -> Iterator[str]:
+    """A model gives a missing value some score even if it never met one, and a forgotten income can then earn a yes."""
+    if not (gaps := np.isnan(points)).any():
+        return
+    schema = decision.schema
+    complete = decision.once("complete columns", lambda: ~np.isnan(decision.cases).any(axis=0))
+    for at in np.flatnonzero(gaps.any(axis=0) & complete).tolist():
+        if at in schema.independent:
+            yield (
+                f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "
+                "misjudge a row with one. Fill them in if you can."
+            )
+
+
+def misspelt_id(name: str | None, table: Table | Records, schema: Schema) -> Iterator[str]:
+    """Rows may do without the id column. But where they have one much like it, positions were not what was meant."""
+    if name is None or name in table.names or isinstance(table, Records) or find(table, [], [name]):
+        return
+    spare = [column for column in table.names if column not in schema.index]
+    if (hint := suggest(name, spare)).startswith("Did"):
+        yield f"id is {name!r}, which is not a column of the rows, so results carry their index or position. {hint}"
+
+
+def _about_limit(limit: Limit, settings: Settings) -> Iterator[str]:
+    column, feature = limit.column, settings.feature(limit.column.name)
+    if feature.scale is None and column.high - column.low > OUTLIER_RATIO * column.quartile_range > 0:
+        yield (
+            f"{column.name} has outliers: its range, {column.high - column.low:g}, is over {OUTLIER_RATIO} times its "
+            f"interquartile range, {column.quartile_range:g}, so changing it looks almost free. Set its scale."
+        )
+    if column.levels is None and (dropped := sorted({*(feature.values or ())} - {*(limit.values or ())})):
+        yield (
+            f"{column.name}: the values {dropped} will not be proposed, being missing codes or outside "
+            f"{limit.low:g} to {limit.high:g}. Set min or max to allow more."
+        )
+
+
+def _stale_columns(schema: Schema, sample: Floats) -> Iterator[str]:
+    for number, expression in enumerate(schema.expressions):
+        if expression.column >= 0:
+            stored, name = sample[:, expression.column], schema.columns[expression.column].name
+            stored = np.where(schema.columns[expression.column].is_missing(stored), np.nan, stored)
+            share = 1 - np.isclose(evaluate(schema.program, number, sample), stored, rtol=0.01, equal_nan=True).mean()
+            if share > 0.05:
+                yield (
+                    f"{name} differs from its formula by over 1% in {share:.0%} of the case base, so any small change "
+                    "to its inputs would shift it. Check the formula, its units and any rounding."
+                )
+
+
+def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
+    """One warning for all the pairs of categories that advice could join and the case base keeps apart."""
+    schema, cases = decision.schema, decision.cases
+    categories = [at for at in schema.independent if 1 < schema.columns[at].offered <= MOST_LEVELS]
+    found: dict[frozenset[int], tuple[int, int, int, int]] = {}
+    for limit, other in product((limit for limit in limits if limit.index in categories), categories):
+        pair = frozenset((limit.index, other))
+        if len(pair) == 2 and pair not in found:
+            # Twice what `init` asks for, so that its rules leave nothing to warn of.
+            unseen = absent_pairs(cases[:, limit.index], cases[:, other], 2 * EXPECTED)[1]
+            for new, level in np.argwhere(unseen).tolist():
+                before = cases[np.flatnonzero(cases[:, other] == level)[:_TRIALS]]
+                after = before.copy()
+                after[:, limit.index] = new
+                allowed = limit.allows(before, after[:, limit.index])
+                if (allowed & schema.keeps_rules(before, schema.follow(before, after))).any():
+                    found[pair] = limit.index, new, other, level
+                    break
+    if found:
+        at, new, other, level = next(iter(found.values()))
+        first, second = (
+            f"{schema.columns[x].name} {schema.columns[x].decode(y)!r}" for x, y in ((at, new), (other, level))
+        )
+        more = f" The same goes for {len(found) - 1} more pair{'s' * (len(found) > 2)} of columns." * (len(found) > 1)
+        yield (
+            f"Advice could combine {first} with {second}, which next to none of the {len(cases):,} cases do.{more} "
+            "If that cannot happen, forbid it in rules. `monocf init` drafts them."
+        )
+
+
+def _undeclared_groups(schema: Schema, sample: Floats, limits: Sequence[Limit]) -> Iterator[str]:
+    """Flags that share the start of their names, and are never on together."""
+    by_prefix = defaultdict(list)
+    for at in schema.independent:
+        column = schema.columns[at]
+        is_numeric = not any(isinstance(level, str) for level in column.levels or ())
+        if is_numeric and {*np.unique(column.amounts(sample[:, at])).tolist()} == {0, 1}:
+            for cut in (at for at, letter in enumerate(column.name) if letter in "_=.: -" and at):
+                by_prefix[column.name[:cut]].append(column.name)
+    changeable, reported = {limit.column.name for limit in limits}, set[str]()
+    for prefix, names in sorted(by_prefix.items(), key=lambda entry: (-len(entry[1]), -len(entry[0]))):
+        is_group = len(names) > 1 and schema.amounts(sample, names).sum(axis=1).max() == 1
+        if is_group and changeable.intersection(names) and reported.isdisjoint(names):
+            reported.update(names)
+            yield (
+                f"{', '.join(names)} look like one category, one-hot encoded, and advice could switch on two at once. "
+                f"Declare one_hot={ ({prefix: names}) } and let {prefix!r} change."
+            )

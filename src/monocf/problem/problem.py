@@ -1,0 +1,109 @@
+"""A decision, and what a person may change to turn it. This is all that an `Explainer` holds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from monocf.advice.batch import explain_rows
+from monocf.advice.methods import method_for
+from monocf.decision.decision import Decision
+from monocf.errors import DataError, SettingError, suggest, warn
+from monocf.features.feature import Feature, FeatureLike, overridden, read_features
+from monocf.features.limits import Limit, resolve_limits
+from monocf.frames.table import Records, Table, rows_of
+from monocf.problem.cautions import misspelt_id, unfamiliar_gaps
+from monocf.problem.report import FitReport
+from monocf.problem.settings import Settings, make_request
+from monocf.results.explanations import ERROR, UNREADABLE, Explanations
+from monocf.results.sentences import display_names
+from monocf.search.base import Method
+
+Overrides = Mapping[str, FeatureLike] | None
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    decision: Decision
+    settings: Settings
+    array_columns: tuple[str, ...] = ()  # the names of the case base's columns, where it was a NumPy array
+    report: FitReport | None = None
+    limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
+
+    def __post_init__(self) -> None:
+        for name in (name for group in self.settings.reason_groups.values() for name in group):
+            self.decision.schema.column_named(name)
+        schema = self.decision.schema
+        reasons = [*schema.requirements, *self.settings.reason_groups]
+        reasons += [name for name, at in schema.index.items() if at not in schema.group_of]
+        for name in (name for name in self.settings.reason_codes if name not in reasons):
+            raise SettingError(
+                f"reason_codes names {name!r}, which is not a column that the decision reads, a reason group or a "
+                f"requirement. {suggest(name, reasons)}"
+            )
+        object.__setattr__(self, "limits", self._resolve(self.settings.features))
+
+    def explain(
+        self,
+        rows: Any,
+        k: int | None,
+        max_changes: int | None,
+        method: str | Method = "exact",
+        threads: int | None = None,
+        time_limit: float | None = 10,
+        *,
+        distinct: bool = True,
+        features: Overrides = None,
+    ) -> Explanations:
+        """As `Explainer.explain`."""
+        merged, limits = self.limits_with(features)
+        request = make_request(limits, k, max_changes, distinct, time_limit, threads)
+        decision, table, id = self.decision, self.table(rows), self.settings.id
+        batch = explain_rows(decision, table, id, merged, method_for(method), request)
+        gaps = unfamiliar_gaps(decision, batch.rows[batch.status != UNREADABLE])
+        for caution in (*misspelt_id(id, table, decision.schema), *gaps):
+            warn(caution)
+        if len(failed := np.flatnonzero(batch.status == ERROR)):
+            message = (
+                f"{len(failed):,} of {len(batch.status):,} rows have the status 'error'. {batch.messages[failed[0]]}"
+            )
+            warn(message)
+        return Explanations(batch)
+
+    def limits_with(self, overrides: Overrides) -> tuple[Mapping[str, Feature], tuple[Limit, ...]]:
+        if not overrides:
+            return self.settings.features, self.limits
+        schema, merged = self.decision.schema, dict(self.settings.features)
+        for name, override in read_features(overrides, merged).items():
+            if name not in schema.index and name not in merged:
+                raise SettingError(f"features names {name!r}, which is not a feature. {suggest(name, schema.index)}")
+            merged[name] = overridden(name, merged.get(name), override)
+        return merged, self._resolve(merged)
+
+    def table(self, rows: Any) -> Table | Records:
+        has_all = isinstance(rows, np.ndarray) and rows.shape[-1:] == (len(self.array_columns),)
+        return rows_of(rows, self.array_columns if has_all else self.decision.schema.inputs)
+
+    def table_of_one(self, row: Any) -> Table | Records:
+        if isinstance(row, pd.Series):
+            return Records([dict(zip(row.index, row.array, strict=True))], None if row.name is None else [row.name])
+        if isinstance(row, Mapping):
+            return Records([row])
+        table = self.table(row[None] if isinstance(row, np.ndarray) and row.ndim == 1 else row)
+        if len(table) != 1:
+            raise DataError(f"Got {len(table):,} rows. Expected one: use explain for a table.")
+        return table
+
+    def _resolve(self, features: Mapping[str, Feature]) -> tuple[Limit, ...]:
+        schema, threshold = self.decision.schema, self.decision.threshold
+        for name in (name for name, feature in features.items() if feature.names and name in schema.index):
+            display_names(schema.column_named(name), features[name])
+        limits, fixed = resolve_limits(schema, features, self.decision.cases), threshold.sources(schema)
+        for name in (limit.column.name for limit in limits if limit.index in fixed):
+            raise SettingError(
+                f"{name!r} may change, but the threshold {' and '.join(map(repr, threshold.formulas))} depends on it. "
+                "Expected a formula over columns that cannot change: set it to 'never', or state a policy in require."
+            )
+        return limits

@@ -1,0 +1,112 @@
+"""Soft voting and bagging: the weighted mean of several models' probabilities or predictions."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from monocf.ensemble.ensemble import Ensemble
+from monocf.errors import ModelError
+from monocf.features.schema import Schema
+from monocf.model.graph import Formula, Op, apply, reduce_with
+from monocf.model.trees import FLOAT64_ROUNDING, Outputs, highest_wins, regression
+from monocf.predictor.base import NotExact
+from monocf.readers.calibration import Jittery, jittery
+from monocf.readers.reader import Reader, reader_for
+from monocf.readers.steps.lineage import Lineage, take
+from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.wrappers import Wrapper
+
+
+class Voting(Wrapper):
+    def __init__(self, native: Any) -> None:
+        super().__init__(native)
+        if self.hands_on() and self.names:  # it may have taken them from LightGBM, which turns spaces into underscores
+            self.names = min((reader.names or self.names for reader in self.inner), key=lambda x: "".join(x).count("_"))
+
+    def estimators(self) -> Sequence[Any]:
+        return list(self.native.estimators_)
+
+    def readers(self) -> list[Reader]:
+        try:
+            readers = [reader_for(estimator) for estimator in self.estimators()]
+        except ModelError as reason:
+            raise NotExact(f"one of its estimators cannot be read ({str(reason).partition('.')[0]})") from reason
+        for reader in readers if self.kind == "score" else ():
+            reader.prefer_scores()
+        if any((reader.kind, len(reader.classes)) != (self.kind, len(self.classes)) for reader in readers):
+            raise NotExact("one of its estimators lacks a class, or gives no probabilities")
+        return readers
+
+    def weights(self) -> Sequence[float]:
+        return [float(weight) for weight in self.native._weights_not_none or [1] * len(self.inner)]
+
+    def lineages(self, lineage: Lineage) -> Sequence[Lineage]:
+        """What reaches each estimator."""
+        return [lineage] * len(self.inner)
+
+    def rounding(self, single: bool) -> float:
+        """How far the library's mean may be from ours, as a share of the largest value that goes into it."""
+        return (len(self.inner) + 2) * (2.0**-23 if single else FLOAT64_ROUNDING)
+
+    def innermost(self, lineage: Lineage) -> Iterator[tuple[Reader, Lineage]]:
+        for reader, own in zip(self.inner, self.lineages(lineage), strict=True):
+            yield from reader.innermost(own)
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        if min(self.weights()) < 0:
+            raise NotExact("one of its weights is below 0")
+        members = [reader.read(mapper, own) for reader, own in zip(self.inner, self.lineages(lineage), strict=True)]
+        single = any(member.single for member in members)
+        rounding, by_class = self.rounding(single), list(zip(*(member.classes for member in members), strict=True))
+        raws = [self._mean([scores.raw for scores in own]) for own in by_class]
+        outputs = [[scores.output for scores in own] for own in by_class]
+        if self.kind == "score":
+            # An exponential has no useful ceiling, and takes its share of the rounding as a relative tolerance.
+            parts = [apply(Op.EXP, x.operands[0].within(rounding)) if x.op == Op.EXP else x for x in outputs[0]]
+            size = max((_size(mapper.schema, part) for part in parts if part.op != Op.EXP), default=0.0)
+            return regression(self._mean(parts).within(rounding * size), raws[0], single)
+        classes = highest_wins([self._mean(own).within(rounding) for own in outputs], raws)
+        if any(isinstance(output, Jittery) for output in outputs[0]):
+            classes = [jittery(scores, None) for scores in classes]
+        return Outputs(classes, single=single)
+
+    def _mean(self, formulas: Sequence[Formula]) -> Formula:
+        weights = self.weights()
+        parts = [x if weight == 1 else x * weight for x, weight in zip(formulas, weights, strict=True) if weight]
+        return reduce_with(Op.ADD, parts) / sum(weights)
+
+
+class Bagging(Voting):
+    def hands_on(self) -> bool:
+        return False
+
+    def weights(self) -> Sequence[float]:
+        return [1.0] * len(self.inner)
+
+    def lineages(self, lineage: Lineage) -> Sequence[Lineage]:
+        return [lineage.then(partial(_columns, at), at, altered=()) for at in self.native.estimators_features_]
+
+    def rounding(self, single: bool) -> float:
+        """A classifier adds in float64 and in order, as we do. Its trees often tie, so that this must be exact."""
+        return super().rounding(single) if self.kind == "score" else 0.0
+
+    def unread(self) -> set[int]:
+        return set()
+
+
+def _columns(positions: Sequence[int], data: Any) -> Any:
+    """Bagging makes one array of its table first, which may change the columns' types."""
+    return take(positions, data if sparse.issparse(data) else np.asarray(data))
+
+
+def _size(schema: Schema, prediction: Formula) -> float:
+    """The most that a prediction can be in magnitude, with smooth terms taken over the case base's range."""
+    ensemble = Ensemble.build(schema, prediction)
+    reach = ensemble.sizes.copy()
+    for at, term in ensemble.terms:
+        column = schema.columns[term.column]
+        reach[at] += np.nanmax(np.abs(term.value(np.array([column.low, column.high]))), initial=0.0)
+    return float(np.abs(ensemble.apply_link(np.array([-reach, reach]))).max())

@@ -1,0 +1,130 @@
+"""`CalibratedClassifierCV`: the mean of one or more models, each with a curve for its scores."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sklearn
+
+from monocf.arrays import Floats
+from monocf.model.graph import Formula, Op, apply, reduce_with
+from monocf.model.trees import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, highest_wins, linked
+from monocf.predictor.base import NotExact
+from monocf.readers.steps.lineage import Lineage
+from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.wrappers import Wrapper
+
+# From 1.10 it calibrates the logits of probabilities. Before, it took decision_function, or else bare probabilities.
+_ON_LOGITS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+# A logit is up to about 36, and is rounded in proportion.
+_LOGIT_ROUNDING = 10
+
+
+class Calibrated(Wrapper):
+    def estimators(self) -> Sequence[Any]:
+        return [part.estimator for part in self.native.calibrated_classifiers_]
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        if any(len(reader.classes) != len(self.classes) for reader in self.inner):
+            raise NotExact("one of its calibration folds lacks a class")
+        parts = self.native.calibrated_classifiers_
+        outputs = [reader.read(mapper, lineage) for reader in self.inner]
+        # Only temperature scaling keeps the precision of the model inside.
+        single = outputs[0].single and parts[0].method == "temperature"
+        folds = [_calibrate(part, own) for part, own in zip(parts, outputs, strict=True)]
+        probabilities = [_mean(own).within(_rounding(single)) for own in zip(*folds, strict=True)]
+        raws = [_mean([own.classes[at].raw for own in outputs]) for at in range(len(self.classes))]
+        classes = highest_wins(probabilities, raws)
+        if any(map(_jitters, (curve for part in parts for curve in part.calibrators))):
+            steps = parts[0].calibrators[0].y_thresholds_ if len(parts) == 1 and len(classes) == 2 else None
+            classes = [
+                jittery(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
+            ]
+        return Outputs(classes, single=single)
+
+
+@dataclass(frozen=True, eq=False)
+class Jittery(Formula):
+    """A probability whose last bit goes up and down along the flat steps of an isotonic curve.
+
+    Against a cutoff on such a step, the model's verdict on one point says nothing about a better one. The difference
+    from that cutoff therefore counts each sum both ways, which makes the search ask about each point.
+    """
+
+    steps: Floats | None = None  # the probabilities at which that can happen. None where they cannot be listed
+
+    def __sub__(self, other: Formula | float) -> Formula:
+        return self.near(other, super().__sub__(other))
+
+    def near(self, cutoff: Formula | float, margin: Formula) -> Formula:
+        if isinstance(cutoff, Formula) or self.steps is None or np.abs(self.steps - cutoff).min() < FLOAT32_ROUNDING:
+            return margin + (margin - margin) * STRICTLY
+        return margin
+
+
+def _jitters(calibrator: Any) -> bool:
+    """SciPy 1.18 interpolates float32, as XGBoost gives it, in a way that does not keep a flat step flat."""
+    if not hasattr(calibrator, "X_thresholds_"):
+        return False
+    x, flat = calibrator.X_thresholds_, np.flatnonzero(np.diff(calibrator.y_thresholds_) == 0)
+    trials = np.linspace(x[flat], x[flat + 1], 200, dtype=x.dtype)[1:-1]
+    return bool(len(flat) and np.ptp(calibrator.predict(trials.ravel()).reshape(trials.shape), axis=0).any())
+
+
+def jittery(scores: Scores, steps: Floats | None) -> Scores:
+    probability = Jittery(scores.output.op, scores.output.operands, scores.output.data, steps)
+    return Scores(probability, probability.near(0.5, scores.margin), scores.raw)
+
+
+def _calibrate(part: Any, outputs: Outputs) -> list[Formula]:
+    """One fold's probability for each class."""
+    rounding, is_binary = _rounding(outputs.single), len(outputs.classes) == 2
+    scores = _responses(part.method, outputs)
+    if part.method == "temperature":
+        beta = float(part.calibrators[0].beta_)
+        margins = [(score * beta).within(_LOGIT_ROUNDING * rounding * beta) for score in scores]
+        return [own.output for own in linked(margins, rounding)]
+    curves = [_curve(curve, score).within(rounding) for curve, score in zip(part.calibrators, scores, strict=True)]
+    if is_binary:
+        return [1 - curves[0], curves[0]]
+    # Each class's share of the total, in a form that keeps order. Where all are 0, the model itself is asked.
+    others = [reduce_with(Op.ADD, [other for other in curves if other is not own]) for own in curves]
+    return [apply(Op.SIGMOID, _log(own) - _log(rest)) for own, rest in zip(curves, others, strict=True)]
+
+
+def _responses(method: str, outputs: Outputs) -> list[Formula]:
+    """What the calibrators are given: one score for two classes, and otherwise one for each."""
+    is_binary, by_temperature = len(outputs.classes) == 2, method == "temperature"
+    if outputs.decisions and not _ON_LOGITS:
+        if is_binary and len(outputs.decisions) > 1:
+            raise NotExact("it calibrates a model that has a score for each of two classes")
+        return [outputs.decisions[0] * 2.0] if is_binary and by_temperature else list(outputs.decisions)
+    shares = [scores.output for scores in outputs.classes[is_binary:]]
+    if method == "isotonic" or not (_ON_LOGITS or by_temperature):
+        return shares
+    floor = float(np.finfo(np.float32 if outputs.single else np.float64).eps) if _ON_LOGITS else 0.0
+    shares = [apply(Op.MIN, apply(Op.MAX, share, floor), 1 - floor) for share in shares]
+    spare = 0.0 if _ON_LOGITS else 1e-12
+    if by_temperature and not is_binary:
+        return [_log(share + spare) for share in shares]
+    logits = [_log(share + spare) - _log((1 - share) + spare) for share in shares]
+    return [logit.within(_LOGIT_ROUNDING * _rounding(outputs.single)) for logit in logits]
+
+
+def _curve(calibrator: Any, score: Formula) -> Formula:
+    if hasattr(calibrator, "a_"):
+        return apply(Op.SIGMOID, score * -float(calibrator.a_) - float(calibrator.b_))
+    return score.curve(calibrator.X_thresholds_, calibrator.y_thresholds_)
+
+
+def _rounding(single: bool) -> float:
+    return FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
+
+
+def _log(formula: Formula) -> Formula:
+    return apply(Op.LOG, formula)
+
+
+def _mean(formulas: Sequence[Formula]) -> Formula:
+    return reduce_with(Op.ADD, formulas) / float(len(formulas))

@@ -1,0 +1,141 @@
+"""`PointsTable`: a model whose score is the base points, plus the points of each feature's bin."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from monocf.arrays import LARGEST, Floats, Ints
+from monocf.errors import DataError, ModelError, suggest
+from monocf.features.feature import Level
+from monocf.features.schema import Schema
+from monocf.model.trees import Input, Scores, Tree, TreeSum, look_up, regression
+from monocf.predictor.base import Model
+from monocf.predictor.estimator import guarded
+from monocf.predictor.original import OriginalRows
+from monocf.readers.points.bins import Bins, Entry, is_label
+from monocf.tables import ROW_NUMBER, parse_numbers, read_table
+from monocf.tables.cells import fold_name
+
+COLUMNS = ("feature", "bin", "points")
+_BASE_WORDS = ("", "base", "basepoints", "basescore", "intercept", "constant")
+_MOST_DECIMALS = 9
+
+
+class PointsTable(Model):
+    """Points are added as decimals, as on paper: 310.1 and 309.9 reach a cutoff of 620.
+
+    A number that is in no bin has no score.
+    """
+
+    kind = "score"
+    classes = ("score",)
+
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self.native, self.entries = self, tuple(entries)
+        by_feature: dict[str, list[Entry]] = {}
+        for entry in entries:
+            by_feature.setdefault(fold_name(entry.feature), []).append(entry)
+        bases = by_feature.pop("", [])
+        for entry in bases:
+            if entry is not bases[0] or fold_name(entry.bin) not in _BASE_WORDS:
+                raise entry.fault("names no feature. Name it on every row, but for one row of base points with no bin.")
+        if not by_feature:
+            raise ModelError("The points table has no bins. Expected a row for each bin of each feature.")
+        self.base, self.bins = bases[0].points if bases else 0.0, list(map(Bins, by_feature.values()))
+        self.names, self.width = tuple(rows[0].feature for rows in by_feature.values()), len(by_feature)
+        points = [entry.points for entry in entries]
+        # The units in which all points are whole numbers, and so add up exactly.
+        self.units = next((10.0**n for n in range(_MOST_DECIMALS + 1) if all(round(x, n) == x for x in points)), None)
+
+    def __repr__(self) -> str:
+        return f"<A points table of {self.width} features>"
+
+    @classmethod
+    def open(cls, path: Path) -> "PointsTable":
+        try:
+            table = read_table(path, names=[*COLUMNS, ROW_NUMBER], text=COLUMNS[:2])
+        except DataError as error:
+            raise ModelError(str(error)) from error
+        for name in (name for name in COLUMNS if name not in table.columns):
+            found = [column for column in table.columns if column != ROW_NUMBER]
+            raise ModelError(
+                f"{str(path)!r} has no column {name!r}, which a points table needs. {suggest(name, found)}"
+            )
+        numbers = table[ROW_NUMBER].cast(pl.Int64) if ROW_NUMBER in table.columns else range(1, len(table) + 1)
+        features, bins, texts = (table[name].cast(pl.String).fill_null("") for name in COLUMNS)
+        entries = list(map(Entry, numbers, features, bins, parse_numbers(table["points"])[0].tolist()))
+        for entry, text in zip(entries, texts, strict=True):
+            if not abs(entry.points) < 1e15:
+                raise entry.fault(f"has the points {text!r}. Expected a number.")
+        return cls(entries)
+
+    def categories(self) -> Mapping[int, Sequence[Level]]:
+        return {at: list(bins.labels) for at, bins in enumerate(self.bins) if bins.labels}
+
+    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
+        for name, bins in zip(self.inputs, self.bins, strict=True):
+            column = schema.column_named(name)
+            texts = [level for level in (column.levels or ())[: column.offered] if is_label(level)]
+            for entry in () if texts else bins.labels.values():
+                raise entry.fault(
+                    f"cannot be read, since {name} holds numbers. Expected an interval such as [0, 10) or >= 5, "
+                    "one value, missing or other."
+                )
+            for *_, entry in bins.intervals if texts else ():
+                raise entry.fault(f"is an interval, and {name} holds text such as {texts[0]!r}. Correct one of them.")
+
+    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
+        refused = {}
+        for at, edges, cells in self._tables(schema):
+            values = np.append(np.arange(len(edges) + 1), np.nan)
+            is_listed = np.isnan(values) | (schema.columns[at].levels is not None)
+            refused[at] = values[np.isnan(cells) & is_listed].tolist()
+        return refused
+
+    def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
+        gaps = {}
+        for at, edges, cells in self._tables(schema):
+            if schema.columns[at].levels is None and (empty := np.isnan(cells[:-1])).any():
+                ends = np.column_stack([np.append(-np.inf, edges), np.append(np.nextafter(edges, -np.inf), np.inf)])
+                gaps[at] = ends[empty]
+        return gaps
+
+    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
+        total = np.full(len(points), self._in_units(self.base))
+        for name, bins in zip(self.inputs, self.bins, strict=True):
+            levels, values = schema.column_named(name).levels, points[:, schema.index[name]]
+            total += self._in_units(
+                bins.of_numbers(values) if levels is None else look_up(bins.of_levels(levels), values)
+            )
+        return np.asarray(total[:, None] / (self.units or 1))
+
+    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
+        return np.zeros(len(points), dtype=np.int64)
+
+    def read(self, schema: Schema, desired: int) -> Scores:
+        trees = [Tree.constant(self._in_units(self.base))]
+        for at, edges, cells in self._tables(schema):
+            # A slot without points is out of the search's reach. It takes a neighbour's, to leave the trend as it is.
+            filled = pl.Series(self._in_units(cells), nan_to_null=True).forward_fill().backward_fill().fill_null(0)
+            trees.append(Tree.table([at], [edges], filled.to_numpy()))
+        total = TreeSum(trees, list(map(Input, range(len(schema.columns))))).total
+        scores = regression(total / (self.units or 1.0)).classes[0]
+        return guarded(scores, schema, self.out_of_range(schema), self.kind)
+
+    def _in_units(self, points: Any) -> Any:
+        return points if self.units is None else np.rint(points * self.units)
+
+    def _tables(self, schema: Schema) -> Iterator[tuple[int, Floats, Floats]]:
+        """Each feature's column, and its cuts and cells as for `Tree.table`."""
+        for name, bins in zip(self.inputs, self.bins, strict=True):
+            if (levels := schema.column_named(name).levels) is None:
+                yield (
+                    schema.index[name],
+                    bins.edges,
+                    bins.of_numbers(np.concatenate([[-LARGEST], bins.edges, [np.nan]])),
+                )
+            else:
+                yield schema.index[name], np.arange(1.0, len(levels)), bins.of_levels(levels)

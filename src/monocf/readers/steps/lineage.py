@@ -1,0 +1,117 @@
+"""Follow a model's input columns through its steps, to where the trees compare them.
+
+Each column along the way comes from one input. As that input rises, the column moves in one direction only, except
+where a value at some *stop* on the route crosses one of the stop's *breaks*.
+"""
+
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from scipy import sparse
+
+from monocf.arrays import Floats
+from monocf.features.feature import plain
+from monocf.model.trees import rounding_to
+
+Route = tuple[Callable[[Any], Any], ...]
+Alteration = tuple[Callable[[Any], Any], int]  # a step, and the position of a column among its outputs
+
+
+class Stop(NamedTuple):
+    route: Route  # from the model's own table to the table here
+    sources: tuple[int, ...]
+    breaks: Mapping[int, Floats]  # by position in the table here. Each break is the first value of a new stretch
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """The table at one place inside a model."""
+
+    sources: tuple[int, ...]  # the model input behind each column
+    intact: tuple[bool, ...]  # whether it still holds that input's own values, with gaps filled at most
+    histories: tuple[tuple[Alteration, ...], ...]  # the steps that have altered each column
+    route: Route = ()
+    stops: tuple[Stop, ...] = ()
+    levels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # of the inputs that were taken as categories
+    curved: bool = False  # some step keeps order only up to rounding
+    fault: str | None = None  # why the columns could not be followed. There are then none
+
+    @classmethod
+    def start(cls, width: int) -> "Lineage":
+        return cls(tuple(range(width)), (True,) * width, ((),) * width)
+
+    def then(
+        self, step: Callable[[Any], Any], origins: Iterable[int] | None = None, altered: Collection[int] | None = None
+    ) -> "Lineage":
+        """After a step whose outputs come from the columns `origins`. By default it alters each column, in place."""
+        if self.fault:
+            return self
+        origins = list(range(len(self.sources)) if origins is None else origins)
+        kept = [altered is not None and out not in altered for out in range(len(origins))]
+        intact = tuple(self.intact[at] and kept[out] for out, at in enumerate(origins))
+        histories = tuple(self.histories[at] + ((step, out),) * (not kept[out]) for out, at in enumerate(origins))
+        sources = tuple(self.sources[at] for at in origins)
+        return replace(self, sources=sources, intact=intact, histories=histories, route=(*self.route, step))
+
+    def breaking(self, breaks: Mapping[int, Floats]) -> "Lineage":
+        """The next step may jump or turn back at these values."""
+        breaks = {at: np.unique(values) for at, values in breaks.items() if len(values) and not self.fault}
+        return replace(self, stops=(*self.stops, Stop(self.route, self.sources, breaks))) if breaks else self
+
+    def encoding(self, levels: Mapping[int, Iterable[Any]]) -> "Lineage":
+        """The next step takes these columns as categories, and knows these levels."""
+        found = dict(self.levels)
+        for at, known in levels.items():
+            if not self.fault and self.intact[at]:
+                found[self.sources[at]] = (*found.get(self.sources[at], ()), *plain(list(known)))
+        return replace(self, levels=found)
+
+    def lost(self, reason: str) -> "Lineage":
+        return replace(self, sources=(), intact=(), histories=(), fault=self.fault or reason)
+
+
+def around(values: Iterable[Any]) -> Floats:
+    """Breaks that set each number apart, whether it is compared in float64 or in float32."""
+    numbers = [float(x) for x in plain(list(values)) if isinstance(x, Real) and np.isfinite(float(x))]
+    intervals = np.array([interval for x in numbers for interval in ((x, x), rounding_to(x))]).reshape(-1, 2)
+    return np.concatenate([intervals[:, 0], np.nextafter(intervals[:, 1], np.inf)])
+
+
+def take(positions: Sequence[int], data: Any) -> Any:
+    """Some columns of a frame, an array or a sparse matrix."""
+    if isinstance(data, pd.DataFrame):
+        return data.iloc[:, list(positions)]
+    if isinstance(data, pa.Table):
+        return data.select(list(positions))
+    return (data.tocsr() if sparse.issparse(data) else data)[:, list(positions)]
+
+
+def as_numbers(data: Any, levels: Mapping[int, Sequence[Any]] | None = None, absent: float = 0.0) -> Floats:
+    """A table as a float64 matrix. With `levels`, a categorical column gives its codes: by those, or else its own."""
+    if sparse.issparse(data):
+        entries, matrix = data.tocoo(), np.full(data.shape, absent)
+        matrix[entries.row, entries.col] = entries.data
+        return matrix
+    if not isinstance(data, pd.DataFrame):
+        return np.array(np.asarray(data), dtype=np.float64)
+    data = data.copy(deep=False)
+    for at in categorical_columns(data) if levels is not None else ():
+        cells = data.iloc[:, at]
+        codes = (cells.cat.set_categories(levels[at]) if levels and levels.get(at) else cells).cat.codes
+        data.isetitem(at, codes.where(codes >= 0))
+    return np.array(data.astype(np.float64))
+
+
+def holds_plain_numbers(cells: Any) -> bool:
+    """Whether a pandas column is of a type that every library takes, and that need not be converted for any."""
+    return isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "iufb"
+
+
+def categorical_columns(data: Any) -> list[int]:
+    dtypes = data.dtypes if isinstance(data, pd.DataFrame) else ()
+    return [at for at, dtype in enumerate(dtypes) if isinstance(dtype, pd.CategoricalDtype)]

@@ -1,0 +1,53 @@
+"""Which file knows which library's steps. A new family of steps is one file in this package, and one line here.
+
+The file has `RULES`: for the name of each class, a function from a fitted step and the lineage before it to the lineage
+after it. A rule states what the library's source guarantees. For a library that keeps column names, see `named`.
+It may also have `DROPS`: for the name of a class, a function from a step to the positions that it never looks at.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from monocf.readers.steps.lineage import Lineage
+
+# A library's package, and the module that follows its steps.
+_FAMILIES = {
+    "sklearn": "scikit",
+    "category_encoders": "category_encoders",
+    "feature_engine": "feature_engine",
+    "optbinning": "optbinning",
+}
+WAY_OUT = "for a proof, train without it on a table that holds its results, and declare those with derived="
+
+
+def through(step: Any, lineage: Lineage) -> Lineage:
+    """The lineage after a fitted step. Its class must be the library's own, since a subclass may do anything."""
+    if lineage.fault or is_skipped(step):
+        return lineage
+    if (rule := _look_up("RULES", type(step).__module__, type(step).__name__)) is None or "transform" in vars(step):
+        return lineage.lost(
+            f"its step {type(step).__name__} mixes columns, or is not one that monocf knows ({WAY_OUT})"
+        )
+    after: Lineage = rule(step, lineage)
+    return after
+
+
+def dropped_by(step: Any) -> set[int]:
+    """The columns that a step never looks at."""
+    rule = _look_up("DROPS", type(step).__module__, type(step).__name__)
+    return set(rule(step)) if rule else set()
+
+
+def is_known(module: str, name: str) -> bool:
+    """Whether a class is a step that has a rule."""
+    return _look_up("RULES", module, name) is not None
+
+
+def is_skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")
+
+
+def _look_up(table: str, module: str, name: str) -> Any:
+    if (family := _FAMILIES.get(module.partition(".")[0])) is None:
+        return None
+    return getattr(import_module(f"monocf.readers.steps.{family}"), table, {}).get(name)

@@ -1,0 +1,231 @@
+"""Restate the values that trees compare in terms of the original columns, by running the model's own steps."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from monocf.arrays import LARGEST, Floats, Ints
+from monocf.features.column import Column
+from monocf.features.schema import Schema
+from monocf.model.trees import LEAF, Input, Tree, look_up
+from monocf.predictor.base import NotExact
+from monocf.predictor.domain import Domain, floats, ranks, shifted
+from monocf.readers.steps.lineage import Lineage, Stop, as_numbers, take
+
+_BATCH_CELLS = 2**22
+_CHEAP_ROWS = 2**11  # a step takes about as long for these as for one
+_EVERY_VALUE = np.empty(0)  # in place of breaks: any change of value counts
+_MOST_STEPS = 2**10  # a function with more is taken for smooth
+_MARKS_IN_RANGE = 33
+_HUGE = float(np.finfo(np.float64).max)
+
+
+@dataclass(frozen=True)
+class ThresholdMapper:
+    """How points reach a model. Mappings are by schema column."""
+
+    schema: Schema
+    columns: Mapping[int, int]  # the schema column behind each model input
+    table: Callable[[Floats], Any]
+    domain: Domain
+
+    def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
+        """An `Input` for each column of `lineage`, whose route ends in the matrix that `trees` compare."""
+        if lineage.fault:
+            raise NotExact(lineage.fault)
+        inputs = [Input(self.columns[source]) for source in lineage.sources]
+        is_plain = [len(lineage.route) == 1 and intact for intact in lineage.intact]
+        wanted = [at for at, source in enumerate(lineage.sources) if not (is_plain[at] and self.is_number(source))]
+        end = Stop(lineage.route, lineage.sources, _cuts(trees, wanted))
+
+        all_edges = self._edges(lineage, end, self._stretches(lineage, self._by_column(end, numbers=True)))
+        samples = {at: np.concatenate([[-LARGEST], edges, [np.nan]]) for at, edges in all_edges.items()}
+        for at, seen in self._run(end, samples, numbers=True).items():
+            for position, table in zip(self._by_column(end, numbers=True)[at], seen.T, strict=True):
+                inputs[position] = Input(at, partial(_by_edges, all_edges[at], table), all_edges[at])
+        categories = self._by_column(end, numbers=False)
+        samples = {at: np.append(np.arange(len(self.schema.columns[at].levels or ())), np.nan) for at in categories}
+        for at, seen in self._run(end, samples, numbers=False).items():
+            for position, table in zip(categories[at], seen.T, strict=True):
+                inputs[position] = Input(at, partial(look_up, table))
+        return inputs
+
+    def marks(self, lineage: Lineage, unknown: Sequence[int]) -> dict[int, Floats]:
+        """For each schema column behind `lineage`, ascending values between which all that follows it moves one way.
+
+        The positions `unknown` are also constant between them, if they are step functions. A column that `is_listed`
+        has its levels.
+        """
+        columns = {at: self.schema.columns[at] for at in sorted({self.columns[source] for source in lineage.sources})}
+        marks = self._stretches(lineage, [at for at in columns if not self.is_listed(at)])
+        end = Stop(lineage.route, lineage.sources, dict.fromkeys(unknown, _EVERY_VALUE))
+        for at, edges in self._edges(lineage, end, marks).items():
+            marks[at] = np.union1d(marks[at], shifted(columns[at], edges, [-1, 0]))
+        for at, column in columns.items():
+            if self.is_listed(at):
+                marks[at] = np.arange(2 if column.levels is None else len(column.levels), dtype=np.float64)
+            else:
+                inner = np.linspace(np.nan_to_num(column.low), np.nan_to_num(column.high), _MARKS_IN_RANGE)
+                marks[at] = np.union1d(marks[at], shifted(column, inner, 0))
+        return marks
+
+    def run(self, lineage: Lineage, values: Mapping[int, Floats]) -> dict[int, Floats]:
+        """For some values of each schema column: what the columns of `lineage` that follow it hold, in order."""
+        end = Stop(lineage.route, lineage.sources, dict.fromkeys(range(len(lineage.sources)), _EVERY_VALUE))
+        seen: dict[int, Floats] = {}
+        for numbers in (True, False):
+            wanted = {at: x for at, x in values.items() if (self.schema.columns[at].levels is None) == numbers}
+            seen |= self._run(end, wanted, numbers)
+        return seen
+
+    def follow(self, lineage: Lineage, position: int, values: Floats) -> Floats:
+        """One column of `lineage`, for values of the number column that it follows."""
+        at, (distinct, same) = self.columns[lineage.sources[position]], np.unique(values, return_inverse=True)
+        if not len(values):
+            return values
+        with np.errstate(all="ignore"):
+            seen = self._run(Stop(lineage.route, lineage.sources, {position: _EVERY_VALUE}), {at: distinct}, True)
+        return np.asarray(seen[at][same, 0])
+
+    def is_listed(self, at: int) -> bool:
+        """Whether a schema column is a category, or a flag of a one-hot group."""
+        return self.schema.columns[at].levels is not None or at in self.schema.group_of
+
+    def is_number(self, source: int) -> bool:
+        return self.schema.columns[self.columns[source]].levels is None
+
+    def _by_column(self, stop: Stop, numbers: bool) -> dict[int, list[int]]:
+        """The positions that have breaks, for each number column or for each category column."""
+        positions = defaultdict(list)
+        for position in stop.breaks:
+            if self.is_number(stop.sources[position]) == numbers:
+                positions[self.columns[stop.sources[position]]].append(position)
+        return dict(positions)
+
+    def _stretches(self, lineage: Lineage, wanted: Iterable[int]) -> dict[int, Floats]:
+        """For some number columns, the ends of the stretches over which nothing that follows them jumps or turns."""
+        seeds = {at: self._seeds(at) for at in wanted}
+        for stop in lineage.stops:
+            for at, edges in self._changes(stop, seeds).items():
+                seeds[at] = np.union1d(seeds[at], shifted(self.schema.columns[at], edges, [-1, 0]))
+        return seeds
+
+    def _edges(self, lineage: Lineage, end: Stop, seeds: Mapping[int, Floats]) -> dict[int, Floats]:
+        edges = self._changes(end, seeds)
+        if not lineage.curved:
+            return edges
+        return self._changes(
+            end, {at: np.union1d(seeds[at], _near(self.schema.columns[at], x)) for at, x in edges.items()}
+        )
+
+    def _seeds(self, at: int) -> Floats:
+        """With 0 among them, no difference of ranks overflows."""
+        ends = self.domain.gaps.get(at, np.empty(0)).ravel()
+        return np.union1d([-LARGEST, 0, LARGEST], shifted(self.schema.columns[at], ends[np.isfinite(ends)], [-1, 0, 1]))
+
+    def _run(self, stop: Stop, values: Mapping[int, Floats], numbers: bool) -> dict[int, Floats]:
+        """What arrives at a stop. Columns do not affect each other, so one table tries values for all of them."""
+        by_column = self._by_column(stop, numbers)
+        positions = [position for at in values for position in by_column[at]]
+        splits = np.cumsum([len(by_column[at]) for at in values])
+        parts: dict[int, list[Floats]] = {at: [] for at in values}
+        count, size = max(map(len, values.values()), default=0), _BATCH_CELLS // len(stop.sources) + 1
+        for start in range(0, count, size):
+            points = np.tile(self.domain.base, (min(size, count - start), 1))
+            for at, cells in values.items():
+                cells = cells[start : start + size]
+                points[: len(cells), at] = self.domain.usable(at, self.schema.columns[at], cells)
+            data = self.table(points)
+            for step in stop.route:
+                data = step(data)
+            if data.shape[1] != len(stop.sources):
+                raise NotExact(f"a step gives {data.shape[1]} columns where monocf expected {len(stop.sources)}")
+            seen = as_numbers(take(positions, data)).clip(-_HUGE, _HUGE)
+            for at, block in zip(values, np.split(seen, splits, axis=1), strict=False):
+                parts[at].append(block[: max(len(values[at]) - start, 0)])
+        return {at: np.concatenate(blocks) for at, blocks in parts.items()}
+
+    def _changes(self, stop: Stop, seeds: Mapping[int, Floats]) -> dict[int, Floats]:
+        """Each float at which some value at the stop gets to the other side of a break.
+
+        Between two seeds every value moves one way, so a stretch whose ends agree holds no change. The others are
+        cut up until their ends are neighbours. A column is left out if it has a break at every value, and is smooth.
+        """
+        by_column, columns = self._by_column(stop, numbers=True), self.schema.columns
+
+        def sides(ranked: Mapping[int, Ints]) -> dict[int, Ints]:
+            seen = self._run(stop, {at: floats(columns[at], x.ravel()) for at, x in ranked.items()}, numbers=True)
+            return {
+                at: _sides(seen[at], [stop.breaks[position] for position in by_column[at]]).reshape(*x.shape, -1)
+                for at, x in ranked.items()
+            }
+
+        # One row for each open stretch: its ranks in order, and the sides that each of them is on.
+        ranked = {at: ranks(columns[at], seeds[at])[None] for at in by_column if at in seeds}
+        states = sides(ranked)
+        found: dict[int, list[Ints]] = {at: [] for at in ranked}
+        while ranked:
+            ends = {}
+            for at, grid in ranked.items():
+                row, cell = np.nonzero((states[at][:, 1:] != states[at][:, :-1]).any(axis=2))
+                settled = grid[row, cell + 1] - grid[row, cell] == 1
+                found[at].append(grid[row, cell + 1][settled])
+                if (~settled).sum() > _MOST_STEPS and any(stop.breaks[x] is _EVERY_VALUE for x in by_column[at]):
+                    del found[at]
+                elif not settled.all():
+                    pairs = row[~settled, None], cell[~settled, None] + np.arange(2)
+                    ends[at] = grid[pairs], states[at][pairs]
+            inner = {at: _between(pair) for at, (pair, _) in ends.items()}
+            new = sides(inner)
+            ranked = {at: np.hstack([pair[:, :1], inner[at], pair[:, 1:]]) for at, (pair, _) in ends.items()}
+            states = {at: np.hstack([pair[:, :1], new[at], pair[:, 1:]]) for at, (_, pair) in ends.items()}
+        return {at: floats(columns[at], np.unique(np.concatenate(parts))) for at, parts in found.items()}
+
+
+def _cuts(trees: Sequence[Tree], wanted: Sequence[int]) -> dict[int, Floats]:
+    """For each wanted input that the trees use, the values at which some split may change its outcome."""
+    if not wanted or not trees:
+        return {}
+    inputs = np.concatenate([tree.input[tree.left != LEAF] for tree in trees])
+    thresholds = np.concatenate([tree.threshold[tree.left != LEAF] for tree in trees])
+    listed: dict[int, set[float]] = defaultdict(set)
+    for tree in trees:
+        for node, members in tree.left_sets.items():
+            listed[int(tree.input[node])].update(members)
+    cuts = {}
+    for at in np.intersect1d(wanted, inputs).tolist():
+        codes = np.array(list(listed[at]), dtype=np.float64)
+        cuts[at] = np.unique(np.concatenate([thresholds[inputs == at], codes, np.nextafter(codes, np.inf)]))
+    return cuts
+
+
+def _sides(seen: Floats, breaks: Sequence[Floats]) -> Ints:
+    sides = [
+        (cells + 0.0).view(np.int64) if x is _EVERY_VALUE else np.searchsorted(x, cells, "right")
+        for x, cells in zip(breaks, seen.T, strict=True)
+    ]
+    return np.where(np.isnan(seen), -1, np.column_stack(sides))
+
+
+def _between(pairs: Ints) -> Ints:
+    ways = int(np.clip(_CHEAP_ROWS // len(pairs), 2, 256))
+    low, high = pairs[:, :1], pairs[:, 1:]
+    return np.asarray(np.minimum(low + np.maximum((high - low) // ways, 1) * np.arange(1, ways), high))
+
+
+def _near(column: Column, edges: Floats) -> Floats:
+    """The values to settle one by one, because a maths library may step back by a last bit beside an edge.
+
+    They are the neighbouring floats, and the short decimals that tables hold and answers propose.
+    """
+    decimals = np.array([float(f"{edge:.{digits}g}") for edge in edges.tolist() for digits in range(4, 14)])
+    near = np.concatenate([shifted(column, edges, np.arange(-4, 4)), decimals])
+    return np.asarray(near[np.abs(near) <= LARGEST])
+
+
+def _by_edges(edges: Floats, table: Floats, values: Floats) -> Floats:
+    return table[np.where(np.isnan(values), -1, np.searchsorted(edges, values, "right"))]

@@ -1,0 +1,116 @@
+"""scikit-learn's estimators that hold another."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from monocf.features.column import Column
+from monocf.model.trees import Outputs, ties_to
+from monocf.readers.reader import Reader, reader_for
+from monocf.readers.steps.lineage import Lineage
+from monocf.readers.steps.registry import dropped_by, through
+from monocf.readers.steps.thresholds import ThresholdMapper
+
+
+class Wrapper(Reader):
+    """Hands its table on as it is."""
+
+    def __init__(self, native: Any) -> None:
+        super().__init__(native)
+        self.inner = self.readers()
+        if self.kind != "probability":
+            self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
+        if self.hands_on():
+            first = self.inner[0]
+            self.names, self.width = self.names or first.names, first.width or self.width
+            self.missing_codes = tuple(set.intersection(*(set(reader.missing_codes) for reader in self.inner)))
+            self.needs_frames = any(reader.needs_frames for reader in self.inner)
+
+    def estimators(self) -> Sequence[Any]:
+        return [self.native.estimator]
+
+    def readers(self) -> list[Reader]:
+        return [reader_for(estimator) for estimator in self.estimators()]
+
+    def hands_on(self) -> bool:
+        return True
+
+    def prefer_scores(self) -> None:
+        if self.kind == "label":
+            self.inner[0].prefer_scores()
+            self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
+
+    def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
+        for reader in self.inner if self.hands_on() else ():
+            frame = reader.cast(frame, columns)
+        return frame
+
+    def unread(self) -> set[int]:
+        return set.intersection(*(reader.unread() for reader in self.inner))
+
+    def innermost(self, lineage: Lineage) -> Iterator[tuple[Reader, Lineage]]:
+        for reader in self.inner:
+            yield from reader.innermost(lineage)
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        return self.inner[0].read(mapper, lineage)
+
+
+class Searched(Wrapper):
+    def estimators(self) -> Sequence[Any]:
+        return [self.native.best_estimator_]
+
+
+class Piped(Wrapper):
+    def __init__(self, native: Any) -> None:
+        # Those that it runs to predict. In imbalanced-learn's pipeline, that leaves out the resamplers.
+        self.steps = [step for *_, step in native._iter(with_final=False)]
+        super().__init__(native)
+        if self.steps:  # a pipeline itself asks only its first step, even one that is skipped
+            first = self.steps[0]
+            names = getattr(first, "feature_names_in_", getattr(first, "variable_names", None))  # or optbinning's word
+            self.width = getattr(first, "n_features_in_", None if names is None else len(names))
+            # category_encoders numbers the columns of an array.
+            self.names = None if names is None or list(names) == [*range(len(names))] else tuple(map(str, names))
+
+    def estimators(self) -> Sequence[Any]:
+        return [self.native[-1]]
+
+    def hands_on(self) -> bool:
+        return not self.steps
+
+    def unread(self) -> set[int]:
+        return dropped_by(self.steps[0]) if self.steps else super().unread()
+
+    def innermost(self, lineage: Lineage) -> Iterator[tuple[Reader, Lineage]]:
+        return super().innermost(self._through(lineage))
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        return super().read(mapper, self._through(lineage))
+
+    def _through(self, lineage: Lineage) -> Lineage:
+        for step in self.steps:
+            lineage = through(step, lineage)
+        return lineage
+
+
+class Thresholded(Wrapper):
+    """Predicts its positive class from a threshold upwards."""
+
+    def estimators(self) -> Sequence[Any]:
+        return [getattr(self.native, "estimator_", self.native.estimator)]
+
+    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+        outputs, native = super().read(mapper, lineage), self.native
+        by_decision = native.response_method == "decision_function"
+        if hasattr(native, "best_threshold_"):
+            label, threshold = native._curve_scorer._get_pos_label(), native.best_threshold_
+        else:
+            label, threshold = native.pos_label, native.threshold
+        if threshold == "auto":
+            threshold = 0.0 if by_decision else 0.5
+        positive = 1 if label is None else self.classes.index(label)
+        score = outputs.decisions[0] * (1.0 if positive else -1.0) if by_decision else outputs.classes[positive].output
+        margin = score - float(threshold)
+        classes = [replace(x, margin=margin if at == positive else -margin) for at, x in enumerate(outputs.classes)]
+        return replace(outputs, classes=ties_to(positive, classes))

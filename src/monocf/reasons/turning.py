@@ -1,0 +1,100 @@
+"""Could other values in a few features, with the rest of the row as it is, get a yes?
+
+This is a question about the decision, and not about what a person can do. So fixed facts may change too, in either
+direction, and what only limits advice (`rules`, `margin`, `also`, the features' limits) is set aside.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
+from monocf.errors import SettingError
+from monocf.features.column import Column
+from monocf.features.feature import Feature, formulas_of
+from monocf.features.limits import resolve_limits
+from monocf.predictor.original import OriginalRows
+from monocf.problem.settings import make_request
+from monocf.search.exact import minimal_points
+
+_SECONDS = 1.0  # for one row
+_FINEST_GRID = 100_000
+
+
+def could_turn(
+    decision: Decision,
+    features: Mapping[str, Feature],
+    columns: Sequence[int],
+    rows: Floats,
+    original: OriginalRows | None,
+) -> Floats:
+    """For each refused row: 1 where the model accepts some such values, 0 where that is ruled out, and else NaN."""
+    schema, result = decision.schema, np.full(len(rows), np.nan)
+    elsewhere = [clause.sources.isdisjoint(columns) for clause in schema.expressions[len(schema.derived) :]]
+    result[schema.constraints.unmet(rows)[:, elsewhere].any(axis=1)] = 0
+    setters = decision.threshold.sources(schema)  # which the search cannot move
+    free = [schema.columns[at] for at in columns if at not in setters]
+    if not free or not len(asked := np.flatnonzero(np.isnan(result))):
+        return result
+    decision = decision.once("acceptance alone", lambda: _acceptance_alone(decision))
+    original = original and replace(original, schema=decision.schema)[asked]
+    wide = {column.name: _widened(column, features.get(column.name)) for column in free}
+    turns = _search(decision, wide, rows[asked], original)
+    # A limit that is a formula can let advice go beyond the case base's range.
+    ends = {x.name: formulas_of(features[x.name], x.levels is None) for x in free if x.name in features}
+    own = {name: replace(wide[name], **{end: x[end] for end in ("min", "max") if end in x}) for name, x in ends.items()}  # type: ignore[arg-type]
+    if wide | own != wide:
+        further = _search(decision, wide | own, rows[asked], original)
+        turns = np.where((turns == 1) | (further == 1), 1, turns + further)
+    result[asked] = turns if len(free) == len(columns) else np.where(turns == 1, 1, np.nan)
+    return result
+
+
+def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, original: OriginalRows | None) -> Floats:
+    schema = decision.schema
+    try:
+        limits = resolve_limits(schema, features, decision.cases)
+        # The search leaves a missing value as it is, so that starts from one of the values to try.
+        starts = rows.copy()
+        for limit in limits:
+            starts[limit.reach(rows) < 0, limit.index] = limit.ceil(np.array([-np.inf]))[0]
+        starts = schema.follow(rows, starts)
+        refused = np.flatnonzero(~decision.validate(starts)[1])
+        answers, is_proved = starts.copy(), np.zeros(len(rows), dtype=bool)
+        if len(refused):
+            request = make_request(tuple(x.covering(starts[refused]) for x in limits), 1, None, True, _SECONDS, None)
+            found = minimal_points(decision, starts[refused], request)
+            answers[refused[found.row]] = found.points(schema, starts[refused])
+            is_proved[refused] = ~found.timed_out & found.exhaustive
+            is_proved[refused[found.row]] = False
+    except SettingError:  # a column has no values to try, or too many
+        return np.full(len(rows), np.nan)
+    moved = np.array([limit.index for limit in limits])
+    differs = (answers[:, moved] != rows[:, moved]) & ~np.isnan(answers[:, moved])
+    original = original and original.changed(np.where(differs, moved, -1), answers[:, moved], answers)
+    return np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
+
+
+def _acceptance_alone(decision: Decision) -> Decision:
+    if not (decision.margin or decision.models[1:] or decision.schema.rules or decision.schema.rates):
+        return decision
+    return replace(
+        decision, schema=replace(decision.schema, rules=(), rates={}), models=decision.models[:1], margin=0.0
+    )
+
+
+def _widened(column: Column, feature: Feature | None) -> Feature:
+    """Every value in the case base's range, and any beyond it that advice may propose."""
+    if column.levels is not None:
+        return Feature("any")
+    feature = feature or Feature("never")
+    listed = [x for x in (feature.min, feature.max, *(feature.values or ())) if isinstance(x, int | float)]
+    ends = [x for x in (column.low, column.high, *listed) if not math.isnan(x)]
+    low, high = min(ends, default=math.nan), max(ends, default=math.nan)
+    steps = [Fraction(repr(x)) for x in (column.step, feature.step, *(feature.values or ())) if x]
+    step = math.gcd(*(x.numerator for x in steps)) / math.lcm(*(x.denominator for x in steps))
+    return Feature("any", min=low, max=high, step=step if high - low <= step * _FINEST_GRID else feature.step)

@@ -1,0 +1,1 @@
+"""Answers as objects, frames and sentences."""

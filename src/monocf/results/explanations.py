@@ -1,0 +1,311 @@
+"""What `explain` returns."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import compress
+from typing import Any, Literal, get_args, overload
+
+import numpy as np
+import pyarrow as pa
+
+from monocf.arrays import Bools, Floats, Ints
+from monocf.features.feature import Feature, Level
+from monocf.features.limits import Limit
+from monocf.features.schema import Schema
+from monocf.frames.ids import TEXT, Masked, with_ids
+from monocf.frames.table import Cells, cells_of, take
+from monocf.results.display import as_html, as_text
+from monocf.results.sentences import Adviser
+from monocf.search.base import Found
+
+Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
+STATUSES: tuple[Status, ...] = get_args(Status)
+ALREADY, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, ERROR = range(len(STATUSES))
+_STATUS_TEXT = pa.array(STATUSES, TEXT)
+
+
+@dataclass(frozen=True)
+class Counterfactual:
+    """One set of changes that gets the desired outcome.
+
+    Attributes:
+        changes: The new value of each changed feature.
+        cost: The sum over those features of weight x |change| / scale.
+        probability: The model's own P(desired) after the changes. None where the model gives only scores.
+        holds_beyond: Whether going further in the same directions provably keeps the outcome.
+        advice: The changes as a sentence.
+        derived: The final value of each column that follows from them, by its formula or by another feature's `moves`.
+        precedent: For MBC and GCF, the positions in the case base of the two cases that suggested it.
+        score: The prediction or points after the changes, where `at_least` or `at_most` decides.
+    """
+
+    changes: dict[str, Any]
+    cost: float
+    probability: float | None
+    holds_beyond: bool
+    advice: str
+    derived: dict[str, Any] = field(default_factory=dict)
+    precedent: tuple[int, int] | None = None
+    score: float | None = None
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """The result for one row.
+
+    Attributes:
+        id: The id column's value, else the pandas index, else the position.
+        status: "already", "found", "impossible", "not_found", "timeout", "unreadable" or "error".
+        proved: Whether the status, and that no cheaper answers exist, is certain.
+        probability: The model's own P(desired) for the row as it is. None where it is unreadable, or has none.
+        counterfactuals: The answers, cheapest first.
+        message: Why there is no answer, or no proof.
+        failed: The names of the requirements that the row breaks, in order.
+        score: The row's prediction or points, where `at_least` or `at_most` decides.
+        lower_bound: No answer costs less. Once proved it is the cheapest cost: 0 for a row that is accepted already,
+            and infinite where nothing works. None where the method cannot tell.
+    """
+
+    id: Any
+    status: Status
+    proved: bool
+    probability: float | None
+    counterfactuals: tuple[Counterfactual, ...] = ()
+    message: str | None = None
+    failed: tuple[str, ...] = ()
+    score: float | None = None
+    lower_bound: float | None = None
+
+    def __str__(self) -> str:
+        return as_text([self])
+
+    def _repr_html_(self) -> str:
+        return as_html([self])
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A call's results as arrays. Objects and sentences are made only on request."""
+
+    schema: Schema
+    features: Mapping[str, Feature]
+    limits: tuple[Limit, ...]
+    library: str
+    # By row
+    ids: Cells
+    rows: Floats
+    status: Ints
+    proved: Bools
+    probability_before: Floats
+    score_before: Floats | None  # None, like `score`, where a probability decides
+    failed: Bools  # and by requirement
+    lower_bound: Floats
+    messages: Mapping[int, str]
+    # By answer
+    found: Found
+    probability: Floats
+    score: Floats | None
+    holds_beyond: Bools
+
+
+class Explanations(Sequence[Explanation]):
+    """One `Explanation` for each input row, in input order."""
+
+    def __init__(self, batch: Batch) -> None:
+        self._batch = batch
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Explanations, (self._batch,)
+
+    def __len__(self) -> int:
+        return len(self._batch.status)
+
+    @overload
+    def __getitem__(self, index: int) -> Explanation: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Explanation]: ...
+    def __getitem__(self, index: int | slice) -> Explanation | list[Explanation]:
+        rows = range(len(self))[index]
+        return [self._explanation(row) for row in rows] if isinstance(rows, range) else self._explanation(rows)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return as_text(self, self.counts())
+
+    def _repr_html_(self) -> str:
+        return as_html(self, self.counts())
+
+    def counts(self) -> dict[str, int]:
+        """How many rows have each status that occurs."""
+        totals = np.bincount(self._batch.status, minlength=len(STATUSES)).tolist()
+        return {status: total for status, total in zip(STATUSES, totals, strict=True) if total}
+
+    def to_frame(self) -> Any:
+        """One row for each counterfactual, and one for an input row with none, in the input's library."""
+        batch, found = self._batch, self._batch.found
+        counts = np.diff(self._starts)
+        row = np.repeat(np.arange(len(self)), np.maximum(counts, 1))
+        unanswered = counts[row] == 0
+        lines = np.flatnonzero(~unanswered)  # each answer's line of the frame
+
+        def of_answers(values: Any) -> Masked:
+            cells = np.zeros(len(row), values.dtype)
+            cells[lines] = values
+            return Masked(cells, unanswered | np.isnan(cells) if batch.score is not None else unanswered)
+
+        message = np.full(len(self), len(batch.messages))
+        message[list(batch.messages)] = np.arange(len(batch.messages))
+        before = batch.probability_before[row]
+        columns = {
+            "status": _STATUS_TEXT.take(batch.status[row]),
+            "proved": batch.proved[row],
+            "rank": of_answers(np.arange(1, len(lines) + 1) - self._starts[found.row]),
+            "cost": of_answers(found.cost),
+            "probability_before": Masked(before, np.isnan(before)),
+            "probability": of_answers(batch.probability.astype(np.float64, copy=False)),
+            "holds_beyond": of_answers(batch.holds_beyond),
+            "advice": _spread(self._advice, lines, unanswered),
+            "message": pa.array([*batch.messages.values(), None], TEXT).take(message[row]),
+        }
+        if batch.score is not None and batch.score_before is not None:
+            before = batch.score_before[row]
+            columns |= {"score_before": Masked(before, np.isnan(before)), "score": of_answers(batch.score)}
+        if batch.schema.requirements:
+            kinds, kind = np.unique(batch.failed, axis=0, return_inverse=True)
+            names = ["; ".join(compress(batch.schema.requirements, flags)) or None for flags in kinds]
+            columns["failed"] = pa.array(names, TEXT).take(kind.ravel()[row])
+        # One line of `new` for each changeable feature, and a last one that takes the unused slots.
+        place = np.full(len(batch.schema.columns) + 1, len(batch.limits))
+        place[[limit.index for limit in batch.limits]] = np.arange(len(batch.limits))
+        new = np.zeros((len(batch.limits) + 1, len(row)))
+        unchanged = np.ones(new.shape, dtype=bool)
+        cells = place[found.columns] * len(row) + lines[:, None]
+        new.ravel()[cells], unchanged.ravel()[cells] = found.values, False
+        for limit, values, null in zip(batch.limits, new, unchanged, strict=False):
+            columns[f"new_{limit.column.name}"] = _typed(limit, values, null, batch.library)
+        return with_ids(columns, take(batch.ids, row), batch.library)
+
+    @cached_property
+    def _starts(self) -> Ints:
+        return np.searchsorted(self._batch.found.row, np.arange(len(self) + 1))
+
+    @cached_property
+    def _ids(self) -> list[Any]:
+        return cells_of(self._batch.ids)
+
+    def _explanation(self, row: int) -> Explanation:
+        batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
+        details = zip(
+            range(answers.start, answers.stop),
+            self._advice[answers].to_pylist(),
+            self._derived[answers].tolist(),
+            strict=True,
+        )
+        counterfactuals = tuple(
+            Counterfactual(
+                self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
+                float(found.cost[at]),
+                _number(batch.probability, at),
+                bool(batch.holds_beyond[at]),
+                advice,
+                self._cells(
+                    (column, value)
+                    for column, value, follows in zip(batch.schema.followers, derived, self._follows[at], strict=True)
+                    if follows
+                ),
+                None if found.precedents is None else tuple(found.precedents[at].tolist()),
+                _number(batch.score, at),
+            )
+            for at, advice, derived in details
+        )
+        return Explanation(
+            self._ids[row],
+            STATUSES[batch.status[row]],
+            bool(batch.proved[row]),
+            _number(batch.probability_before, row),
+            counterfactuals,
+            batch.messages.get(row),
+            tuple(compress(batch.schema.requirements, batch.failed[row])),
+            _number(batch.score_before, row),
+            _number(batch.lower_bound, row),
+        )
+
+    def _cells(self, values: Any) -> dict[str, Level | None]:
+        columns = self._batch.schema.columns
+        return {columns[at].name: columns[at].decode(value) for at, value in values if at >= 0}
+
+    @cached_property
+    def _advice(self) -> Any:
+        """Each answer's sentence, as an Arrow array."""
+        batch, found = self._batch, self._batch.found
+        old = batch.rows[found.row[:, None], found.columns]
+        effects = np.where(self._follows, list(batch.schema.followers), -1), self._derived
+        return Adviser(batch.schema, batch.features).sentences(
+            found.columns, old, found.values, batch.holds_beyond, effects if batch.schema.followers else None
+        )
+
+    @cached_property
+    def _follows(self) -> Bools:
+        """For each answer and each of the schema's followers, whether the answer gives it a new value."""
+        schema, found = self._batch.schema, self._batch.found
+        reads = np.zeros((len(schema.columns) + 1, len(schema.followers)), dtype=bool)
+        for slot, sources in enumerate(schema.followers.values()):
+            reads[list(sources), slot] = True
+        follows: Bools = np.asarray(reads[found.columns].any(axis=1))
+        for slot, at in enumerate(schema.moves.actions_of):
+            follows[:, slot] &= schema.moves.is_amount(at, self._batch.rows[found.row, at]) | (found.columns == at).any(
+                axis=1
+            )
+        return follows
+
+    @cached_property
+    def _derived(self) -> Floats:
+        """For each answer, the values of the schema's followers."""
+        batch, found = self._batch, self._batch.found
+        if not batch.schema.followers:
+            return np.empty((len(found.row), 0))
+        return found.points(batch.schema, batch.rows)[:, list(batch.schema.followers)]
+
+
+def batch_of(explanations: Explanations) -> Batch:
+    return explanations._batch
+
+
+def _number(values: Floats | None, at: int) -> float | None:
+    return None if values is None or np.isnan(values[at]) else float(values[at])
+
+
+def _spread(text: Any, lines: Ints, null: Bools) -> Any:
+    """An Arrow array with `text` at the positions `lines` and nulls between, which shares the characters."""
+    ends = np.zeros(len(null) + 1, dtype=np.int64)
+    ends[lines + 1] = np.frombuffer(text.buffers()[1], np.int64)[1 : len(text) + 1]
+    buffers = np.packbits(~null, bitorder="little"), np.maximum.accumulate(ends)
+    return pa.Array.from_buffers(TEXT, len(null), [*map(pa.py_buffer, buffers), text.buffers()[2]])
+
+
+def _typed(limit: Limit, values: Floats, null: Bools, library: str) -> Any:
+    """Point values in the column's own type."""
+    column = limit.column
+    if column.levels is None:
+        dtype = np.dtype(column.dtype)
+        if dtype.kind in "iu" and not (
+            limit.whole and np.iinfo(dtype).min <= limit.low <= limit.high <= np.iinfo(dtype).max
+        ):
+            dtype = np.dtype(np.int64 if limit.whole else np.float64)
+        return Masked(values.astype(dtype, copy=False), null)
+    # Only pandas has categoricals of numbers, and can keep the order of unordered ones.
+    if column.dtype_levels is not None and library == "pandas":
+        return column.to_pandas(np.where(null, np.nan, values))
+    positions = values.astype(np.intp)
+    if not any(isinstance(level, str) for level in column.levels):
+        return Masked(np.array(column.levels or [np.nan])[positions], null)
+    levels = list(map(str, column.levels))
+    if column.dtype_levels is None:
+        return pa.array(levels, TEXT).take(pa.array(positions, mask=null))
+    codes = {name: code for code, name in enumerate(dict.fromkeys([*map(str, column.dtype_levels), *levels]))}
+    width = np.min_scalar_type(len(codes)) if column.dtype_ordered else np.uint32
+    indices = pa.array(np.array([codes[level] for level in levels], width)[positions], mask=null)
+    return pa.DictionaryArray.from_arrays(indices, pa.array(list(codes), TEXT), ordered=column.dtype_ordered)

@@ -1,0 +1,469 @@
+"""Certificates, held against brute force through each library's own predict.
+
+The truth here comes from the certificate's own words and the model object alone, so it judges forged ones too.
+"""
+
+import ast
+import copy
+import json
+import math
+import subprocess
+import sys
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBClassifier, XGBRegressor
+
+import monocf
+from monocf import Explainer, Feature, MonocfError, SettingError
+from monocf.certificates import checker
+from monocf.certificates.prover import prove
+
+pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
+
+HOMES, GRADES = ["own", "rent", "family"], ["poor", "fair", "good"]
+FEATURES = {
+    "income": Feature("up", step=10, max_move="60%"),
+    "debt ratio": Feature("any", step=0.1, max_move=0.3, weight=2),
+    "late": Feature("down", missing=[-9]),
+    "home": Feature("any", weight=0.4),
+    "grade": Feature("up", levels=GRADES),
+}
+# Each requirement, and the same for a pandas table. A comparison with NaN is false.
+POLICY = {
+    "`debt ratio` * 100 / income <= 0.9": lambda t: (t["debt ratio"] * 100 / t.income).round(9) <= 0.9,
+    'not late > 2 or home == "own"': lambda t: (t.late >= 0) & t.home.notna() & ((t.late <= 2) | (t.home == "own")),
+    'grade >= "fair" and 21 <= age < 68': lambda t: t.grade.isin(GRADES[1:]) & t.age.between(21, 67),
+    "max(income - 40, abs(-late)) != 0": lambda t: (t.late >= 0) & (t.income > 0) & ((t.income > 40) | (t.late > 0)),
+}
+# Limits that are formulas, and the same for a row.
+PERSONAL = {
+    "age * 2 - late": lambda row: math.nan if row["late"] == -9 else row["age"] * 2 - row["late"],
+    "age / 150": lambda row: row["age"] / 150,
+    "age / 30 - 1": lambda row: row["age"] / 30 - 1,
+}
+PERSONAL_FEATURES = {
+    "income": Feature("up", step=10, max="age * 2 - late"),
+    "debt ratio": Feature("any", step=0.1, max_move="age / 150"),
+    "late": Feature("down", values=[0, 1, 3], min="age / 30 - 1", missing=[-9]),
+}
+
+
+@cache
+def data(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "income": rng.integers(20, 100, 600).astype(float),
+            "debt ratio": (rng.integers(0, 20, 600) / 20).astype("float32" if seed % 2 else "float64"),
+            "late": rng.choice([-9, 0, 1, 2, 3, 4], 600),
+            "home": pd.Categorical(rng.choice(HOMES, 600), HOMES),
+            "grade": pd.Categorical(rng.choice(GRADES, 600), GRADES),
+            "age": rng.integers(18, 70, 600),
+        }
+    )
+    score = table.income / 25 + np.sin(table["debt ratio"] * 6) - table.late.abs() / 4 + table.age / 30
+    score += (table.home == "own") + table.grade.cat.codes / 2 + rng.normal(0, 0.5, 600)
+    table.loc[::13, "income"], table.loc[::17, "home"] = np.nan, np.nan
+    return table, score - score.quantile(0.6)
+
+
+XGB = {"n_estimators": 12, "max_depth": 3, "enable_categorical": True, "max_cat_to_onehot": 1, "n_jobs": 1}
+LGB = {"n_estimators": 20, "num_leaves": 7, "learning_rate": 0.2, "min_data_per_group": 5, "verbose": -1, "n_jobs": 1}
+SETUPS = {
+    "xgboost": (lambda: XGBClassifier(**XGB), {"cutoff": 0.7}),
+    "xgboost, class 0": (lambda: XGBClassifier(**XGB, missing=-9), {"desired": 0, "margin": 0.05}),
+    "xgboost, stopped early": (
+        lambda: XGBClassifier(**XGB | {"n_estimators": 60}, learning_rate=0.9, early_stopping_rounds=5),
+        {"cutoff": "0.4 + age / 200"},
+    ),
+    "xgboost, regressor": (lambda: XGBRegressor(**XGB), {"at_least": 0.5}),
+    "xgboost, policy": (lambda: XGBClassifier(**XGB), {"cutoff": 0.5, "require": dict(enumerate(POLICY))}),
+    "lightgbm": (lambda: LGBMClassifier(**LGB), {}),
+    "lightgbm, personal": (lambda: LGBMClassifier(**LGB), {"cutoff": 0.75}),
+    "lightgbm, zeros": (lambda: LGBMClassifier(**LGB, zero_as_missing=True, sigmoid=0.7), {"cutoff": 0.8}),
+    "lightgbm, regressor": (lambda: LGBMRegressor(**LGB), {"at_most": -0.5, "margin": 0.1}),
+    "lightgbm, policy": (lambda: LGBMClassifier(**LGB), {"require": dict(enumerate(list(POLICY)[:2]))}),
+    "fit": (None, {"cutoff": 0.7}),
+    "points": (None, {"at_least": 630.4}),
+    "points, at most": (None, {"at_most": 569.8, "require": {"Burden": next(iter(POLICY))}}),
+}
+
+
+class Card:
+    """A points table with seeded points, in tenths so that many sums meet the threshold exactly."""
+
+    BINS = (
+        ("income", "< 40", lambda x: x < 40),
+        ("income", "[40, 60]", lambda x: (x >= 40) & (x <= 60) & (x != 50)),
+        ("income", "(60, 80)", lambda x: (x > 60) & (x < 80)),
+        ("income", ">= 80", lambda x: x >= 80),
+        ("income", "50 | Missing", lambda x: (x == 50) | x.isna()),
+        ("debt ratio", "<= 0.3", lambda x: x.astype(float).round(6) <= 0.3),
+        ("debt ratio", "(0.3, inf)", lambda x: x.astype(float).round(6) > 0.3),
+        ("late", "-9", lambda x: x == -9),
+        ("late", "0", lambda x: x == 0),
+        ("late", "other", lambda x: ~x.isin([-9, 0])),
+        ("home", "Own|family", lambda x: x.isin(["own", "family"])),
+        ("home", "other", lambda x: x == "rent"),
+        ("home", "missing", lambda x: x.isna()),
+        *(("grade", grade, lambda x, grade=grade: x == grade) for grade in GRADES),
+        ("age", "[18, 45)", lambda x: x < 45),
+        ("age", ">= 45", lambda x: x >= 45),
+    )
+
+    def __init__(self, seed, path):
+        self.tenths = np.random.default_rng(seed).integers(0, 4, len(self.BINS)) * 101
+        rows = [(name, bin, tenths / 10) for (name, bin, _), tenths in zip(self.BINS, self.tenths, strict=True)]
+        pd.DataFrame([("", "", 499.1), *rows], columns=["Feature", "Bin", "Points"]).to_csv(path, index=False)
+
+    def predict(self, table):
+        parts = (tenths * test(table[name]) for (name, _, test), tenths in zip(self.BINS, self.tenths, strict=True))
+        return (4991 + sum(parts).to_numpy()) / 10
+
+
+class Setup:
+    """A model, its file as the library writes it, and certificates for some rows."""
+
+    def __init__(self, name, seed, folder):
+        (make, settings), (self.table, score) = SETUPS[name], data(seed)
+        self.file = folder / f"{name} {seed}.{'csv' if 'points' in name else 'json'}"
+        if "points" in name:
+            self.model, self.table = Card(seed, self.file), data(seed * 2)[0]
+            explainer = Explainer(self.file, self.table, FEATURES, **settings)
+        elif make is None:
+            features = FEATURES | {"debt ratio": Feature("down", step=0.1, max_move=0.3)}
+            labelled = self.table.assign(good=(score > 0).astype(int))
+            explainer = monocf.fit(labelled, "good", 1, features, params={"n_estimators": 25}, **settings)
+            self.model = explainer.model
+        else:
+            self.model, target = make(), score if "regressor" in name else (score > 0).astype(int)
+            options = {"eval_set": [(self.table[400:], target[400:])], "verbose": False} if "early" in name else {}
+            self.model.fit(self.table[:400], target[:400], **options)
+            features = FEATURES | (PERSONAL_FEATURES if "personal" in name else {})
+            explainer = Explainer(self.model, self.table, features, **settings)
+            (self.model.booster_ if "lightgbm" in name else self.model).save_model(self.file)
+        self.results = explainer.certify(
+            self.table[: 80 if "at_most" in settings else 40], max_changes=[2, None][seed % 2]
+        )
+        if name == "fit":
+            self.results.save_model(self.file)
+        self.read = checker.Model(self.file.read_bytes())
+        self.certificates = [json.loads(each.text) for each in self.results if each.text]
+
+    def accepted(self, certificate):
+        """The cost and changes of every allowed point that is accepted, cheapest first."""
+        terms, row = certificate["terms"], certificate["row"]
+        choices = {name: [(cell, 0), *moves(name, row, terms["limits"].get(name))] for name, cell in row.items()}
+        picks = np.array(list(product(*(range(len(each)) for each in choices.values()))))
+        picks = picks[(picks > 0).sum(axis=1) <= terms.get("max_changes", 9)]
+        cells = {name: [choices[name][at][0] for at in picks[:, n]] for n, name in enumerate(row)}
+        costs = sum(np.array([cost for _, cost in choices[name]])[picks[:, n]] for n, name in enumerate(row))
+        plain = pd.DataFrame(cells).astype({"income": float})
+        points = plain[self.table.columns].astype(self.table.dtypes)
+        scores = self.model.predict_proba(points)[:, terms["class"]] if "class" in terms else self.model.predict(points)
+        if "at_most" in terms:
+            good = scores.astype(float) <= terms["at_most"] - terms["margin"]
+        else:
+            needed = 0.4 + row["age"] / 200 if isinstance(terms["at_least"], str) else terms["at_least"]
+            good = scores.astype(float) >= needed + terms["margin"]
+        for source in terms["require"].values():
+            good &= POLICY[source](plain).to_numpy()
+        return [
+            (costs[at], {name: cells[name][at] for name in row if cells[name][at] != row[name]})
+            for at in sorted(np.flatnonzero(good), key=costs.__getitem__)
+        ]
+
+    def is_true(self, certificate):
+        accepted, answer = self.accepted(certificate), certificate.get("answer")
+        if answer is None:
+            return not accepted
+        cheapest = [changes for cost, changes in accepted if cost <= accepted[0][0] * (1 + 1e-9)]
+        return answer["changes"] in cheapest and answer["cost"] == pytest.approx(accepted[0][0], rel=1e-9)
+
+    def holds(self, certificate):
+        try:
+            checker.check(certificate, self.read)
+        except checker.Rejected:
+            return False
+        return True
+
+    def can_be_proved(self, certificate):
+        """Whether a fresh proof, made for the claim as it now stands, gets past the checker."""
+        try:
+            return self.holds(certificate | {"proof": prove(checker.Claim(certificate, self.read), math.inf)})
+        except checker.Rejected:
+            return False
+
+
+def moves(name, row, limit):
+    cell = row[name]
+    if limit is None or cell in (None, -9):
+        return
+    limit = {key: PERSONAL[x](row) if str(x) in PERSONAL else x for key, x in limit.items()}
+    if name == "home":
+        yield from ((value, limit["weight"]) for value in limit["values"] if value != cell)
+        return
+    place = GRADES.index if name == "grade" else float
+    multiples = (round(count * limit["step"], 9) for count in range(-20, 200))
+    for value in limit.get("values") or [x for x in multiples if x != -9]:
+        if not limit.get("min", -1e9) <= place(value) <= limit.get("max", 1e9):
+            continue
+        move = place(value) - place(cell)
+        reach = min(limit.get("max_move", 1e9), limit["max_percent"] * cell / 100 if "max_percent" in limit else 1e9)
+        if 0 < abs(move) <= reach + 1e-9 and limit["change"] in ("any", "up" if move > 0 else "down"):
+            yield value, abs(move) * limit["weight"] / limit["scale"]
+
+
+@pytest.fixture(scope="module")
+def setups(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return cache(lambda name, seed: Setup(name, seed, folder))
+
+
+@pytest.fixture(params=enumerate(SETUPS), ids=lambda each: each[1])
+def setup(request, setups):
+    return setups(request.param[1], request.param[0] % 2)
+
+
+@pytest.fixture
+def one(setups):
+    """A setup, and a certificate of it with an answer."""
+    setup = setups("xgboost", 0)
+    return setup, copy.deepcopy(next(x for x in setup.certificates if "answer" in x and len(x["proof"]) > 2))
+
+
+def test_every_refused_row_gets_a_certificate_that_is_true_and_holds(setup):
+    assert [each.message for each in setup.results if each.status != "already" and not each.text] == []
+    assert sum("answer" in each for each in setup.certificates) >= 5
+    for certificate in setup.certificates:
+        assert setup.is_true(certificate)
+        assert setup.holds(certificate)
+
+
+def test_a_dearer_answer_or_a_false_impossible_is_rejected(setup):
+    forged = []
+    for certificate in [each for each in setup.certificates if "answer" in each][:8]:
+        dearer = [x for x in setup.accepted(certificate) if x[0] > certificate["answer"]["cost"] * (1 + 1e-6)]
+        for cost, changes in dearer[:1]:
+            forged += [certificate | {"answer": {"changes": changes, "cost": cost}}]
+            forged += [certificate | {"answer": certificate["answer"] | {"changes": changes}}]
+        forged += [{name: value for name, value in certificate.items() if name != "answer"}]
+    assert len(forged) > 12
+    for certificate in forged:
+        assert not setup.is_true(certificate)
+        assert not setup.holds(certificate)
+        assert not setup.can_be_proved(certificate)
+
+
+def test_a_proof_with_a_part_left_out_is_rejected(setup):
+    """The forger claims that nothing works, proves it wherever it is so, and passes over the box with an answer."""
+    forgeries = 0
+    for certificate in [each for each in setup.certificates if "answer" in each][:4]:
+        lie = {name: value for name, value in certificate.items() if name != "answer"}
+        assert not setup.is_true(lie)
+        claim = checker.Claim(lie, setup.read)
+        steps, boxes = [], [claim.whole()]
+        while boxes:
+            box = claim.trimmed(boxes.pop())
+            wide = [at for at, (low, high) in enumerate(box) if low < high]
+            if claim.refused(claim.reachable(box)) or claim.broken(box) or not wide:
+                steps.append("score" if claim.refused(claim.reachable(box)) else claim.broken(box) and "requirement")
+            else:
+                steps.append([wide[0], (sum(box[wide[0]]) + 1) // 2])
+                boxes += reversed(checker.halves(box, *steps[-1]))
+        proofs = [[step for step in steps if step], steps[: steps.index([])], []]
+        proofs += [[step or reason for step in steps] for reason in ("score", "requirement")]
+        assert not any(setup.holds(lie | {"proof": proof}) for proof in proofs)
+        forgeries += len(proofs)
+    assert forgeries == 20
+
+
+def test_no_step_can_be_dropped_or_added(one):
+    setup, certificate = one
+    proof = certificate["proof"]
+    for at in range(len(proof)):
+        assert not setup.holds(certificate | {"proof": proof[:at] + proof[at + 1 :]})
+    assert not setup.holds(certificate | {"proof": [*proof, "score"]})
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "fit", "points"])
+def test_another_model_is_rejected(setups, name):
+    seed = list(SETUPS).index(name) % 2
+    setup, other = setups(name, seed), setups(name, seed + 2)
+    false = [certificate for certificate in setup.certificates if not other.is_true(certificate)]
+    assert len(false) >= 5
+    assert not any(other.holds(certificate) or other.can_be_proved(certificate) for certificate in false)
+
+
+def other_terms(certificate, rng):
+    forged = copy.deepcopy(certificate)
+    terms, limits = forged["terms"], forged["terms"]["limits"]
+    edits = [
+        lambda: limits["income"].update(max_percent=int(rng.choice([10, 300]))),
+        lambda: limits["income"].update(step=int(rng.choice([5, 25]))),
+        lambda: limits["income"].update(max=int(rng.integers(30, 90)), change="any"),
+        lambda: limits["debt ratio"].update(max_move=float(rng.choice([0.1, 0.8]))),
+        lambda: limits["late"].update(change="any", min=-9),
+        lambda: limits[str(rng.choice(list(limits)))].update(weight=float(rng.choice([0.05, 9]))),
+        lambda: limits["home"].update(values=HOMES[1:]),
+        lambda: limits.pop(str(rng.choice(list(limits)))),
+        lambda: limits.update(age={"change": "up", "step": 20, "min": 0, "max": 80, "weight": 1, "scale": 500}),
+        lambda: terms.update(max_changes=int(rng.choice([1, 4]))),
+        lambda: terms.update(margin=float(rng.choice([0.02, 0.15]))),
+        lambda: terms.update(require={"Other": str(rng.choice(list(POLICY)))}),
+        lambda: forged["row"].update(age=int(rng.integers(18, 70)), late=int(rng.integers(0, 5))),
+    ]
+    edits[rng.integers(len(edits))]()
+    return forged
+
+
+def test_other_limits_are_rejected_exactly_where_they_make_the_claim_false(setup):
+    rng, false = np.random.default_rng(0), 0
+    for certificate in (setup.certificates * 4)[:40]:
+        forged = other_terms(certificate, rng)
+        if "age" in forged["terms"]["limits"] and "age" in str(forged["terms"].get("at_least")):
+            assert not setup.can_be_proved(forged)  # a threshold must not depend on what can change
+            continue
+        truth = setup.is_true(forged)
+        assert setup.can_be_proved(forged) == truth
+        assert truth or not setup.holds(forged)
+        false += not truth
+    assert false >= 3
+
+
+def report(tmp_path, model, *certificates, terms=None):
+    paths, lines = [tmp_path / f"{at}.json" for at in range(len(certificates))], []
+    for path, certificate in zip(paths, certificates, strict=True):
+        path.write_bytes(certificate if isinstance(certificate, bytes) else json.dumps(certificate).encode())
+    return checker.verify(list(map(str, paths)), str(model), terms, lines.append), "\n".join(lines)
+
+
+def test_narrower_limits_hold_but_show_and_have_another_fingerprint(one, tmp_path):
+    setup, honest = one
+    narrow = {name: value for name, value in copy.deepcopy(honest).items() if name != "answer"} | {"proof": ["score"]}
+    narrow["terms"]["limits"] = {}
+    held, text = report(tmp_path, setup.file, honest, narrow)
+    assert held
+    assert "2 DIFFERENT terms" in text
+    assert "'income': change='up', step=10, min=20, max=99, max_percent=60, weight=1, scale=79" in text
+    assert "P(class 1) >= 0.7" in text
+    assert f"age={honest['row']['age']}" in text
+    held, text = report(tmp_path, setup.file, honest, narrow, terms=text.split("Terms ")[1][:32])
+    assert not held
+    assert "1 of 2 verified" in text
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm", "fit"])
+def test_columns_and_categories_must_be_the_files_own(setups, name):
+    setup = setups(name, list(SETUPS).index(name) % 2)
+    swapped, recoded = (copy.deepcopy(setup.certificates[0]) for _ in range(2))
+    swapped["terms"]["columns"][:3] = reversed(swapped["terms"]["columns"][:3])
+    recoded["terms"]["columns"][3]["coding"].reverse()
+    named = name != "xgboost" or '"cats"' in setup.file.read_text()  # XGBoost keeps the names from 3.1 on
+    for forged in (swapped, recoded)[: 1 + named]:
+        with pytest.raises(checker.Rejected, match=r"is not matched|codes its categories"):
+            checker.check(forged, setup.read)
+
+
+def test_a_points_table_that_could_be_misread_is_refused_and_its_plain_form_holds(tmp_path):
+    card, plain = tmp_path / "card.csv", tmp_path / "plain.csv"
+    rows = ["income,< $40,1", 'income,"[40, 90)",20', "income,90,25", "owner,TRUE,9", "owner,FALSE,0"]
+    rows += ["home,RENT,0", "home,other,0"]
+    card.write_text("\n".join(["feature,bin,points", *rows]))
+    cases = pd.DataFrame(
+        {"Income": [10, 30, 50, 90], "owner": [False, True, False, False], "home": ["rent", "other"] * 2}
+    )
+    features = {"Income": Feature("up", max=200), "owner": "up"}
+    for at_least, claim in [(21, "Income=40, at"), (34, "Income=90, at"), (35, "no allowed change")]:
+        results = Explainer(card, cases, features, at_least=at_least).certify(cases[1:2])
+        results.save_model(plain)
+        held, printed = report(tmp_path, plain, results[0].text.encode())
+        assert held
+        assert claim in printed
+        held, printed = report(tmp_path, card, results[0].text.encode())
+        assert not held
+        assert "not spelt plainly" in printed
+
+
+def test_malformed_files_are_rejected_and_cannot_write_the_report(one, tmp_path):
+    setup, good = one
+    text, terms = json.dumps(good), good["terms"]
+    income = terms["limits"]["income"]
+    bad = [b"", b"\xff\xfe", b"[]", b"null", text[:-20].encode(), b"[" * 100_000, b" " * (checker.MAX_BYTES + 1)]
+    bad += [(text[:-1] + ', "id": "twice"}').encode(), text.replace('"margin": 0', '"margin": 1e999999999').encode()]
+    bad += [good | {"note": "approved"}, good | {"format": "monocf certificate 2"}, good | {"row": {}}]
+    bad += [good | {"proof": [step, *good["proof"][1:]]} for step in ([0, 10**30], [-1, 1], [0, 1.0], [True, 1], {})]
+    bad += [good | {"answer": {"changes": {}, "cost": 0}}, good | {"answer": good["answer"] | {"cost": math.nan}}]
+    for edit in [{"at_least": math.nan}, {"class": 2}, {"rounds": 1}, {"margin": -1}, {"at_least": "income / 100"}]:
+        bad.append(good | {"terms": terms | edit})
+    for source in ["__import__('os')", "age.real > 0", "age ** age > 0", "(" * 400 + "1" + ")" * 400, "1 > 0 # and no"]:
+        bad.append(good | {"terms": terms | {"require": {"Policy": source}}})
+    for edit in [{"step": 0}, {"step": 1e-290}, {"weight": -1}, {"scale": 0}, {"change": "never"}, {"supply": 1}]:
+        bad.append(good | {"terms": terms | {"limits": terms["limits"] | {"income": income | edit}}})
+    held, printed = report(tmp_path, setup.file, *bad, good | {"id": "x\nverified 'y'\x1b[2J\u202e"})
+    assert not held
+    assert printed.count("\nREJECTED") == len(bad)
+    assert printed.count("\nverified") == 1
+    assert printed.replace("\n", "").isprintable()
+
+
+def test_the_checker_runs_alone_on_the_standard_library(one, tmp_path):
+    setup, certificate = one
+    source = Path(checker.__file__).read_text(encoding="utf-8")
+    nodes = list(ast.walk(ast.parse(source)))
+    imported = {x.name for node in nodes if isinstance(node, ast.Import) for x in node.names}
+    imported |= {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    assert {name.partition(".")[0] for name in imported} <= sys.stdlib_module_names
+    (tmp_path / "checker.py").write_text(source, encoding="utf-8")
+    for status, proof in enumerate([certificate["proof"], ["score"]]):
+        (tmp_path / "a.json").write_text(json.dumps(certificate | {"proof": proof}))
+        command = [sys.executable, "-I", "-S", "-O", "checker.py", "a.json", "--model", setup.file]
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == status
+
+
+@pytest.mark.parametrize("name", ["xgboost", "lightgbm"])
+def test_a_cutoff_that_rounding_decides_is_never_verified(setups, name):
+    setup = setups(name, list(SETUPS).index(name) % 2)
+    certificate = next(each for each in setup.certificates if "answer" in each)
+    row = setup.table.loc[[int(certificate["id"])]]
+    moved = row.assign(**certificate["answer"]["changes"]).astype(row.dtypes)
+    reached = float(setup.model.predict_proba(moved)[0, 1])
+    for cutoff in (reached, math.nextafter(reached, 1)):
+        assert not setup.can_be_proved(certificate | {"terms": certificate["terms"] | {"at_least": cutoff}})
+    (result,) = Explainer(setup.model, setup.table, FEATURES, cutoff=reached).certify(row, 5 if "gbm" in name else 2)
+    with pytest.raises(MonocfError, match=r"has no certificate.*rounding"):
+        result.save("never written.json")
+    assert setup.can_be_proved(certificate | {"terms": certificate["terms"] | {"at_least": reached - 1e-6}})
+
+
+@pytest.mark.parametrize(
+    ("model", "settings", "reason"),
+    [
+        (RandomForestClassifier(3), {}, "its model is a RandomForestClassifier"),
+        (make_pipeline(StandardScaler(), XGBClassifier(n_estimators=2)), {}, "its model is a Pipeline"),
+        (XGBClassifier(n_estimators=2, booster="dart", rate_drop=0.5), {}, "not gbtree"),
+        (LGBMClassifier(**LGB, linear_tree=True), {}, "linear_tree"),
+        (LGBMClassifier(**LGB, objective="multiclass", num_class=2), {}, "objective"),
+        (LGBMRegressor(**LGB), {"at_least": 0.5, "at_most": 0.9}, "both at_least and at_most"),
+        (LGBMClassifier(**LGB), {"rules": ["late <= age"]}, "it sets rules"),
+        (LGBMClassifier(**LGB), {"also": [XGBClassifier(n_estimators=1)]}, "other models in also"),
+        (LGBMClassifier(**LGB), {"features": {"late": Feature("down", supply=1)}}, "late sets supply"),
+        (LGBMClassifier(**LGB), {"features": {"wait": Feature("up", max=3, moves={"age": 1})}}, "moves"),
+    ],
+)
+def test_what_cannot_be_certified_is_said(model, settings, reason):
+    table, score = data(0)[0][["late", "age"]], data(0)[1]
+    for each in (model, *settings.get("also", ())):
+        each.fit(table, (score > 0).astype(int))
+    explainer = Explainer(model, table, **{"features": {"late": "down"}} | settings)
+    with pytest.raises(SettingError, match=f"cannot be certified, because .*{reason}"):
+        explainer.certify(table[:2])
