@@ -9,6 +9,7 @@ import pandas as pd
 
 from monocf.advice.batch import explain_rows
 from monocf.advice.methods import method_for
+from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, suggest, warn
 from monocf.features.feature import Feature, FeatureLike, overridden, read_features
@@ -61,7 +62,8 @@ class Problem:
         merged, limits = self.limits_with(features)
         request = make_request(limits, k, max_changes, distinct, time_limit, threads)
         decision, table, id = self.decision, self.table(rows), self.settings.id
-        batch = explain_rows(decision, table, id, merged, method_for(method), request)
+        with time_limited(time_limit, len(table)):
+            batch = explain_rows(decision, table, id, merged, method_for(method), request)
         gaps = unfamiliar_gaps(decision, batch.rows[batch.status != UNREADABLE])
         for caution in (*misspelt_id(id, table, decision.schema), *gaps):
             warn(caution)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
+from monocf.deadline import check_time_limit
 from monocf.decision.threshold import Threshold
 from monocf.errors import SettingError, suggest
 from monocf.features.feature import Feature, options_of, plain, read_features
@@ -112,8 +113,7 @@ def make_request(
             "No feature may change, so there is nothing to search. "
             "Set at least one to 'up', 'down' or 'any', as in features={'income': 'up'}."
         )
-    if time_limit is not None and not _number("time_limit", time_limit, "seconds above 0, or None") > 0:
-        raise SettingError(f"time_limit is {time_limit!r}. Expected seconds above 0, or None.")
+    check_time_limit(time_limit)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return Request(
         limits,

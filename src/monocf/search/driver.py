@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from monocf._core.search import Searcher
+from monocf.deadline import current
 from monocf.search.arrays import Answers, Features, Formulas, Goal, Query, Rows
 
 # Given a row and new values by column: whether the model itself accepts that point. It is asked only about points so
@@ -24,6 +25,7 @@ def search_rows(
     threads: int = 1,
 ) -> Answers:
     """Without `predict`, a point that is too close to call counts as accepted."""
+    query = query._replace(time_limit=current().share(len(rows.values), query.time_limit))
     threads = max(min(threads, len(rows.values)), 1)
     shares, lock, stop = _shares(len(rows.values), threads), threading.Lock(), np.zeros(1, dtype=np.int32)
     parts: dict[int, Answers] = {}
