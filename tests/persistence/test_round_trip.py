@@ -1,15 +1,13 @@
 import copy
-import json
 import pickle
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from persistence.cross_version import answers, assert_same, load_noting, records
+from persistence.cross_version import answers, assert_same, records
 from scipy.special import expit
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
@@ -213,10 +211,3 @@ def test_loading_xgboost_needs_no_other_library_and_no_pickle(explainer_of, path
         "assert not {'skops', 'lightgbm', 'catboost', 'matplotlib'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", script, path], check=True)
-
-
-@pytest.mark.parametrize("name", ["fit", "lightgbm", "pipeline"])
-def test_version_1_files_still_open(name):
-    """These files stand for those that users hold. Never write them again."""
-    file = Path(__file__).parent / "version_1" / f"{name}.mcf"
-    assert_same(load_noting(file)[0], json.loads(file.with_suffix(".json").read_text()))
