@@ -112,7 +112,7 @@ def test_the_best_within_reach_meets_the_policy():
     explainer = Explainer(MODEL, CASES, FEATURES, cutoff='0.6 + 0.3 * (product == "card")', require=REQUIRE)
     (card,) = explainer.diagnose([{"income": 60, "debt": 20, "age": 30, "product": "card"}])
     assert (card.best_changes, card.blockers) == ({"debt": 12}, {"product": "card"})
-    assert "(0.9 is needed)" in card.summary[2]
+    assert "(acceptance needs 0.9)" in card.summary[2]
 
 
 def test_a_row_without_a_threshold_is_unreadable():

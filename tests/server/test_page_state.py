@@ -53,7 +53,7 @@ def test_the_list_is_filtered_by_status_and_sorted_by_cost(page, client, lender,
     for id in found["id"][:3]:
         expect(page.locator("#subject")).to_have_text(f"Id {id}")
         press(page, "Next applicant")
-    page.get_by_label("Show").select_option(label="Nothing works")
+    page.get_by_label("Show").select_option(label="Has no advice")
     expect(page.locator("#subject")).to_have_text(f"Id {results.filter(status='impossible')['id'][0]}")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from monocf.advice.narrowing import attainable, why_impossible
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import refusals, take_in
@@ -80,9 +81,14 @@ def explain_rows(
     elif decision.model.computes and (misread := decision.disagrees(rows, before[rejected])).any():
         outcome[misread] = ERROR
         notes[ERROR] = _MISREAD
+    stuck, reachable = rejected[outcome == IMPOSSIBLE], np.full(len(points), np.nan)
+    reachable[stuck] = attainable(decision, request, points[stuck])
     noted = np.flatnonzero((outcome != FOUND) | found.timed_out)
     for at, row, code in zip(noted.tolist(), rejected[noted].tolist(), outcome[noted].tolist(), strict=True):
-        messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
+        if code == IMPOSSIBLE:
+            messages[row] = why_impossible(decision, request, reachable[row])
+        else:
+            messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
 
     status, proved = np.where(readable, ALREADY, UNREADABLE), readable
     status[rejected] = outcome
@@ -109,6 +115,7 @@ def explain_rows(
         before if decision.by_score else None,
         decision.failed(points) & (status != UNREADABLE)[:, None],
         lower_bound,
+        reachable,
         messages,
         _keep(found, kept, rejected),
         probability,
@@ -145,12 +152,9 @@ def _in_parts(ask: Callable[[slice], tuple[Floats, Bools]], count: int, threads:
 
 def _notes(request: Request) -> dict[int, str]:
     """The message for each outcome. A row that is found has one only when it ran out of time."""
-    cap = request.max_changes
-    within = f" to at most {cap} feature{'s' * (cap != 1)}" if cap and cap < len(request.limits) else ""
     limit = f"The time limit of {request.time_limit or 0:g} s passed"
     return {
         FOUND: f"{limit}. These answers are valid, but cheaper ones may exist.",
-        IMPOSSIBLE: f"No allowed change{within} gets the desired outcome.",
         NOT_FOUND: "Nothing was found, but this search does not cover every allowed change.",
         TIMEOUT: f"{limit} with nothing found. Raise time_limit, or allow fewer changes.",
         ERROR: "The model rejected an answer that the search found. This is a bug in monocf: please report it.",

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from monocf import __version__
+from monocf.advice.narrowing import narrowings
 from monocf.arrays import Bools
 from monocf.audit.groups import Grouping, divide
 from monocf.audit.page import findings, render
@@ -185,6 +186,7 @@ class _Tally:
     """What happened to each row, and the figures of any set of rows."""
 
     def __init__(self, decision: Decision, request: Request, batch: Batch) -> None:
+        self.attainable = batch.attainable
         self.status, self.proved, self.columns = batch.status, batch.proved, decision.schema.columns
         status, found, size = batch.status, batch.found, len(batch.status)
         self.cost = np.full(size, np.nan)
@@ -235,6 +237,8 @@ class _Tally:
             "asked": self._shares(self._named(self.asked), rows, totals[FOUND]),
             "first_reason": self._shares(self.first_reason, rows, totals[IMPOSSIBLE]),
             "blocking": self._shares(self._named(self.blocking), rows, totals[IMPOSSIBLE]),
+            "held_back": share(int(((self.attainable == 1) & rows).sum()), totals[IMPOSSIBLE]),
+            "never_accepted": share(int(((self.attainable == 0) & rows).sum()), totals[IMPOSSIBLE]),
             "blocked_by_limits": share(int((self.limited & rows).sum()), totals[IMPOSSIBLE]),
         }
 
@@ -310,6 +314,7 @@ def _model(problem: Problem) -> Figures:
         "hash": model_hash(problem),
         "fingerprint": fingerprint(problem),
         "rule": problem.decision.describe(),
+        "narrowings": narrowings(decision),
         "companions": len(decision.models) - 1,
         "cases": len(decision.cases),
         "why_inexact": decision.why_inexact,

@@ -50,18 +50,24 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
         yield Finding(f"Policy is broken: {listed(broken)}.")
     if refused["count"]:
         within = f" with at most {_many(cap, 'change')}" if cap else ""
-        stuck = f" For {statuses['impossible']:,}, no allowed change works." if statuses["impossible"] else ""
+        never, held_back = overall["never_accepted"]["count"], overall["held_back"]["count"]
+        stuck = f" For {never:,}, no allowed change works." if never else ""
+        if held_back:
+            more = listed(figures["model"]["narrowings"])
+            stuck += f" For {held_back:,}, some allowed change is accepted, but is not advised: none also {more}."
         yield Finding(f"Recourse{within} exists for {_estimated(overall['recourse'], 'refused rows')}.{stuck}")
     if cost["count"]:
         asked = _commonest(figures, "asked")
         yield Finding(f"The cheapest answer has a median cost of {_number(cost['median'])}. Most often asked: {asked}.")
     if overall["first_reason"]:
-        yield Finding(f"Where nothing works, the commonest first reason is {_commonest(figures, 'first_reason')}.")
+        yield Finding(
+            f"Where there is no recourse, the commonest first reason is {_commonest(figures, 'first_reason')}."
+        )
     if overall["blocking"]:
         fixed = statuses["impossible"] - overall["blocked_by_limits"]["count"]
         yield Finding(
-            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} where "
-            f"nothing works. Most often among those facts: {_commonest(figures, 'blocking')}."
+            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} "
+            f"without recourse. Most often among those facts: {_commonest(figures, 'blocking')}."
         )
 
 
@@ -209,5 +215,5 @@ def _template() -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=_many)
-    environment.filters.update(ratio=_ratio, label=_label, verdict=_verdict)
+    environment.filters.update(ratio=_ratio, label=_label, verdict=_verdict, listed=listed)
     return environment.get_template("audit.html")

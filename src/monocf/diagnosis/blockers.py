@@ -1,15 +1,20 @@
 """The fixed facts that alone guarantee a refusal."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.advice.narrowing import acceptance_alone
+from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.decision.decision import Decision
+from monocf.decision.threshold import Threshold
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.splits import COLUMN
+from monocf.model.graph import compile_formulas
+from monocf.model.intervals import HIGH, LOW, bound, intervals_of
 from monocf.search.base import Request
 from monocf.search.feasibility import bin_starts, find_accepted
 
@@ -22,22 +27,18 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
     """For each row, columns that cannot change and whose values get a refusal whatever all other features are.
 
     Other features run over the case base's range, the allowed range and the row's own value. None where even all the
-    fixed facts together leave a yes possible, so that it is the limits that block.
+    fixed facts together leave a yes possible, so that it is the limits that block. This is about acceptance: whatever
+    only narrows the advice plays no part.
     """
-    schema, results = decision.schema, list[Facts]([None] * len(rows))
+    decision = acceptance_alone(decision)
+    schema = decision.schema
     request = replace(request, limits=tuple(limit.covering(rows) for limit in request.limits))
     can_move = np.zeros(rows.shape, dtype=bool)
     for limit in request.limits:
         can_move[:, limit.index] = ~np.isnan(limit.window(rows)[0])
     for at, actions in schema.moves.actions_of.items():
         can_move[:, at] |= can_move[:, actions].any(axis=1) & schema.moves.is_amount(at, rows[:, at])
-    # The proof holds for the row's own threshold, so what sets that is among the facts.
-    setters = decision.threshold.sources(schema)
-    for positions, segment in decision.segments(rows):
-        for row, facts in zip(
-            positions, _of_models(segment, request, rows[positions], can_move[positions]), strict=True
-        ):
-            results[row] = None if facts is None else tuple(dict.fromkeys([*facts, *setters]))
+    results = _of_models(decision, request, rows, can_move)
     # A broken requirement that reads nothing changeable needs no search, and is the plainer cause.
     unmet = schema.constraints.unmet(rows)
     for at, clause in reversed(list(enumerate(schema.expressions[len(schema.derived) :]))):
@@ -55,9 +56,9 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     allowed, unheld = _free_bins(decision, ensemble, request, own)
     weights = _weights(decision, ensemble)
     actions = [at for at in schema.independent if schema.columns[at].virtual]
-    by_weight = sorted(
-        (at for at in schema.independent if weights[at] > 0 and at not in actions), key=lambda at: -weights[at]
-    )
+    setters = decision.threshold.sources(schema)
+    matter = [at for at in schema.independent if (weights[at] > 0 or at in setters) and at not in actions]
+    by_weight = sorted(matter, key=lambda at: -weights[at])
 
     # Every row asks its next question in one call, and rows that share their facts share the question.
     searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
@@ -69,15 +70,50 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
             fixed = {*facts, *(at for at in actions if not can_move[row, at])}
             flags[facts + [x.column for x in schema.derivations if x.sources <= fixed]] = True
         starts = np.where(held, own[active], unheld[active])
-        _, first, same = np.unique(2 * starts + held, axis=0, return_index=True, return_inverse=True)
-        outcome = find_accepted(ensemble, allowed, starts[first], held[first], work_limit=WORK, threads=request.threads)
-        for row, refused in zip(active, outcome.ruled_out[same.ravel()].tolist(), strict=True):
+        ruled_out = np.zeros(len(active), dtype=bool)
+        for these, lenient in _most_lenient(decision, rows[active], held):
+            _, first, same = np.unique(2 * starts[these] + held[these], axis=0, return_index=True, return_inverse=True)
+            questions = starts[these[first]], held[these[first]]
+            outcome = find_accepted(lenient, allowed, *questions, work_limit=WORK, threads=request.threads)
+            ruled_out[these] = outcome.ruled_out[same.ravel()]
+        for row, refused in zip(active, ruled_out.tolist(), strict=True):
             try:
                 asking[row] = searches[row].send(refused)
             except StopIteration as end:
                 results[row] = end.value
                 del asking[row]
     return results
+
+
+def _most_lenient(decision: Decision, rows: Floats, held: Bools) -> Iterator[tuple[Ints, Ensemble]]:
+    """Groups of rows, each with the goal under the easiest threshold that the columns which are not held can give.
+
+    Someone who fails at the threshold of every term is then not told that their term is what blocks them.
+    """
+    schema, threshold = decision.schema, decision.threshold
+    assert decision.parsed is not None
+    if not threshold.formulas:
+        yield np.arange(len(rows)), decision.parsed.goal
+        return
+    free = intervals_of(rows)
+    free[..., LOW] = np.fmin(free[..., LOW], np.fmin.reduce(decision.cases))
+    free[..., HIGH] = np.fmax(free[..., HIGH], np.fmax.reduce(decision.cases))
+    free[:, list(schema.followers), LOW], free[:, list(schema.followers), HIGH] = -LARGEST, LARGEST
+    boxes, ends = np.where(held[..., None], intervals_of(rows), free), np.zeros((len(rows), 2))
+    for side, end in zip((LOW, HIGH), threshold, strict=True):
+        if isinstance(end, str):
+            ends[:, side] = bound(compile_formulas([schema.expression(end).formula]), 0, boxes)[:, side]
+        elif end is not None:
+            ends[:, side] = end
+    distinct, group = np.unique(ends.clip(-LARGEST, LARGEST), axis=0, return_inverse=True)
+    for at, pair in enumerate(distinct.tolist()):
+        # To 15 digits, as `Schema.evaluate` has a threshold.
+        fixed = Threshold(
+            *(None if end is None else float(f"{x:.15g}") for end, x in zip(threshold, pair, strict=True))
+        )
+        parsed = decision.recent(fixed, partial(replace, decision, threshold=fixed, parent=decision)).parsed
+        assert parsed is not None
+        yield np.flatnonzero(group.ravel() == at), parsed.goal
 
 
 def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:

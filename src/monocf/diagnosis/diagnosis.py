@@ -8,6 +8,7 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
+from monocf.advice.narrowing import acceptance_alone, narrowings
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
@@ -20,7 +21,7 @@ from monocf.frames.table import Cells
 from monocf.monotonicity import declared_direction, direction_of
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import make_request
-from monocf.results.display import SHOWN
+from monocf.results.display import SHOWN, apart_from
 from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
 from monocf.results.sentences import Adviser, listed
 from monocf.search.base import changed
@@ -41,7 +42,7 @@ class Diagnosis:
         best_changes: The cheapest changes that reach it. Empty when nothing helps at all.
         best_advice: Those changes as a sentence.
         blockers: Facts that cannot change and that get a refusal whatever all other features are. None of them can be
-            left out. None where the fixed facts guarantee nothing, so that it is the limits that block.
+            left out. None where no such facts were found, as when it is the limits or `margin` that block.
         loosenings: For each limit that could give, the least it must give. The one with the cheapest answer is first.
         proved: False if a search ran out of time or had too many values to try, or the model is not read exactly.
         summary: All of this as sentences.
@@ -147,7 +148,7 @@ def diagnose(
         )
     meets_policy = np.ones(len(points), dtype=bool)
     if decision.parsed is not None:
-        asked, timed_out = best_points(decision, request, points)
+        asked, timed_out = best_points(acceptance_alone(decision), request, points)
         best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
         for row in stuck[timed_out]:
             items[row] = replace(items[row], proved=False)
@@ -166,6 +167,8 @@ def diagnose(
     for at, row in enumerate(stuck):
         stated = [adviser.fact(c, points[at, c], 7) for c in facts[at] or ()]
         cause = [f"The answer is no whatever else changes, because {listed(stated)}."] if stated else []
+        if batch.attainable[row] == 1:
+            cause.append(f"Some allowed change is accepted, but none also {listed(narrowings(decision))}.")
         cause += _blanks(decision, adviser, loosenings[at])
         cause += _caveats(problem, adviser, points[at], facts[at] or ())
         items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
@@ -184,7 +187,8 @@ def _blanks(decision: Decision, adviser: Adviser, loosenings: Sequence[Loosening
 
 def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[int]) -> Iterator[str]:
     """A blocking fact can be a good one, such as no late payments, only where the model is not monotone. Say where."""
-    decision, schema = problem.decision, problem.decision.schema
+    decision = acceptance_alone(problem.decision)
+    schema = decision.schema
     broken = compress(schema.expressions[len(schema.derived) :], schema.constraints.unmet(point[None])[0])
     if decision.parsed is None or any(clause.sources == {*facts} for clause in broken):
         return
@@ -243,7 +247,8 @@ def _summary(
 ) -> list[str]:
     sentences = []
     if diagnosis.failed:
-        rules = f"the rule{'s' * (len(diagnosis.failed) > 1)} {listed([repr(name) for name in diagnosis.failed])}"
+        noun = "rules" if len(diagnosis.failed) > 1 else "rule"
+        rules = f"the {noun} {listed([repr(name) for name in diagnosis.failed])}"
         sentences.append(
             f"This breaks {rules}" + ("." if meets_policy else ", and no allowed change meets the policy.")
         )
@@ -252,12 +257,14 @@ def _summary(
     elif diagnosis.blockers is not None:
         sentences.append("Nobody is accepted, whatever their values.")
     name = "score" if decision.by_score else "probability"
-    best = f"{diagnosis.best_score or 0:,.6g}" if decision.by_score else f"{diagnosis.best_probability or 0:.3f}"
+    plain = acceptance_alone(decision)
+    low, high = (float(np.ravel(end)[0]) for end in plain.needed(point[None]))
+    value = diagnosis.best_score if decision.by_score else diagnosis.best_probability
+    best = apart_from(value or 0, (low, high), decision.by_score)
     if diagnosis.best_advice is not None:
-        low, high = (float(np.ravel(end)[0]) for end in decision.needed(point[None]))
         needed = f"{low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
-        others = ", but every other model must accept too" if len(decision.models) > 1 else ""
-        need = f" ({needed} is needed{others})" if decision.threshold.is_set or len(decision.model.classes) == 2 else ""
+        has_threshold = decision.threshold.is_set or len(decision.model.classes) == 2
+        need = f" (acceptance needs {needed})" if has_threshold else ""
         advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
         sentences.append(f"The best within reach is a {name} of {best}{need}: {advice}.")
     elif diagnosis.best_score is not None:

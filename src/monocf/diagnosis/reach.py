@@ -10,6 +10,8 @@ from monocf.search.base import Request, with_changes
 from monocf.search.corners import CornerSearch
 
 _ANY_SCORE = -1e30
+# The search and `Ensemble.sums` add smooth terms in different orders. A smaller share of a score may be rounding.
+_ROUNDING = 1e-12
 
 
 def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
@@ -44,25 +46,34 @@ def _bisect(decision: Decision, request: Request, rows: Floats) -> tuple[Floats,
     best, reached, ceiling = rows.copy(), start.copy(), np.full(len(rows), -np.inf if decision.by_score else 1.0)
     stride = float(np.ptp(merit(decision.cases[:1_000]))) or 1.0
     timed_out, active, is_probe = np.zeros(len(rows), dtype=bool), np.arange(len(rows)), True
+    noise = _ROUNDING * stride if search.ensemble.terms else 0.0
 
-    def climb(among: Ints, levels: Floats, any_will_do: bool) -> Ints:
+    def slack() -> Floats:
+        return np.asarray(noise and noise + _ROUNDING * np.abs(reached))
+
+    def reach(among: Ints, levels: Floats, any_will_do: bool) -> tuple[Ints, Floats, Floats]:
+        """The rows that reach their level, each with its changes and their merit."""
         found = search.search(rows[among], request, levels=levels, any_will_do=any_will_do)
-        risen = among[found.row]
         timed_out[among] |= found.timed_out
-        best[risen] = with_changes(rows[risen], found.columns, found.values)
-        reached[risen] = merit(found.points(decision.schema, rows[among]))
-        return risen
+        points = with_changes(rows[among[found.row]], found.columns, found.values)
+        return among[found.row], points, merit(found.points(decision.schema, rows[among]))
 
     while len(active):
         # Every other round asks for anything better at all, which is what ends the search. A score has no ceiling
         # until some level is out of reach.
-        levels = np.nextafter(reached, np.inf)
+        levels = np.nextafter(reached + slack(), np.inf)
         if not is_probe:
             levels = np.maximum(np.where(ceiling < reached, reached + stride, (reached + ceiling) / 2), levels)
-        risen = climb(active, levels[active], any_will_do=True)
+        risen, points, merits = reach(active, levels[active], any_will_do=True)
+        # Only a gain keeps a row going, and there are only so many allowed points. So the loop ends.
+        gains = merits > reached[risen]
+        risen = risen[gains]
+        best[risen], reached[risen] = points[gains], merits[gains]
         failed = np.setdiff1d(active, risen)
         ceiling[failed] = levels[failed]
-        active, is_probe = risen if is_probe else active[~timed_out[active]], not is_probe
+        active = risen if is_probe else active
+        active, is_probe = active[~timed_out[active]], not is_probe
     if len(improved := np.flatnonzero((reached > start) & ~timed_out)):
-        climb(improved, reached[improved], any_will_do=False)
+        settled, points, _ = reach(improved, (reached - slack())[improved], any_will_do=False)
+        best[settled] = points
     return best, timed_out

@@ -3,31 +3,27 @@
 import csv
 import os
 import re
-import tempfile
+import shutil
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
-
-from monocf.errors import SettingError
+from monocf.errors import MonocfError, SettingError
 from monocf.reasons.reasons import RowReasons
-from monocf.tables import write_batches
 from monocf.tables.atomic import write_failure
 from monocf.tables.naming import file_stem
 
 TABLE = "codes.csv"
-_COLUMNS = {
-    **dict.fromkeys(("id", "file"), pl.String),
-    "rank": pl.Int64,
-    **dict.fromkeys(("code", "name", "text"), pl.String),
-    "could_turn": pl.Boolean,
-    **dict.fromkeys(("fingerprint", "message"), pl.String),
-}
+_COLUMNS = ("id", "file", "rank", "code", "name", "text", "could_turn", "fingerprint", "message")
+_FLAGS = {True: "true", False: "false", None: None}
 _NO_REASON: list[tuple[Any, ...]] = [(None,) * 5]
 _LETTER = re.compile(r"[\w.~-]+\.html")
+_FORMULA = re.compile("[\t\r]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
 
 class Entry(NamedTuple):
@@ -47,9 +43,13 @@ def write_folder(batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: 
         if (folder / TABLE).exists():
             _check_earlier_run(folder, replace)
         is_new = not os.path.lexists(folder)
-        with tempfile.TemporaryDirectory(prefix=".monocf-", dir=folder.parent if is_new else folder) as temporary:
-            (staging := Path(temporary, "letters")).mkdir()  # with the usual permissions, which `temporary` lacks
-            write_batches((_written(batch, staging, fingerprint, counts) for batch in batches), staging / TABLE)
+        with _staging(folder, is_new) as staging:
+            with (staging / TABLE).open("w", encoding="utf-8", errors="replace", newline="") as file:
+                table = csv.writer(file, lineterminator="\n")
+                table.writerow(_COLUMNS)
+                for entry in chain.from_iterable(batches):
+                    counts[entry.status] += 1
+                    table.writerows(_written(entry, staging, fingerprint))
             if is_new:
                 staging.rename(folder)
             else:
@@ -57,6 +57,40 @@ def write_folder(batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: 
     except OSError as error:
         raise write_failure(folder, error) from error
     return counts
+
+
+@contextmanager
+def _staging(folder: Path, is_new: bool) -> Iterator[Path]:
+    """An empty, hidden folder on the same file system.
+
+    A run that is killed leaves people's letters there. So its name follows from `folder`, and the next run finds it.
+    The lock, which ends with its process, tells such leftovers from a run that is still at work.
+    """
+    import filelock
+
+    real = Path(os.path.realpath(folder))
+    beside = real.with_name(f".monocf-{zlib.crc32(os.fsencode(real.name)):08x}-letters")
+    places = [beside] if is_new else [beside, real / ".monocf-letters"]
+    with ExitStack() as stack:
+        for place in places:
+            if place == places[-1] or place.exists():
+                place.mkdir(mode=0o700, exist_ok=True)
+                stack.callback(_remove_if_empty, place)  # Windows keeps the lock's file until it is released
+                try:
+                    stack.enter_context(filelock.FileLock(place / "lock", blocking=False))
+                except filelock.Timeout:
+                    raise MonocfError(
+                        f"Another process is writing letters to {str(folder)!r}. Wait for it, or name another folder."
+                    ) from None
+                stack.callback(shutil.rmtree, place, ignore_errors=True)
+                shutil.rmtree(place / "letters", ignore_errors=True)
+        (staging := places[-1] / "letters").mkdir()  # with the usual permissions, which its parent lacks
+        yield staging
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _check_earlier_run(folder: Path, replace: bool) -> None:
@@ -70,15 +104,19 @@ def _check_earlier_run(folder: Path, replace: bool) -> None:
         )
 
 
-def _written(entries: Iterable[Entry], staging: Path, fingerprint: str, counts: Counter[str]) -> pl.DataFrame:
-    lines: list[tuple[object, ...]] = []
-    for position, result, status, letter in entries:
-        counts[status] += 1
-        id = None if result.id is None else str(result.id)
-        file = None if letter is None else _write_letter(staging, id, position, letter)
-        reasons = [(rank, x.code, x.name, x.text, x.could_turn) for rank, x in enumerate(result.reasons, start=1)]
-        lines += [(id, file, *reason, fingerprint, result.message) for reason in reasons or _NO_REASON]
-    return pl.DataFrame(lines, _COLUMNS, orient="row")
+def _written(entry: Entry, staging: Path, fingerprint: str) -> Iterator[list[object]]:
+    """Write an entry's letter, and give its lines of the table."""
+    position, result, _, letter = entry
+    id = None if result.id is None else str(result.id)
+    file = None if letter is None else _write_letter(staging, id, position, letter)
+    reasons = [(rank, x.code, x.name, x.text, _FLAGS[x.could_turn]) for rank, x in enumerate(result.reasons, start=1)]
+    for reason in reasons or _NO_REASON:
+        yield [_as_text(cell) for cell in (id, file, *reason, fingerprint, result.message)]
+
+
+def _as_text(cell: object) -> object:
+    """An apostrophe before text that a spreadsheet would run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
 def _write_letter(staging: Path, id: str | None, position: int, letter: str) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import narwhals as nw
+import numpy as np
 
 from monocf.errors import warn
 from monocf.frames.table import Records, Table, cells_of
@@ -17,7 +18,7 @@ from monocf.persistence.archive import fingerprint
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
 from monocf.reasons.reasons import Reason, RowReasons, principal_reasons
-from monocf.results.explanations import STATUSES, batch_of
+from monocf.results.explanations import IMPOSSIBLE, STATUSES, batch_of
 
 
 @dataclass(frozen=True)
@@ -122,7 +123,11 @@ class NoticeWriter:
         batch, sentences = batch_of(explanations), nw.from_native(explanations.to_frame())["advice"].drop_nulls()
         for row, sentence in zip(batch.found.row.tolist(), sentences.to_list(), strict=True):
             advice[row].append(sentence)
-        return [STATUSES[status] for status in batch.status.tolist()], advice
+        statuses = [STATUSES[status] for status in batch.status.tolist()]
+        # A template says of "impossible" that nothing would have passed.
+        for row in np.flatnonzero((batch.status == IMPOSSIBLE) & (batch.attainable != 0)).tolist():
+            statuses[row] = "held_back" if batch.attainable[row] == 1 else "not_found"
+        return statuses, advice
 
     def _cautions(self, result: RowReasons) -> Iterator[str]:
         if not result.reasons:

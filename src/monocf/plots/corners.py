@@ -47,7 +47,9 @@ def summary(explainer: Explainer, surface: Surface) -> str:
     elif all(axis.allowed[0] == axis.allowed[1] for axis in surface.axes):
         ending = "These features cannot change"
     else:
-        ending = "No allowed change here works" if result.status == "impossible" else "No answer was found here"
+        ending = (
+            "No allowed change here can be advised" if result.status == "impossible" else "No answer was found here"
+        )
     return f"{standing(explainer, result)}. {ending}."
 
 

@@ -11,6 +11,7 @@ from fractions import Fraction
 
 import numpy as np
 
+from monocf.advice.narrowing import acceptance_alone
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
@@ -40,7 +41,7 @@ def could_turn(
     free = [schema.columns[at] for at in columns if at not in setters]
     if not free or not len(asked := np.flatnonzero(np.isnan(result))):
         return result
-    decision = decision.once("acceptance alone", lambda: _acceptance_alone(decision))
+    decision = _without_actions(acceptance_alone(decision))
     original = original and replace(original, schema=decision.schema)[asked]
     wide = {column.name: _widened(column, features.get(column.name)) for column in free}
     turns = _search(decision, wide, rows[asked], original)
@@ -79,12 +80,10 @@ def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, o
     return np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
 
 
-def _acceptance_alone(decision: Decision) -> Decision:
-    if not (decision.margin or decision.models[1:] or decision.schema.rules or decision.schema.rates):
+def _without_actions(decision: Decision) -> Decision:
+    if not decision.schema.rates:
         return decision
-    return replace(
-        decision, schema=replace(decision.schema, rules=(), rates={}), models=decision.models[:1], margin=0.0
-    )
+    return decision.once("without actions", lambda: replace(decision, schema=replace(decision.schema, rates={})))
 
 
 def _widened(column: Column, feature: Feature | None) -> Feature:

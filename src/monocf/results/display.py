@@ -14,6 +14,18 @@ def outcome(result: Any) -> str:
     return "" if result.probability is None else f"probability {result.probability:.3f}"
 
 
+def apart_from(value: float, ends: Sequence[float], is_score: bool) -> str:
+    """A score or a probability, with as many digits as it takes not to be mistaken for an end of the threshold."""
+
+    def write(number: float, more: int) -> str:
+        if not is_score:
+            return f"{number:.{3 + more}f}"
+        return f"{number:,.{6 + more}g}" if abs(number) < 1e6 else f"{number:,.{more}f}"
+
+    clear = (x for x in range(12) if all(end == value or write(end, x) != write(value, x) for end in ends))
+    return write(value, next(clear, 12))
+
+
 def standing(result: Any) -> str:
     """The same for a row, and the requirements that it breaks."""
     return outcome(result) + f"; fails {', '.join(result.failed)}" * bool(result.failed)

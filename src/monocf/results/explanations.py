@@ -101,6 +101,7 @@ class Batch:
     score_before: Floats | None  # None, like `score`, where a probability decides
     failed: Bools  # and by requirement
     lower_bound: Floats
+    attainable: Floats  # for an impossible row, 1 if an allowed change is accepted all the same, 0 if none is. Else NaN
     messages: Mapping[int, str]
     # By answer
     found: Found

@@ -111,6 +111,7 @@ class ReviewReply:
 
     `at_least` and `at_most` are what this row's `score` must be or, where it has none, its `probability`.
     `formulas` has what each of the explainer's limits that is a formula comes to, by feature and option.
+    `held_back` says that nothing can be advised, though an allowed change is or may be accepted.
     """
 
     accepted: bool
@@ -122,6 +123,7 @@ class ReviewReply:
     values: dict[str, Level | None]
     formulas: dict[str, dict[str, float | None]]
     explanation: Explanation | None
+    held_back: bool
     diagnosis: DiagnosisReply | None
     reasons: tuple[Reason, ...]
     model_hash: str

@@ -14,6 +14,7 @@ from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.cautions import unfamiliar_gaps
 from monocf.problem.problem import Problem
 from monocf.reasons.reasons import Reason, principal_reasons
+from monocf.results.explanations import batch_of
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal, Refusals
@@ -36,9 +37,12 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     decision, points, _, _ = _read(problem, request.row)
     scores, accepted = decision.decide(points)
     explanation = diagnosis = None
+    held_back = False
     if request.advice and (limits := problem.limits_with(features)[1]):
         cap = request.max_changes
-        explanation = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)[0]
+        explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)
+        explanation = explanations[0]
+        held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
         if explanation.status in ("impossible", "not_found"):
             # A diagnosis searches up to three times for each feature, and each search gets the whole limit.
             share = time_left(deadline) / (3 * len(limits) + 3)
@@ -58,6 +62,7 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
             if limit.formulas
         },
         explanation=explanation,
+        held_back=held_back,
         diagnosis=diagnosis,
         reasons=_reasons(problem, request.row) if request.reasons and not accepted[0] else (),
         model_hash=model_hash(problem),

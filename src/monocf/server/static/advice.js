@@ -61,7 +61,7 @@ function refused(schema, review) {
     const items = counterfactuals.map((answer, at) => option(schema, review, answer, at + 1));
     return [html("p", { class: "note" }, note), html("ol", { class: "options" }, items)];
   }
-  const title = status === "impossible" ? "Nothing works within these limits" : "No answer was found";
+  const title = status === "impossible" ? review.held_back ? "Nothing can be advised within these limits" : "Nothing works within these limits" : "No answer was found";
   const text = status === "timeout" ? `The time ran out. Allow fewer changes, or lock some features.${floor}` : message;
   return [banner("no", title, proved ? `Proved. ${text}` : text), diagnosis && diagnosed(diagnosis)];
 }

@@ -47,7 +47,7 @@ const drawRows = memo((listed, chosen, outcomes, work, first) => {
 function outcomeText(outcome) {
   if (!outcome || outcome.status === "already" || outcome.status === "unreadable") return "";
   if (outcome.status === "found") return `cost ${outcome.proved ? "" : "≤"}${costText(outcome.cost)}`;
-  return outcome.status === "impossible" ? "no way" : "none found";
+  return outcome.status === "impossible" ? "no advice" : "none found";
 }
 
 /** From someone who is not in the list, any step leads to its first row. */

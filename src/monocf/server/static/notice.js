@@ -46,7 +46,7 @@ export function drawNotice(current) {
     ],
     review.explanation?.status === "impossible" && [
       html("h2", {}, "What would change the decision"),
-      html("p", {}, "None of the changes that were considered would be enough."),
+      html("p", {}, review.explanation.message),
     ],
     html("footer", {}, `Version of the model and criteria used: ${review.fingerprint}. This is not a promise about a later application.`),
   );

@@ -126,5 +126,5 @@ function caption({ row, corners, axes }) {
   if (corners.length) return `Choose a corner to apply it. Other features stay as they are.${rough}`;
   if (row.status === "already") return `The applicant is on the accepted side.${rough}`;
   if (row.status === "timeout") return `The time ran out before a corner was found.${rough}`;
-  return `${row.status === "impossible" ? "These two features cannot bring a yes within the limits." : row.message}${rough}`;
+  return `${row.status === "impossible" ? "No change in these two features can be advised within the limits." : row.message}${rough}`;
 }

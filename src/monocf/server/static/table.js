@@ -10,7 +10,7 @@ export const FILTERS = {
   all: ["All", () => true],
   refused: ["Refused", (row) => row.accepted === false],
   found: ["Has advice", (_, outcome) => outcome?.status === "found"],
-  impossible: ["Nothing works", (_, outcome) => outcome?.status === "impossible"],
+  impossible: ["Has no advice", (_, outcome) => outcome?.status === "impossible"],
   accepted: ["Accepted", (row) => row.accepted === true],
   unreadable: ["Unreadable", (row) => row.accepted === null],
   changed: ["Changed here", (row, _, work) => isChanged(work[row.key])],

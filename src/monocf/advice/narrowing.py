@@ -1,0 +1,62 @@
+"""Accepted and advisable differ.
+
+The threshold and the requirements decide who is accepted. `margin`, `also`, `plausible` and `rules` only narrow the
+advice. So a row with no answer may still have an allowed change that is accepted, and must not be told otherwise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
+from monocf.results.sentences import listed
+from monocf.search.base import Request
+from monocf.search.exact import minimal_points
+
+
+def narrowings(decision: Decision) -> list[str]:
+    """What an answer must do besides being accepted, as phrases such as "clears the margin of 0.2"."""
+    phrases = [f"clears the margin of {decision.margin:g}"] if decision.margin else []
+    kinds = [model.kind for model in decision.models[1:]]  # an outlier detector gives only a label
+    if judges := len(kinds) - kinds.count("label"):
+        phrases.append("passes the other model" if judges == 1 else "passes the other models")
+    if "label" in kinds:
+        phrases.append("looks plausible")
+    if decision.schema.rules:
+        phrases.append("keeps the rules")
+    return phrases
+
+
+def acceptance_alone(decision: Decision) -> Decision:
+    """The decision under which every accepted point is a valid answer."""
+    if not narrowings(decision):
+        return decision
+    return decision.once(
+        "acceptance alone",
+        lambda: replace(decision, schema=replace(decision.schema, rules=()), models=decision.models[:1], margin=0.0),
+    )
+
+
+def attainable(decision: Decision, request: Request, rows: Floats) -> Floats:
+    """For rows that are proved to have no answer: 1 where an allowed change is accepted, 0 where none is, else NaN."""
+    if not len(rows) or not narrowings(decision):
+        return np.zeros(len(rows))
+    plain = acceptance_alone(decision)
+    found = minimal_points(plain, rows, replace(request, k=1))
+    result = np.where(found.timed_out | (not found.exhaustive), np.nan, 0.0)
+    result[found.row] = np.where(plain.validate(found.points(plain.schema, rows))[1], 1.0, np.nan)
+    return result
+
+
+def why_impossible(decision: Decision, request: Request, is_attainable: float) -> str:
+    """The message for a row that is proved to have no answer, given its value of `attainable`."""
+    change, cap = "allowed change", request.max_changes
+    if cap and cap < len(request.limits):
+        change += " to at most 1 feature" if cap == 1 else f" to at most {cap} features"
+    if is_attainable == 0:
+        return f"No {change} gets the desired outcome."
+    more = listed(narrowings(decision))
+    if is_attainable == 1:
+        return f"Some {change} is accepted, but is not advised: none also {more}."
+    return f"No {change} is accepted and also {more}. Whether any is accepted at all is not known."
