@@ -16,7 +16,7 @@ cdef struct Node:
     int32_t right
 
 
-# The arrays of `models.ensemble.Trees`: several sums of trees, which split on bins of the columns. A value's bin is the
+# The arrays of `ensemble.ensemble.Trees`: several sums of trees, which split on bins of the columns. A value's bin is the
 # number of its column's edges at or below it. The bin for missing values comes after all others.
 cdef struct Ensemble:
     int n_columns

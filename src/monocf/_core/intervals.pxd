@@ -13,6 +13,7 @@ cdef struct Instruction:
     int64_t op
     int64_t first  # an earlier instruction, or a variable
     int64_t second
+    int64_t third
 
 
 cdef struct Pair:
@@ -20,7 +21,7 @@ cdef struct Pair:
     double second
 
 
-# The arrays of `features.formula.Program`.
+# The arrays of `model.intervals.Program`.
 cdef struct Program:
     const Instruction* code
     const Pair* data
@@ -36,3 +37,8 @@ cdef Interval run(const Program* program, int formula, const Interval* variables
 
 cdef inline Interval exactly(double value) noexcept nogil:
     return Interval(value, value, False) if value == value else Interval(INFINITY, -INFINITY, True)
+
+
+cdef inline void widen(Interval* values, Interval more) noexcept nogil:
+    values.low, values.high = min(values.low, more.low), max(values.high, more.high)
+    values.may_be_missing |= more.may_be_missing

@@ -1,5 +1,5 @@
 from monocf.arrays import Floats
-from monocf.model.graph import Program
+from monocf.model.intervals import Program
 
 def bound(program: Program, formula: int, intervals: Floats) -> Floats: ...
 def evaluate(program: Program, formula: int, points: Floats) -> Floats: ...

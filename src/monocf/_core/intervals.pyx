@@ -7,11 +7,11 @@ single point they give the result itself.
 import numpy as np
 
 from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, NAN, exp, log
+from libc.math cimport INFINITY, M_PI, NAN, atan, erfc, exp, fabs, floor, frexp, ldexp, log, log10, pow, rint, sqrt
 
 from monocf._core.buffers cimport floats, ints
 
-# In the order of `features.formula.Op`. Saved files hold these numbers.
+# In the order of `model.graph.Op`.
 cdef enum:
     VARIABLE
     CONSTANT
@@ -19,19 +19,32 @@ cdef enum:
     SUBTRACT
     MULTIPLY
     DIVIDE
+    POWER
     MIN
     MAX
+    HULL
     LESS
     AT_MOST
     EQUAL
     ABS
     EXP
     LOG
+    SQRT
+    ATAN
     SIGMOID
+    PROBIT
+    FLOOR
+    ROUND
+    DECIMAL
     SINGLE
+    HALF
     CURVE
     TOLERANCE
     MISSING_IN
+    IS_MISSING
+    FILL
+    SELECT
+    LOOKUP
 
 cdef double TINY = 5e-324
 cdef double LARGEST_EXPONENT = 700
@@ -90,7 +103,9 @@ cdef Interval run(const Program* program, int formula, const Interval* variables
         if step.op == VARIABLE:
             registers[at] = variables[step.first]
         elif step.op == CONSTANT:
-            registers[at] = Interval(program.data[at].first, program.data[at].second, False)
+            registers[at] = exactly(program.data[at].first)
+        elif step.op >= IS_MISSING:
+            registers[at] = _choose(program, step, registers, program.data[at])
         else:
             registers[at] = _apply(program, step.op, registers[step.first], registers[step.second], program.data[at])
     return registers[program.ends[formula + 1] - 1]
@@ -106,6 +121,10 @@ cdef inline Interval _apply(const Program* program, int64_t op, Interval x, Inte
         if y.low == y.high:
             return exactly(NAN)
         may_be_missing = True
+    if op == POWER and x.low < 0:
+        if x.high < 0:
+            return exactly(NAN)
+        x.low, may_be_missing = 0, True
     if op == MISSING_IN and x.low <= data.second and data.first <= x.high:
         if data.first <= x.low and x.high <= data.second:
             return exactly(NAN)
@@ -140,6 +159,10 @@ cdef inline Pair _of_two(int64_t op, double a, double b, double c, double d) noe
         c = c if c != 0 else TINY
         d = d if d != 0 else -TINY
         return Pair(min(a / c, a / d, b / c, b / d), max(a / c, a / d, b / c, b / d))
+    if op == POWER:
+        return Pair(min(pow(a, c), pow(a, d), pow(b, c), pow(b, d)), max(pow(a, c), pow(a, d), pow(b, c), pow(b, d)))
+    if op == HULL:
+        return Pair(min(a, c), max(b, d))
     if op == MIN:
         return Pair(min(a, c), min(b, d))
     if op == MAX:
@@ -164,7 +187,72 @@ cdef inline Pair _of_one(int64_t op, double a, double b, double tolerance) noexc
         return Pair(<float>a, <float>b)
     if op == TOLERANCE:
         return Pair(a - tolerance, b + tolerance)
-    return Pair(a, b)
+    if op == MISSING_IN:
+        return Pair(a, b)
+    return Pair(_rising(op, a), _rising(op, b))
+
+
+cdef double _rising(int64_t op, double x) noexcept nogil:
+    """The rarer functions of one operand. None of them ever falls."""
+    cdef double scale
+    cdef int exponent
+    if op == SQRT:
+        return sqrt(max(x, 0.0))
+    if op == ATAN:
+        return atan(x)
+    if op == PROBIT:
+        return _normal_quantile(x) if x <= 0.5 else -_normal_quantile(1 - x)
+    if op == FLOOR:
+        return floor(x)
+    if op == ROUND:
+        return rint(x)
+    if op == DECIMAL and 1e-8 <= fabs(x) < 1e15:  # where the power of ten is exact
+        scale = pow(10, 14 - floor(log10(fabs(x))))
+        return rint(x * scale) / scale
+    if op == HALF and fabs(x) < 65520:  # 11 significant bits, in steps of no less than 2 ** -24
+        frexp(x, &exponent)
+        exponent = max(exponent - 11, -24)
+        return ldexp(rint(ldexp(x, -exponent)), exponent)
+    return x
+
+
+cdef double _normal_quantile(double p) noexcept nogil:
+    """For p up to a half. Newton's method on the logarithm of the distribution function, which is concave."""
+    p = max(p, 1e-300)
+    cdef double x = -sqrt(-2 * log(2 * p)), below
+    cdef int _
+    for _ in range(7):
+        below = erfc(-x / sqrt(2.0)) / 2
+        x -= log(below / p) * below * sqrt(2 * M_PI) * exp(x * x / 2)
+    return x
+
+
+cdef Interval _choose(const Program* program, const Instruction* step, Interval* registers, Pair data) noexcept nogil:
+    """The operations that can have a value where an operand is missing. Each gives the hull of what it may pick."""
+    cdef Interval x = registers[step.first], result = Interval(INFINITY, -INFINITY, False)
+    cdef bint has_value = x.low <= x.high
+    cdef const Pair* knots
+    cdef int64_t count, at
+    if step.op == IS_MISSING:
+        return Interval(not has_value, x.may_be_missing, False)
+    if step.op == FILL:
+        result.low, result.high = x.low, x.high
+        if x.may_be_missing:
+            widen(&result, registers[step.second])
+    elif step.op == SELECT:
+        result.may_be_missing = x.may_be_missing
+        if has_value and (x.low != 0 or x.high != 0):
+            widen(&result, registers[step.second])
+        if x.low <= 0 <= x.high:
+            widen(&result, registers[step.third])
+    else:  # a lookup's last knot is for a missing operand
+        knots, count = program.knots + <int64_t>data.first, <int64_t>(data.second - data.first) - 1
+        if has_value:
+            for at in range(_first_knot_above(knots, count, x.low) - 1, _first_knot_above(knots, count, x.high)):
+                widen(&result, exactly(knots[at].second))
+        if x.may_be_missing:
+            widen(&result, exactly(knots[count].second))
+    return result
 
 
 cdef Pair _curve(const Pair* knots, int64_t count, double a, double b) noexcept nogil:

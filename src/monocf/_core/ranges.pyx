@@ -8,7 +8,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
 from monocf._core.ensemble cimport BinRange, Ensemble, bin_of, highest_sum, missing_bin, ordered_bin
-from monocf._core.intervals cimport Interval, exactly, run
+from monocf._core.intervals cimport Interval, exactly, run, widen
 from monocf._core.memory cimport reserve
 from monocf._core.state cimport HELD, MAY_MOVE, MUST_MOVE, Candidate, Feature, Formulas, Motion, Ranges, Verdicts
 
@@ -150,17 +150,12 @@ cdef inline void _hold(Search* search, int column) noexcept nogil:
 
 
 cdef inline void _include(Search* search, int column, const Candidate* candidate) noexcept nogil:
-    _widen(&search.ranges.values[column], exactly(candidate.value))
+    widen(&search.ranges.values[column], exactly(candidate.value))
     cdef BinRange* bins = &search.ranges.bins[column]
     if candidate.bin == missing_bin(&search.ensemble, column):
         bins.missing = True
     else:
         bins.low, bins.high = min(bins.low, candidate.bin), max(bins.high, candidate.bin)
-
-
-cdef inline void _widen(Interval* values, Interval more) noexcept nogil:
-    values.low, values.high = min(values.low, more.low), max(values.high, more.high)
-    values.may_be_missing |= more.may_be_missing
 
 
 cdef void _set_derived(Search* search, int column, Motion motion, Interval result) noexcept nogil:
@@ -176,7 +171,7 @@ cdef void _set_derived(Search* search, int column, Motion motion, Interval resul
         _hold(search, column)
     if motion == HELD:
         return
-    _widen(&search.ranges.values[column], result)
+    widen(&search.ranges.values[column], result)
     bins.missing |= result.may_be_missing
     for at in range(ensemble.missing_starts[column], ensemble.missing_starts[column + 1]):
         low, high = ensemble.missing_ranges[at].first, ensemble.missing_ranges[at].second

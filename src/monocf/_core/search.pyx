@@ -12,7 +12,7 @@ from libc.stdint cimport int64_t, uint8_t
 from monocf._core.branching cimport BranchAndBound, branch_and_bound, prepare_branching
 from monocf._core.buffers cimport bools, floats, ints, short_ints
 from monocf._core.ensemble cimport BinRange, as_forest
-from monocf._core.intervals cimport Interval, as_program
+from monocf._core.intervals cimport Interval, as_program, exactly
 from monocf._core.masks cimport forget_level
 from monocf._core.memory cimport release, reserve
 from monocf._core.ranges cimport hold_row
@@ -36,7 +36,9 @@ cdef class Searcher:
     cdef Row first_row
     cdef int64_t allowance
     cdef int thresholds_stride
+    cdef int n_inputs
     cdef const double* levels
+    cdef const double* inputs
     cdef const uint8_t* subsets
     cdef const int64_t* subset_starts
     cdef object arguments  # keeps alive the arrays that the structs point into
@@ -70,6 +72,8 @@ cdef class Searcher:
         self.levels, self.thresholds_stride = floats(rows.levels), search.goal.n_totals * (len(rows.thresholds) > 1)
         if rows.subsets is not None:
             self.subsets, self.subset_starts = bools(rows.subsets), ints(rows.subset_starts)
+        if rows.inputs is not None:
+            self.inputs, self.n_inputs = floats(rows.inputs), rows.inputs.shape[1]
         self._allocate(features)
         self.allowance = 0 if goal.masks is None else request.allowance
         if self.allowance:
@@ -107,7 +111,7 @@ cdef class Searcher:
         search.ranges.motions = <Motion*>reserve(&search.pool, NULL, n_features, sizeof(Motion))
         search.ranges.terms = <double*>reserve(&search.pool, NULL, n_sums, sizeof(double))
         search.ranges.own_results = <Interval*>reserve(&search.pool, NULL, search.formulas.count, sizeof(Interval))
-        search.sums = <Interval*>reserve(&search.pool, NULL, n_sums, sizeof(Interval))
+        search.sums = <Interval*>reserve(&search.pool, NULL, n_sums + self.n_inputs, sizeof(Interval))
         search.registers = <Interval*>reserve(
             &search.pool, NULL, max(search.goal.link.size, search.formulas.program.size), sizeof(Interval)
         )
@@ -159,7 +163,13 @@ cdef class Searcher:
         cdef const Row* first = &self.first_row
         cdef int64_t n_features = search.n_features, n_sums = search.ensemble.n_sums * search.goal.smooth
         cdef int64_t n_constraints = search.formulas.n_constraints
-        if self.levels[index] != search.row.level:
+        cdef Interval* inputs = search.sums + search.ensemble.n_sums
+        cdef bint differs = self.levels[index] != search.row.level
+        cdef int at
+        for at in range(self.n_inputs):
+            differs |= inputs[at].low != self.inputs[index * self.n_inputs + at]
+            inputs[at] = exactly(self.inputs[index * self.n_inputs + at])
+        if differs:  # verdicts on sums no longer hold
             search.verdicts.count = 0
             forget_level(&self.enumeration.subsets.masks)
         search.row = Row(

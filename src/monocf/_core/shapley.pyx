@@ -1,4 +1,4 @@
-"""Interventional Shapley values of an ensemble, leaf by leaf. `analysis.shapley` explains the method and the arrays.
+"""Interventional Shapley values of an ensemble, leaf by leaf. `reasons.shapley` explains the method and the arrays.
 
 All rows go through the trees together. A row's *pattern* at a leaf has a bit for each column of the path whose splits
 it fails. Rows with the same pattern get the same values there, so a memo keeps those of recent patterns.

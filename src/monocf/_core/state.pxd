@@ -61,7 +61,7 @@ cdef struct Formulas:
 
 
 # A point is accepted when the link function of its sums reaches the row's level. For the Lagrangian bound, that is
-# relaxed to thresholds on weighted totals of the sums, as `models.relaxation` explains.
+# relaxed to thresholds on weighted totals of the sums, as `search.relaxation` explains.
 cdef struct Goal:
     Program link
     const double* errors  # by sum: how far the library's own sum may be from the exact one
@@ -152,7 +152,7 @@ cdef struct Search:
     Ranges ranges
     Verdicts verdicts
     Answers answers
-    Interval* sums
+    Interval* sums  # the link function's variables: the sums, and then the row's inputs
     Interval* registers
     PyObject* predict  # asks the model about one point; NULL to accept whatever is too close to call
     Ending ending

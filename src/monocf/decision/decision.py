@@ -17,7 +17,7 @@ from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_
 from monocf.decision.threshold import Threshold
 from monocf.ensemble.ensemble import Ensemble
 from monocf.features.schema import Schema
-from monocf.model.graph import Formula, Op, constant, reduce_with
+from monocf.model.graph import Node, Op, constant, reduce_with
 from monocf.model.trees import Scores
 from monocf.predictor.base import Model, NotExact
 from monocf.predictor.original import OriginalRows
@@ -250,11 +250,11 @@ class Decision:
             tuple(scores), outputs[0], Ensemble.build(self.schema, self._goal(scores)), tuple(close_calls)
         )
 
-    def _goal(self, scores: Sequence[Scores]) -> Formula:
+    def _goal(self, scores: Sequence[Scores]) -> Node:
         # A calibrated probability meets a number in a way that depends on the number, and a formula always alike.
         level = constant if (self.parent or self).threshold.formulas else float
 
-        def within(output: Formula, low: float, high: float) -> list[Formula]:
+        def within(output: Node, low: float, high: float) -> list[Node]:
             has_low, has_high = (
                 self.threshold.at_least is not None or not self.by_score,
                 self.threshold.at_most is not None,

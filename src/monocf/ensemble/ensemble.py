@@ -11,8 +11,8 @@ from monocf._core.ensemble import add_trees, find_bins
 from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.splits import LEFT, RIGHT, bin_splits, by_depth
 from monocf.features.schema import Schema
-from monocf.model.graph import Formula, Op, Program, compile_formulas, variable
-from monocf.model.intervals import bound, intervals_of
+from monocf.model.graph import Node, Op, variable
+from monocf.model.intervals import Program, bound, compile_formulas, intervals_of
 from monocf.model.trees import LEAF, Term, TreeSum
 
 
@@ -34,12 +34,12 @@ class Trees(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     trees: Trees
-    link: Formula  # over the sums, by position
+    link: Node  # over the sums, by position
     terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
     summands: tuple[tuple[TreeSum, int], ...] = ()  # what each sum was built from, and its sign
 
     @classmethod
-    def build(cls, schema: Schema, formula: Formula) -> "Ensemble":
+    def build(cls, schema: Schema, formula: Node) -> "Ensemble":
         """`formula` is one of a model's `Scores`, or made of several."""
         sums: dict[tuple[TreeSum, int], int] = {}
         link = _orient(formula, 1, sums, {})
@@ -67,7 +67,7 @@ class Ensemble:
         ]
         return cls(trees, link, tuple(terms), tuple(sums))
 
-    def with_link(self, formula: Formula) -> "Ensemble":
+    def with_link(self, formula: Node) -> "Ensemble":
         """The ensemble for a formula that differs from this one's only in its constants. It shares the trees."""
         other = replace(self, link=_orient(formula, 1, {key: at for at, key in enumerate(self.summands)}, {}))
         vars(other).update(trends=self.trends, sizes=self.sizes, bottom=self.bottom, levels=self.levels)
@@ -108,10 +108,10 @@ class Ensemble:
 
     def sharpened(self) -> "Ensemble":
         """The same ensemble with the library's rounding left out, so that its result is one number."""
-        exact: dict[Formula, Formula] = {}
+        exact: dict[Node, Node] = {}
         for part in self.link.parts():
             operands = tuple(exact[operand] for operand in part.operands)
-            exact[part] = operands[0] if part.op == Op.TOLERANCE else Formula(part.op, operands, part.data)
+            exact[part] = operands[0] if part.op == Op.TOLERANCE else Node(part.op, operands, part.data)
         return replace(self, link=exact[self.link])
 
     @cached_property
@@ -151,9 +151,7 @@ class Ensemble:
         return rising, falling
 
 
-def _orient(
-    formula: Formula, sign: int, sums: dict[tuple[TreeSum, int], int], done: dict[tuple[Formula, int], Formula]
-) -> Formula:
+def _orient(formula: Node, sign: int, sums: dict[tuple[TreeSum, int], int], done: dict[tuple[Node, int], Node]) -> Node:
     """Negate the sums that count against the result. One that counts both ways becomes two."""
     if (formula, sign) not in done:
         if formula.op == Op.VARIABLE:
@@ -162,11 +160,11 @@ def _orient(
         else:
             pairs = zip(formula.operands, _slopes(formula), strict=False)
             operands = tuple(_orient(operand, sign * slope, sums, done) for operand, slope in pairs)
-            done[formula, sign] = Formula(formula.op, operands, formula.data)
+            done[formula, sign] = Node(formula.op, operands, formula.data)
     return done[formula, sign]
 
 
-def _slopes(formula: Formula) -> tuple[int, int]:
+def _slopes(formula: Node) -> tuple[int, int]:
     if formula.op == Op.SUBTRACT:
         return 1, -1
     if formula.op in (Op.MULTIPLY, Op.DIVIDE) and formula.operands[1].op == Op.CONSTANT:

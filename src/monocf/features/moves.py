@@ -12,8 +12,8 @@ import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.features.column import Column
-from monocf.model.graph import Formula, compile_formulas, variable
-from monocf.model.intervals import bound, evaluate, intervals_of
+from monocf.model.graph import Node, variable
+from monocf.model.intervals import bound, compile_formulas, evaluate, intervals_of
 
 
 class Moves:
@@ -67,8 +67,8 @@ class Moves:
         for number, at in enumerate(self.actions_of):
             intervals[:, at] = bound(self._program, number, extended)
 
-    def _formula(self, at: int) -> Formula:
-        def constant_of(column: int) -> Formula:
+    def _formula(self, at: int) -> Node:
+        def constant_of(column: int) -> Node:
             return variable(self.chosen[column] + len(self.chosen))
 
         value = variable(self.chosen[at])

@@ -18,8 +18,8 @@ from monocf.formulas.constraints import Constraints
 from monocf.formulas.language import parse, parse_rule
 from monocf.frames.dtypes import SHORT_FLOATS
 from monocf.frames.table import Cells, Numbers, Records, Table, cells_of, spellings, take
-from monocf.model.graph import Formula, Program, compile_formulas, variable
-from monocf.model.intervals import HIGH, LOW, bound, evaluate
+from monocf.model.graph import Node, variable
+from monocf.model.intervals import HIGH, LOW, Program, bound, compile_formulas, evaluate
 from monocf.tables.cells import BROKEN
 
 
@@ -27,7 +27,7 @@ class Expression(NamedTuple):
     """A derived column or a constraint. Its variables are column positions."""
 
     column: int  # -1 for a constraint
-    formula: Formula
+    formula: Node
     sources: frozenset[int]  # the independent columns that it follows, directly or through derived and moved columns
 
 
@@ -244,13 +244,13 @@ class Schema:
             self._formulas[source] = self._expression(-1, formula, self.derivations), compile_formulas([formula])
         return self._formulas[source]
 
-    def _expression(self, column: int, formula: Formula, earlier: Sequence[Expression]) -> Expression:
+    def _expression(self, column: int, formula: Node, earlier: Sequence[Expression]) -> Expression:
         behind = {at: frozenset([at, *actions]) for at, actions in self.moves.actions_of.items()}
         behind |= {expression.column: expression.sources for expression in earlier}
         return Expression(column, formula, frozenset().union(*(behind.get(at, {at}) for at in formula.variables())))
 
-    def _by_position(self, formula: Formula) -> Formula:
-        def position(name: str) -> Formula:
+    def _by_position(self, formula: Node) -> Node:
+        def position(name: str) -> Node:
             at = self.index[name]
             if at not in self.group_of:
                 return variable(at)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from monocf.arrays import LARGEST
-from monocf.model.graph import Formula, Op, apply, constant, reduce_with
+from monocf.model.graph import Node, Op, apply, constant, reduce_with
 
 # Twice the most that reading a decimal, or one operation, can be off by. The rest covers the bound's own rounding.
 _EPSILON = sys.float_info.epsilon
@@ -24,9 +24,9 @@ class RoundingError(NamedTuple):
     """A value is off by at most `relative` times its size, plus `absolute`."""
 
     relative: float
-    absolute: Formula | None = None
+    absolute: Node | None = None
 
-    def total(self, value: Formula) -> Formula:
+    def total(self, value: Node) -> Node:
         relative = abs(value) * self.relative
         return relative if self.absolute is None else relative + self.absolute
 
@@ -37,18 +37,18 @@ Inexact = Mapping[str, RoundingError]
 
 class Comparison(NamedTuple):
     relation: Relation
-    difference: Formula  # the right side less the left
-    tolerance: Formula
+    difference: Node  # the right side less the left
+    tolerance: Node
     has_distance: bool  # False between unordered categories, which are the same or not
 
-    def truth(self) -> Formula:
+    def truth(self) -> Node:
         """1 where it holds, and 0 where it does not."""
         distance = self.difference if self.relation in ("<", "<=") else abs(self.difference)
         if self.relation in ("<", "!="):
             return apply(Op.LESS, self.tolerance, distance)
         return apply(Op.AT_MOST, -distance if self.relation == "<=" else distance, self.tolerance)
 
-    def slack(self) -> Formula:
+    def slack(self) -> Node:
         """Where it fails, minus the amount by which it does."""
         if self.relation == "!=" or not self.has_distance:
             return constant(0)
@@ -69,7 +69,7 @@ class Junction(NamedTuple):
     needs_all: bool
     parts: tuple["Condition", ...]
 
-    def truth(self) -> Formula:
+    def truth(self) -> Node:
         return reduce_with(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
 
     def negated(self) -> "Junction":
@@ -82,7 +82,7 @@ class Junction(NamedTuple):
 Condition = Comparison | Junction
 
 
-def compare(symbol: str, left: Formula, right: Formula, inexact: Inexact, *, has_distance: bool = True) -> Comparison:
+def compare(symbol: str, left: Node, right: Node, inexact: Inexact, *, has_distance: bool = True) -> Comparison:
     if symbol in (">", ">="):
         left, right = right, left
     relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
@@ -90,7 +90,7 @@ def compare(symbol: str, left: Formula, right: Formula, inexact: Inexact, *, has
     return Comparison(relations[symbol], right - left, tolerance, has_distance)
 
 
-def derived_error(formula: Formula, inexact: Inexact, size_of: Callable[[str], float]) -> RoundingError:
+def derived_error(formula: Node, inexact: Inexact, size_of: Callable[[str], float]) -> RoundingError:
     """The error allowed to a derived column. `size_of` gives a column's largest size in the case base.
 
     It cannot follow the row's own inputs, since the cell may be the table's own even where an input is missing. The
@@ -98,7 +98,7 @@ def derived_error(formula: Formula, inexact: Inexact, size_of: Callable[[str], f
     """
     if _error_of(formula, inexact).absolute is None:
         return RoundingError(_DERIVED_RELATIVE)
-    sizes: dict[Formula, float] = {}
+    sizes: dict[Node, float] = {}
     for part in formula.parts():
         operands = [sizes[operand] for operand in part.operands]
         if part.op in (Op.VARIABLE, Op.CONSTANT):
@@ -111,8 +111,8 @@ def derived_error(formula: Formula, inexact: Inexact, size_of: Callable[[str], f
     return RoundingError(_DERIVED_RELATIVE, constant(_DERIVED_ABSOLUTE * sizes[formula]))
 
 
-def _error_of(formula: Formula, inexact: Inexact) -> RoundingError:
-    errors: dict[Formula, RoundingError] = {}
+def _error_of(formula: Node, inexact: Inexact) -> RoundingError:
+    errors: dict[Node, RoundingError] = {}
     for part in formula.parts():
         if part.op == Op.VARIABLE and part.data in inexact:
             errors[part] = inexact[part.data]
@@ -125,7 +125,7 @@ def _error_of(formula: Formula, inexact: Inexact) -> RoundingError:
     return errors[formula]
 
 
-def _propagate(result: Formula, first: RoundingError, second: RoundingError) -> RoundingError:
+def _propagate(result: Node, first: RoundingError, second: RoundingError) -> RoundingError:
     left, right = result.operands
     if result.op in (Op.ADD, Op.SUBTRACT):
         # A sum can be far smaller than its terms, and keeps their errors all the same.
@@ -141,9 +141,9 @@ def _propagate(result: Formula, first: RoundingError, second: RoundingError) -> 
     return RoundingError(relative, None if spread is None else spread / divisor)
 
 
-def _scaled(error: Formula | None, factor: Formula) -> Formula | None:
+def _scaled(error: Node | None, factor: Node) -> Node | None:
     return None if error is None else error * abs(factor)
 
 
-def _sum(first: Formula | None, second: Formula | None) -> Formula | None:
+def _sum(first: Node | None, second: Node | None) -> Node | None:
     return second if first is None else first if second is None else first + second

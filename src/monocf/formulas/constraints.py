@@ -17,8 +17,8 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.formulas.comparisons import Condition, Junction
-from monocf.model.graph import Formula, Op, apply, compile_formulas
-from monocf.model.intervals import GAP, HIGH, LOW, bound, evaluate, intervals_of
+from monocf.model.graph import Node, Op, apply
+from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_formulas, evaluate, intervals_of
 
 _CLAUSE_HOLDS, _COMPARISON_HOLDS = 2.0, 1.0
 _BELOW_ANY_BREACH = -1e300
@@ -38,7 +38,7 @@ class Constraints:
     """Points, intervals and floors go together row by row. A single row of floors serves them all."""
 
     def __init__(
-        self, rules: Sequence[Condition], requirements: Sequence[Condition], by_position: Callable[[Formula], Formula]
+        self, rules: Sequence[Condition], requirements: Sequence[Condition], by_position: Callable[[Node], Node]
     ) -> None:
         """`by_position` turns a formula over column names into one over their positions."""
         clauses = [clause for rule in rules for clause in _clauses(rule)]
@@ -75,13 +75,13 @@ class Constraints:
     def may_pass(self, intervals: Floats, floors: Floors) -> Bools:
         """False where no point of a box meets every constraint."""
         values = self._bounds(intervals)
-        fine = (values[..., HIGH] >= floors.value) | ((values[..., GAP] > 0) & floors.may_be_missing)
+        fine = (values[..., HIGH] >= floors.value) | ((values[..., MAY_BE_MISSING] > 0) & floors.may_be_missing)
         return np.asarray(fine.all(axis=1))
 
     def must_pass(self, intervals: Floats, floors: Floors) -> Bools:
         """True where every point of a box meets every constraint."""
         values = self._bounds(intervals)
-        fine = (values[..., LOW] >= floors.value) & ((values[..., GAP] == 0) | floors.may_be_missing)
+        fine = (values[..., LOW] >= floors.value) & ((values[..., MAY_BE_MISSING] == 0) | floors.may_be_missing)
         return np.asarray(fine.all(axis=1))
 
     def _bounds(self, intervals: Floats) -> Floats:
@@ -97,7 +97,7 @@ def _clauses(rule: Condition) -> list[Condition]:
     return [rule]
 
 
-def _values(clause: Condition, rounding: int) -> Iterator[Formula]:
+def _values(clause: Condition, rounding: int) -> Iterator[Node]:
     holds = _where(clause.truth(), _CLAUSE_HOLDS)
     for comparison in clause.comparisons():
         value = apply(Op.MIN, comparison.slack() + comparison.tolerance * rounding, 0)
@@ -106,6 +106,6 @@ def _values(clause: Condition, rounding: int) -> Iterator[Formula]:
         yield apply(Op.MAX, value, holds)
 
 
-def _where(truth: Formula, value: float) -> Formula:
+def _where(truth: Node, value: float) -> Node:
     """`value` where the truth is 1, and otherwise a number that loses every `max`."""
     return (1 - truth) * _BELOW_ANY_BREACH + value

@@ -1,4 +1,4 @@
-"""The language of derived features and rules. It is parsed into a `Formula`, and never evaluated as Python."""
+"""The language of derived features and rules. It is parsed into a `Node`, and never evaluated as Python."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
 from monocf.errors import SettingError
 from monocf.formulas.comparisons import Comparison, Condition, Inexact, Junction, compare
-from monocf.model.graph import Formula, Op, apply, constant, reduce_with, variable
+from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable
 
 if TYPE_CHECKING:
     from monocf.features.column import Column
@@ -42,13 +42,13 @@ class _Token(NamedTuple):
 
 
 class _Value(NamedTuple):
-    formula: Formula
+    formula: Node
     condition: Condition | None = None  # set where the value is true or false
     column: Column | None = None  # set while the value is a bare column, whose levels may still be compared
     text: str | None = None
 
 
-def parse(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Formula:
+def parse(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Node:
     """A formula whose variables are column names. `column_named` raises for a name that it does not know."""
     parser = _Parser(source, column_named, inexact)
     return parser.amount(parser.whole())
@@ -131,7 +131,7 @@ class _Parser:
         has_distance = symbol not in ("==", "!=") or not is_nominal
         return compare(symbol, *self.sides(symbol, left, right), self.inexact, has_distance=has_distance)
 
-    def sides(self, symbol: str, left: _Value, right: _Value) -> tuple[Formula, Formula]:
+    def sides(self, symbol: str, left: _Value, right: _Value) -> tuple[Node, Node]:
         for named, literal in ((left, right), (right, left)):
             if literal.text is not None and named.column is not None and named.column.levels is not None:
                 if named.column.nominal and symbol not in ("==", "!="):
@@ -201,7 +201,7 @@ class _Parser:
             self.refuse(f"{word!r} applies to comparisons, such as 'debt <= income'")
         return value.condition
 
-    def amount(self, value: _Value) -> Formula:
+    def amount(self, value: _Value) -> Node:
         if value.text is not None:
             self.refuse(
                 f"the text {value.text[:30]!r} can only be compared with a category. Quote names in `backticks`"

@@ -1,77 +1,127 @@
-"""Arithmetic as data: users' derived features and rules, and the link from a model's tree sums to its verdict."""
+"""The nodes of which a model, a formula or a whole decision is made. They are plain data, and read earlier nodes.
+
+A node's value at a point is a finite number, or missing. Arithmetic on a missing value gives a missing one, and so do a
+division by zero and an overflow. True is 1 and false is 0.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, auto
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Floats, Ints
+from monocf.arrays import Floats
 
 
 class Op(IntEnum):
-    VARIABLE = 0
-    CONSTANT = 1
-    ADD = 2
-    SUBTRACT = 3
-    MULTIPLY = 4
-    DIVIDE = 5
-    MIN = 6
-    MAX = 7
-    LESS = 8
-    AT_MOST = 9
-    EQUAL = 10
-    ABS = 11
-    EXP = 12
-    LOG = 13
-    SIGMOID = 14
-    SINGLE = 15  # round to float32
-    CURVE = 16  # piecewise linear through knots, and level beyond them
-    TOLERANCE = 17  # known only to within a tolerance
-    MISSING_IN = 18  # missing within an interval
+    """What a node does with its operands. `_core/intervals.pyx` lists these in the same order."""
+
+    VARIABLE = 0  # a column of the table. `data` is its position
+    CONSTANT = auto()
+    # Of two operands
+    ADD = auto()
+    SUBTRACT = auto()
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    POWER = auto()  # missing for a base below 0
+    MIN = auto()
+    MAX = auto()
+    HULL = auto()  # known only to lie between the two
+    LESS = auto()
+    AT_MOST = auto()
+    EQUAL = auto()
+    # Of one
+    ABS = auto()
+    EXP = auto()
+    LOG = auto()  # at 0 and below, that of the smallest float above 0
+    SQRT = auto()  # 0 below 0
+    ATAN = auto()
+    SIGMOID = auto()
+    PROBIT = auto()  # the quantile of the standard normal distribution
+    FLOOR = auto()
+    ROUND = auto()  # to a whole number, and from halfway to the even one
+    DECIMAL = auto()  # to 15 significant digits, so that 0.1 + 0.2 is 0.3
+    SINGLE = auto()  # to float32
+    HALF = auto()  # to float16, unless it is too large for that
+    CURVE = auto()  # piecewise linear through the knots in `data`, and constant beyond them
+    TOLERANCE = auto()  # known only to within `data`
+    MISSING_IN = auto()  # missing within the closed interval `data`
+    # These can have a value where an operand is missing
+    IS_MISSING = auto()
+    FILL = auto()  # the first operand, or the second where that is missing
+    SELECT = auto()  # the second operand where the first is not 0, and the third where it is
+    LOOKUP = auto()  # `data` is a `Lookup`
+    WEIGHTED_SUM = auto()  # `data` is `Weights`
+    TREE_SUM = auto()  # `data` is a `trees.Forest`, whose splits name operands by position
+
+
+class Lookup(NamedTuple):
+    """A step function. A category is held as the position of its level, so its edges are 1, 2, 3 and so on."""
+
+    edges: Floats  # ascending
+    values: Floats  # below the first edge, then from each edge on, and last for a missing operand. NaN is missing
+
+    def at(self, operand: Floats) -> Floats:
+        return self.values[np.where(np.isnan(operand), -1, np.searchsorted(self.edges, operand, "right"))]
+
+
+class Weights(NamedTuple):
+    """The intercept, plus each operand times its weight, added in order. A missing operand adds nothing."""
+
+    each: tuple[float, ...]
+    intercept: float
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class Node:
     op: Op
-    operands: tuple["Formula", ...] = ()
+    operands: tuple["Node", ...] = ()
     data: Any = None
 
-    def __add__(self, other: "Formula | float") -> "Formula":
+    def __add__(self, other: "Node | float") -> "Node":
         return apply(Op.ADD, self, other)
 
-    def __sub__(self, other: "Formula | float") -> "Formula":
+    def __sub__(self, other: "Node | float") -> "Node":
         return apply(Op.SUBTRACT, self, other)
 
-    def __rsub__(self, other: float) -> "Formula":
+    def __rsub__(self, other: float) -> "Node":
         return apply(Op.SUBTRACT, other, self)
 
-    def __mul__(self, other: "Formula | float") -> "Formula":
+    def __mul__(self, other: "Node | float") -> "Node":
         return apply(Op.MULTIPLY, self, other)
 
-    def __truediv__(self, other: "Formula | float") -> "Formula":
+    def __truediv__(self, other: "Node | float") -> "Node":
         return apply(Op.DIVIDE, self, other)
 
-    def __neg__(self) -> "Formula":
+    def __neg__(self) -> "Node":
         return self * -1.0
 
-    def __abs__(self) -> "Formula":
+    def __abs__(self) -> "Node":
         return apply(Op.ABS, self)
 
-    def curve(self, x: Any, y: Any) -> "Formula":
-        return Formula(Op.CURVE, (self,), np.column_stack([x, y]).astype(np.float64))
+    def curve(self, x: Any, y: Any) -> "Node":
+        return Node(Op.CURVE, (self,), np.column_stack([x, y]).astype(np.float64))
 
-    def within(self, tolerance: float) -> "Formula":
+    def lookup(self, edges: Any, values: Any) -> "Node":
+        """See `Lookup`."""
+        table = Lookup(np.asarray(edges, dtype=np.float64), np.asarray(values, dtype=np.float64))
+        return Node(Op.LOOKUP, (self,), table)
+
+    def by_level(self, values: Any) -> "Node":
+        """A value for each level of a category, and last one for a missing cell."""
+        return self.lookup(np.arange(1.0, len(values) - 1), values if len(values) > 1 else [values[0]] * 2)
+
+    def within(self, tolerance: float) -> "Node":
         """Admit that a library rounds this value in its own way, by at most `tolerance`."""
-        return Formula(Op.TOLERANCE, (self,), (tolerance, tolerance))
+        return Node(Op.TOLERANCE, (self,), (tolerance, tolerance))
 
-    def missing_in(self, low: float, high: float) -> "Formula":
-        return Formula(Op.MISSING_IN, (self,), (low, high))
+    def missing_in(self, low: float, high: float) -> "Node":
+        return Node(Op.MISSING_IN, (self,), (low, high))
 
-    def parts(self, seen: set["Formula"] | None = None) -> Iterator["Formula"]:
-        """Each part once, operands first. A long formula is too deep for recursion."""
+    def parts(self, seen: set["Node"] | None = None) -> Iterator["Node"]:
+        """Each node that this one reads, once, operands first, and then itself. A graph is too deep for recursion."""
         seen, waiting = set() if seen is None else seen, [self]
         while waiting:
             if unseen := [operand for operand in waiting[-1].operands if operand not in seen]:
@@ -83,60 +133,43 @@ class Formula:
     def variables(self) -> list[Any]:
         return list(dict.fromkeys(part.data for part in self.parts() if part.op == Op.VARIABLE))
 
-    def substitute(self, replacement: Callable[[Any], "Formula"]) -> "Formula":
-        rebuilt: dict[Formula, Formula] = {}
-        for part in self.parts():
-            operands = tuple(rebuilt[operand] for operand in part.operands)
-            rebuilt[part] = replacement(part.data) if part.op == Op.VARIABLE else Formula(part.op, operands, part.data)
-        return rebuilt[self]
+    def substitute(self, replacement: Callable[[Any], "Node"]) -> "Node":
+        """The same graph with another node in place of each variable."""
+        return rewrite([self], lambda node: replacement(node.data) if node.op == Op.VARIABLE else node)[0]
 
 
-def variable(key: Any) -> Formula:
-    return Formula(Op.VARIABLE, data=key)
+def rewrite(roots: Sequence[Node], change: Callable[[Node], Node]) -> list[Node]:
+    """Put each node through `change`, operands first. What the roots share stays shared."""
+    rebuilt: dict[Node, Node] = {}
+    seen: set[Node] = set()
+    for part in (part for root in roots for part in root.parts(seen)):
+        operands = tuple(rebuilt[operand] for operand in part.operands)
+        rebuilt[part] = change(part if operands == part.operands else Node(part.op, operands, part.data))
+    return [rebuilt[root] for root in roots]
 
 
-def constant(value: float) -> Formula:
-    return Formula(Op.CONSTANT, data=(float(value), float(value)))
+def variable(key: Any) -> Node:
+    return Node(Op.VARIABLE, data=key)
 
 
-def apply(op: Op, *operands: Formula | float) -> Formula:
-    return Formula(op, tuple(x if isinstance(x, Formula) else constant(x) for x in operands))
+def constant(value: float) -> Node:
+    """NaN gives a node that is always missing."""
+    return Node(Op.CONSTANT, data=(float(value), float(value)))
 
 
-def reduce_with(op: Op, operands: Sequence[Formula]) -> Formula:
+def apply(op: Op, *operands: Node | float) -> Node:
+    return Node(op, tuple(x if isinstance(x, Node) else constant(x) for x in operands))
+
+
+def reduce_with(op: Op, operands: Sequence[Node]) -> Node:
     return reduce(lambda left, right: apply(op, left, right), operands)
 
 
-class Program(NamedTuple):
-    """Formulas as arrays. Instruction i writes register i, and formula f ends at instruction `ends[f + 1] - 1`."""
-
-    code: Ints  # op, first operand or variable, second operand
-    data: Floats  # two numbers for each instruction; for a curve, where its knots start and end
-    knots: Floats
-    ends: Ints
+def weighted_sum(operands: Sequence[Node], weights: Sequence[float] | None = None, intercept: float = 0.0) -> Node:
+    each = (1.0,) * len(operands) if weights is None else tuple(map(float, weights))
+    return Node(Op.WEIGHTED_SUM, tuple(operands), Weights(each, float(intercept)))
 
 
-def compile_formulas(formulas: Sequence[Formula]) -> Program:
-    """The variables must be positions."""
-    code: list[tuple[int, int, int]] = []
-    data: list[tuple[float, float]] = []
-    knots = np.empty((0, 2))
-    ends = [0]
-    for formula in formulas:
-        register: dict[Formula, int] = {}
-        for part in formula.parts():
-            register[part] = len(code)
-            operands = [register[operand] for operand in part.operands] or [part.data if part.op == Op.VARIABLE else 0]
-            code.append((part.op, operands[0], operands[-1]))
-            if part.op == Op.CURVE:
-                data.append((len(knots), len(knots) + len(part.data)))
-                knots = np.concatenate([knots, part.data])
-            else:
-                data.append(part.data if isinstance(part.data, tuple) else (0.0, 0.0))
-        ends.append(len(code))
-    return Program(
-        np.array(code, dtype=np.int64).reshape(-1, 3),
-        np.array(data, dtype=np.float64).reshape(-1, 2),
-        knots,
-        np.array(ends, dtype=np.int64),
-    )
+def sharpened(roots: Sequence[Node]) -> list[Node]:
+    """The same graph without its allowances for rounding, so that each value is one number."""
+    return rewrite(roots, lambda node: node.operands[0] if node.op == Op.TOLERANCE else node)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.model.graph import Formula, Op, apply, compile_formulas, reduce_with, variable
-from monocf.model.intervals import evaluate
+from monocf.model.graph import Node, Op, apply, reduce_with, variable
+from monocf.model.intervals import compile_formulas, evaluate
 
 LEAF = -1
 
@@ -95,10 +95,10 @@ class Term:
     # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0. Missing codes are left aside.
     trend: int = 0
     # The same function of `variable(column)`. It is needed for a derived column, whose values cannot be listed.
-    formula: Formula | None = None
+    formula: Node | None = None
 
     @classmethod
-    def of(cls, column: int, formula: Formula, trend: int = 0) -> "Term":
+    def of(cls, column: int, formula: Node, trend: int = 0) -> "Term":
         """The term adds nothing where its formula is missing."""
         program = compile_formulas([formula.substitute(lambda _: variable(0))])
         return cls(
@@ -117,7 +117,7 @@ class TreeSum:
     """At least one tree, added up from zero in the order given, and any smooth terms.
 
     This must reproduce the library's sum to the last bit, or else the formula that uses the sum must allow for the
-    library's rounding, through `Formula.within`. A dot product has no fixed order of addition, and needs that.
+    library's rounding, through `Node.within`. A dot product has no fixed order of addition, and needs that.
     """
 
     trees: Sequence[Tree]
@@ -126,7 +126,7 @@ class TreeSum:
     terms: Sequence[Term] = ()
 
     @property
-    def total(self) -> Formula:
+    def total(self) -> Node:
         return variable(self)
 
 
@@ -135,17 +135,17 @@ class Scores:
     """A model as formulas whose variables are `TreeSum`s.
 
     Each operation must keep or reverse order: sums, differences, min, max, exp, log, sigmoid, monotone curves, and
-    products with constants. `Formula.within` covers what the library rounds differently. Where that leaves the verdict
+    products with constants. `Node.within` covers what the library rounds differently. Where that leaves the verdict
     open, the search asks the model itself.
     """
 
-    output: Formula  # P(desired), or the prediction of a model that gives scores
+    output: Node  # P(desired), or the prediction of a model that gives scores
     # At least 0 where the model's own predict gives the desired class. Stored trees cannot ask the model about exactly
     # 0, and give that to the first class, so a library that breaks ties otherwise needs `ties_to`.
-    margin: Formula
-    raw: Formula  # the score before the link, a weighted total of sums. Higher is better. Reasons divide it up
+    margin: Node
+    raw: Node  # the score before the link, a weighted total of sums. Higher is better. Reasons divide it up
     # For a model without probabilities whose steps refuse some numbers: at least 0 where it gives a result at all.
-    gate: Formula | None = None
+    gate: Node | None = None
 
 
 @dataclass(frozen=True)
@@ -153,28 +153,28 @@ class Outputs:
     """A model as its reader gives it: one `Scores` for each class, and what a wrapper around it may need."""
 
     classes: Sequence[Scores]
-    decisions: Sequence[Formula] = ()  # its decision_function, where it has one
+    decisions: Sequence[Node] = ()  # its decision_function, where it has one
     single: bool = False  # its outputs are float32
 
 
-def regression(prediction: Formula, raw: Formula | None = None, single: bool = False) -> Outputs:
+def regression(prediction: Node, raw: Node | None = None, single: bool = False) -> Outputs:
     """For a model that gives scores. `raw` is what a link function, if there is one, makes the prediction from."""
     return Outputs([Scores(prediction, prediction, raw or prediction)], single=single)
 
 
-def log_linked(total: Formula, single: bool = False) -> Outputs:
+def log_linked(total: Node, single: bool = False) -> Outputs:
     """For a regressor that predicts exp(total). A tolerance on the total is a relative one on the prediction."""
     return regression(apply(Op.EXP, total.within(FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)), total, single)
 
 
-def binary_scores(logit: Formula, desired: int, rounding: float) -> Scores:
+def binary_scores(logit: Node, desired: int, rounding: float) -> Scores:
     """For a model whose second class has the probability sigmoid(logit)."""
     raw = logit if desired == 1 else -logit
     probability = apply(Op.SIGMOID, raw).within(rounding)
     return Scores(probability, probability - 0.5, raw)
 
 
-def softmax_scores(logits: Sequence[Formula], desired: int, rounding: float) -> Scores:
+def softmax_scores(logits: Sequence[Node], desired: int, rounding: float) -> Scores:
     differences = [logits[desired] - logit for at, logit in enumerate(logits) if at != desired]
     odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -difference) for difference in differences])
     probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(logits) / 2)
@@ -185,19 +185,19 @@ def softmax_scores(logits: Sequence[Formula], desired: int, rounding: float) -> 
     )
 
 
-def linked(logits: Sequence[Formula], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
+def linked(logits: Sequence[Node], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
     """Each class's scores under the usual link: sigmoid for one logit, and softmax for several."""
     if len(logits) == 1:
         return [binary_scores(logits[0], desired, rounding) for desired in (0, 1)]
     return [softmax_scores(logits, desired, rounding) for desired in range(len(logits))]
 
 
-def one_versus_all(logits: Sequence[Formula]) -> list[Scores]:
+def one_versus_all(logits: Sequence[Node]) -> list[Scores]:
     """For a model with a sigmoid for each class, whose probabilities need not add up to 1."""
     return highest_wins([apply(Op.SIGMOID, logit).within(FLOAT64_ROUNDING) for logit in logits], logits)
 
 
-def highest_wins(probabilities: Sequence[Formula], raws: Sequence[Formula]) -> list[Scores]:
+def highest_wins(probabilities: Sequence[Node], raws: Sequence[Node]) -> list[Scores]:
     """For a model that predicts the most probable class, and the first of them in a tie. `raws` are as `Scores.raw`."""
     scores = []
     for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):

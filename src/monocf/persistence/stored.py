@@ -12,7 +12,7 @@ from pydantic import Field
 from monocf.arrays import Floats
 from monocf.ensemble.splits import bin_splits, by_depth
 from monocf.features.schema import Schema
-from monocf.model.graph import Formula, Op
+from monocf.model.graph import Node, Op
 from monocf.model.trees import LEAF, Input, Scores, Term, Tree, TreeSum
 from monocf.persistence.records import Count, Finite, Record, dump_table, parse_table, require
 from monocf.predictor.base import NotExact
@@ -165,20 +165,20 @@ def _restored(term: _Term, schema: Schema) -> Term:
     return Term.of(term.column, _formulas(term.steps, [term.column])[-1], term.trend)
 
 
-def _formulas(steps: Sequence[_Step], variables: Sequence[Any]) -> list[Formula]:
-    parts: list[Formula] = []
+def _formulas(steps: Sequence[_Step], variables: Sequence[Any]) -> list[Node]:
+    parts: list[Node] = []
     for step in steps:
         parts.append(_formula(step, parts, variables))
     return parts
 
 
-def _step(part: Formula, parts: dict[Formula, int], sums: Sequence[Any]) -> _Step:
+def _step(part: Node, parts: dict[Node, int], sums: Sequence[Any]) -> _Step:
     numbers = [sums.index(part.data)] if part.op == Op.VARIABLE else [] if part.data is None else part.data
     operands = tuple(parts[operand] for operand in part.operands)
     return _Step(op=_OPERATIONS[part.op][0], operands=operands, numbers=tuple(np.ravel(numbers).tolist()))
 
 
-def _formula(step: _Step, earlier: list[Formula], sums: Sequence[Any]) -> Formula:
+def _formula(step: _Step, earlier: list[Node], sums: Sequence[Any]) -> Node:
     require(step.op in _BY_NAME, f"{step.op!r} is not an operation")
     op = _BY_NAME[step.op]
     _, operands, numbers = _OPERATIONS[op]
@@ -191,7 +191,7 @@ def _formula(step: _Step, earlier: list[Formula], sums: Sequence[Any]) -> Formul
     elif op == Op.CURVE:
         data = np.array(step.numbers).reshape(-1, 2)
         require(len(data) and (np.diff(data[:, 0]) >= 0).all(), "a curve's knots are out of order")
-    return Formula(op, tuple(earlier[at] for at in step.operands), data)
+    return Node(op, tuple(earlier[at] for at in step.operands), data)
 
 
 def _trees(nodes: dict[str, Any], outline: _Outline) -> list[Tree]:

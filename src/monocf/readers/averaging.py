@@ -10,7 +10,7 @@ from scipy import sparse
 from monocf.ensemble.ensemble import Ensemble
 from monocf.errors import ModelError
 from monocf.features.schema import Schema
-from monocf.model.graph import Formula, Op, apply, reduce_with
+from monocf.model.graph import Node, Op, apply, reduce_with
 from monocf.model.trees import FLOAT64_ROUNDING, Outputs, highest_wins, regression
 from monocf.predictor.base import NotExact
 from monocf.readers.calibration import Jittery, jittery
@@ -73,7 +73,7 @@ class Voting(Wrapper):
             classes = [jittery(scores, None) for scores in classes]
         return Outputs(classes, single=single)
 
-    def _mean(self, formulas: Sequence[Formula]) -> Formula:
+    def _mean(self, formulas: Sequence[Node]) -> Node:
         weights = self.weights()
         parts = [x if weight == 1 else x * weight for x, weight in zip(formulas, weights, strict=True) if weight]
         return reduce_with(Op.ADD, parts) / sum(weights)
@@ -102,7 +102,7 @@ def _columns(positions: Sequence[int], data: Any) -> Any:
     return take(positions, data if sparse.issparse(data) else np.asarray(data))
 
 
-def _size(schema: Schema, prediction: Formula) -> float:
+def _size(schema: Schema, prediction: Node) -> float:
     """The most that a prediction can be in magnitude, with smooth terms taken over the case base's range."""
     ensemble = Ensemble.build(schema, prediction)
     reach = ensemble.sizes.copy()

@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 
 from monocf.arrays import Floats
-from monocf.model.graph import Formula, Op, apply, reduce_with
+from monocf.model.graph import Node, Op, apply, reduce_with
 from monocf.model.trees import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, highest_wins, linked
 from monocf.predictor.base import NotExact
 from monocf.readers.steps.lineage import Lineage
@@ -45,7 +45,7 @@ class Calibrated(Wrapper):
 
 
 @dataclass(frozen=True, eq=False)
-class Jittery(Formula):
+class Jittery(Node):
     """A probability whose last bit goes up and down along the flat steps of an isotonic curve.
 
     Against a cutoff on such a step, the model's verdict on one point says nothing about a better one. The difference
@@ -54,11 +54,11 @@ class Jittery(Formula):
 
     steps: Floats | None = None  # the probabilities at which that can happen. None where they cannot be listed
 
-    def __sub__(self, other: Formula | float) -> Formula:
+    def __sub__(self, other: Node | float) -> Node:
         return self.near(other, super().__sub__(other))
 
-    def near(self, cutoff: Formula | float, margin: Formula) -> Formula:
-        if isinstance(cutoff, Formula) or self.steps is None or np.abs(self.steps - cutoff).min() < FLOAT32_ROUNDING:
+    def near(self, cutoff: Node | float, margin: Node) -> Node:
+        if isinstance(cutoff, Node) or self.steps is None or np.abs(self.steps - cutoff).min() < FLOAT32_ROUNDING:
             return margin + (margin - margin) * STRICTLY
         return margin
 
@@ -77,7 +77,7 @@ def jittery(scores: Scores, steps: Floats | None) -> Scores:
     return Scores(probability, probability.near(0.5, scores.margin), scores.raw)
 
 
-def _calibrate(part: Any, outputs: Outputs) -> list[Formula]:
+def _calibrate(part: Any, outputs: Outputs) -> list[Node]:
     """One fold's probability for each class."""
     rounding, is_binary = _rounding(outputs.single), len(outputs.classes) == 2
     scores = _responses(part.method, outputs)
@@ -93,7 +93,7 @@ def _calibrate(part: Any, outputs: Outputs) -> list[Formula]:
     return [apply(Op.SIGMOID, _log(own) - _log(rest)) for own, rest in zip(curves, others, strict=True)]
 
 
-def _responses(method: str, outputs: Outputs) -> list[Formula]:
+def _responses(method: str, outputs: Outputs) -> list[Node]:
     """What the calibrators are given: one score for two classes, and otherwise one for each."""
     is_binary, by_temperature = len(outputs.classes) == 2, method == "temperature"
     if outputs.decisions and not _ON_LOGITS:
@@ -112,7 +112,7 @@ def _responses(method: str, outputs: Outputs) -> list[Formula]:
     return [logit.within(_LOGIT_ROUNDING * _rounding(outputs.single)) for logit in logits]
 
 
-def _curve(calibrator: Any, score: Formula) -> Formula:
+def _curve(calibrator: Any, score: Node) -> Node:
     if hasattr(calibrator, "a_"):
         return apply(Op.SIGMOID, score * -float(calibrator.a_) - float(calibrator.b_))
     return score.curve(calibrator.X_thresholds_, calibrator.y_thresholds_)
@@ -122,9 +122,9 @@ def _rounding(single: bool) -> float:
     return FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
 
 
-def _log(formula: Formula) -> Formula:
+def _log(formula: Node) -> Node:
     return apply(Op.LOG, formula)
 
 
-def _mean(formulas: Sequence[Formula]) -> Formula:
+def _mean(formulas: Sequence[Node]) -> Node:
     return reduce_with(Op.ADD, formulas) / float(len(formulas))

@@ -15,7 +15,7 @@ import pandas as pd
 from monocf.arrays import Floats
 from monocf.errors import DataError, ModelError
 from monocf.features.column import Column
-from monocf.model.graph import Formula
+from monocf.model import graph
 from monocf.model.trees import (
     LEAF,
     Outputs,
@@ -99,7 +99,7 @@ class CatBoost(TreeReader):
             shapes = list(map(Rewriter(document, hashes).rewrite, shapes))
         return [list(trees) for trees in zip(*(_trees(nodes, features) for nodes in shapes), strict=True)]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[graph.Node]) -> Outputs:
         scale, biases = self.native.get_scale_and_bias()
         biases = np.broadcast_to(biases, len(totals)).tolist()
         margins = [total * float(scale) + bias for total, bias in zip(totals, biases, strict=True)]

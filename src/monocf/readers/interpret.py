@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.model.graph import Formula
+from monocf.model.graph import Node
 from monocf.model.trees import Outputs, Tree, linked, log_linked, regression
 from monocf.predictor.base import NotExact
 from monocf.readers.reader import TreeReader, not_fitted
@@ -56,7 +56,7 @@ class Boosted(TreeReader):
                 trees.append(Tree.table([position[at] for at in features], cuts, cells[..., which]))
         return sums
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         link = self.native.link_
         if link in ("logit", "mlogit") and self.kind == "probability":
             return Outputs(linked(totals), totals)

@@ -11,7 +11,7 @@ import numpy as np
 from monocf.arrays import Floats
 from monocf.errors import DataError
 from monocf.features.column import Column
-from monocf.model.graph import Formula
+from monocf.model.graph import Node
 from monocf.model.trees import LEAF, Outputs, Tree, linked, log_linked, one_versus_all, regression, set_bits
 from monocf.predictor.base import NotExact
 from monocf.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
@@ -113,7 +113,7 @@ class LightGBM(TreeReader):
             raise NotExact("it predicts with pred_early_stop, which skips trees")
         return [[_tree(tree) for tree in trees[at :: self.n_sums]] for at in range(self.n_sums)]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         margins = [total / self.divisor * self.slope for total in totals]
         classes = one_versus_all(margins) if self.objective == "multiclassova" else linked(margins)
         if self.objective in _LOG_LINK:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from monocf.model.graph import Formula, Op, apply, reduce_with
+from monocf.model.graph import Node, Op, apply, reduce_with
 from monocf.model.trees import (
     FLOAT32_ROUNDING,
     FLOAT64_ROUNDING,
@@ -39,7 +39,7 @@ class Linear(Reader):
             return log_linked(totals[0], single) if type(link).__name__ == "LogLink" else regression(totals[0])
         return Outputs(self._classes(totals, rounding), totals, single)
 
-    def _classes(self, totals: Sequence[Formula], rounding: float) -> list[Scores]:
+    def _classes(self, totals: Sequence[Node], rounding: float) -> list[Scores]:
         model = self.native
         if getattr(model, "loss", None) == "modified_huber":
             shares = [(apply(Op.MIN, apply(Op.MAX, total, -1.0), 1.0) + 1) / 2 for total in totals]

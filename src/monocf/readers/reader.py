@@ -11,7 +11,7 @@ import numpy as np
 from monocf.errors import ModelError
 from monocf.features.column import Column
 from monocf.features.feature import plain
-from monocf.model.graph import Formula
+from monocf.model.graph import Node
 from monocf.model.trees import Input, Outputs, Tree, TreeSum
 from monocf.predictor.base import Kind, NotExact
 from monocf.readers.registry import overridden, reader_name
@@ -135,7 +135,7 @@ class TreeReader(Reader, ABC):
         """
 
     @abstractmethod
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         """One `Scores` for each class, in the order of `classes_`, from the totals, which are symbolic.
 
         For log-odds that is `Outputs(linked(totals))`. For a mean probability `p` of the second class it is

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.ensemble._iforest import _average_path_length
 
 from monocf.errors import ModelError
-from monocf.model.graph import Formula, Op, apply
+from monocf.model.graph import Node, Op, apply
 from monocf.model.trees import (
     FLOAT64_ROUNDING,
     LEAF,
@@ -49,7 +49,7 @@ class Averaged(TreeReader):
         classes = [1] if self._one_sum_decides() else range(len(self.classes))
         return [[_tree(tree, tree.value[:, 0, at]) for tree in trees] for at in classes]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         count = float(len(self._trees()))
         if self.kind == "score":
             return regression(totals[0] / count)
@@ -78,7 +78,7 @@ class GradientBoosting(TreeReader):
             for intercept, stages in zip(intercepts, model.estimators_.T, strict=True)
         ]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         if self.kind == "score":
             return regression(totals[0])
         classes = linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals)
@@ -103,7 +103,7 @@ class HistGradientBoosting(TreeReader):
             for at, intercept in enumerate(self.native._baseline_prediction.ravel())
         ]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         if self.kind == "probability":
             return Outputs(linked(totals), totals)
         return (log_linked if type(self.native._loss.link).__name__ == "LogLink" else regression)(totals[0])
@@ -125,7 +125,7 @@ class Isolation(TreeReader):
             trees.append(tree)
         return [trees]
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         forest = self.native
         usual = len(forest.estimators_) * float(_average_path_length([forest.max_samples_])[0])
         if not usual or forest.offset_ >= 0:

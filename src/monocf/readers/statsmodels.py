@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from monocf.errors import ModelError
-from monocf.model.graph import Formula, Op, apply
+from monocf.model.graph import Node, Op, apply
 from monocf.model.trees import FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, linked, log_linked, regression
 from monocf.predictor.base import NotExact
 from monocf.readers.reader import SCORE, Reader
@@ -141,7 +141,7 @@ class Statsmodels(Reader):
         return matrix if self.constant is None else np.insert(matrix, self.constant, 1.0, axis=1)
 
 
-def _mean(link: str, total: Formula) -> Formula:
+def _mean(link: str, total: Node) -> Node:
     if link == "Logit":
         return apply(Op.SIGMOID, total)
     if link == "LogLog":

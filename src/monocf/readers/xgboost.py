@@ -14,7 +14,7 @@ from monocf.arrays import Floats
 from monocf.errors import DataError, ModelError
 from monocf.features.column import Column
 from monocf.features.feature import Level
-from monocf.model.graph import Formula
+from monocf.model.graph import Node
 from monocf.model.trees import (
     FLOAT32_ROUNDING,
     LEAF,
@@ -161,7 +161,7 @@ class XGBoost(TreeReader):
                 sums[output].append(_tree(dump, leaves * np.float32(weights[at]) if weights else leaves))
         return sums
 
-    def link(self, totals: Sequence[Formula]) -> Outputs:
+    def link(self, totals: Sequence[Node]) -> Outputs:
         classes = linked(totals, FLOAT32_ROUNDING)
         if self.kind == "score":
             if self.objective in _LOG_LINK:

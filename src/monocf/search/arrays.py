@@ -6,7 +6,7 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.ensemble import Trees
-from monocf.model.graph import Program, compile_formulas
+from monocf.model.intervals import Program, compile_formulas
 from monocf.search.masks import Masks
 
 UNLIMITED = 2**61
@@ -76,6 +76,8 @@ class Rows(NamedTuple):
     # If given, an answer's features must all lie in one of the row's subsets, which are flags by feature.
     subsets: Bools | None = None
     subset_starts: Ints | None = None
+    # By row: what the link function reads after the sums, such as a cutoff that depends on the product.
+    inputs: Floats | None = None
 
 
 class Query(NamedTuple):

@@ -13,7 +13,7 @@ from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble, Trees
 from monocf.features.limits import Limit
 from monocf.features.schema import Expression
-from monocf.model.graph import compile_formulas
+from monocf.model.intervals import compile_formulas
 from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
 from monocf.search.driver import search_rows

@@ -11,7 +11,8 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.ensemble import Ensemble
-from monocf.model.graph import Formula, Program, compile_formulas
+from monocf.model.graph import Node
+from monocf.model.intervals import Program, compile_formulas
 from monocf.search.arrays import NO_FORMULAS, OWN_ROUNDING, UNLIMITED, Features, Goal, Query, Rows
 from monocf.search.driver import search_rows
 from monocf.search.relaxation import Relaxation, relax
@@ -77,7 +78,7 @@ def find_accepted(
 
 
 @lru_cache(maxsize=16)
-def _relaxed(link: Formula, n_sums: int) -> tuple[Program, Relaxation, Floats]:
+def _relaxed(link: Node, n_sums: int) -> tuple[Program, Relaxation, Floats]:
     relaxation = relax(link, n_sums)
     return compile_formulas([link]), relaxation, relaxation.thresholds(np.zeros(1))
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Floats, Ints
-from monocf.model.graph import Formula, Op, Program, compile_formulas, constant, variable
-from monocf.model.intervals import HIGH, bound, intervals_of
+from monocf.model.graph import Node, Op, constant, variable
+from monocf.model.intervals import HIGH, Program, bound, compile_formulas, intervals_of
 
 _FAR = 70.0  # thresholds lie within sinh of this either way, which is past 1e30
 _HALVINGS = 56
@@ -41,34 +41,38 @@ class Relaxation:
     weights: Floats  # by total and sum; none is negative
     intercepts: Floats
     groups: Ints  # by total, ascending
-    link: Program  # over the groups
+    link: Program  # over the groups, and then the row's inputs
     is_tight: bool  # whether the thresholds are also enough, and not only needed
 
-    def thresholds(self, levels: Floats) -> Floats:
-        """By level and total: a value of its group that falls short, however high the other groups are."""
+    def thresholds(self, levels: Floats, inputs: Floats | None = None) -> Floats:
+        """By level and total: a value of its group that falls short, however high the other groups are.
+
+        `inputs` goes with `levels` row by row, and holds what the link reads beside the sums.
+        """
         count = self.groups[-1] + 1
         failing = np.full((len(levels), count), -_FAR)
         for group in range(count):
             trials = np.full((len(levels), count), _UNLIMITED)
+            trials = trials if inputs is None else np.hstack([trials, inputs])
             for width in _FAR * 0.5 ** np.arange(_HALVINGS):
                 trials[:, group] = np.sinh(failing[:, group] + width)
                 failing[:, group] += width * (bound(self.link, 0, intervals_of(trials))[:, HIGH] < levels)
         return np.ascontiguousarray(np.sinh(failing)[:, self.groups])
 
 
-def relax(link: Formula, n_sums: int) -> Relaxation:
-    """`link` must rise with each sum."""
-    linear: dict[Formula, _Linear] = {}
+def relax(link: Node, n_sums: int) -> Relaxation:
+    """`link` must rise with each sum. Its variables from `n_sums` on are the row's inputs."""
+    linear: dict[Node, _Linear] = {}
     for part in link.parts():
         if all(operand in linear for operand in part.operands) and (form := _linear(part, linear, n_sums)):
             linear[part] = form
     groups: dict[bytes, tuple[int, list[_Linear]]] = {}
 
-    def group(totals: list[_Linear]) -> Formula:
+    def group(totals: list[_Linear]) -> Node:
         key = np.array([[*total.weights, total.intercept] for total in totals]).tobytes()
         return variable(groups.setdefault(key, (len(groups), totals))[0])
 
-    def over_groups(part: Formula) -> Formula:
+    def over_groups(part: Node) -> Node:
         if part in linear:
             weights, intercept, tolerance = linear[part]
             scale = float(weights[np.abs(weights).argmax()])
@@ -76,7 +80,9 @@ def relax(link: Formula, n_sums: int) -> Relaxation:
             return (total + intercept).within(tolerance + 1e-14 * abs(intercept))
         if part.op == Op.LOG and (differences := _differences(part.operands[0], linear)):
             return (-group(differences)).within(max(x.tolerance for x in differences) + 1e-13)
-        return Formula(part.op, tuple(map(over_groups, part.operands)), part.data)
+        if part.op == Op.VARIABLE:
+            return variable(n_sums - 1 - part.data)  # below 0 until the groups are counted
+        return Node(part.op, tuple(map(over_groups, part.operands)), part.data)
 
     outer = over_groups(link)
     if not groups:
@@ -86,27 +92,27 @@ def relax(link: Formula, n_sums: int) -> Relaxation:
         np.array([total.weights for _, total in totals]),
         np.array([total.intercept for _, total in totals]),
         np.array([at for at, _ in totals], dtype=np.int64),
-        compile_formulas([outer]),
+        compile_formulas([outer.substitute(lambda at: variable(at if at >= 0 else len(groups) - 1 - at))]),
         _is_tight(outer),
     )
 
 
-def _linear(part: Formula, known: dict[Formula, _Linear], n_sums: int) -> _Linear | None:
+def _linear(part: Node, known: dict[Node, _Linear], n_sums: int) -> _Linear | None:
     operands = [known[operand] for operand in part.operands]
-    if part.op == Op.VARIABLE:
+    if part.op == Op.VARIABLE and part.data < n_sums:
         return _Linear(np.eye(1, n_sums, part.data)[0], 0.0, 0.0)
-    if part.op == Op.CONSTANT:
+    if part.op == Op.CONSTANT and np.isfinite(part.data[0]):
         return _Linear(np.zeros(n_sums), part.data[0], 0.0)
     if part.op in (Op.ADD, Op.SUBTRACT):
         return operands[0].plus(operands[1].times(1 if part.op == Op.ADD else -1))
-    if part.op in (Op.MULTIPLY, Op.DIVIDE):  # by a constant, as `Ensemble.build` has checked
+    if part.op in (Op.MULTIPLY, Op.DIVIDE) and part.operands[1].op == Op.CONSTANT:
         return operands[0].times(operands[1].intercept if part.op == Op.MULTIPLY else 1 / operands[1].intercept)
     if part.op == Op.TOLERANCE:
         return operands[0]._replace(tolerance=operands[0].tolerance + part.data[0])
     return None
 
 
-def _differences(odds: Formula, linear: dict[Formula, _Linear]) -> list[_Linear] | None:
+def _differences(odds: Node, linear: dict[Node, _Linear]) -> list[_Linear] | None:
     """The totals z, if `odds` is a sum of exp(-z)."""
     if odds.op == Op.ADD:
         first, second = (_differences(operand, linear) for operand in odds.operands)
@@ -116,7 +122,9 @@ def _differences(odds: Formula, linear: dict[Formula, _Linear]) -> list[_Linear]
     return None
 
 
-def _is_tight(link: Formula) -> bool:
+def _is_tight(link: Node) -> bool:
     """A mean of probabilities is not: one model can make up for another, so neither has much of a threshold."""
-    varying = [operand for operand in link.operands if operand.variables()]
-    return len(link.variables()) <= 1 or ((link.op == Op.MIN or len(varying) == 1) and all(map(_is_tight, varying)))
+    varying = [operand for operand in link.operands if max(operand.variables(), default=-1) >= 0]
+    if sum(at >= 0 for at in link.variables()) <= 1:
+        return True
+    return (link.op == Op.MIN or len(varying) == 1) and all(map(_is_tight, varying))

@@ -6,11 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from monocf.model.graph import Formula, Op, apply
+from monocf.model.graph import Node, Op, apply
 from monocf.readers.steps.lineage import Alteration
 
 
-def as_formula(history: Sequence[Alteration], value: Formula) -> Formula | None:
+def as_formula(history: Sequence[Alteration], value: Node) -> Node | None:
     """A value after the steps that alter it. None if one of them is not plain arithmetic."""
     for transform, at in history:
         if (result := _after(transform, at, value)) is None:
@@ -19,64 +19,64 @@ def as_formula(history: Sequence[Alteration], value: Formula) -> Formula | None:
     return value
 
 
-def _after(transform: Any, at: int, value: Formula) -> Formula | None:
+def _after(transform: Any, at: int, value: Node) -> Node | None:
     if isinstance(transform, np.ufunc):
         return _UFUNCS[transform](value)
     if hasattr(transform, "as_formula"):  # a step that `named.by_name` follows
-        return cast("Formula | None", transform.as_formula(at, value))
+        return cast("Node | None", transform.as_formula(at, value))
     step = getattr(transform, "__self__", None)
     # By name, so that no library is imported for this. The lineage has checked the step's exact type.
     rule = _RULES.get(type(step).__name__)
     return rule(step, at, value) if rule else None
 
 
-def _scaled(x: Formula, at: int, centres: Any, scales: Any) -> Formula:
+def _scaled(x: Node, at: int, centres: Any, scales: Any) -> Node:
     x = x if centres is None else x - float(centres[at])
     return x if scales is None else x / float(scales[at])
 
 
-def _standard(step: Any, at: int, x: Formula) -> Formula:
+def _standard(step: Any, at: int, x: Node) -> Node:
     return _scaled(x, at, step.mean_ if step.with_mean else None, step.scale_)
 
 
-def clipped(x: Formula, low: float, high: float) -> Formula:
+def clipped(x: Node, low: float, high: float) -> Node:
     x = apply(Op.MAX, x, float(low)) if math.isfinite(low) else x
     return apply(Op.MIN, x, float(high)) if math.isfinite(high) else x
 
 
-def _min_max(step: Any, at: int, x: Formula) -> Formula:
+def _min_max(step: Any, at: int, x: Node) -> Node:
     x = x * float(step.scale_[at]) + float(step.min_[at])
     return clipped(x, *step.feature_range) if step.clip else x
 
 
-def _max_abs(step: Any, at: int, x: Formula) -> Formula:
+def _max_abs(step: Any, at: int, x: Node) -> Node:
     x = x / float(step.scale_[at])
     return clipped(x, -1, 1) if getattr(step, "clip", False) else x
 
 
-def _exp(x: Formula) -> Formula:
+def _exp(x: Node) -> Node:
     return apply(Op.EXP, x)
 
 
-def _log(x: Formula) -> Formula:
+def _log(x: Node) -> Node:
     return apply(Op.LOG, x)
 
 
-def box_cox(x: Formula, power: float) -> Formula:
+def box_cox(x: Node, power: float) -> Node:
     return (_exp(_log(x) * power) - 1) / power if abs(power) > 1e-15 else _log(x)
 
 
-def yeo_johnson(x: Formula, power: float) -> Formula:
+def yeo_johnson(x: Node, power: float) -> Node:
     """On each side of 0, the other side's branch is 0."""
     return box_cox(apply(Op.MAX, x, 0.0) + 1, power) - box_cox(1 - apply(Op.MIN, x, 0.0), 2 - power)
 
 
-def _power(step: Any, at: int, x: Formula) -> Formula:
+def _power(step: Any, at: int, x: Node) -> Node:
     x = (box_cox if step.method == "box-cox" else yeo_johnson)(x, float(step.lambdas_[at]))
     return _standard(step._scaler, at, x) if step.standardize else x
 
 
-_UFUNCS: dict[np.ufunc, Callable[[Formula], Formula]] = {
+_UFUNCS: dict[np.ufunc, Callable[[Node], Node]] = {
     np.exp: _exp,
     np.exp2: lambda x: _exp(x * math.log(2)),
     np.expm1: lambda x: _exp(x) - 1,
@@ -91,7 +91,7 @@ _UFUNCS: dict[np.ufunc, Callable[[Formula], Formula]] = {
     np.negative: lambda x: -x,
     np.tanh: lambda x: apply(Op.SIGMOID, x * 2.0) * 2.0 - 1,
 }
-_RULES: dict[str, Callable[[Any, int, Formula], Formula | None]] = {
+_RULES: dict[str, Callable[[Any, int, Node], Node | None]] = {
     "StandardScaler": _standard,
     "RobustScaler": lambda step, at, x: _scaled(x, at, step.center_, step.scale_),
     "MinMaxScaler": _min_max,

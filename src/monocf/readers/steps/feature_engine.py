@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from monocf.model.graph import Formula, Op, apply
+from monocf.model.graph import Node, Op, apply
 from monocf.readers.steps.arithmetic import box_cox, clipped, yeo_johnson
 from monocf.readers.steps.lineage import Lineage, take
 from monocf.readers.steps.named import by_name
@@ -43,7 +43,7 @@ def _capper(step: Any, lineage: Lineage) -> Lineage:
     flags = [(f"{name}_{tail}", name) for tail, caps in tails.items() for name in caps]
     cuts = {name: [caps[name] for caps in tails.values() if name in caps] for name in step.variables_}
 
-    def capped(name: Any, x: Formula) -> Formula:
+    def capped(name: Any, x: Node) -> Node:
         return clipped(x, tails["left"].get(name, -math.inf), tails["right"].get(name, math.inf))
 
     made = flags if getattr(step, "add_indicators", False) else ()
@@ -57,7 +57,7 @@ def _scaler(step: Any, lineage: Lineage) -> Lineage:
 
 
 def _curve(step: Any, lineage: Lineage) -> Lineage:
-    def formula(name: Any, x: Formula) -> Formula:
+    def formula(name: Any, x: Node) -> Node:
         if type(step).__name__ == "LogTransformer":
             return apply(Op.LOG, x) / (1.0 if step.base == "e" else math.log(10))
         return (box_cox if type(step).__name__ == "BoxCoxTransformer" else yeo_johnson)(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monocf.model.graph import Formula
+from monocf.model.graph import Node
 from monocf.predictor.base import NotExact
 from monocf.readers.steps.lineage import Lineage, around
 
@@ -22,7 +22,7 @@ def by_name(
     made: Iterable[tuple[Any, Any]] = (),
     levels: Mapping[Any, Iterable[Any]] | None = None,
     cuts: Mapping[Any, Iterable[Any]] | None = None,
-    formula: Callable[[Any, Formula], Formula] | None = None,
+    formula: Callable[[Any, Node], Node] | None = None,
 ) -> Lineage:
     """The lineage after such a step. What it does to a value is not described: the step itself is run to find that.
 
@@ -58,7 +58,7 @@ class _Transform:
     step: Any
     names: list[Any]
     outputs: list[Any]
-    formula: Callable[[Any, Formula], Formula] | None
+    formula: Callable[[Any, Node], Node] | None
 
     def __call__(self, data: Any) -> Any:
         """A lineage goes by position, so frames must have their columns in the order that it was told."""
@@ -68,7 +68,7 @@ class _Transform:
                 raise NotExact(f"its step {name} has the columns {list(table.columns)}, and not {expected}")
         return result
 
-    def as_formula(self, at: int, value: Formula) -> Formula | None:
+    def as_formula(self, at: int, value: Node) -> Node | None:
         return self.formula(self.outputs[at], value) if self.formula and self.outputs[at] in self.names else None
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from monocf.arrays import Bools, Floats
 from monocf.features.column import Column
 from monocf.frames.dtypes import SHORT_FLOATS
-from monocf.model.graph import Formula, Op, apply, variable
+from monocf.model.graph import Node, Op, apply, variable
 from monocf.model.trees import Input, Term, Tree, TreeSum
 from monocf.predictor.base import NotExact
 from monocf.predictor.domain import ranks
@@ -38,7 +38,7 @@ class _Feature(NamedTuple):
 
 def linear_totals(
     mapper: ThresholdMapper, lineage: Lineage, coefficients: Floats, intercepts: Floats, single: bool = False
-) -> list[Formula]:
+) -> list[Node]:
     """`matrix @ coefficients.T + intercepts`, where `lineage` ends in the matrix. `single` says it may be float32."""
     if lineage.fault:
         raise NotExact(lineage.fault)
@@ -73,7 +73,7 @@ def linear_totals(
     return totals
 
 
-def _as_stored(column: Column, at: int) -> Formula:
+def _as_stored(column: Column, at: int) -> Node:
     return apply(Op.SINGLE, variable(at)) if column.dtype == "float32" else variable(at)
 
 
@@ -83,7 +83,7 @@ def _feature(
     position: int,
     marks: Floats,
     seen: Floats,
-    formula: Formula | None,
+    formula: Node | None,
     rounding: float,
 ) -> _Feature:
     """`seen` is the matrix's value at each mark, and last for a missing cell."""
@@ -124,7 +124,7 @@ def _feature(
     )
 
 
-def _missing_between(column: Column, low: float, high: float, at: int) -> Formula:
+def _missing_between(column: Column, low: float, high: float, at: int) -> Node:
     return _as_stored(column, at).missing_in(float(low), float(high))
 
 
