@@ -149,3 +149,16 @@ def test_diagnoses_end_and_are_true_whatever_decides_or_narrows():
             kind = "linear" if hasattr(model.model, "steps") else "trees"
             seen.update([kind, *["held back"] * int(is_held_back), *(diagnosis.blockers or ())])
     assert all(seen[name] >= 5 for name in ("linear", "trees", "held back", "c", "term")), seen
+
+
+@pytest.mark.parametrize("readings", range(1, 40, 3))
+def test_a_diagnosis_whose_time_runs_out_at_any_point_claims_nothing_false(monkeypatch, readings):
+    explainer = Explainer(MODEL, CASES, {"income": Feature("up", max=60)}, cutoff=0.7)
+    (whole,) = explainer.diagnose([ROW])
+    clock = itertools.chain([0] * readings, itertools.count(100, 100))
+    monkeypatch.setattr("monocf.deadline.monotonic", lambda: next(clock))
+    (hurried,) = explainer.diagnose([ROW], time_limit=1)
+    assert hurried.blockers in (None, whole.blockers)
+    assert hurried == whole or not hurried.proved
+    assert hurried.proved or not any("within reach" in text or "raises" in text for text in hurried.summary)
+    assert readings > 1 or not hurried.proved

@@ -9,6 +9,7 @@ import numpy as np
 
 from monocf.advice.narrowing import acceptance_alone
 from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.decision.threshold import Threshold
 from monocf.ensemble.ensemble import Ensemble
@@ -64,7 +65,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
     asking = {row: next(search) for row, search in enumerate(searches)}
     results: list[Facts] = [None] * len(rows)
-    while asking:
+    while asking and not current().passed():
         active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
         for flags, (row, facts) in zip(held, asking.items(), strict=True):
             fixed = {*facts, *(at for at in actions if not can_move[row, at])}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from monocf.advice.narrowing import acceptance_alone, narrowings
 from monocf.arrays import Floats
+from monocf.deadline import current, time_limited
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
 from monocf.diagnosis.blockers import blockers
@@ -17,7 +18,7 @@ from monocf.diagnosis.loosening import Loosener, Loosening
 from monocf.diagnosis.reach import best_points
 from monocf.features.feature import read_features
 from monocf.frames.ids import TEXT, with_ids
-from monocf.frames.table import Cells
+from monocf.frames.table import Cells, Records, Table
 from monocf.monotonicity import declared_direction, direction_of
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import make_request
@@ -119,7 +120,15 @@ class Diagnoses(Sequence[Diagnosis]):
 def diagnose(
     problem: Problem, rows: Any, max_changes: int | None, time_limit: float | None, overrides: Overrides
 ) -> Diagnoses:
-    explanations = problem.explain(rows, 1, max_changes, time_limit=time_limit, features=overrides)
+    table = problem.table(rows)
+    with time_limited(time_limit, len(table)):
+        return _diagnose(problem, table, max_changes, time_limit, overrides)
+
+
+def _diagnose(
+    problem: Problem, table: Table | Records, max_changes: int | None, time_limit: float | None, overrides: Overrides
+) -> Diagnoses:
+    explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
     decision, batch = problem.decision, batch_of(explanations)
     items = [
         Diagnosis(x.id, x.status, x.probability, proved=x.proved, failed=x.failed, score=x.score) for x in explanations
@@ -128,13 +137,14 @@ def diagnose(
     if not len(stuck):
         return Diagnoses(items, batch.ids, batch.library)
 
-    decision = take_in(decision, problem.table(rows), batch.limits).decision
+    decision = take_in(decision, table, batch.limits).decision
     request, points = make_request(batch.limits, 1, max_changes, True, time_limit, None), batch.rows[stuck]
     changeable = {limit.index for limit in batch.limits}
     locked = tuple(limit for limit in problem.limits if limit.index not in changeable)
     given = read_features(overrides, problem.settings.features)
     loosenings, cut_short = Loosener(decision, request, batch.features, given, locked).loosenings(points)
     adviser, facts = Adviser(decision.schema, batch.features), blockers(decision, request, points)
+    is_late = current().passed()
     for at, row in enumerate(stuck):
         columns = decision.schema.columns
         blocking = facts[at]
@@ -144,7 +154,7 @@ def diagnose(
             if blocking is None
             else {columns[c].name: columns[c].decode(points[at, c]) for c in blocking},
             loosenings=tuple(loosenings[at]),
-            proved=items[row].proved and at not in cut_short,
+            proved=items[row].proved and at not in cut_short and not is_late,
         )
     meets_policy = np.ones(len(points), dtype=bool)
     if decision.parsed is not None:
@@ -196,6 +206,9 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
     for at in facts:
         column, label = schema.columns[at], adviser.labels[at]
         if column.is_missing(point[[at]])[0] or {column.name, *column.members}.isdisjoint(decision.model.inputs):
+            continue
+        if current().passed():
+            doubts["not proved"].append(label)
             continue
         if column.nominal:
             if point[at] < column.offered and _usually_helps(decision, at, float(point[at])):
@@ -266,13 +279,19 @@ def _summary(
         has_threshold = decision.threshold.is_set or len(decision.model.classes) == 2
         need = f" (acceptance needs {needed})" if has_threshold else ""
         advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
-        sentences.append(f"The best within reach is a {name} of {best}{need}: {advice}.")
+        sentences.append(
+            f"The best {'within reach' if diagnosis.proved else 'found'} is a {name} of {best}{need}: {advice}."
+        )
+    elif not diagnosis.proved and value is not None:
+        sentences.append(f"No allowed change was found to improve on the {name} of {best}.")
     elif diagnosis.best_score is not None:
         sentences.append(f"No allowed change improves on the score of {best}.")
     elif diagnosis.best_probability is not None:
         sentences.append(f"No allowed change raises the probability above {best}.")
     if (loosening := diagnosis.loosening) is not None:
         sentences.append(f"{loosening.text}, and this works: {loosening.advice[0].lower()}{loosening.advice[1:]}.")
+    elif not cause and diagnosis.proved:
+        sentences.append("No looser limit on the changeable features helps.")
     elif not cause:
-        sentences.append("No looser limit on the changeable features was found to help.")
+        sentences.append("No looser limit was found to help, but the search was not complete.")
     return sentences

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import Floats
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.features.feature import Feature
 from monocf.features.limits import MAX_GRID, Limit, median_of
@@ -71,8 +72,9 @@ class Loosener:
 
         def attempt(among: list[int], limits: Mapping[int, Limit], max_changes: int | None) -> list[int]:
             """Note the answers, and return the rows that have none."""
-            if not among:
-                return []
+            if not among or current().passed():
+                cut_short.update(among)
+                return among
             searched = tuple(self._searchable(limits[at]) for at in sorted(limits))
             trial = replace(request, limits=searched, max_changes=max_changes)
             found = minimal_points(self.decision, rows[among], trial)

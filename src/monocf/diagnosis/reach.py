@@ -3,6 +3,7 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble
 from monocf.model.graph import Op, apply
@@ -59,6 +60,9 @@ def _bisect(decision: Decision, request: Request, rows: Floats) -> tuple[Floats,
         return among[found.row], points, merit(found.points(decision.schema, rows[among]))
 
     while len(active):
+        if current().passed():
+            timed_out[active] = True
+            break
         # Every other round asks for anything better at all, which is what ends the search. A score has no ceiling
         # until some level is out of reach.
         levels = np.nextafter(reached + slack(), np.inf)
