@@ -184,6 +184,8 @@ class Setup:
 
     def is_true(self, certificate):
         accepted, answer = self.accepted(certificate), certificate.get("answer")
+        if self.accepted(certificate | {"terms": certificate["terms"] | {"margin": 0, "limits": {}}}):
+            return False
         if answer is None:
             return not accepted
         cheapest = [changes for cost, changes in accepted if cost <= accepted[0][0] * (1 + 1e-9)]
@@ -199,7 +201,7 @@ class Setup:
     def can_be_proved(self, certificate):
         """Whether a fresh proof, made for the claim as it now stands, gets past the checker."""
         try:
-            return self.holds(certificate | {"proof": prove(checker.Claim(certificate, self.read), math.inf)})
+            return self.holds(certificate | {"proof": prove(checker.Claim(certificate, self.read))})
         except checker.Rejected:
             return False
 
@@ -467,3 +469,77 @@ def test_what_cannot_be_certified_is_said(model, settings, reason):
     explainer = Explainer(model, table, **{"features": {"late": "down"}} | settings)
     with pytest.raises(SettingError, match=f"cannot be certified, because .*{reason}"):
         explainer.certify(table[:2])
+
+
+def test_a_margin_never_proves_anything_of_a_row_that_is_accepted(tmp_path):
+    table, score = data(0)
+    model = XGBClassifier(**XGB).fit(table, (score > 0).astype(int))
+    model.save_model(file := tmp_path / "model.json")
+    results = Explainer(model, table, {"late": Feature("down", max_move=1)}, margin=0.2).certify(table[:60])
+    genuine = next(json.loads(each.text) for each in results if each.status == "impossible")
+    held, printed = report(tmp_path, file, genuine)
+    assert held
+    assert "no allowed change is advisable" in printed
+    assert "change is accepted" not in printed
+    probability = model.predict_proba(table)[:, 1]
+    accepted = table[(probability > 0.5) & (probability < 0.6) & (table.late == -9)].dropna().to_dict("records")[0]
+    forged = genuine | {"row": accepted, "proof": ["score"]}
+    held, printed = report(tmp_path, file, forged, terms=checker.fingerprint(genuine["terms"]))
+    assert not held
+    assert "the row is accepted as it is" in printed
+
+
+def test_the_rounds_come_from_the_models_file(setups, tmp_path):
+    setup = setups("xgboost, stopped early", 0)
+    setup.results.save_model(saved := tmp_path / "saved.json")
+    for file in (setup.file, saved):
+        for certificate in copy.deepcopy(setup.certificates[:3]):
+            assert report(tmp_path, file, certificate)[0]
+            del certificate["terms"]["rounds"]
+            assert "another number of rounds" in report(tmp_path, file, certificate)[1]
+
+
+def test_the_printed_terms_show_what_a_file_leaves_open():
+    folder, lines = Path(__file__).parent / "format_1", []
+    for name in ("nameless", "all_rounds"):
+        checker.verify([str(folder / name)], str(folder / f"{name}.model"), None, lines.append)
+    assert "columns, in order: ['income', 'debt ratio', 'late', 'age']" in lines[1]
+    assert "predicts with ALL its rounds" in "".join(lines)
+
+
+def test_foreign_terms_are_rejected_unread_and_work_is_limited(one, tmp_path, monkeypatch):
+    setup, certificate = one
+    seconds = iter(range(10**6))
+    monkeypatch.setattr(checker.time, "monotonic", lambda: next(seconds))  # each look at the clock takes a second
+    long = {name: value for name, value in copy.deepcopy(certificate).items() if name != "answer"}
+    long["terms"] |= {"at_least": 1, "limits": {"age": {"change": "up", "step": 1, "max": 10**6, "min": 0}}}
+    long["terms"]["limits"]["age"] |= {"weight": 1, "scale": 1}
+    long["proof"] = [step for at in range(1, 10**4) for step in ([0, at], "score")]
+    assert "not those asked for" in report(tmp_path, setup.file, long, terms="0" * 32)[1]
+    assert next(seconds) == 0
+    assert "takes over 60 s" in report(tmp_path, setup.file, long)[1]
+    assert next(seconds) < 70
+
+
+def squared_error(truth, predicted):
+    return predicted - truth, np.ones(len(truth))
+
+
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [
+        (LGBMRegressor(**LGB, objective=squared_error), {"at_least": 0.6}),
+        (XGBRegressor(**XGB, objective="reg:logistic"), {"at_least": 0.6}),
+        (XGBRegressor(**XGB, objective="reg:logistic"), {"at_most": 0.3, "margin": 0.1}),
+    ],
+)
+def test_other_objectives_are_certified(model, settings, tmp_path):
+    table, score = data(0)
+    model.fit(table, (score > 0).astype(int))
+    setup = Setup.__new__(Setup)
+    setup.table, setup.model = table, model
+    results = Explainer(model, table, FEATURES, **settings).certify(table[:20], 2)
+    results.save_model(tmp_path / "model")
+    certificates = [json.loads(each.text) for each in results if each.status != "already"]
+    assert report(tmp_path, tmp_path / "model", *certificates)[0]
+    assert all(map(setup.is_true, certificates))

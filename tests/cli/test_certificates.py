@@ -43,3 +43,17 @@ def test_rows_without_ids_go_by_position_and_trouble_is_reported(demo, refused):
     assert "60 rows: 59 certified in proofs, 1 unreadable" in printed
     assert {file.stem for file in Path("proofs").iterdir()} == set(map(str, range(60))) - {"1"}
     assert "time limit" in demo("certify", "loan.mcf", "rows.csv", "-o", "late", "--time-limit", 1e-9, status=1).output
+
+
+def test_a_folder_never_keeps_the_proof_for_a_row_that_was_corrected(demo, refused):
+    refused[:3].to_csv("rows.csv", index=False)
+    demo("certify", "loan.mcf", "rows.csv", "-o", "proofs")
+    Path("proofs/notes.json").write_text("{}")
+    before = {path: path.read_bytes() for path in Path("proofs").iterdir()}
+    accepted = pd.read_csv("applicants.csv").drop(refused.index)[:1].assign(applicant_id=refused.applicant_id.iloc[0])
+    pd.concat([accepted, refused[1:3]]).to_csv("rows.csv", index=False)
+    assert "--replace" in demo("certify", "loan.mcf", "rows.csv", "-o", "proofs", status=2).output
+    demo("certify", "loan.mcf", "absent.csv", "-o", "proofs", "--replace", status=2)
+    assert {path: path.read_bytes() for path in Path("proofs").iterdir()} == before
+    demo("certify", "loan.mcf", "rows.csv", "-o", "proofs", "--replace")
+    assert {path.stem for path in Path("proofs").iterdir()} == {"notes", *refused.applicant_id[1:3]}

@@ -2,7 +2,6 @@
 
 import json
 import math
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -12,8 +11,10 @@ from typing import Any, overload
 from monocf.certificates import checker
 from monocf.certificates.prover import prove
 from monocf.certificates.terms import cannot, check_covered, model_file, terms_of
+from monocf.deadline import time_limited
 from monocf.decision.intake import take_in
 from monocf.errors import MonocfError
+from monocf.frames.table import Records, Table
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
 from monocf.results.explanations import Explanation, Status, batch_of
@@ -71,6 +72,14 @@ def certify(
     problem: Problem, rows: Any, max_changes: int | None, time_limit: float | None, overrides: Overrides
 ) -> Certificates:
     """As `Explainer.certify`."""
+    table = problem.table(rows)
+    with time_limited(time_limit, len(table)):
+        return _certify(problem, table, max_changes, time_limit, overrides)
+
+
+def _certify(
+    problem: Problem, table: Table | Records, max_changes: int | None, time_limit: float | None, overrides: Overrides
+) -> Certificates:
     features, limits = problem.limits_with(overrides)
     check_covered(problem.settings, features)
     dump, reading, stops_early = problem.decision.once("model file", lambda: model_file(problem.decision))
@@ -78,7 +87,6 @@ def certify(
         model = problem.decision.once("checker's model", lambda: checker.Model(dump))
     except checker.Rejected as reason:
         cannot(f"the checker refuses its model: {reason}")
-    table = problem.table(rows)
     explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
     decision, batch = take_in(problem.decision, table, limits).decision, batch_of(explanations)
     rounds = model.best_rounds if stops_early else None
@@ -93,24 +101,22 @@ def certify(
         else:
             row = {column.name: column.decode(value) for column, value in zip(batch.schema.columns, point, strict=True)}
             try:
-                text, message = _certificate(explanation, row, terms, model, time_limit), None
+                with time_limited(time_limit):
+                    text, message = _certificate(explanation, row, terms, model), None
             except checker.Rejected as reason:
                 message = f"It cannot be certified, because {reason}."
         certificates.append(Certificate(explanation.id, explanation.status, text, message))
     return Certificates(certificates, dump)
 
 
-def _certificate(
-    explanation: Explanation, row: dict[str, Any], terms: Any, model: checker.Model, time_limit: float | None
-) -> str:
-    deadline = time.monotonic() + (time_limit or math.inf)
+def _certificate(explanation: Explanation, row: dict[str, Any], terms: Any, model: checker.Model) -> str:
     for name in (name for name, cell in row.items() if cell in (math.inf, -math.inf)):
         raise checker.Rejected(f"{name} is infinite")
     stated = {"format": checker.FORMAT, "id": str(explanation.id), "row": row}
     for best in explanation.counterfactuals:
         stated["answer"] = {"changes": best.changes, "cost": best.cost}
     stated = json.loads(json.dumps(stated | {"terms": terms, "proof": []}))
-    stated["proof"] = prove(checker.Claim(stated, model), deadline)
+    stated["proof"] = prove(checker.Claim(stated, model))
     # A line for each field, so that a person can read the claim without the proof.
     lines = (f"{json.dumps(name)}: {json.dumps(value, separators=(',', ':'))}" for name, value in stated.items())
     return "{\n" + ",\n".join(lines) + "\n}\n"

@@ -1,6 +1,6 @@
 """Check monocf's certificates against a model's own file, with nothing but Python's standard library.
 
-    python checker.py CERTIFICATE... --model MODEL [--terms FINGERPRINT]
+    python checker.py CERTIFICATE... --model MODEL [--terms FINGERPRINT] [--time-limit SECONDS]
 
 A certificate claims that an answer is the cheapest that is accepted, or that there is none. Its proof splits the
 allowed changes into boxes, and says why each box holds no accepted point that is cheaper. `check` replays those steps.
@@ -17,6 +17,7 @@ import io
 import json
 import math
 import re
+import time
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
@@ -32,6 +33,7 @@ from typing import Any
 FORMAT = "monocf certificate 1"
 MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_FORMULA = 16 << 20, 1000, 5000, 1000  # of a certificate
 MAX_MODEL_BYTES, MAX_LEAVES = 128 << 20, 100_000
+TIME_LIMIT = 60.0  # seconds for one certificate
 
 # The allowances for rounding. The first two count against a certificate, so that a close call is rejected.
 PROBABILITY_ALLOWANCE = {"f": Fraction("2e-7"), "d": Fraction("1e-14")}  # the library's exp, in float32 and float64
@@ -67,11 +69,17 @@ def need(condition: object, otherwise: str) -> None:
         raise Rejected(otherwise)
 
 
-def check(certificate: Any, model: "Model") -> None:
+def check(certificate: Any, model: "Model", time_limit: float = TIME_LIMIT) -> None:
     """Return only if the certificate's claim is true of the model."""
-    claim = Claim(certificate, model)
+    deadline = time.monotonic() + time_limit
+
+    def keep_time() -> None:
+        need(time.monotonic() < deadline, f"checking it takes over {time_limit:g} s. --time-limit allows more")
+
+    claim = Claim(certificate, model, keep_time)
     boxes = [claim.whole()]
     for number, step in enumerate(certificate["proof"]):
+        keep_time()
         need(boxes, "the proof goes on after its last box")
         box = claim.trimmed(boxes.pop())
         if step == "score":
@@ -92,9 +100,9 @@ def halves(box: Box, at: int, position: int) -> list[Box]:
 
 
 class Claim:
-    """All that a certificate says but its proof. Building one checks that the answer is allowed and accepted."""
+    """All that a certificate says but its proof. Building one checks the row's refusal, and the answer."""
 
-    def __init__(self, certificate: Any, model: "Model") -> None:
+    def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None] = lambda: None) -> None:
         need(type(certificate) is dict and certificate.get("format") == FORMAT, f"its format is not {FORMAT!r}")
         conform(certificate, CERTIFICATE, "the certificate")
         terms, row, self.model = certificate["terms"], certificate["row"], model
@@ -102,9 +110,9 @@ class Claim:
         need(sorted(names) == sorted(row) and terms["limits"].keys() <= row.keys(), "its columns are not its row's")
         model.match(terms["columns"])
         need(("at_least" in terms) != ("at_most" in terms), "it needs one of at_least and at_most")
-        need(terms.get("class") in ((0, 1) if model.slope else (None,)), "it is for another kind of model")
-        need(not (model.slope and "at_most" in terms), "at_most does not apply to a probability")
-        need(terms.get("rounds") in (None, model.best_rounds), "the model's best iteration is another")
+        need(terms.get("class") in ((0, 1, None) if model.slope else (None,)), "it is for another kind of model")
+        need(not ("class" in terms and "at_most" in terms), "at_most does not apply to a probability")
+        need(terms.get("rounds") in model.rounds, "the model predicts with another number of rounds")
         self.sign = -1 if "at_most" in terms or terms.get("class") == 0 else 1
         self.values, self.later, splits = model.layout(self.sign, "rounds" in terms)
         columns = [Column(x, row[x["name"]], model, at, splits[at]) for at, x in enumerate(terms["columns"])]
@@ -112,16 +120,25 @@ class Claim:
         self.fixed = (1 << len(self.values) - 1) - 1
         for name in row.keys() - terms["limits"].keys():
             self.fixed &= self.columns[name].reachable(row[name])
+            keep_time()
 
         self.require = {name: Formula(source, self.columns) for name, source in terms["require"].items()}
-        self.features = [Feature(x, limits[x.name], self.amount) for x in columns if x.name in limits]
+        self.features = []
+        for column in (column for column in columns if column.name in limits):
+            self.features.append(Feature(column, limits[column.name], self.amount))
+            keep_time()
         self.cap = terms.get("max_changes", len(self.features))
         need(self.cap >= 0 and terms["margin"] >= 0, "max_changes or margin is negative")
         threshold = terms.get("at_least", terms.get("at_most"))
         reads = Formula(threshold, self.columns).reads if isinstance(threshold, str) else ()
         need(limits.keys().isdisjoint(reads), "its threshold depends on a column that may change")
-        threshold = self.amount(threshold) + exact(terms["margin"]) * (-1 if "at_most" in terms else 1)
-        self.refused_below, self.accepted_from = model.sums_for(threshold, self.sign)
+        threshold, side = self.amount(threshold), -1 if "at_most" in terms else 1
+        # The margin narrows only the advice. Without it, a row that clears the threshold is accepted as it is.
+        own = [(0, 0)] * len(self.features)
+        is_short = self.total(self.reachable(own)) < model.sums_for(threshold, self.sign, side)[0]
+        need(is_short or self.broken(own), "the row is accepted as it is, or rounding decides that")
+        with_margin = threshold + side * exact(terms["margin"])
+        self.refused_below, self.accepted_from = model.sums_for(with_margin, self.sign, side)
         if "answer" in certificate:
             self._take(certificate["answer"]["changes"], exact(certificate["answer"]["cost"]))
 
@@ -425,6 +442,7 @@ class Model:
     intercept: Sequence[Any] = (0,)  # its lowest and highest value
     zero = 0.0  # it reads numbers up to this size as 0
     best_rounds: int | None = None  # after early stopping
+    rounds: Sequence[int | None] = (None,)  # those with which it may predict. None is all of them
     codings: Any = None  # each coded column's categories, in a file that does not say which columns those are
 
     def __init__(self, data: bytes) -> None:
@@ -464,6 +482,9 @@ class Model:
         if "best_iteration" in learner["attributes"]:
             self.best_rounds = int(learner["attributes"]["best_iteration"]) + 1
             self.best_trees = booster["model"]["iteration_indptr"][self.best_rounds]
+            # XGBoost's estimators stop at the best round, and mark their files. A bare booster uses every round, and
+            # yet its file may be loaded into an estimator. The printed terms then say which is meant.
+            self.rounds = [self.best_rounds] if "scikit_learn" in learner["attributes"] else [self.best_rounds, None]
         for tree in booster["model"]["trees"]:
             intervals = zip(
                 tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
@@ -481,11 +502,10 @@ class Model:
         body, end, tail = text.partition("\nend of trees")
         need(end, "it is not a whole model")
         header, *trees = [dict(x.partition("=")[::2] for x in part.split("\n")) for part in body.split("\nTree=")]
-        kind = re.fullmatch(
-            r"binary sigmoid:(\S+)|(cross_entropy)|regression(?:_l1)?|huber|quantile", header["objective"]
-        )
+        objective = header.get("objective", "custom")  # the user's own, under which the sum itself is the score
+        kind = re.fullmatch(r"binary sigmoid:(\S+)|(cross_entropy)|regression(?:_l1)?|huber|quantile|custom", objective)
         if kind is None or "average_output" in header or any(tree.get("is_linear") == "1" for tree in trees):
-            raise Rejected(f"it is a random forest, has linear trees, or has the objective {header['objective']!r}")
+            raise Rejected(f"it is a random forest, has linear trees, or has the objective {objective!r}")
         self.precision, self.zero = "d", single(1e-35)
         self.slope = Fraction(float(kind[1])) if kind[1] else 1 if kind[2] else None
         names = header["feature_names"].split(" ")
@@ -566,11 +586,15 @@ class Model:
         codings = [column["coding"] for column in columns[: len(self.known)] if "coding" in column]
         need(self.codings in (None, codings), "the model codes its categories otherwise")
 
-    def sums_for(self, threshold: Fraction, sign: int) -> tuple[Any, Any]:
-        """With leaves times `sign`: a sum below the first is refused, and one from the second on is accepted."""
+    def sums_for(self, threshold: Fraction, sign: int, side: int) -> tuple[Any, Any]:
+        """With leaves times `sign`: a sum below the first is refused, and one from the second on is accepted.
+
+        `side` is -1 where the threshold is the highest accepted score.
+        """
         if not self.slope:
             return (sign * (float(threshold) if self.precision else threshold),) * 2
-        ends = [min(threshold, Fraction(1)) + side * PROBABILITY_ALLOWANCE[self.precision] for side in (-1, 1)]
+        least = min(threshold if side > 0 else 1 - threshold, Fraction(1))
+        ends = [least + way * PROBABILITY_ALLOWANCE[self.precision] for way in (-1, 1)]
         low, high = (-math.inf if p <= 0 else math.inf if p >= 1 else logarithm(p / (1 - p)) / self.slope for p in ends)
         return math.nextafter(low, -math.inf), after(high)
 
@@ -686,12 +710,18 @@ def listing(fields: dict[str, Any]) -> str:
     return ", ".join(f"{key if key.isidentifier() else repr(key)}={value!r}" for key, value in fields.items())
 
 
-def terms_in_words(terms: Any) -> Iterator[str]:
+def terms_in_words(terms: Any, model: Model) -> Iterator[str]:
     score = f"P(class {terms['class']})" if "class" in terms else "the score"
-    test = f">= {terms['at_least']!r} +" if "at_least" in terms else f"<= {terms['at_most']!r} -"
-    rounds = f", by the model's first {terms['rounds']} rounds" if "rounds" in terms else ""
+    test = f">= {terms['at_least']!r}" if "at_least" in terms else f"<= {terms['at_most']!r}"
     yield f"Terms {fingerprint(terms)}"
-    yield f"  Accepted when {score} {test} a margin of {terms['margin']}{rounds}"
+    yield f"  Accepted when {score} {test}"
+    if terms["margin"]:
+        yield f"  Advisable when it clears that by a margin of {terms['margin']}"
+    if "rounds" in terms:
+        yield f"  The model predicts with its first {terms['rounds']} rounds"
+    elif model.best_rounds:
+        yield f"  The model predicts with ALL its rounds, though its file marks the first {model.best_rounds} as best"
+    yield f"  The model's columns, in order: {[column['name'] for column in terms['columns'][: len(model.known)]]}"
     yield from (f"  Required: {listing({name: source})}" for name, source in terms["require"].items())
     yield f"  Most changes: {terms.get('max_changes', 'no limit')}. Only these may change:"
     yield from (f"    {name!r}: {listing(limit)}" for name, limit in terms["limits"].items())
@@ -701,10 +731,11 @@ def terms_in_words(terms: Any) -> Iterator[str]:
 def claim_in_words(certificate: Any) -> Iterator[str]:
     row = {column["name"]: certificate["row"][column["name"]] for column in certificate["terms"]["columns"]}
     yield f"  Row {certificate['id']!r}: {listing(row)}"
+    good = "advisable" if certificate["terms"]["margin"] else "accepted"
     if answer := certificate.get("answer"):
-        yield f"  Proved: the cheapest accepted change is {listing(answer['changes'])}, at cost {answer['cost']:.6g}"
+        yield f"  Proved: the cheapest {good} change is {listing(answer['changes'])}, at cost {answer['cost']:.6g}"
     else:
-        yield "  Proved: no allowed change is accepted"
+        yield f"  Proved: no allowed change is {good}"
 
 
 def read(path: str, limit: int) -> bytes:
@@ -717,7 +748,13 @@ def why(error: Exception) -> str:
     return str(error) if isinstance(error, Rejected) else f"it is malformed ({repr(error)[:120]})"
 
 
-def verify(paths: Sequence[str], model_path: str, terms: str | None = None, say: Callable[[str], None] = print) -> bool:
+def verify(
+    paths: Sequence[str],
+    model_path: str,
+    terms: str | None = None,
+    say: Callable[[str], None] = print,
+    time_limit: float = TIME_LIMIT,
+) -> bool:
     """Report on each certificate, and return whether all hold. A folder stands for its .json files."""
     try:
         model = Model(read(model_path, MAX_MODEL_BYTES))
@@ -729,16 +766,17 @@ def verify(paths: Sequence[str], model_path: str, terms: str | None = None, say:
     held, seen = 0, list[str]()
     for path in paths:
         try:
-            check(certificate := parse(read(path, MAX_BYTES)), model)
+            certificate = parse(read(path, MAX_BYTES))
             own = fingerprint(certificate["terms"])
             need(terms in (None, own), f"its terms are {own}, and not those asked for")
+            check(certificate, model, time_limit)
         except Exception as error:  # whatever goes wrong, nothing has been proved
             say(f"REJECTED {path!r}: {why(error)}")
             continue
         held += 1
         if own not in seen:
             seen.append(own)
-            say("\n".join(terms_in_words(certificate["terms"])))
+            say("\n".join(terms_in_words(certificate["terms"], model)))
         say("\n".join([f"verified {path!r}, under terms {own}", *claim_in_words(certificate)]))
     say(f"{held} of {len(paths)} verified" + (f", under {len(seen)} DIFFERENT terms." if len(seen) > 1 else "."))
     return 0 < held == len(paths)
@@ -749,8 +787,9 @@ if __name__ == "__main__":
     parser.add_argument("certificates", nargs="+")
     parser.add_argument("--model", required=True)
     parser.add_argument("--terms", help="reject certificates whose terms have another fingerprint")
+    parser.add_argument("--time-limit", type=float, default=TIME_LIMIT, help="seconds for each certificate")
     given = parser.parse_args()
     try:
-        parser.exit(0 if verify(given.certificates, given.model, given.terms) else 1)
+        parser.exit(0 if verify(given.certificates, given.model, given.terms, print, given.time_limit) else 1)
     except Rejected as reason:
         parser.error(str(reason))

@@ -1,6 +1,5 @@
 """Find the steps that prove a claim, by branch and bound over the checker's own boxes."""
 
-import time
 from bisect import bisect_left, bisect_right
 from typing import Any
 
@@ -8,16 +7,17 @@ import numpy as np
 
 from monocf.arrays import Bools
 from monocf.certificates.checker import MAX_BYTES, Box, Claim, Rejected, halves
+from monocf.deadline import current
 
 _MAX_STEPS = MAX_BYTES // 16
 
 
-def prove(claim: Claim, deadline: float) -> list[Any]:
-    """The steps of a proof, or `Rejected` with the reason why there is none. `deadline` is by `time.monotonic`."""
+def prove(claim: Claim) -> list[Any]:
+    """The steps of a proof, or `Rejected` with the reason why there is none."""
     steps: list[Any] = []
     boxes, splitter = [claim.whole()], _Splitter(claim)
     while boxes:
-        if time.monotonic() > deadline:
+        if current().passed():
             raise Rejected("the time limit passed. Raise time_limit, or allow fewer changes")
         if len(steps) > _MAX_STEPS:
             raise Rejected(f"its proof would take over {_MAX_STEPS:,} steps. Allow fewer changes")

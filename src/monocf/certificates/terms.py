@@ -62,7 +62,11 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
         codes = enumerate(reading[column.name]["coding"]) if reading[column.name] else ()
         gaps = [level for code, level in codes if code in model.missing_codes] if codes else list(model.missing_codes)
         reading[column.name] |= {"read_as_missing": gaps} if gaps else {}
-    return bytes(reader.booster.save_raw("json")), reading, reader.wrapped
+    booster = reader.booster.copy()
+    if reader.wrapped:  # the mark by which an estimator's own `save_model` says that it stops at its best round
+        kind = "classifier" if hasattr(native, "predict_proba") else "regressor"
+        booster.set_attr(scikit_learn=json.dumps({"_estimator_type": kind}))
+    return bytes(booster.save_raw("json")), reading, reader.wrapped
 
 
 def _plain_table(table: PointsTable, columns: Sequence[Column]) -> bytes:

@@ -1,7 +1,7 @@
 """`monocf certify` and `monocf verify`."""
 
+import math
 from collections import Counter
-from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
@@ -13,7 +13,6 @@ from monocf.cli.terminal import labelled, progress, say
 from monocf.errors import SettingError
 
 _BATCH = 50
-_START = b'{\n"format": "monocf certificate'
 
 
 @app.command()
@@ -24,6 +23,7 @@ def certify(
     save_model: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the model's own file, for `monocf verify`.")
     ] = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Remove an earlier run's certificates from DIR.")] = False,
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "60",
     separator: common.Separator = None,
@@ -38,27 +38,22 @@ def certify(
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
 
+    from monocf.certificates.folder import staged_folder
     from monocf.explainer.rows import row_batches
     from monocf.tables import PANDAS_INDEX, count_rows
-    from monocf.tables.atomic import write_failure
 
-    explainer = common.open_explainer(explainer_file)
-    counts, taken = Counter[str](), set[str]()
-    with progress("Certifying", count_rows(rows)) as advance:
+    explainer, counts = common.open_explainer(explainer_file), Counter[str]()
+    with staged_folder(output, replace) as write, progress("Certifying", count_rows(rows)) as advance:
         for batch in row_batches(explainer, rows, options, size=_BATCH):
             # Rows without an id are named by their position in the file, and not in the batch.
             named = batch if PANDAS_INDEX in batch.columns else batch.with_row_index(PANDAS_INDEX, counts.total())
             certificates = explainer.certify(named, cap, time_limit=seconds)
-            try:
-                output.mkdir(parents=True, exist_ok=True)
-            except OSError as error:
-                raise write_failure(output, error) from error
             if save_model is not None and not counts:
                 common.check_destination(save_model, explainer_file, rows)
                 certificates.save_model(save_model)
             for certificate in certificates:
                 if certificate.text is not None:
-                    certificate.save(_free_path(output, str(certificate.id), taken))
+                    write(str(certificate.id), certificate.text)
                     counts["certified"] += 1
                     continue
                 kind = {"already": "accepted already", "unreadable": "unreadable"}.get(certificate.status)
@@ -67,26 +62,10 @@ def certify(
                     labelled("Warning", f"Row {certificate.id!r}: {certificate.message}", "bold yellow")
             advance(len(batch))
     parts = "".join(f", {total:,} {kind}" for kind, total in sorted(counts.items()) if kind != "certified")
-    say(f"{counts.total():,} row{'s' * (counts.total() != 1)}: {counts['certified']:,} certified in {output}{parts}")
+    noun = "row" if counts.total() == 1 else "rows"
+    say(f"{counts.total():,} {noun}: {counts['certified']:,} certified in {output}{parts}")
     if counts["not certified"]:
         raise typer.Exit(1)
-
-
-def _free_path(folder: Path, id: str, taken: set[str]) -> Path:
-    """Ids that give the same name, in any case, are numbered. Only an earlier run's certificate is ever replaced."""
-    from monocf.tables.atomic import write_failure
-    from monocf.tables.naming import file_stem
-
-    stem = file_stem(id)
-    name = next(x for x in chain([stem], (f"{stem}~{n}" for n in count(2))) if x.casefold() not in taken)
-    taken.add(name.casefold())
-    path = folder / f"{name}.json"
-    try:
-        if path.is_file() and not path.read_bytes().startswith(_START):
-            raise SettingError(f"{str(path)!r} is not a certificate, and would be lost. Choose an empty folder.")
-    except OSError as error:
-        raise write_failure(path, error) from error
-    return path
 
 
 @app.command()
@@ -98,12 +77,13 @@ def verify(
     terms: Annotated[
         str | None, typer.Option(metavar="FINGERPRINT", help="Reject certificates for any other limits or cutoff.")
     ] = None,
+    time_limit: Annotated[str, typer.Option(metavar="SECONDS|none", help="Reject one that takes longer.")] = "60",
 ) -> None:
     """Check certificates against the model's own file, and print what each proves. Exits 1 unless every one holds."""
     from monocf.certificates import checker
 
     try:
-        if not checker.verify(certificates, model, terms, say):
+        if not checker.verify(certificates, model, terms, say, common.seconds_or_none(time_limit) or math.inf):
             raise typer.Exit(1)
     except checker.Rejected as reason:
         raise SettingError(str(reason)) from None
