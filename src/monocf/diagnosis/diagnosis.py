@@ -144,7 +144,6 @@ def _diagnose(
     given = read_features(overrides, problem.settings.features)
     loosenings, cut_short = Loosener(decision, request, batch.features, given, locked).loosenings(points)
     adviser, facts = Adviser(decision.schema, batch.features), blockers(decision, request, points)
-    is_late = current().passed()
     for at, row in enumerate(stuck):
         columns = decision.schema.columns
         blocking = facts[at]
@@ -154,7 +153,7 @@ def _diagnose(
             if blocking is None
             else {columns[c].name: columns[c].decode(points[at, c]) for c in blocking},
             loosenings=tuple(loosenings[at]),
-            proved=items[row].proved and at not in cut_short and not is_late,
+            proved=items[row].proved and at not in cut_short,
         )
     meets_policy = np.ones(len(points), dtype=bool)
     if decision.parsed is not None:
@@ -181,6 +180,7 @@ def _diagnose(
             cause.append(f"Some allowed change is accepted, but none also {listed(narrowings(decision))}.")
         cause += _blanks(decision, adviser, loosenings[at])
         cause += _caveats(problem, adviser, points[at], facts[at] or ())
+        items[row] = replace(items[row], proved=items[row].proved and not current().passed())
         items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
 

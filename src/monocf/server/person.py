@@ -38,15 +38,14 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     scores, accepted = decision.decide(points)
     explanation = diagnosis = None
     held_back = False
-    if request.advice and (limits := problem.limits_with(features)[1]):
+    if request.advice and problem.limits_with(features)[1]:
         cap = request.max_changes
         explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)
         explanation = explanations[0]
         held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
         if explanation.status in ("impossible", "not_found"):
-            # A diagnosis searches up to three times for each feature, and each search gets the whole limit.
-            share = time_left(deadline) / (3 * len(limits) + 3)
-            diagnosis = _diagnosis(explainer.diagnose(rows, cap, time_limit=share, features=features)[0])
+            diagnoses = explainer.diagnose(rows, cap, time_limit=time_left(deadline), features=features)
+            diagnosis = _diagnosis(diagnoses[0])
     at_least, at_most = map(_finite, decision.threshold.ends(decision.schema, points))
     return ReviewReply(
         accepted=bool(accepted[0]),
