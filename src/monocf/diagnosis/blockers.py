@@ -14,8 +14,7 @@ from monocf.decision.decision import Decision
 from monocf.decision.threshold import Threshold
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.splits import COLUMN
-from monocf.model.graph import compile_formulas
-from monocf.model.intervals import HIGH, LOW, bound, intervals_of
+from monocf.model.intervals import HIGH, LOW, bound, compile_formulas, intervals_of
 from monocf.search.base import Request
 from monocf.search.feasibility import bin_starts, find_accepted
 
