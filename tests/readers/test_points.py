@@ -97,6 +97,11 @@ def test_a_value_in_no_bin_is_unreadable_and_never_advised(write):
     ("old", "new", "message"),
     [
         ("[4, 9]", "[5, 9]", r"Row 4 .* gap after row 3"),
+        ('"[4, 9]",20.7', '"[4, 8)",20.7\nincome,other,1', r"Row 6 .* gap after row 4"),
+        ("Bern|Oslo", "Berne|Oslo", r"Row 14 .* names 'Berne'.* Did you mean 'Bern'"),
+        ("Bern|Oslo", "Bern|Kristiania", r"Row 14 .* names 'Kristiania'.* 'Oslo'"),
+        (CARD, "feature,bin,points\nincome,>= 4000,5\nlate,other,1\n", r"no score to .* income is in no bin"),
+        (CARD, "feature,bin,points\nlate,other,1\ntown,Bern,5\n", r"no score to .* town is in no bin"),
         ("[4, 9]", "[4, 9)", r"Row 5 .* gap after row 4"),
         ("(9, inf)", "[9, inf)", r"Row 5 .* overlaps row 4"),
         ("graz", "OSLO", r"Row 15 .* overlaps row 14"),
@@ -123,3 +128,22 @@ def test_decimal_commas_are_read(write):
     card = write('feature;bin;points\ndebt ratio;< 0,25;1,5\ndebt ratio;"[0,25; 0,5)";2,5\ndebt ratio;>= 0,5;4\n')
     rows = [{"debt ratio": x} for x in (0.2, 0.25, 0.5)]
     assert [x.score for x in Explainer(card, CASES, {"debt ratio": "up"}, at_least=3).explain(rows)] == [1.5, 2.5, 4]
+
+
+def scores(card, cases, features=None):
+    return [x.score for x in Explainer(card, cases, features or {"job": "any"}, at_least=3).explain(cases)]
+
+
+def test_a_rare_category_is_declared(write):
+    card, cases = (
+        write("feature,bin,points\njob,clerk|judge,5\njob,other,1\n"),
+        pd.DataFrame({"job": ["clerk", "cook"]}),
+    )
+    assert scores(card, cases, {"job": Feature("any", levels=["cook", "clerk", "judge"])}) == [5, 1]
+
+
+def test_categories_that_are_called_other_or_missing(write):
+    card = write('feature,bin,points\njob,"clerk%,%nurse",5\njob,Other,1\njob,missing,2\n')
+    assert scores(card, pd.DataFrame({"job": ["clerk", "nurse", "Other", "Missing", None]})) == [5, 5, 1, 2, 2]
+    with pytest.raises(ModelError, match=r"Row 3 .* could be the category 'Other' .* 'cook'"):
+        scores(card, pd.DataFrame({"job": ["clerk", "nurse", "Other", "cook"]}))

@@ -22,14 +22,16 @@ def fitted(seed, classes=2, **options):
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    enumerate(
-        [
-            {"max_ctr_complexity": 4},
-            {"max_ctr_complexity": 1},
-            {"max_ctr_complexity": 3, "classes": 3},
-            {"max_ctr_complexity": 3, "grow_policy": "Depthwise"},
-            {"max_ctr_complexity": 2, "simple_ctr": ["Buckets", "Counter"], "counter_calc_method": "Full"},
-        ]
+    list(
+        enumerate(
+            [
+                {"max_ctr_complexity": 4},
+                {"max_ctr_complexity": 1},
+                {"max_ctr_complexity": 3, "classes": 3},
+                {"max_ctr_complexity": 3, "grow_policy": "Depthwise"},
+                {"max_ctr_complexity": 2, "simple_ctr": ["Buckets", "Counter"], "counter_calc_method": "Full"},
+            ]
+        )
     ),
 )
 def test_answers_are_those_of_brute_force(seed, options):
@@ -49,3 +51,11 @@ def test_too_many_combinations_name_the_way_out(monkeypatch):
     monkeypatch.setattr("monocf.readers.target_statistics.MOST_NODES", 100)
     with pytest.warns(MonocfWarning, match="max_ctr_complexity=1"):
         Explainer(*fitted(0, max_ctr_complexity=4), FEATURES)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_counter_keeps_its_denominator_for_an_unseen_category(seed):
+    counter = ["Counter:Prior=0.5"]
+    model, cases = fitted(seed, max_ctr_complexity=3, simple_ctr=counter, combinations_ctr=counter)
+    cases = pd.concat([cases[:3].assign(b="new"), cases], ignore_index=True)
+    assert_exact(model, cases, cases[:6], FEATURES)

@@ -21,6 +21,7 @@ from monocf.predictor.base import Model
 from monocf.predictor.original import OriginalRows
 from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings
+from monocf.readers.points.table import PointsTable
 from monocf.readers.reader import title
 from monocf.tables import match_levels
 
@@ -54,6 +55,8 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
     ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
     for model in models:
         model.check_coding(schema, ordered)
+        if isinstance(model, PointsTable):
+            model.check_cases(schema, cases, settings.features)
         if model.computes:
             dtypes = dtypes_of(model, schema, found, original, cases, files=False)
             model = model.retyped(model.usable(dtypes, schema, cases))

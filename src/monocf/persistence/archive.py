@@ -24,6 +24,7 @@ from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
 
 _HASH = "model_hash"
+_BINOMIAL = ("GLMResultsWrapper", "GEEResultsWrapper")
 
 
 class _Spec(Record):
@@ -177,6 +178,13 @@ def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
         f"rows. To have answers checked by the model itself, pass it: {_how(at)}."
     )
     warnings.warn(message, MonocfWarning, stacklevel=4)
+    if saved.record.kind in _BINOMIAL and saved.record.classes == (0, 1):
+        message = (
+            f"The advice of {str(path)!r} may be inverted. It holds a binomial statsmodels GLM, and does not say what "
+            "the outcome was. If that was a bool, a text or a category, or the fit had an offset, build the explainer "
+            "again: monocf 0.2 took the probability of False for that of True. With an outcome of 0 and 1 it is right."
+        )
+        warnings.warn(message, MonocfWarning, stacklevel=4)
     return model
 
 

@@ -122,23 +122,23 @@ class Rewriter:
 
 
 def _statistic(statistic: Mapping[str, Any], table: Mapping[str, Any], keys: Any) -> Any:
-    """Its value for each hash, in float32 as in CatBoost. A hash that training never met gets the prior."""
+    """Its value for each hash, in float32 as in CatBoost. A hash that training never met has a count of 0."""
     kind, stride, target = statistic["ctr_type"], table["hash_stride"], statistic["target_border_idx"]
     known = np.array(list(map(int, table["hash_map"][::stride])), dtype=np.uint64)
     counts = np.column_stack([table["hash_map"][at::stride] for at in range(1, stride)])
     if kind in ("Counter", "FeatureFreq"):
-        good, total = counts[:, 0], np.full(len(counts), table["counter_denominator"])
+        unseen_total = table["counter_denominator"]  # the same for every hash, met or not
+        good, total = counts[:, 0], np.full(len(counts), unseen_total)
     elif kind in ("Borders", "Buckets"):
-        good, total = (
-            counts[:, target + 1 :].sum(axis=1) if kind == "Borders" else counts[:, target],
-            counts.sum(axis=1),
-        )
+        good = counts[:, target + 1 :].sum(axis=1) if kind == "Borders" else counts[:, target]
+        total, unseen_total = counts.sum(axis=1), 0
     else:
         raise NotExact(f"it has target statistics of the type {kind} (for a proof, train it with the default ones)")
     order = np.argsort(known)
     found = order[np.searchsorted(known[order], keys).clip(max=len(known) - 1)]
     is_known = known[found] == keys
-    good, total = (np.where(is_known, x[found], 0).astype(np.float32) for x in (good, total))
+    good = np.where(is_known, good[found], 0).astype(np.float32)
+    total = np.where(is_known, total[found], unseen_total).astype(np.float32)
     top, bottom, shift, scale = (
         np.float32(statistic[x]) for x in ("prior_numerator", "prior_denomerator", "shift", "scale")
     )

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from monocf.arrays import Floats
-from monocf.errors import ModelError
+from monocf.errors import ModelError, suggest
 from monocf.tables import match_levels, parse_numbers
 from monocf.tables.cells import fold
 
@@ -46,9 +46,10 @@ class Bins:
         self.labels: dict[str, Entry] = {}  # categories, as they are spelt
         self.missing: Entry | None = None
         self.other: Entry | None = None
+        self.spellings: dict[str, str] = {}  # of those two words
         taken: dict[str | float, Entry] = {}
         for entry in entries:
-            for part in (part.strip() for part in entry.bin.split("|")):
+            for part in (part.strip() for part in re.split(r"\||%,%", entry.bin)):
                 if (key := self._add(entry, part)) is not None and taken.setdefault(key, entry) is not entry:
                     raise entry.fault(f"overlaps row {taken[key].row}: both have {part!r}. Keep it in one.")
         for entry in self.labels.values() if self.intervals else ():
@@ -60,10 +61,35 @@ class Bins:
                     f"overlaps row {lower.entry.row} ({lower.entry.bin!r}). Let one end where the next starts, "
                     "as with [0, 10) and [10, 20)."
                 )
-            if lower.end < upper.start and not self.other and not self._is_filled(lower.end, upper.start):
+
+    def check_gaps(self) -> None:
+        """A gap between two intervals is a slip of the pen, even where `other` would take it."""
+        for lower, upper in pairwise(self.intervals):
+            if lower.end < upper.start and not self._is_filled(lower.end, upper.start):
                 raise upper.entry.fault(
                     f"leaves a gap after row {lower.entry.row} ({lower.entry.bin!r}). Let one start where the last "
                     "ends, as with [0, 10) and [10, 20)."
+                )
+
+    def check_catch_all(self, name: str, held: Sequence[object], known: Sequence[object]) -> None:
+        """`other` would hide a misspelt label. `held` are the case base's categories, and `known` also the declared."""
+        if self.other is None:
+            return
+        spelt = self.spellings["other"]
+        strays = [x for x, entry in zip(held, self.entries_of(held), strict=True) if entry is None and x != spelt]
+        if not strays:
+            return
+        if spelt in held:
+            raise self.other.fault(
+                f"could be the category {spelt!r} of {name}, or all that are in no bin, such as {strays[0]!r}. "
+                "List those categories in their bins, joined by |."
+            )
+        matched = set(match_levels(known, list(self.labels)).tolist())
+        for at, (label, entry) in enumerate(self.labels.items()):
+            if at not in matched:
+                raise entry.fault(
+                    f"names {label!r}, which no case has as its {name}, while {strays[0]!r} would count as other. "
+                    f"{suggest(label, strays)} If it is a rare category, list it in the feature's levels."
                 )
 
     @property
@@ -85,14 +111,23 @@ class Bins:
 
     def of_levels(self, levels: Sequence[object]) -> Floats:
         """The same for the levels of a category, and last for a missing value."""
-        numbers = [_number(str(level), lenient=True) for level in levels]
-        points = self.of_numbers(np.array([*(np.nan if x is None else x for x in numbers), np.nan]))
-        entries = list(self.labels.values())
-        for at, found in enumerate(match_levels(levels, list(self.labels))):
-            if numbers[at] is None or found >= 0:
-                entry = entries[int(found)] if found >= 0 else self.other
-                points[at] = entry.points if entry else np.nan
-        return points
+        entries = [*(entry or self.other for entry in self.entries_of(levels)), self.missing]
+        return np.array([entry.points if entry else np.nan for entry in entries])
+
+    def entries_of(self, levels: Sequence[object]) -> list[Entry | None]:
+        """The row that names each category, or its number, if one does."""
+        labelled, entries = list(self.labels.values()), []
+        for level, found in zip(levels, match_levels(levels, list(self.labels)), strict=True):
+            entry: Entry | None
+            if found >= 0:
+                entry = labelled[int(found)]
+            elif (number := _number(str(level), lenient=True)) is not None:
+                within = (x.entry for x in self.intervals if x.start <= number < x.end)
+                entry = self.values.get(number) or next(within, None)
+            else:
+                entry = self.missing if fold(str(level)) == "missing" else None
+            entries.append(entry)
+        return entries
 
     def _add(self, entry: Entry, part: str) -> str | float | None:
         """Gives what no other row may have too."""
@@ -100,6 +135,7 @@ class Bins:
             raise entry.fault(f"has an empty bin. {_EXPECTED}")
         if (word := fold(part)) in ("missing", "other"):
             setattr(self, word, entry)
+            self.spellings[word] = part
             return word
         try:
             ends, value = _interval(part), _number(part)

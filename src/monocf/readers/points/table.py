@@ -1,6 +1,6 @@
 """`PointsTable`: a model whose score is the base points, plus the points of each feature's bin."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from monocf.arrays import LARGEST, Floats, Ints
 from monocf.errors import DataError, ModelError, suggest
-from monocf.features.feature import Level
+from monocf.features.feature import Feature, Level
 from monocf.features.schema import Schema
 from monocf.model.trees import Input, Scores, Tree, TreeSum, look_up, regression
 from monocf.predictor.base import Model
@@ -75,9 +75,10 @@ class PointsTable(Model):
     def categories(self) -> Mapping[int, Sequence[Level]]:
         return {at: list(bins.labels) for at, bins in enumerate(self.bins) if bins.labels}
 
-    def check_coding(self, schema: Schema, ordered: Collection[str]) -> None:
+    def check_cases(self, schema: Schema, cases: Floats, features: Mapping[str, Feature]) -> None:
+        """Raise where the case base shows that a bin does not say what its author meant."""
         for name, bins in zip(self.inputs, self.bins, strict=True):
-            column = schema.column_named(name)
+            column, cells = schema.column_named(name), cases[:, schema.index[name]]
             texts = [level for level in (column.levels or ())[: column.offered] if is_label(level)]
             for entry in () if texts else bins.labels.values():
                 raise entry.fault(
@@ -86,6 +87,26 @@ class PointsTable(Model):
                 )
             for *_, entry in bins.intervals if texts else ():
                 raise entry.fault(f"is an interval, and {name} holds text such as {texts[0]!r}. Correct one of them.")
+            bins.check_gaps()
+            if column.levels is not None:
+                held = [column.levels[int(at)] for at in np.unique(cells[~np.isnan(cells)])]
+                declared = features[name].levels if name in features else None
+                bins.check_catch_all(name, held, [*held, *(declared or ()), *(column.dtype_levels or ())])
+        self._check_coverage(schema, cases)
+
+    def _check_coverage(self, schema: Schema, cases: Floats) -> None:
+        unscored = np.isnan(np.column_stack(list(self._points(schema, cases))))
+        if unscored.any(axis=1).mean() <= 0.5:
+            return
+        worst = int(unscored.sum(axis=0).argmax())
+        name = self.inputs[worst]
+        cell = schema.column_named(name).decode(cases[unscored[:, worst].argmax(), schema.index[name]])
+        example = "a blank" if cell is None else repr(cell)
+        raise ModelError(
+            f"The points table gives no score to {unscored.any(axis=1).sum():,} of {len(cases):,} cases. For "
+            f"{unscored[:, worst].sum():,} of them {name} is in no bin, as with {example}. "
+            "Add the bin, or bring the column to the card's units and spellings."
+        )
 
     def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
         refused = {}
@@ -105,11 +126,8 @@ class PointsTable(Model):
 
     def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
         total = np.full(len(points), self._in_units(self.base))
-        for name, bins in zip(self.inputs, self.bins, strict=True):
-            levels, values = schema.column_named(name).levels, points[:, schema.index[name]]
-            total += self._in_units(
-                bins.of_numbers(values) if levels is None else look_up(bins.of_levels(levels), values)
-            )
+        for part in self._points(schema, points):
+            total += self._in_units(part)
         return np.asarray(total[:, None] / (self.units or 1))
 
     def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
@@ -124,6 +142,11 @@ class PointsTable(Model):
         total = TreeSum(trees, list(map(Input, range(len(schema.columns))))).total
         scores = regression(total / (self.units or 1.0)).classes[0]
         return guarded(scores, schema, self.out_of_range(schema), self.kind)
+
+    def _points(self, schema: Schema, points: Floats) -> Iterator[Floats]:
+        for name, bins in zip(self.inputs, self.bins, strict=True):
+            levels, values = schema.column_named(name).levels, points[:, schema.index[name]]
+            yield bins.of_numbers(values) if levels is None else look_up(bins.of_levels(levels), values)
 
     def _in_units(self, points: Any) -> Any:
         return points if self.units is None else np.rint(points * self.units)
