@@ -7,9 +7,8 @@ it raises `Cancelled`.
 """
 
 import math
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from numbers import Real
 from time import monotonic
@@ -23,24 +22,28 @@ class Cancelled(BaseException):
 
 
 class Deadline:
-    """`left`, `passed` and `share` raise `Cancelled` once it is cancelled, or the deadline around it is."""
+    """Reading it raises `Cancelled` once it is cancelled, or the deadline around it is."""
 
     def __init__(self, seconds: float = math.inf, outer: "Deadline | None" = None) -> None:
-        self._end, self._outer, self._cancelled = monotonic() + seconds, outer, threading.Event()
+        self._end, self._outer, self._cancelled = monotonic() + seconds, outer, False
 
     def cancel(self) -> None:
         """Any thread may call this."""
-        self._cancelled.set()
+        self._cancelled = True
 
     def left(self) -> float:
         """Seconds, and 0 once it has passed."""
-        if self._cancelled.is_set():
+        if self._cancelled:
             raise Cancelled
         own = max(self._end - monotonic(), 0.0)
         return own if self._outer is None else min(own, self._outer.left())
 
     def passed(self) -> bool:
         return self.left() == 0
+
+    def check(self) -> None:
+        """For work that has nothing to show until it is done: it may run late, but not once it is cancelled."""
+        self.left()
 
     def share(self, rows: int, time_limit: float | None = None) -> float:
         """The seconds that each of so many rows may take, so that a slow one leaves the others theirs."""
@@ -64,13 +67,15 @@ def current() -> Deadline:
     return _current.get() or Deadline()
 
 
-@contextmanager
-def time_limited(time_limit: float | None, rows: int = 1) -> Iterator[Deadline]:
+def time_limited(time_limit: float | None, rows: int = 1) -> AbstractContextManager[Deadline]:
     """The deadline of a call on so many rows. `time_limit` is the user's: seconds for one row, or None."""
     check_time_limit(time_limit)
-    seconds = math.inf if time_limit is None else float(time_limit) * max(rows, 1)
-    with Deadline(seconds, _current.get()).applied() as deadline:
-        yield deadline
+    return within_seconds(math.inf if time_limit is None else float(time_limit) * max(rows, 1))
+
+
+def within_seconds(seconds: float) -> AbstractContextManager[Deadline]:
+    """An earlier deadline for one part of a call."""
+    return Deadline(seconds, _current.get()).applied()
 
 
 def check_time_limit(time_limit: Any) -> None:

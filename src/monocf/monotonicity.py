@@ -1,14 +1,12 @@
 """Which way each feature moves the model: a proof, or two rows that show there is none."""
 
-import math
-import time
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from monocf.arrays import Floats, Ints
+from monocf.deadline import check_time_limit, current, time_limited, within_seconds
 from monocf.decision.agreement import takes
 from monocf.decision.decision import REFITTED, Decision
 from monocf.ensemble.splits import COLUMN, LEFT
@@ -78,9 +76,7 @@ class _ByFeature(dict[str, Monotonicity]):
 
 
 def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monotonicity]:
-    is_number = isinstance(time_limit, Real) and not isinstance(time_limit, bool)
-    if time_limit is not None and not (is_number and time_limit > 0):
-        raise SettingError(f"time_limit is {time_limit!r}. Expected seconds above 0, or None.")
+    check_time_limit(time_limit)
     schema, examiner = problem.decision.schema, _Examiner(problem.decision)
     results = _ByFeature()
     for at in sorted({schema.group_of.get(x, x) for x in map(schema.index.__getitem__, examiner.model.inputs)}):
@@ -88,14 +84,22 @@ def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monoto
         declared = None if column.nominal else declared_direction(problem.settings.feature(column.name))
         if problem.decision.sign < 0:  # a feature that helps as it rises then lowers the score
             declared = _OPPOSITE.get(declared)
-        results[column.name] = examiner.examine(at, declared, math.inf if time_limit is None else time_limit)
+        with time_limited(time_limit):
+            results[column.name] = examiner.examine(at, declared)
     return results
 
 
 def direction_of(decision: Decision, at: int, seconds: float) -> Direction:
     """The same for one column of the schema, worked out once."""
     examiner = decision.once("monotonicity examiner", lambda: _Examiner(decision))
-    return decision.once(("direction", at), lambda: examiner.examine(at, None, seconds).direction)
+    known = decision.once("directions", dict[int, Direction])
+    if at not in known:
+        with time_limited(seconds):
+            direction = examiner.examine(at, None).direction
+        if current().passed():  # the caller's deadline cut it short, and the next caller may have more time
+            return direction
+        known[at] = direction
+    return known[at]
 
 
 def declared_direction(feature: Feature) -> Direction | None:
@@ -119,20 +123,21 @@ class _Examiner:
             self.prover = Prover(self.ensemble, self.inputs, decision.cases)
             self.bins = self.prover.bins
 
-    def examine(self, at: int, declared: Direction | None, seconds: float) -> Monotonicity:
+    def examine(self, at: int, declared: Direction | None) -> Monotonicity:
         nominal, ensemble = self.schema.columns[at].nominal, self.ensemble
         never = {1: False, -1: False} if ensemble is None else {1: ensemble.trends[0][at], -1: ensemble.trends[1][at]}
         pairs: dict[int, Pair | None] = {1: None, -1: None}
-        deadline = time.monotonic() + seconds
         for turn in range(0 if all(never.values()) else _BLACK_BOX_ROUNDS if ensemble is None else 1):
             pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
-            if all(pairs.values()) or time.monotonic() > deadline:
+            if all(pairs.values()) or current().passed():
                 break
         open_signs = [sign for sign in (1, -1)[:: -1 if declared == "decreasing" else 1] if not never[sign]]
         open_signs = [sign for sign in open_signs if not pairs[sign]]
+        seconds = current().share(len(open_signs))
         for sign in open_signs:
             if ensemble is not None and not (nominal and any(pairs.values())):
-                never[sign], pairs[sign] = self._search(at, sign, seconds / len(open_signs))
+                with within_seconds(seconds):
+                    never[sign], pairs[sign] = self._search(at, sign)
 
         direction: Direction = "unknown"
         if all(pairs.values()) or (nominal and any(pairs.values())):
@@ -160,26 +165,26 @@ class _Examiner:
         points, probability = self._sweep(rows, at, values)
         return {sign: self._steepest(points, probability, sign, _NOISE) for sign in (1, -1)}
 
-    def _search(self, at: int, sign: int, seconds: float) -> tuple[bool, Pair | None]:
+    def _search(self, at: int, sign: int) -> tuple[bool, Pair | None]:
         """Whether it is proved that there is no such pair, and else the pair if one is found in time."""
-        prover, order, deadline = self.prover, self.bins[at].order(), time.monotonic() + seconds
+        prover, order = self.prover, self.bins[at].order()
         steps = list(prover.steps(at, order[prover.allowed[at][order]][::sign]))
         # A first look at every step, so that a hard one does not use up the time while an easy one has a witness.
         for work, tries in ((_GLANCE, 1), (UNLIMITED, _TRIES)):
             waiting, steps = steps, []
             for step in waiting:
-                if (left := deadline - time.monotonic()) <= 0:
+                if current().passed():
                     return False, None
                 (found,), (ruled_out,), bins = find_accepted(
-                    prover.losses(step), prover.all_allowed, prover.any_point, work_limit=work, time_limit=left
+                    prover.losses(step), prover.all_allowed, prover.any_point, work_limit=work
                 )
-                if found and (pair := self._witness(step, bins, sign, tries, deadline)):
+                if found and (pair := self._witness(step, bins, sign, tries)):
                     return False, pair
                 if not ruled_out:
                     steps.append(step)
         return not steps and all(sign * term.trend > 0 for _, term in prover.ensemble.terms if term.column == at), None
 
-    def _witness(self, step: Step, known: Ints, sign: int, tries: int, deadline: float) -> Pair | None:
+    def _witness(self, step: Step, known: Ints, sign: int, tries: int) -> Pair | None:
         """Move rows of the case base to points where trees fall, and ask the model. `known` is one such point.
 
         A small fall may be lost in rounding or outweighed by another total, so each round asks for a larger one.
@@ -188,8 +193,7 @@ class _Examiner:
         for turn in range(tries):
             rows = np.roll(self.rows, -turn * _PROBE_ROWS, axis=0)[:_PROBE_ROWS]
             losses, starts = prover.losses(step, least), prover.ensemble.bins(rows).astype(np.int64)
-            left = (deadline - time.monotonic()) / _PROBE_ROWS
-            found, _, bins = find_accepted(losses, prover.all_allowed, starts, work_limit=_GLANCE, time_limit=left)
+            found, _, bins = find_accepted(losses, prover.all_allowed, starts, work_limit=_GLANCE)
             if not found.any():
                 if turn:
                     return None

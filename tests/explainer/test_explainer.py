@@ -144,6 +144,7 @@ def test_a_model_that_disagrees_with_its_trees_gives_no_proof(monkeypatch):
 
 def test_a_time_limit_leaves_valid_unproved_answers(hard):
     explainer, row = hard
+    explainer.explain_one(row, k=1, max_changes=1)  # the first call's set-up counts against its limit
     found = explainer.explain_one(row, k=None, max_changes=None, time_limit=0.05)
     assert (found.status, found.proved) == ("found", False)
     assert are_valid(explainer.model, row, [answer.changes for answer in found.counterfactuals]).all()

@@ -16,6 +16,7 @@ from problems import (
     random_table,
     rejected_rows,
 )
+from sklearn.tree import DecisionTreeClassifier
 from stumps import income_and_debt, model_of, whole_numbers
 
 from monocf import Feature
@@ -100,6 +101,13 @@ def test_trees_read_from_lookup_tables_equal_brute_force(seed, names, is_alone):
     model.load_model(booster.save_raw())
     assert sum(tree.count("leaf=") > 64 for tree in booster.get_dump()) >= 2
     assert_exact_with_each_bound(model, table, rejected_rows(model, table, request), random_features(random), **request)
+
+
+def test_a_model_that_is_one_lookup_table():
+    table = pd.DataFrame({"x": range(100)})
+    assert_exact_with_each_bound(
+        DecisionTreeClassifier().fit(table, table.x % 2), table, table[:4], {"x": Feature("any")}
+    )
 
 
 @settings(max_examples=15)

@@ -1,11 +1,12 @@
 import io
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import polars as pl
 import pytest
 
 from monocf import Explainer
+from monocf.deadline import Cancelled
 from monocf.server import batches, bounds
 
 
@@ -107,6 +108,23 @@ def test_a_slow_request_holds_up_no_other(client, people, stuck):
         assert not slow.done()
         released.set()
         assert slow.result().status_code == 200
+
+
+def test_work_stops_once_its_reply_is_sent(serve, lender, people, stuck, monkeypatch):
+    monkeypatch.setattr(bounds, "REPLY_SECONDS", 0.2)
+    slow, outcome = batches.explain_request, Future()
+
+    def watched(*arguments):
+        try:
+            outcome.set_result(slow(*arguments))
+        except Cancelled:
+            outcome.set_result("cancelled")
+            raise
+
+    monkeypatch.setattr(batches, "explain_request", watched)
+    assert serve(lender).post("/v1/explain", json={"rows": [people["found"]], "k": 7}).status_code == 422
+    stuck[1].set()
+    assert outcome.result(60) == "cancelled"
 
 
 def test_work_that_overruns_is_cut_short_and_keeps_its_place(serve, lender, people, stuck, monkeypatch):

@@ -110,10 +110,10 @@ cdef int _search_root(BranchAndBound* tree, double least_cost) except -1 nogil:
         tree.root_budget = _incumbent(tree)
         if find_point(&tree.greedy, box, False):
             _consider(tree)
-        if _incumbent(tree) < tree.root_budget:
+        if _goes_on(tree) and _incumbent(tree) < tree.root_budget:
             box = _replace(tree, box, EVERYTHING)
         tree.root_budget = _incumbent(tree)
-        if box != NULL:
+        if box != NULL and _goes_on(tree):
             guess_multipliers(&tree.greedy, box, _incumbent(tree))
     _explore(tree, box, least_cost, ROOT_ROUNDS)
     tree.boxes.n_members = n_members
@@ -131,8 +131,10 @@ cdef int _explore(BranchAndBound* tree, Box* box, double least_cost, int root_ro
     cdef Search* search = tree.search
     cdef Split split
     while box != NULL and _goes_on(tree):
-        search.boxes, tree.count = search.boxes + 1, tree.count + 1
         check_clock(search)
+        if search.ending != RUNNING:
+            break
+        search.boxes, tree.count = search.boxes + 1, tree.count + 1
         if not _prune(tree, box):
             break
         if _is_one_point(tree):

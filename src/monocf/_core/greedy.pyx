@@ -9,7 +9,8 @@ from libc.math cimport INFINITY, exp, log
 from monocf._core.box cimport Cell, Edge, Factor, Segment, Variable, is_change, is_member, nearest_position
 from monocf._core.memory cimport Pool, reserve
 from monocf._core.ranges cimport reaches_level, set_point
-from monocf._core.state cimport Feature, Goal, Search
+from monocf._core.row cimport check_clock
+from monocf._core.state cimport RUNNING, Feature, Goal, Search
 
 cdef int MOVES_FOR_EACH_VARIABLE = 4
 
@@ -19,6 +20,9 @@ cdef int find_point(Greedy* greedy, const Box* box, bint from_best) except -1 no
     cdef Search* search = greedy.boxes.search
     stand_at(greedy, box, from_best)
     for _ in range(MOVES_FOR_EACH_VARIABLE * greedy.boxes.n_variables):
+        check_clock(search)
+        if search.ending != RUNNING:
+            return False
         score_moves(greedy, box)
         if not _make_best_move(greedy, box):
             break

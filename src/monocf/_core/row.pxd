@@ -5,6 +5,8 @@ from monocf._core.state cimport Candidate, Search
 
 cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil
 
+cdef int start_clock(Search* search) except -1 nogil
+
 cdef int check_clock(Search* search) except -1 nogil
 
 

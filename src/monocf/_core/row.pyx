@@ -6,12 +6,12 @@ from libc.stdint cimport int64_t
 
 from monocf._core.answers cimport with_ties
 from monocf._core.ensemble cimport bin_of, first_above, missing_bin
-from monocf._core.state cimport OUT_OF_TIME, Feature, Grids
+from monocf._core.state cimport OUT_OF_TIME, RUNNING, Feature, Grids
 
 cdef extern from "native.h":
     double seconds_now() nogil
 
-cdef double SECONDS_BETWEEN_SIGNAL_CHECKS = 0.1
+cdef double SECONDS_BETWEEN_POLLS = 0.1
 
 
 cdef void list_candidates(Search* search, const uint8_t* allowed) noexcept nogil:
@@ -98,13 +98,26 @@ cdef inline bint _gains_more(Search* search, int f, int sign, int count, int64_t
     return may_beat
 
 
+cdef int start_clock(Search* search) except -1 nogil:
+    cdef double now = _poll(search)
+    search.ending, search.work, search.row_deadline = RUNNING, 0, now + search.request.time_limit
+    return 0
+
+
 cdef int check_clock(Search* search) except -1 nogil:
-    """End the row if its time is up. Python handles Ctrl-C only when it is asked to, so ask it now and then."""
-    cdef double now = seconds_now()
-    if now > search.next_signal_check:
-        search.next_signal_check = now + SECONDS_BETWEEN_SIGNAL_CHECKS
-        with gil:
-            PyErr_CheckSignals()
-    if now > search.deadline or search.work > search.request.work_limit or search.stop[0]:
+    """End the row if its time is up."""
+    cdef double now = _poll(search)
+    if now >= min(search.row_deadline, search.call_deadline) or search.work > search.request.work_limit:
         search.ending = OUT_OF_TIME
     return 0
+
+
+cdef double _poll(Search* search) except? -1 nogil:
+    """The time. Now and then, this lets Python handle Ctrl-C, and asks it about the call's deadline."""
+    cdef double now = seconds_now()
+    if now >= search.next_poll:
+        search.next_poll = now + SECONDS_BETWEEN_POLLS
+        with gil:
+            PyErr_CheckSignals()
+            search.call_deadline = now + <double>(<object>search.seconds_left)()
+    return now

@@ -1,8 +1,5 @@
 from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from monocf.arrays import Bools, Floats, Ints
 from monocf.search.arrays import Features, Formulas, Goal, Query, Rows
 
@@ -15,7 +12,7 @@ class Searcher:
         rows: Rows,
         request: Query,
         predict: Callable[[int, dict[int, float]], bool] | None,
-        stop: NDArray[np.int32],
+        seconds_left: Callable[[], float],
     ) -> None: ...
     @property
     def counts(self) -> tuple[int, int]: ...

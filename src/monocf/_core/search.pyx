@@ -10,21 +10,18 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 
 from monocf._core.branching cimport BranchAndBound, branch_and_bound, prepare_branching
-from monocf._core.buffers cimport bools, floats, ints, short_ints
+from monocf._core.buffers cimport bools, floats, ints
 from monocf._core.ensemble cimport BinRange, as_forest
 from monocf._core.intervals cimport Interval, as_program, exactly
 from monocf._core.masks cimport forget_level
 from monocf._core.memory cimport release, reserve
 from monocf._core.ranges cimport hold_row
-from monocf._core.row cimport check_clock, list_candidates
+from monocf._core.row cimport check_clock, list_candidates, start_clock
 from monocf._core.state cimport (
     OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Answers, Candidate, Change, Feature, Formulas, Goal, Grids, Motion,
     PyObject, Request, Row, Search,
 )
 from monocf._core.subsets cimport Enumeration, enumerate_subsets, prepare_enumeration
-
-cdef extern from "native.h":
-    double seconds_now() nogil
 
 
 cdef class Searcher:
@@ -43,9 +40,9 @@ cdef class Searcher:
     cdef const int64_t* subset_starts
     cdef object arguments  # keeps alive the arrays that the structs point into
 
-    def __init__(self, goal, features, formulas, rows, request, predict, stop):
+    def __init__(self, goal, features, formulas, rows, request, predict, seconds_left):
         cdef Search* search = &self.search
-        self.arguments = goal, features, formulas, rows, predict, stop
+        self.arguments = goal, features, formulas, rows, predict, seconds_left
         search.ensemble = as_forest(goal.trees)
         search.goal = Goal(
             as_program(goal.link), floats(goal.errors), goal.smooth, len(goal.intercepts), floats(goal.weights),
@@ -63,8 +60,8 @@ cdef class Searcher:
             request.k, request.max_changes, request.distinct, request.any_will_do, request.time_limit,
             request.work_limit,
         )
-        search.predict, search.stop = NULL if predict is None else <PyObject*>predict, short_ints(stop)
-        search.next_signal_check = seconds_now() + 0.1
+        search.predict = NULL if predict is None else <PyObject*>predict
+        search.seconds_left = <PyObject*>seconds_left
         self.first_row = Row(
             0, floats(rows.values), floats(rows.origins), floats(rows.limits), floats(rows.floors),
             bools(rows.may_be_missing), floats(rows.own_terms), floats(rows.offsets), floats(rows.thresholds), 0,
@@ -134,8 +131,6 @@ cdef class Searcher:
                 self._search_row(row)
                 timed_out[row - start] = search.ending == OUT_OF_TIME
                 lower_bounds[row - start] = self._least_cost()
-                if search.stop[0]:
-                    break
         return *self._export(), timed_out.base.view(bool), lower_bounds.base
 
     cdef double _least_cost(self) noexcept nogil:
@@ -149,7 +144,7 @@ cdef class Searcher:
         cdef int64_t subset
         self._load_row(index)
         search.answers.first, search.answers.incumbent = search.answers.count, INFINITY
-        search.ending, search.work, search.deadline = RUNNING, 0, seconds_now() + search.request.time_limit
+        start_clock(search)
         if self.subsets == NULL:
             return self._search_among(NULL)
         for subset in range(self.subset_starts[index], self.subset_starts[index + 1]):

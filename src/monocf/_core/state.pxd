@@ -1,7 +1,7 @@
 # What every part of the search works on. `search.arrays` describes the arrays that these structs point into.
 
 from cpython.object cimport PyObject
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport int64_t, uint8_t
 
 from monocf._core.ensemble cimport BinRange, Ensemble
 from monocf._core.intervals cimport Interval, Program
@@ -160,7 +160,8 @@ cdef struct Search:
     int64_t steps  # bounds from bit masks
     int64_t boxes  # Lagrangian bounds
     int64_t work  # leaves and cells that those visited in this row
-    double deadline
-    double next_signal_check
-    const int32_t* stop  # set by another thread on Ctrl-C
+    double row_deadline
+    double call_deadline
+    PyObject* seconds_left  # of the whole call. It raises once the call is cancelled
+    double next_poll
     Pool pool

@@ -32,6 +32,7 @@ from monocf.audit.statistics import (
     share,
     spread,
 )
+from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
 from monocf.diagnosis.blockers import blockers
 from monocf.errors import DataError, SettingError, suggest
@@ -114,10 +115,11 @@ def audit(
     references = _references(groupings, reference)
     if isinstance(actions, bool) or not isinstance(actions, Integral) or actions < 0:
         raise SettingError(f"actions is {actions!r}. Expected a whole number from 0 up.")
-    batch = batch_of(problem.explain(table, 1, max_changes, "exact", threads, time_limit))
-    tally = _Tally(decision, request, batch)
-    has_actions = actions and not (batch.status == ERROR).any()
-    common = common_actions(problem, table, actions, max_changes, None, time_limit, threads) if has_actions else None
+    with time_limited(time_limit, len(table)):
+        batch = batch_of(problem.explain(table, 1, max_changes, "exact", threads, time_limit))
+        tally, common = _Tally(decision, request, batch), None
+        if actions and not (batch.status == ERROR).any():
+            common = common_actions(problem, table, actions, max_changes, None, time_limit, threads)
     return Audit(
         {
             "overall": tally.figures(np.ones(len(table), dtype=bool)),

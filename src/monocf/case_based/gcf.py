@@ -15,6 +15,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.cases import CaseMethod, Pairing, Partners, pairing_for
 from monocf.case_based.distance import nearest_first
 from monocf.case_based.mbc import unanswered
+from monocf.deadline import current, within_seconds
 from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.features.limits import Limit
@@ -62,7 +63,7 @@ class _Run:
         self.profiles = pairing.metric.profiles(rows)
         self.columns = np.array([limit.index for limit in request.limits])
         self.alone = np.zeros(len(pairing.rejected.positions), dtype=bool)  # known to have no useful partner
-        self.time_left = np.full(len(rows), request.time_limit or math.inf)
+        self.time_left = np.full(len(rows), current().share(len(rows), request.time_limit))
         self.timed_out = np.zeros(len(rows), dtype=bool)
         self.cost = np.full(len(rows), np.nan)
         self.values = np.full((len(rows), len(request.limits)), np.nan)
@@ -85,7 +86,7 @@ class _Run:
                 self._try({row: trials for row, _, trials in batch if len(trials.donors)})
             for row, source, _ in batch:
                 if np.isnan(self.cost[row]):
-                    self.timed_out[row] = self.time_left[row] <= 0
+                    self.timed_out[row] = self.time_left[row] <= 0 or current().passed()
                     if not self.timed_out[row]:
                         running.append((row, source))
             running.extend(islice(waiting, room - len(running)))
@@ -121,9 +122,9 @@ class _Run:
         """Whether no donor can work. This changes no result, and saves going through a large case base in vain."""
         if self.decision.parsed is None:
             return False
-        time_limit = None if self.request.time_limit is None else self.time_left[row] / 2
-        request = replace(self.request, k=1, threads=1, time_limit=time_limit)
-        found = minimal_points(self.decision, self.rows[[row]], request, [partners.subsets(request.limits)])
+        request = replace(self.request, k=1, threads=1)
+        with within_seconds(self.time_left[row] / 2):
+            found = minimal_points(self.decision, self.rows[[row]], request, [partners.subsets(request.limits)])
         return not len(found.row) and not found.timed_out[0]
 
     def _try(self, batch: dict[int, _Trials]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from monocf.arrays import Floats
 from monocf.case_based.cases import CaseMethod, Pairing, pairing_for
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.search.base import Found, Request
@@ -34,11 +35,12 @@ class MBC(CaseMethod):
             partners = pairing.partners(case, request.limits).distinct()
             return dict(zip(partners.subsets(request.limits), partners.positions.tolist(), strict=True))
 
-        neighbours = [
-            int(pairing.metric.to_each(pairing.rejected.profiles, profile).argmin())
-            for profile in pairing.metric.profiles(rows).T
-        ]
-        found = minimal_points(decision, rows, request, [list(suggestions(case)) for case in neighbours])
+        neighbours, subsets = [], []
+        for profile in pairing.metric.profiles(rows).T:
+            current().check()
+            neighbours.append(int(pairing.metric.to_each(pairing.rejected.profiles, profile).argmin()))
+            subsets.append(list(suggestions(neighbours[-1])))
+        found = minimal_points(decision, rows, request, subsets)
 
         precedents = np.empty((len(found.row), 2), dtype=np.int64)
         for at, (row, columns) in enumerate(zip(found.row.tolist(), found.columns.tolist(), strict=True)):

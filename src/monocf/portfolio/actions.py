@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
+from monocf.deadline import time_limited
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError
 from monocf.frames.ids import TEXT
@@ -126,9 +127,9 @@ def common_actions(
     subsets = sum(math.comb(width, size) for size in range(1, cap + 1))
     decision, _, _, original = take_in(problem.decision, table, problem.limits)
     is_complete = decision.parsed is not None and subsets <= min(MOST_SUBSETS, _MOST_CELLS // max(len(table), 1))
-    batch = batch_of(
-        problem.explain(table, None if is_complete else _ANSWERS, max_changes, "exact", threads, time_limit)
-    )
+    k = None if is_complete else _ANSWERS
+    with time_limited(time_limit, len(table)) as deadline:
+        batch = batch_of(problem.explain(table, k, max_changes, "exact", threads, time_limit))
     for row in np.flatnonzero(batch.status == ERROR)[:1].tolist():
         raise ModelError(batch.messages[row])
 
@@ -143,7 +144,8 @@ def common_actions(
     cover = Cover(trial, found, open_rows, cap, is_complete)
 
     adviser, columns = Adviser(decision.schema, problem.settings.features), decision.schema.columns
-    chosen, actions, total = cover.choose(int(n)), [], 0
+    with deadline.applied():
+        chosen, actions, total = cover.choose(int(n)), [], 0
     for rank, moves in enumerate(chosen, start=1):
         turned, before, total = np.flatnonzero(cover.turned(moves)), total, int(cover.union(chosen[:rank]).sum())
         changed, values, costs = trial.changes(moves, turned)

@@ -15,6 +15,7 @@ from itertools import combinations
 import numpy as np
 
 from monocf.arrays import Bools, Ints
+from monocf.deadline import current
 from monocf.portfolio.moves import Move, Moves, Trial, ladders, sign_of
 from monocf.search.base import Found
 
@@ -61,7 +62,10 @@ class Cover:
         return np.asarray(np.any([np.zeros(len(self.trial.rows), dtype=bool), *map(self.turned, actions)], axis=0))
 
     def choose(self, n: int) -> list[Moves]:
-        """At most n actions. Each turns more of the rows that the earlier ones leave than any later one does."""
+        """At most n actions. Each turns more of the rows that the earlier ones leave than any later one does.
+
+        Past the deadline, the choice is no longer improved.
+        """
         chosen: list[Moves] = []
         while len(chosen) < n and (best := self._best(~self.union(chosen), to_beat=0)):
             chosen.append(best)
@@ -106,7 +110,7 @@ class Cover:
         best, sizes = None, np.count_nonzero(self.within[:, left], axis=1)
         for at in np.argsort(-sizes, kind="stable")[:_SUBSETS_TRIED].tolist():
             rows = np.flatnonzero((self.within[at] | self.open_rows) & left)
-            if len(rows) <= to_beat:
+            if len(rows) <= to_beat or current().passed():
                 break
             moves = self._ascent(self.subsets[at], rows[:: -(-len(rows) // _SAMPLE)])
             if (size := int((self.turned(moves) & left).sum())) > to_beat:
@@ -127,7 +131,7 @@ class Cover:
         best = max([longest, *map(self._as_moves, np.flatnonzero(fits)[:1])], key=size)
         stale = 0
         for column in subset * 2:
-            if size(best) == len(rows) or stale == len(subset):
+            if size(best) == len(rows) or stale == len(subset) or current().passed():
                 break
             others = [move for move in best if move.column != column]
             options = [x for ladder in self.ladders[column] for x in ladder[:: -(len(ladder) // _MOVES_A_LADDER + 1)]]
@@ -138,6 +142,8 @@ class Cover:
     def _eased(self, moves: Moves, rows: Ints) -> Moves:
         """The same action with each move as small as still turns these rows."""
         for move in moves:
+            if current().passed():
+                break
             others = [x for x in moves if x != move]
             if others and self.trial.turns(tuple(others), rows).all():
                 moves = tuple(others)

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from monocf._core.search import Searcher
-from monocf.deadline import current
+from monocf.deadline import Deadline, current
 from monocf.search.arrays import Answers, Features, Formulas, Goal, Query, Rows
 
 # Given a row and new values by column: whether the model itself accepts that point. It is asked only about points so
@@ -25,27 +25,28 @@ def search_rows(
     threads: int = 1,
 ) -> Answers:
     """Without `predict`, a point that is too close to call counts as accepted."""
-    query = query._replace(time_limit=current().share(len(rows.values), query.time_limit))
-    threads = max(min(threads, len(rows.values)), 1)
-    shares, lock, stop = _shares(len(rows.values), threads), threading.Lock(), np.zeros(1, dtype=np.int32)
+    count, deadline = len(rows.values), Deadline(outer=current())
+    query = query._replace(time_limit=deadline.share(count, query.time_limit))
+    if (threads := min(threads, count)) <= 1:
+        return Answers(*Searcher(goal, features, formulas, rows, query, predict, deadline.left).run(0, count))
+
+    shares, lock = _shares(count, threads), threading.Lock()
     parts: dict[int, Answers] = {}
+    failures: list[BaseException] = []
+
+    def next_share() -> tuple[int, int] | None:
+        with lock:
+            return next(shares, None)
 
     def work() -> None:
         try:
-            searcher = Searcher(goal, features, formulas, rows, query, predict, stop)
-            while not stop[0]:
-                with lock:
-                    share = next(shares, None)
-                if share is None:
-                    return
-                parts[share[0]] = Answers(*searcher.run(*share))
-        except BaseException:
-            stop[0] = 1
-            raise
+            searcher = Searcher(goal, features, formulas, rows, query, predict, deadline.left)
+            for start, end in iter(next_share, None):
+                parts[start] = Answers(*searcher.run(start, end))
+        except BaseException as failure:
+            failures.append(failure)  # before the other threads add their `Cancelled`
+            deadline.cancel()
 
-    if threads == 1:
-        work()
-        return parts[0]
     with ThreadPoolExecutor(threads - 1) as pool:
         try:
             others = [pool.submit(work) for _ in range(threads - 1)]
@@ -53,16 +54,16 @@ def search_rows(
             for other in others:
                 other.result()
         finally:
-            stop[0] = 1  # Ctrl-C reaches only this thread
+            deadline.cancel()  # Ctrl-C reaches only this thread
+    if failures:
+        raise failures[0]
     return Answers(*map(np.concatenate, zip(*(parts[start] for start in sorted(parts)), strict=True)))
 
 
 def _shares(count: int, threads: int) -> Iterator[tuple[int, int]]:
     """Ever smaller runs of rows, so that threads make few calls and still finish together."""
     start = 0
-    while start < count and threads > 1:
+    while start < count:
         end = start + max((count - start) // (3 * threads), 1)
         yield start, end
         start = end
-    if threads == 1:
-        yield 0, count

@@ -38,13 +38,12 @@ def find_accepted(
     held: Bools | None = None,
     *,
     work_limit: int = UNLIMITED,
-    time_limit: float = math.inf,
     threads: int = 1,
 ) -> Feasibility:
     """Look for a point at which an ensemble without smooth terms reaches 0, or is too close to call.
 
     Each row of `starts` is a question, with a bin for each column. A column keeps that bin or, unless it is `held`,
-    takes one that is `allowed`, which has a flag for each bin as in `bin_starts`. The limits are for each question.
+    takes one that is `allowed`, which has a flag for each bin as in `bin_starts`. The limit is for each question.
     """
     offsets, (count, width) = bin_starts(ensemble), starts.shape
     columns = np.repeat(np.arange(width), np.diff(offsets))
@@ -65,7 +64,7 @@ def find_accepted(
     none = np.empty((count, 0))
     values, origins = np.where(starts == missing, np.nan, starts), starts.astype(np.float64)
     rows = Rows(values, origins, limits, none, none.astype(bool), none, none, np.zeros(count), thresholds)
-    query = Query(1, width, False, True, 0, time_limit, work_limit)
+    query = Query(1, width, False, True, 0, math.inf, work_limit)
     answers = search_rows(
         goal, _features(columns[allowed], bins[allowed], width), NO_FORMULAS, rows, query, None, threads
     )

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.ensemble import Ensemble, Trees
 from monocf.ensemble.splits import COLUMN, LEFT, RIGHT
 from monocf.model.trees import LEAF
 from monocf.search.tables import Tables, build_tables
 
 WORD = 64
-MAX_BYTES = 512 * 2**20
+MAX_BYTES = 128 * 2**20
 WIDE_VECTORS = True  # use wider instructions than the baseline where the processor has them
 _GROUP = 16
 _CACHE_LINE = 8  # words
@@ -45,8 +45,11 @@ class Masks(NamedTuple):
 
 def build_masks(ensemble: Ensemble) -> Masks | None:
     """None where they would outgrow `MAX_BYTES`, or the ensemble has smooth terms, which they cannot bound."""
-    trees, reached = ensemble.trees, ensemble.reached
-    leaves = reached[trees.nodes[reached, LEFT] == LEAF]
+    trees = ensemble.trees
+    first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
+    if ensemble.terms or first_rows[-1] * _least_bits(trees) // 8 > MAX_BYTES:
+        return None
+    leaves = ensemble.reached[trees.nodes[ensemble.reached, LEFT] == LEAF]
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
     # The difference of any two leaves must fit 32 bits.
     lengths, units = np.diff(trees.sum_starts), np.maximum(ensemble.sizes, 1e-30) / 2**29
@@ -57,8 +60,7 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     order = order[sizes[tree_of[order]] > 0]
     leaves, tree_of = leaves[order], tree_of[order]
     places, small_starts, width = _lay_out(sizes, trees.sum_starts)
-    first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
-    if ensemble.terms or first_rows[-1] * width * WORD // 8 > MAX_BYTES:
+    if first_rows[-1] * width * WORD // 8 > MAX_BYTES:
         return None
 
     bits = places[tree_of] + np.arange(len(leaves)) - np.searchsorted(tree_of, tree_of)
@@ -87,6 +89,15 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     )
 
 
+def _least_bits(trees: Trees) -> int:
+    """A quick count of the leaves of those trees that cannot be lookup tables, as they split on over two columns."""
+    columns = trees.nodes[:, COLUMN]
+    lowest = np.minimum.reduceat(np.where(columns < 0, len(trees.edge_starts), columns), trees.roots)
+    highest, sizes = np.maximum.reduceat(columns, trees.roots), np.diff(trees.roots, append=len(columns))
+    between = (columns > lowest.repeat(sizes)) & (columns < highest.repeat(sizes))
+    return int(sizes[np.logical_or.reduceat(between, trees.roots)].sum()) // 2
+
+
 def _aligned(shape: tuple[int, int]) -> Words:
     """Zeros that start on a cache line."""
     spare = np.zeros(shape[0] * shape[1] + _CACHE_LINE, dtype=np.uint64)
@@ -109,7 +120,7 @@ def _lay_out(sizes: Ints, tree_starts: Ints) -> tuple[Ints, Ints, int]:
         starts.append(count + -count % _CACHE_LINE)
     widths = -(-sizes[sizes > WORD] // WORD)
     places[sizes > WORD] = WORD * (starts[-1] + np.cumsum(widths) - widths)
-    count = starts[-1] + int(widths.sum())
+    count = max(starts[-1] + int(widths.sum()), 1)  # every tree may be a lookup table
     return places, np.array(starts), count + -count % _CACHE_LINE
 
 

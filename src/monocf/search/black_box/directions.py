@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.features.limits import Limit
 from monocf.model.intervals import LOW, intervals_of
-from monocf.search.base import Request, changed
+from monocf.search.base import changed
 from monocf.search.black_box.trends import as_probability, has_lower_threshold, jitter_of, level_of, log_odds, trend_of
 
 _CELLS_A_CALL = 1_000_000
@@ -85,7 +86,7 @@ class Prober:
     A point is a row, a few directions in ascending order, and a step on each.
     """
 
-    def __init__(self, decision: Decision, directions: Directions, rows: Floats, request: Request) -> None:
+    def __init__(self, decision: Decision, directions: Directions, rows: Floats, time_limit: float) -> None:
         self.decision, self.directions, self.rows = decision, directions, rows
         self.own = rows[:, directions.column]
         self.base, self.length = np.zeros((2, *self.own.shape), dtype=np.int64)
@@ -101,13 +102,13 @@ class Prober:
         self.linear = np.full(len(rows), not (np.isnan(directions.efficiency).any() or has_lower_threshold(decision)))
         self.linear &= ~self.length[:, directions.supplies].any(axis=1)
         self.probes, self.seconds = np.zeros(len(rows), dtype=np.int64), np.zeros(len(rows))
-        self.time_limit = request.time_limit or np.inf
+        self.time_limit = time_limit
         self.timed_out = np.zeros(len(rows), dtype=bool)
         self._clock = time.perf_counter()
 
     def in_time(self, row: Ints) -> Bools:
         """Which of these rows may go on. Ask only for rows that have work left."""
-        late = self.seconds[row] > self.time_limit
+        late = (self.seconds[row] > self.time_limit) | current().passed()
         self.timed_out[row[late]] = True
         return ~late
 
@@ -134,6 +135,7 @@ class Prober:
         probability, (accepted, valid) = np.empty(len(row)), np.ones((2, len(row)), dtype=bool)
         columns, values = self.directions.column[directions], self.values(row, directions, steps)
         for part in (slice(start, start + size) for start in range(0, len(row), size)):
+            current().check()
             points = changed(schema, self.rows[row[part]], columns[part], values[part])
             probability[part], accepted[part] = self.decision.validate(points)
             valid[part] = schema.constraints.passes(points, self.floors.take(row[part]))

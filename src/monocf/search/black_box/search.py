@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.search.base import Answer, Found, Request, Subsets, total_order
 from monocf.search.black_box.answers import Cheapest
@@ -29,9 +30,9 @@ def search_grid(decision: Decision, rows: Floats, request: Request, subsets: Sub
     sets = min(max(math.comb(len(directions.each), size) for size in range(cap + 1)), _SETS)
     size = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH)
     answers: list[list[Answer]] = []
-    timed_out = np.zeros(len(rows), dtype=bool)
+    timed_out, time_limit = np.zeros(len(rows), dtype=bool), current().share(len(rows), request.time_limit)
     for part in (slice(start, start + size) for start in range(0, len(rows) if directions.each else 0, size)):
-        prober = Prober(decision, directions, rows[part], request)
+        prober = Prober(decision, directions, rows[part], time_limit)
         answers += _search(prober, request, cap, None if subsets is None else subsets[part])
         timed_out[part] = prober.timed_out
     flat = [answer for of_row in answers for answer in of_row]

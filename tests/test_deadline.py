@@ -1,0 +1,99 @@
+"""Every call that searches keeps its deadline. The clock here is a fake, so no test depends on the machine's speed."""
+
+import itertools
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+from sklearn.neighbors import KNeighborsClassifier
+from stumps import model_of, whole_numbers
+
+from monocf import Explainer, MonocfWarning, deadline
+from monocf.deadline import Cancelled, Deadline, current, time_limited
+from monocf.search import masks
+
+HOUR = 3600
+ENDLESS = {"k": None, "max_changes": None, "distinct": False}
+
+
+@pytest.fixture(scope="module")
+def hard():
+    """An explainer and rows whose answers could not all be listed in a lifetime."""
+    cases = pd.DataFrame(np.random.default_rng(0).normal(0, 9, (1000, 30)).round()).add_prefix("x")
+    model = xgboost.XGBClassifier(n_estimators=40, max_depth=4).fit(cases, cases.sum(axis=1) > 0)
+    return Explainer(model, cases, dict.fromkeys(cases, "any")), cases[model.predict(cases) == 0].head(2), cases
+
+
+@pytest.fixture
+def racing(monkeypatch):
+    """Makes each look at the clock take so many seconds."""
+    return lambda seconds: monkeypatch.setattr(deadline, "monotonic", itertools.count(0, seconds).__next__)
+
+
+def test_rows_share_what_is_left_and_an_inner_call_ends_with_the_outer(monkeypatch):
+    now = [0]
+    monkeypatch.setattr(deadline, "monotonic", lambda: now[0])
+    with time_limited(2, rows=5):
+        now[0] = 4
+        assert (current().share(1, 2), current().share(6, 2)) == (2, 1)
+        with time_limited(None) as inner:
+            assert (inner.left(), inner.passed()) == (6, False)
+            now[0] = 11
+            assert (inner.left(), inner.passed()) == (0, True)
+    assert current().left() == math.inf
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_the_compiled_search_ends_with_the_call(hard, racing, threads):
+    explainer, rows, _ = hard
+    racing(HOUR / 5)
+    assert not any(x.proved for x in explainer.explain(rows, **ENDLESS, threads=threads, time_limit=HOUR))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_cancelled_call_leaves_the_compiled_search(hard, monkeypatch, threads):
+    (explainer, rows, _), request, looks = hard, Deadline(), itertools.count()
+    monkeypatch.setattr(deadline, "monotonic", lambda: (next(looks) >= 10 and request.cancel()) or 0)
+    with request.applied(), pytest.raises(Cancelled) as raised:
+        explainer.explain(rows, **ENDLESS, threads=threads, time_limit=None)
+    assert any(entry.name.endswith("Searcher.run") for entry in raised.traceback)
+
+
+@pytest.mark.parametrize("method", ["exact", "mbc", "gcf"])
+def test_time_spent_before_the_search_counts(hard, racing, method):
+    explainer, rows, _ = hard
+    racing(10 * HOUR)
+    assert explainer.explain(rows, method=method, time_limit=HOUR).counts() == {"timeout": 2}
+
+
+def test_a_model_that_cannot_be_read_is_not_searched_past_the_deadline(hard, racing):
+    *_, cases = hard
+    model = KNeighborsClassifier().fit(cases, cases.sum(axis=1) > 30)
+    with pytest.warns(MonocfWarning):
+        explainer = Explainer(model, cases, {"x0": "up", "x1": "up"})
+    racing(10 * HOUR)
+    assert explainer.explain(cases[model.predict(cases) == 0][:2], time_limit=HOUR).counts() == {"timeout": 2}
+
+
+def test_common_actions_past_the_deadline_claim_nothing(hard, racing):
+    explainer, rows, _ = hard
+    racing(10 * HOUR)
+    actions = explainer.actions(rows, time_limit=HOUR)
+    assert (actions.turned, actions.upper_bound) == (0, 2)
+
+
+def test_monotonicity_past_the_deadline_proves_nothing(racing):
+    """The model rises with `x`, which only a search can show, since one of its two trees falls."""
+    explainer = Explainer(model_of(["x"], ("x", 50, 0, 2), ("x", 50, 0, -1)), whole_numbers("x"), {"x": "up"})
+    assert explainer.monotonicity()["x"].direction == "increasing"
+    racing(10 * HOUR)
+    assert explainer.monotonicity(HOUR)["x"].direction == "unknown"
+
+
+def test_masks_that_would_be_too_large_are_not_begun(hard, monkeypatch):
+    explainer, rows, cases = hard
+    monkeypatch.setattr(masks, "MAX_BYTES", 1000)
+    monkeypatch.delattr(masks, "build_tables")
+    assert Explainer(explainer.model, cases, {"x0": "any"}).explain(rows)[0].proved
