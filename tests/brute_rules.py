@@ -9,13 +9,26 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
+ARITHMETIC = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: lambda base, exponent: base**exponent if exponent.denominator == 1 else math.pow(base, exponent),
+}
+FUNCTIONS = {
+    **{"min": min, "max": max, "abs": abs, "floor": math.floor, "ceil": math.ceil},
+    **{"log": math.log, "exp": math.exp, "sqrt": math.sqrt, "round": lambda x, digits=0: round(x, int(digits))},
+}
 RELATIONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 OPPOSITES = {"lt": "ge", "le": "gt", "gt": "le", "ge": "lt", "eq": "ne", "ne": "eq"}
 
 
 class Undefined(Exception):
     pass
+
+
+UNDEFINED = Undefined, ArithmeticError, ValueError
 
 
 def keeps_rule(rule, row, frame, derived=None, missing=None):
@@ -49,7 +62,10 @@ def holds(rule, frame, derived=None, missing=None):
 def _no_worse(before, after):
     """A state is True, None for undefined, or a list of how badly each comparison of a broken clause fares."""
     if isinstance(before, list) and isinstance(after, list):
-        return all(map(operator.le, after, before))
+        return all(
+            new in (None, -1) if old is None else new is not None and new <= old
+            for old, new in zip(before, after, strict=True)
+        )
     return after is True or (before is None and after is None)
 
 
@@ -71,7 +87,8 @@ def _parse(source):
 
 
 def _names(tree, formulas):
-    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} - {"min", "max", "abs"}
+    called = {node.func for node in ast.walk(tree) if isinstance(node, ast.Call)}
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and node not in called}
     return names.union(*(_names(formulas[name], formulas) for name in names if name in formulas))
 
 
@@ -81,6 +98,14 @@ def _condition(node, negated=False):
         return _condition(node.operand, not negated)
     if isinstance(node, ast.BoolOp):
         return all if isinstance(node.op, ast.And) != negated else any, [_condition(x, negated) for x in node.values]
+    if isinstance(node, ast.Call):
+        return "ne" if negated else "eq", node, ast.Constant(1)
+    if isinstance(node, ast.IfExp):
+        sides = (ast.UnaryOp(ast.Not(), node.test), node.body), (node.test, node.orelse)
+        return _condition(ast.BoolOp(ast.And(), [ast.BoolOp(ast.Or(), list(side)) for side in sides]), negated)
+    if isinstance(node.ops[0], ast.In | ast.NotIn):
+        options = [ast.Compare(node.left, [ast.Eq()], [option]) for option in node.comparators[0].elts]
+        return _condition(ast.BoolOp(ast.Or(), options), negated != isinstance(node.ops[0], ast.NotIn))
     relations = [OPPOSITES[RELATIONS[type(op)]] if negated else RELATIONS[type(op)] for op in node.ops]
     return any if negated and len(relations) > 1 else all, [
         *zip(relations, [node.left, *node.comparators], node.comparators, strict=False)
@@ -96,18 +121,20 @@ class _Reader:
         self.cells, self.formulas, self.missing = cells, formulas, missing
 
     def state(self, clause):
-        try:
-            holds, breaches = self.judge(clause)
-        except (Undefined, ZeroDivisionError):
-            return None
-        return holds or breaches
+        holds, breaches = self.judge(clause)
+        return breaches if holds is False else holds
 
     def judge(self, condition):
-        """Whether it holds, and for each comparison -1 if it holds, and otherwise by how much it fails."""
+        """True, False or None, and for each comparison -1 if it holds, None if undefined, or by how much it fails."""
         if condition[0] in (all, any):
             truths, breaches = zip(*map(self.judge, condition[1]), strict=True)
-            return condition[0](truths), [breach for of_part in breaches for breach in of_part]
-        left, right = map(self.value, condition[1:])
+            settling = condition[0] is any
+            holds = settling if settling in truths else None if None in truths else not settling
+            return holds, [breach for of_part in breaches for breach in of_part]
+        try:
+            left, right = map(self.value, condition[1:])
+        except UNDEFINED:
+            return None, [None]
         holds = getattr(operator, condition[0])(left, right)
         return holds, [-1 if holds else 0 if isinstance(left, str) else abs(left - right)]
 
@@ -120,10 +147,21 @@ class _Reader:
             case ast.UnaryOp(op=ast.USub()):
                 return -self.value(node.operand)
             case ast.BinOp():
-                return ARITHMETIC[type(node.op)](self.value(node.left), self.value(node.right))
+                return Fraction(ARITHMETIC[type(node.op)](self.value(node.left), self.value(node.right)))
+            case ast.Call(func=ast.Name(id="missing")):
+                try:
+                    self.value(node.args[0])
+                except UNDEFINED:
+                    return Fraction(1)
+                return Fraction(0)
             case ast.Call():
-                return {"min": min, "max": max, "abs": abs}[node.func.id](*map(self.value, node.args))
-        return Fraction(self.judge(_condition(node))[0])
+                return Fraction(FUNCTIONS[node.func.id](*map(self.value, node.args)))
+            case ast.IfExp() if not isinstance(node.body, ast.Compare | ast.BoolOp):
+                return self.value(node.body if self.value(node.test) else node.orelse)
+        holds = self.judge(_condition(node))[0]
+        if holds is None:
+            raise Undefined
+        return Fraction(holds)
 
     def cell(self, name):
         cell = self.cells[name]
@@ -134,6 +172,6 @@ class _Reader:
         # A derived cell that agrees with its formula stands for the exact result. Any other stands for itself.
         try:
             exact = self.value(self.formulas[name])
-        except (Undefined, ZeroDivisionError):
+        except UNDEFINED:
             return cell
         return exact if math.isclose(exact, cell, rel_tol=1e-12, abs_tol=1e-12) else cell

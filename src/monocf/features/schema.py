@@ -90,7 +90,7 @@ class Schema:
         """The derived columns, each after those that it reads, and then the constraints in their order."""
         expressions: list[Expression] = []
         for name in filter(self.derived.__contains__, self._errors):
-            formula = parse(self.derived[name], self.column_named, self._errors)
+            formula = parse(self.derived[name], self.column_named, self._errors, decimals=False)
             formula = formula.missing_in(LARGEST, np.inf).missing_in(-np.inf, -LARGEST)
             expressions.append(self._expression(self.index[name], self._by_position(formula), expressions))
         return (*expressions, *(self._expression(-1, formula, expressions) for formula in self.constraints.formulas))
@@ -226,7 +226,7 @@ class Schema:
             column = self.column_named(name)
             return float(np.nan_to_num(max(abs(column.low), abs(column.high)), nan=1))
 
-        formulas = {name: parse(source, self.column_named) for name, source in self.derived.items()}
+        formulas = {name: parse(source, self.column_named, decimals=False) for name, source in self.derived.items()}
         try:
             order = list(TopologicalSorter({name: f.variables() for name, f in formulas.items()}).static_order())
         except CycleError as error:

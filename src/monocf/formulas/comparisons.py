@@ -5,6 +5,7 @@ carries a bound on its rounding error (a running error analysis), and sides that
 equal. The bound is itself a formula, so a comparison means the same on points and on intervals.
 """
 
+import math
 import sys
 from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
@@ -16,6 +17,7 @@ from monocf.model.graph import Node, Op, apply, constant, reduce_with
 _EPSILON = sys.float_info.epsilon
 # For a derived column: shares of its own size, and of the largest term of its sums.
 _DERIVED_RELATIVE, _DERIVED_ABSOLUTE = 1e-12, 1e-14
+_SMALL = 1e-150  # stands in for a divisor of 0, with room left for the quotient
 
 Relation = Literal["<", "<=", "==", "!="]
 
@@ -70,7 +72,11 @@ class Junction(NamedTuple):
     parts: tuple["Condition", ...]
 
     def truth(self) -> Node:
-        return reduce_with(Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts])
+        """As in SQL, one part can settle it though another is undefined: a false one an `and`, a true one an `or`."""
+        join, truths = Op.MIN if self.needs_all else Op.MAX, [part.truth() for part in self.parts]
+        of_defined = reduce_with(join, [apply(Op.FILL, truth, float(self.needs_all)) for truth in truths])
+        of_all = reduce_with(join, truths)
+        return apply(Op.SELECT, of_defined, of_all, 0) if self.needs_all else apply(Op.SELECT, of_defined, 1, of_all)
 
     def negated(self) -> "Junction":
         return Junction(not self.needs_all, tuple(part.negated() for part in self.parts))
@@ -86,8 +92,12 @@ def compare(symbol: str, left: Node, right: Node, inexact: Inexact, *, has_dista
     if symbol in (">", ">="):
         left, right = right, left
     relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
-    tolerance = _error_of(left, inexact).total(left) + _error_of(right, inexact).total(right)
+    tolerance = error_of(left, inexact).total(left) + error_of(right, inexact).total(right)
     return Comparison(relations[symbol], right - left, tolerance, has_distance)
+
+
+def is_missing(value: Node) -> Comparison:
+    return Comparison("!=", apply(Op.IS_MISSING, value), constant(0), has_distance=False)
 
 
 def derived_error(formula: Node, inexact: Inexact, size_of: Callable[[str], float]) -> RoundingError:
@@ -96,22 +106,36 @@ def derived_error(formula: Node, inexact: Inexact, size_of: Callable[[str], floa
     It cannot follow the row's own inputs, since the cell may be the table's own even where an input is missing. The
     absolute part is for sums that end near zero, such as 0.3 - 0.1 - 0.2.
     """
-    if _error_of(formula, inexact).absolute is None:
+    if error_of(formula, inexact).absolute is None:
         return RoundingError(_DERIVED_RELATIVE)
     sizes: dict[Node, float] = {}
     for part in formula.parts():
         operands = [sizes[operand] for operand in part.operands]
-        if part.op in (Op.VARIABLE, Op.CONSTANT):
-            size = size_of(part.data) if part.op == Op.VARIABLE else abs(part.data[0])
-        elif part.op in (Op.MULTIPLY, Op.DIVIDE):
-            size = operands[0] * operands[1] if part.op == Op.MULTIPLY else operands[0] / (operands[1] or 1)
-        else:
-            size = 1 if part.op in (Op.LESS, Op.AT_MOST) else max(operands)
-        sizes[part] = min(size, LARGEST)
+        sizes[part] = min(size_of(part.data) if part.op == Op.VARIABLE else _size(part, operands), LARGEST)
     return RoundingError(_DERIVED_RELATIVE, constant(_DERIVED_ABSOLUTE * sizes[formula]))
 
 
-def _error_of(formula: Node, inexact: Inexact) -> RoundingError:
+def _size(part: Node, operands: list[float]) -> float:
+    """Too large a size would make unequal numbers equal. So it is 1 where the operands' sizes do not tell."""
+    match part.op:
+        case Op.CONSTANT:
+            return float(abs(part.data[0]))
+        case Op.MULTIPLY:
+            return operands[0] * operands[1]
+        case Op.DIVIDE:
+            return operands[0] / (operands[1] or 1)
+        case Op.SQRT:
+            return math.sqrt(operands[0])
+        case Op.POWER if part.operands[1].op == Op.CONSTANT:
+            return math.exp(min(operands[1] * math.log(max(operands[0], 1)), math.log(LARGEST)))
+        case Op.SELECT:
+            return max(operands[1:])
+        case Op.LESS | Op.AT_MOST | Op.IS_MISSING | Op.LOOKUP | Op.LOG | Op.EXP | Op.POWER:
+            return 1
+    return max(operands)
+
+
+def error_of(formula: Node, inexact: Inexact) -> RoundingError:
     errors: dict[Node, RoundingError] = {}
     for part in formula.parts():
         if part.op == Op.VARIABLE and part.data in inexact:
@@ -120,6 +144,10 @@ def _error_of(formula: Node, inexact: Inexact) -> RoundingError:
             errors[part] = errors[part.operands[0]]
         elif part.op in (Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.DIVIDE, Op.MIN, Op.MAX):
             errors[part] = _propagate(part, *(errors[operand] for operand in part.operands))
+        elif part.op in (Op.LOG, Op.EXP, Op.SQRT, Op.POWER):
+            errors[part] = _through_function(part, *(errors[operand] for operand in part.operands))
+        elif part.op == Op.SELECT:
+            errors[part] = _chosen(part.operands[0], *(errors[operand] for operand in part.operands[1:]))
         else:
             errors[part] = RoundingError(_EPSILON)
     return errors[formula]
@@ -139,6 +167,27 @@ def _propagate(result: Node, first: RoundingError, second: RoundingError) -> Rou
     # A divisor that is zero but for rounding makes this a division by zero, and so the comparison is missing.
     divisor = abs(right) if second.absolute is None else apply(Op.MAX, abs(right) - second.absolute, 0)
     return RoundingError(relative, None if spread is None else spread / divisor)
+
+
+def _through_function(result: Node, first: RoundingError, second: RoundingError | None = None) -> RoundingError:
+    """The operands' errors times the function's slopes."""
+    x = result.operands[0]
+    if result.op == Op.EXP:
+        return RoundingError(_EPSILON, result * first.total(x))
+    share = constant(first.relative)
+    if first.absolute is not None:
+        share = share + apply(Op.MIN, first.absolute / apply(Op.MAX, abs(x), _SMALL), 1)
+    if second is not None:
+        exponent = result.operands[1]
+        share = share * abs(exponent) + abs(apply(Op.LOG, x)) * second.total(exponent)
+    return RoundingError(_EPSILON, share if result.op == Op.LOG else result * share)
+
+
+def _chosen(test: Node, first: RoundingError, second: RoundingError) -> RoundingError:
+    relative = max(first.relative, second.relative)
+    if first.absolute is None and second.absolute is None:
+        return RoundingError(relative)
+    return RoundingError(relative, apply(Op.SELECT, test, first.absolute or 0, second.absolute or 0))
 
 
 def _scaled(error: Node | None, factor: Node) -> Node | None:

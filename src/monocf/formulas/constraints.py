@@ -5,7 +5,8 @@ least the floor, or if the value is missing and the flag allows that. The floors
 an answer keeps what holds, and does not deepen what is broken.
 
 A rule is split at `and` into clauses, and a clause gives one constraint for each of its comparisons. The value is 2 if
-the clause holds, else 1 if the comparison holds, else minus the amount by which the comparison fails.
+the clause holds, else 1 if the comparison holds, else minus the amount by which the comparison fails. It is missing if
+the clause is undefined, or if the clause fails and the comparison is undefined.
 
 A requirement of the decision gives one constraint for each clause, with the same floor for every row: it must hold.
 """
@@ -21,7 +22,6 @@ from monocf.model.graph import Node, Op, apply
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_formulas, evaluate, intervals_of
 
 _CLAUSE_HOLDS, _COMPARISON_HOLDS = 2.0, 1.0
-_BELOW_ANY_BREACH = -1e300
 
 
 class Floors(NamedTuple):
@@ -46,7 +46,7 @@ class Constraints:
         self.formulas = tuple(by_position(formula) for clause in clauses for formula in _values(clause, rounding=1))
         floors = [by_position(formula) for clause in clauses for formula in _values(clause, rounding=-1)]
         required = [(at, clause) for at, rule in enumerate(requirements) for clause in _clauses(rule)]
-        self.formulas += tuple(by_position(_where(clause.truth(), _CLAUSE_HOLDS)) for _, clause in required)
+        self.formulas += tuple(by_position(clause.truth() * _CLAUSE_HOLDS) for _, clause in required)
         # For each constraint, the position of its requirement, or -1 where it comes from a rule.
         self.requirement = np.array([*[-1] * len(floors), *(at for at, _ in required)], dtype=np.int64)
         self._program, self._floor_program = compile_formulas(self.formulas), compile_formulas(floors)
@@ -55,11 +55,11 @@ class Constraints:
         return len(self.formulas)
 
     def floors(self, rows: Floats) -> Floors:
-        """A clause that is undefined for a row may stay so, or come to hold. No other may become undefined."""
+        """What is undefined for a row may stay so, or come to hold. Nothing else may become undefined."""
         values = np.full((len(rows), len(self)), _CLAUSE_HOLDS)
         for number in np.flatnonzero(self.requirement < 0).tolist():
             values[:, number] = evaluate(self._floor_program, number, rows)
-        return Floors(np.nan_to_num(values, nan=_CLAUSE_HOLDS), np.isnan(values))
+        return Floors(np.nan_to_num(values, nan=_COMPARISON_HOLDS), np.isnan(values))
 
     def unmet(self, points: Floats) -> Bools:
         """By point and constraint: whether it comes from a requirement, and is false or undefined there."""
@@ -98,14 +98,9 @@ def _clauses(rule: Condition) -> list[Condition]:
 
 
 def _values(clause: Condition, rounding: int) -> Iterator[Node]:
-    holds = _where(clause.truth(), _CLAUSE_HOLDS)
+    holds = clause.truth()
     for comparison in clause.comparisons():
         value = apply(Op.MIN, comparison.slack() + comparison.tolerance * rounding, 0)
         if comparison is not clause:
-            value = apply(Op.MAX, value, _where(comparison.truth(), _COMPARISON_HOLDS))
-        yield apply(Op.MAX, value, holds)
-
-
-def _where(truth: Node, value: float) -> Node:
-    """`value` where the truth is 1, and otherwise a number that loses every `max`."""
-    return (1 - truth) * _BELOW_ANY_BREACH + value
+            value = apply(Op.SELECT, comparison.truth(), _COMPARISON_HOLDS, value)
+        yield apply(Op.SELECT, holds, _CLAUSE_HOLDS, value)

@@ -1,4 +1,8 @@
-"""The language of derived features and rules. It is parsed into a `Node`, and never evaluated as Python."""
+"""The language of derived features and rules. It is parsed into a `Node`, and never evaluated as Python.
+
+Only `and`, `or` and `not` are reserved. `if`, `else` and `in` are read only after a value, and a function's name only
+before a bracket, so a column may have any of those names.
+"""
 
 from __future__ import annotations
 
@@ -7,9 +11,13 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, NoReturn
 
+import numpy as np
+
 from monocf.errors import SettingError
-from monocf.formulas.comparisons import Comparison, Condition, Inexact, Junction, compare
+from monocf.formulas.comparisons import Comparison, Condition, Inexact, Junction, compare, is_missing
+from monocf.formulas.functions import Functions
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable
+from monocf.model.intervals import compile_formulas, evaluate
 
 if TYPE_CHECKING:
     from monocf.features.column import Column
@@ -24,14 +32,15 @@ _TOKEN = re.compile(
     | (?P<word>[^\W\d]\w*)
     | (?P<quoted>`(?:[^`]|``)*`)
     | (?P<text>"[^"]*"|'[^']*')
-    | (?P<symbol><=|>=|==|!=|[-+*/<>(),])
+    | (?P<symbol><=|>=|==|!=|\*\*|[-+*/<>(),\[\]])
     | (?P<other>\S)
     )""",
     re.VERBOSE,
 )
 _SUMS = {"+": Op.ADD, "-": Op.SUBTRACT}
 _PRODUCTS = {"*": Op.MULTIPLY, "/": Op.DIVIDE}
-_FUNCTIONS = {"min": Op.MIN, "max": Op.MAX, "abs": Op.ABS}
+_FUNCTIONS = ("min", "max", "abs", "log", "exp", "sqrt", "floor", "ceil", "round", "missing")
+_BRACKETS = {"(": ")", "[": "]"}
 _COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 
 
@@ -48,31 +57,35 @@ class _Value(NamedTuple):
     text: str | None = None
 
 
-def parse(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Node:
-    """A formula whose variables are column names. `column_named` raises for a name that it does not know."""
-    parser = _Parser(source, column_named, inexact)
+def parse(
+    source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None, *, decimals: bool = True
+) -> Node:
+    """A formula whose variables are column names. `column_named` raises for a name that it does not know.
+
+    `decimals` is false for a derived column: see `functions`.
+    """
+    parser = _Parser(source, column_named, inexact, decimals)
     return parser.amount(parser.whole())
 
 
 def parse_rule(source: str, column_named: Callable[[str], Column], inexact: Inexact | None = None) -> Condition:
     """The same for a formula that must be true or false."""
-    condition = _Parser(source, column_named, inexact).whole().condition
+    condition = _Parser(source, column_named, inexact, decimals=True).whole().condition
     if condition is None:
         raise SettingError(f"The rule {source!r} compares nothing. Expected something like 'debt <= income'.")
     return condition
 
 
-def _truth(condition: Condition) -> _Value:
-    return _Value(condition.truth(), condition)
-
-
 class _Parser:
-    def __init__(self, source: str, column_named: Callable[[str], Column], inexact: Inexact | None) -> None:
+    def __init__(
+        self, source: str, column_named: Callable[[str], Column], inexact: Inexact | None, decimals: bool
+    ) -> None:
         if not isinstance(source, str):
             raise SettingError(f"Got {source!r}. Expected a formula as text, such as 'debt / income'.")
         if len(source) > MAX_LENGTH:
             raise SettingError(f"A formula has {len(source):,} characters. Expected at most {MAX_LENGTH:,}.")
         self.source, self.column_named, self.inexact = source, column_named, inexact or {}
+        self.functions = Functions(self.inexact, decimals=decimals)
         matches = _TOKEN.finditer(source.rstrip())
         self.tokens = [_Token(kind, m[kind], m.start(kind)) for m in matches if (kind := m.lastgroup)]
         if len(self.tokens) > MAX_TOKENS:
@@ -99,10 +112,23 @@ class _Parser:
         self.refuse(f"{found} at character {self.next.offset + 1}. Expected {expected}")
 
     def whole(self) -> _Value:
-        value = self.either()
+        value = self.choice()
         if self.next.kind != "end":
-            self.fail("an operator (+ - * / < <= > >= == != and or); put a name with spaces or signs in `backticks`")
+            self.fail("an operator, such as +, <= or and; put a name with spaces or signs in `backticks`")
         return value
+
+    def choice(self) -> _Value:
+        first = self.either()
+        if not self.take("if"):
+            return first
+        test = self.condition(self.either(), "if")
+        if not self.take("else"):
+            self.fail("'else'")
+        second = self.nested(self.choice)
+        if first.condition is None or second.condition is None:
+            return _Value(apply(Op.SELECT, test.truth(), self.amount(first), self.amount(second)))
+        clauses = Junction(False, (test.negated(), first.condition)), Junction(False, (test, second.condition))
+        return self.truth(Junction(True, clauses))
 
     def either(self) -> _Value:
         return self.join("or", lambda: self.join("and", self.negation))
@@ -113,18 +139,30 @@ class _Parser:
             values.append(operand())
         if len(values) == 1:
             return values[0]
-        return _truth(Junction(word == "and", tuple(self.condition(value, word) for value in values)))
+        return self.truth(Junction(word == "and", tuple(self.condition(value, word) for value in values)))
 
     def negation(self) -> _Value:
         if self.take("not"):
-            return _truth(self.condition(self.nested(self.negation), "not").negated())
+            return self.truth(self.condition(self.nested(self.negation), "not").negated())
         left = self.sum()
+        if word := self.take("in", "not"):
+            if word == "not" and not self.take("in"):
+                self.fail("'in'")
+            among = self.membership(left)
+            return self.truth(among if word == "in" else among.negated())
         links = []
         while symbol := self.take(*_COMPARISONS):
             right = self.sum()
             links.append(self.compare(symbol, left, right))
             left = right
-        return _truth(Junction(True, tuple(links)) if len(links) > 1 else links[0]) if links else left
+        return self.truth(Junction(True, tuple(links)) if len(links) > 1 else links[0]) if links else left
+
+    def membership(self, value: _Value) -> Condition:
+        opening = self.take(*_BRACKETS)
+        if opening is None:
+            self.fail("a list in brackets, such as (36, 60)")
+        options = tuple(self.compare("==", value, option) for option in self.listed(_BRACKETS[opening]))
+        return Junction(False, options) if len(options) > 1 else options[0]
 
     def compare(self, symbol: str, left: _Value, right: _Value) -> Comparison:
         is_nominal = any(side.column is not None and side.column.nominal for side in (left, right))
@@ -153,8 +191,17 @@ class _Parser:
         if sign := self.take("-", "+"):
             amount = self.amount(self.nested(self.factor))
             return _Value(-amount if sign == "-" else amount)
+        base = self.atom()
+        if not self.take("**"):
+            return base
+        return _Value(self.functions.power(self.amount(base), self.amount(self.nested(self.factor))))
+
+    def atom(self) -> _Value:
         if self.take("("):
-            return self.closed(self.nested(self.either))
+            value = self.nested(self.choice)
+            if not self.take(")"):
+                self.fail("')'")
+            return value
         kind, text, _ = self.next
         if kind not in ("number", "text", "word", "quoted") or text in ("and", "or", "not"):
             self.fail("a number, a column or '('")
@@ -166,7 +213,7 @@ class _Parser:
         if kind == "text":
             return _Value(constant(0), text=text[1:-1])
         if kind == "word" and self.take("("):
-            return self.closed(self.call(text))
+            return self.call(text)
         column = self.column_named(text[1:-1].replace("``", "`") if kind == "quoted" else text)
         formula = variable(column.name)
         for code in column.codes:
@@ -175,18 +222,36 @@ class _Parser:
 
     def call(self, name: str) -> _Value:
         if name not in _FUNCTIONS:
-            self.refuse(f"{name[:30]} is not a function. Expected min, max or abs")
-        arguments = [self.amount(self.nested(self.either))]
-        while self.take(","):
-            arguments.append(self.amount(self.nested(self.either)))
-        if (name == "abs") != (len(arguments) == 1):
-            self.refuse("abs takes one value, and min and max take two or more")
-        return _Value(apply(Op.ABS, *arguments) if name == "abs" else reduce_with(_FUNCTIONS[name], arguments))
+            self.refuse(f"{name[:30]} is not a function. Expected one of {', '.join(_FUNCTIONS)}")
+        first, *more = self.listed(")")
+        if name in ("min", "max"):
+            if not more:
+                self.refuse(f"{name} takes two values or more")
+            return _Value(reduce_with(Op.MIN if name == "min" else Op.MAX, [self.amount(x) for x in (first, *more)]))
+        if name == "round" and more:
+            return _Value(self.functions.round(self.amount(first), self.digits(more)))
+        if more:
+            self.refuse(f"{name} takes one value")
+        if name == "missing":
+            return self.truth(is_missing(self.amount(first) if first.column is None else first.formula))
+        function = abs if name == "abs" else getattr(self.functions, name)
+        return _Value(function(self.amount(first)))
 
-    def closed(self, value: _Value) -> _Value:
-        if not self.take(")"):
-            self.fail("')'")
-        return value
+    def digits(self, values: list[_Value]) -> int:
+        formula, digits = self.amount(values[0]), math.nan
+        if len(values) == 1 and not formula.variables():
+            digits = evaluate(compile_formulas([formula]), 0, np.empty((1, 0)))[0]
+        if digits not in range(-15, 16):
+            self.refuse("round takes a value, and then may take a whole number of digits from -15 to 15")
+        return int(digits)
+
+    def listed(self, closing: str) -> list[_Value]:
+        values = [self.nested(self.choice)]
+        while self.take(",") and self.next.text != closing:
+            values.append(self.nested(self.choice))
+        if not self.take(closing):
+            self.fail(repr(closing))
+        return values
 
     def nested(self, read: Callable[[], _Value]) -> _Value:
         self.depth += 1
@@ -195,6 +260,12 @@ class _Parser:
         value = read()
         self.depth -= 1
         return value
+
+    def truth(self, condition: Condition) -> _Value:
+        # A choice between conditions holds its test twice, so choices within tests double at each level.
+        if len(condition.comparisons()) > MAX_TOKENS:
+            self.refuse(f"it comes to more than {MAX_TOKENS} comparisons")
+        return _Value(condition.truth(), condition)
 
     def condition(self, value: _Value, word: str) -> Condition:
         if value.condition is None:
