@@ -22,7 +22,7 @@ MODEL_LIBRARIES = {
     "xgboost",
 }
 # The package that installs each of these modules.
-PROVIDERS = {"mpl_toolkits": "matplotlib", "pydantic_core": "pydantic", "sklearn": "scikit-learn"}
+PROVIDERS = {"arro3": "arro3-io", "mpl_toolkits": "matplotlib", "pydantic_core": "pydantic", "sklearn": "scikit-learn"}
 
 
 def test_explainer_loads_no_model_library_plotting_library_or_web_framework():
@@ -49,4 +49,4 @@ def test_every_import_is_declared_and_every_dependency_is_imported():
     packages = {PROVIDERS.get(module, module) for module in modules}
     # A reader is imported only for a model of its library, and whoever has the model has the library.
     assert packages - required - optional - MODEL_LIBRARIES == set()
-    assert required - packages == set()
+    assert required - packages == {"arro3-core"}  # the other half of the module arro3

@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from monocf.errors import DataError, SettingError, checks_keywords, suggest
@@ -103,6 +102,7 @@ def _dask_partition(rows: Any, packed: bytes, task: "_Task", dtypes: dict[str, A
 
 
 def _on_spark(explainer: Explainer, frame: Any, columns: list[Any], options: dict[str, Any]) -> Any:
+    import pyarrow as pa
     from pyspark import cloudpickle
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
     from pyspark.sql.types import StructField, StructType
@@ -129,6 +129,8 @@ def _on_spark(explainer: Explainer, frame: Any, columns: list[Any], options: dic
 
 
 def _spark_type(arrow_type: Any) -> Any:
+    import pyarrow as pa
+
     if pa.types.is_unsigned_integer(arrow_type):
         return pa.int64()
     return pa.string() if pa.types.is_dictionary(arrow_type) or pa.types.is_large_string(arrow_type) else arrow_type

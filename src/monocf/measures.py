@@ -11,15 +11,15 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-import narwhals as nw
 import numpy as np
-import polars as pl
+import pandas as pd
 
 from monocf.advice.methods import method_for
 from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.distance import Metric
 from monocf.errors import MonocfWarning, SettingError, suggest
 from monocf.explainer.core import Explainer, problem_of
+from monocf.frames.convert import from_pandas
 from monocf.problem.problem import Overrides
 from monocf.results.explanations import ALREADY, ERROR, FOUND, UNREADABLE, Batch, Explanations, batch_of
 from monocf.search.base import Method
@@ -127,8 +127,7 @@ def evaluate(
                 "errors": int((status == ERROR).sum()),
             }
         )
-    frame = nw.from_native(pl.DataFrame(table).fill_nan(None))
-    return {"polars": frame.to_polars, "pyarrow": frame.to_arrow}.get(batch.library, frame.to_pandas)()
+    return from_pandas(pd.DataFrame(table), batch.library)
 
 
 def _batch_of(explanations: Explanations) -> Batch:

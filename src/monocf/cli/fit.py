@@ -37,7 +37,7 @@ def fit(
     The saved file holds the rows of DATA, so guard it as you do them.
     """
     from monocf.cli.jobs.spec import named_columns, read_spec
-    from monocf.tables import read_table
+    from monocf.tables import pandas_dtypes, read_table
 
     settings = read_spec(spec)
     common.check_destination(output, data, spec, model, *settings.get("also", ()))
@@ -50,7 +50,7 @@ def fit(
             text=[settings["id"]] if "id" in settings else [],
         )
     with progress("Training" if model is None else "Reading the model"):
-        from monocf.cli.jobs.building import build, pandas_dtypes
+        from monocf.cli.jobs.building import build
 
         explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
         explainer.save(output)

@@ -6,7 +6,6 @@ from itertools import compress
 from typing import Any, overload
 
 import numpy as np
-import pyarrow as pa
 
 from monocf.advice.narrowing import acceptance_alone, narrowings
 from monocf.arrays import Floats
@@ -17,7 +16,8 @@ from monocf.diagnosis.blockers import blockers
 from monocf.diagnosis.loosening import Loosener, Loosening
 from monocf.diagnosis.reach import best_points
 from monocf.features.feature import read_features
-from monocf.frames.ids import TEXT, with_ids
+from monocf.frames.columns import column_of
+from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, Records, Table
 from monocf.monotonicity import declared_direction, direction_of
 from monocf.problem.problem import Overrides, Problem
@@ -106,14 +106,14 @@ class Diagnoses(Sequence[Diagnosis]):
             "loosening": [item.loosening and item.loosening.text for item in self],
         }
         columns = {
-            "status": pa.array([item.status for item in self], TEXT),
-            "best_probability": pa.array([item.best_probability for item in self], pa.float64()),
-            **{name: pa.array(cells, TEXT) for name, cells in texts.items()},
+            "status": column_of([item.status for item in self], str),
+            "best_probability": column_of([item.best_probability for item in self], float),
+            **{name: column_of(cells, str) for name, cells in texts.items()},
         }
         if any(item.score is not None for item in self):
-            columns["best_score"] = pa.array([item.best_score for item in self], pa.float64())
+            columns["best_score"] = column_of([item.best_score for item in self], float)
         if any(item.failed for item in self):
-            columns["failed"] = pa.array(["; ".join(item.failed) or None for item in self], TEXT)
+            columns["failed"] = column_of(["; ".join(item.failed) or None for item in self], str)
         return with_ids(columns, self._ids, self._library)
 
 

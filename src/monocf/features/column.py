@@ -15,7 +15,6 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow.compute as pc
 
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
@@ -283,7 +282,9 @@ def _parse(series: Cells, infinite: bool) -> tuple[Floats, Bools]:
     values, bad = parse_numbers(text)
     if not infinite:
         return values, bad
-    spelt = pl.Series(pc.utf8_trim_whitespace(text.to_arrow())).cast(pl.Float64, strict=False).to_numpy()
+    spelt = np.full(len(values), np.nan)
+    stripped = [cell.strip() for cell in text.gather(np.flatnonzero(bad))]
+    spelt[bad] = pl.Series(stripped, dtype=pl.String).cast(pl.Float64, strict=False).to_numpy()
     return np.where(np.isinf(spelt), spelt, values), bad & ~np.isinf(spelt)
 
 

@@ -13,11 +13,12 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 
 from monocf.arrays import LARGEST, Bools, Floats
+from monocf.frames.convert import from_pandas
 from monocf.frames.table import Numbers, Series
 
+in_library = from_pandas
 SHORT_FLOATS = ("float16", "float32")
 _KINDS = {"i": "int", "u": "uint", "f": "float"}
 _SMALL = (*SHORT_FLOATS, "int8", "int16", "uint8", "uint16", "bool")
@@ -99,9 +100,10 @@ class SmallType(NamedTuple):
         missing = np.isnan(values)
         values = np.where(np.isinf(values) & (self.name in SHORT_FLOATS), values, values.clip(*self.range))
         cells = (values if self.name in SHORT_FLOATS else np.floor(np.where(missing, 0, values))).astype(self.name)
-        if self.storage == "arrow":
+        # A saved explainer can ask for Arrow on a machine that lacks pyarrow. Nullable columns are computed alike.
+        if self.storage == "arrow" and (pa := nw.dependencies.get_pyarrow()):
             return pd.arrays.ArrowExtensionArray(pa.array(cells, mask=missing))
-        if self.storage == "nullable":
+        if self.storage != "numpy":
             masked = {"f": pd.arrays.FloatingArray, "b": pd.arrays.BooleanArray}
             return masked.get(cells.dtype.kind, pd.arrays.IntegerArray)(cells, missing)
         return cells
@@ -117,9 +119,3 @@ class Dtypes:
 
     def widened(self, names: Collection[str]) -> "Dtypes":
         return replace(self, small=tuple(entry for entry in self.small if entry[0] not in names))
-
-
-def in_library(frame: pd.DataFrame, library: str) -> Any:
-    if library == "polars":
-        return pl.from_pandas(frame)
-    return pa.Table.from_pandas(frame, preserve_index=False) if library == "pyarrow" else frame

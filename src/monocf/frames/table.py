@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 
 from monocf.arrays import Ints
 from monocf.errors import DataError, suggest
+from monocf.frames.convert import to_pandas
 from monocf.tables import infer_types, match_names
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ Series = nw.Series[Any]
 Cells = Series | list[Any]
 Numbers = np.ndarray[Any, Any]
 Ids = Cells | Numbers
+
+_FEW_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Table:
             raise DataError(f"Columns are matched by name, so each name must occur once. {error}") from None
         return cls(frame, {str(name): name for name in frame.columns})
 
-    @property
+    @cached_property
     def library(self) -> str:
         return str(self.frame.implementation.name).lower()
 
@@ -63,25 +65,31 @@ class Table:
 
     def numbers(self, name: str) -> Numbers | Series:
         """A pandas column of NumPy numbers as its array: wrapping each column would take most of a small call."""
-        cells = self._pandas_arrays.get(name)
-        return cells if _is_plain(cells) else self[name]
+        if self.library != "pandas" or not _is_numpy_number(dtype := self._pandas_dtypes[name]):
+            return self[name]
+        cells = self._as_objects[name] if len(self) <= _FEW_ROWS else self.frame.to_native()[self.names[name]].values
+        return np.asarray(cells, dtype)
 
     @cached_property
-    def _pandas_arrays(self) -> dict[str, Any]:
+    def _pandas_dtypes(self) -> dict[str, Any]:
         native = self.frame.to_native()
-        # pandas has no public way to get at a column without making a Series of it.
-        is_pandas = isinstance(native, pd.DataFrame)
-        return dict(zip(map(str, native.columns), native._iter_column_arrays(), strict=True)) if is_pandas else {}
+        return dict(zip(map(str, native.columns), native.dtypes.tolist(), strict=True))
 
-    def labels(self) -> Ids:
+    @cached_property
+    def _as_objects(self) -> dict[str, Any]:
+        """pandas copies a few whole rows in the time that it takes to hand out three columns. Objects lose no digit."""
+        native = self.frame.to_native()
+        return dict(zip(map(str, native.columns), native.to_numpy(dtype=object).T, strict=True))
+
+    def ids(self) -> Ids:
         """The pandas index, else the position."""
         index = nw.maybe_get_index(self.frame)
         if index is None:
             return nw.new_series("id", np.arange(len(self)), backend=self.frame.implementation)
-        if _is_plain(numbers := index.values):
-            return np.asarray(numbers)
-        labels: Series = nw.from_native(index.to_flat_index().to_series(), series_only=True)
-        return labels
+        if _is_numpy_number(index.dtype):
+            return np.asarray(index.values)
+        ids: Series = nw.from_native(index.to_flat_index().to_series(), series_only=True)
+        return ids
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,7 @@ class Records:
     """Rows as mappings. Building a data frame of one row would take longer than explaining it."""
 
     rows: Sequence[Mapping[str, Any]]
-    row_labels: Sequence[Any] | None = None
+    row_ids: Sequence[Any] | None = None
     library = "pandas"
 
     @cached_property
@@ -101,15 +109,15 @@ class Records:
 
     def __getitem__(self, name: str) -> list[Any]:
         # A key that one row lacks is more likely a slip than a missing value, so it reads as a bad cell.
-        return [_plain_cell(row.get(self.names[name], "(not given)")) for row in self.rows]
+        return [_python_value(row.get(self.names[name], "(not given)")) for row in self.rows]
 
     def numbers(self, name: str) -> Numbers | list[Any]:
         """Cells that are all float32, or all float16, keep that dtype."""
         cells = [row.get(self.names[name]) for row in self.rows]
         return np.array(cells) if {*map(type, cells)} in ({np.float32}, {np.float16}) else self[name]
 
-    def labels(self) -> Cells:
-        return list(self.row_labels or range(len(self)))
+    def ids(self) -> Cells:
+        return list(self.row_ids or range(len(self)))
 
 
 def rows_of(data: Any, columns: Sequence[str] | None = None) -> Table | Records:
@@ -139,17 +147,14 @@ def typed(table: Table, features: Mapping[str, Feature], keep: Collection[str] =
     texts = [name for name in table.names if name not in keep and table[name].dtype in (nw.String, nw.Object)]
     kinds = {name: x.kind or "category" for name, x in features.items() if name in texts and (x.kind or x.levels)}
     read = infer_types(pl.DataFrame({name: as_text(table[name]) for name in texts}), kinds)
-    backend, columns = table.frame.implementation, []
+    columns = []
     for name in texts:
-        cells = read[name].to_arrow()
-        native = (
-            cells.to_pandas()
-            if backend.is_pandas()
-            else read[name]
-            if backend.is_polars()
-            else pa.chunked_array([cells])
-        )
-        columns.append(nw.from_native(native, series_only=True).alias(table.names[name]))
+        cells = read[name]
+        if table.library == "pyarrow":
+            cells = nw.dependencies.get_pyarrow().chunked_array([cells.to_arrow()])
+        elif table.library != "polars":
+            cells = to_pandas(cells)
+        columns.append(nw.from_native(cells, series_only=True).alias(table.names[name]))
     return Table(nw.maybe_reset_index(table.frame).with_columns(columns), table.names)
 
 
@@ -161,7 +166,7 @@ def cells_of(cells: Ids) -> list[Any]:
     """Python values, with None for every kind of missing cell."""
     if isinstance(cells, list):
         return cells
-    return [_plain_cell(cell) for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells.to_list())]
+    return [_python_value(cell) for cell in (cells.tolist() if isinstance(cells, np.ndarray) else cells.to_list())]
 
 
 def as_text(cells: Cells) -> pl.Series:
@@ -171,11 +176,11 @@ def as_text(cells: Cells) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in cells_of(cells)], dtype=pl.String)
 
 
-def _is_plain(cells: Any) -> TypeGuard[Numbers]:
-    return isinstance(cells, np.ndarray) and cells.dtype.kind in "iuf" and cells.itemsize <= 8
+def _is_numpy_number(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "iuf" and dtype.itemsize <= 8
 
 
-def _plain_cell(cell: Any) -> Any:
+def _python_value(cell: Any) -> Any:
     if isinstance(cell, np.generic):
         cell = cell.item()
     return None if cell is pd.NA or cell is pd.NaT or (isinstance(cell, float) and cell != cell) else cell

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 from matplotlib.figure import Figure
 
+from monocf.frames.convert import from_pandas
 from monocf.paper import claims, estimates, pictures, report
 from monocf.paper.datasets import Dataset
 from monocf.paper.experiment import run_fold, splits
@@ -42,7 +43,7 @@ class Study:
 
     def write(self, results: pd.DataFrame, comparisons: pd.DataFrame) -> None:
         for name, frame in (("results.csv", results), ("comparisons.csv", comparisons)):
-            write_table(pl.from_pandas(frame.round(6)), self.folder / name)
+            write_table(from_pandas(frame.round(6), "polars"), self.folder / name)
         names = []
         for name, figure in self._pictures(results):
             with atomic_path(self.folder / name) as temporary:

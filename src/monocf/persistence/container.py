@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import pyarrow as pa
 from pydantic import ValidationError
 
 from monocf import __version__
@@ -75,7 +74,7 @@ def damage_in(path: Path) -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (ValueError, KeyError, OverflowError, pa.ArrowException, *_ZIP_FAULTS) as error:
+    except (ValueError, KeyError, OverflowError, *_ZIP_FAULTS) as error:
         reason = f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error).rstrip(".")
         if isinstance(error, ValidationError):
             first = error.errors()[0]

@@ -4,23 +4,26 @@ Records spell out their fields, so that a change to monocf's own classes cannot 
 wrong with one raises `ValueError`, which the caller turns into a message about the file.
 """
 
+import io
 import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
+import arro3.core
+import arro3.io
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from monocf.arrays import LARGEST, Floats
+from monocf.errors import DataError
 from monocf.features.column import Column
 from monocf.features.feature import plain
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SmallType
 
+_BATCH_CELLS = 1_000_000
 MAX_UNPACKED = 4 * 2**30  # bytes, of a whole file and of each table in it
 
 Label = StrictStr | StrictBool | StrictInt | StrictFloat
@@ -129,20 +132,34 @@ def require(condition: Any, otherwise: str) -> None:
 
 
 def dump_table(columns: Mapping[str, NDArray[Any]]) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.table(dict(columns)), sink, compression="zstd", store_schema=False, write_statistics=False)
-    return bytes(sink.getvalue())
+    """arro3 writes and reads these, since polars would hang in a forked process."""
+    if name := next((name for name in columns if "\0" in name), None):  # arro3 would end the process
+        raise DataError(f"Column name {name!r} holds a NUL, and cannot be saved. Rename it.")
+    arrays = [arro3.core.Array.from_numpy(np.ascontiguousarray(cells)) for cells in columns.values()]
+    table, file = arro3.core.Table.from_arrays(arrays, names=list(columns)), io.BytesIO()
+    arro3.io.write_parquet(table, file, compression="zstd(1)", skip_arrow_metadata=True)
+    return file.getvalue()
 
 
 def parse_table(data: bytes, types: Mapping[str, type]) -> dict[str, NDArray[Any]]:
-    file = pq.ParquetFile(pa.BufferReader(data))
-    expected = [(name, pa.from_numpy_dtype(dtype)) for name, dtype in types.items()]
-    require([(x.name, x.type) for x in file.schema_arrow] == expected, "a table has the wrong columns")
-    rows = sum(file.metadata.row_group(at).num_rows for at in range(file.num_row_groups))
-    require(0 < rows * len(types) * 8 <= MAX_UNPACKED, f"a table has {rows:,} rows, which is none or too many")
-    table = file.read(use_threads=False)
-    require(not any(column.null_count for column in table.columns), "a table has null cells")
-    return {name: column.to_numpy() for name, column in zip(types, table.columns, strict=True)}
+    require(data[:4] == data[-4:] == b"PAR1", "a table is not Parquet")
+    batches, rows = [], 0
+    expected = [(name, arro3.core.Array.from_numpy(np.zeros(1, dtype)).type) for name, dtype in types.items()]
+    try:
+        reader = arro3.io.read_parquet(io.BytesIO(data), batch_size=_BATCH_CELLS // len(types) + 1)
+        found = list(zip(reader.schema.names, reader.schema.types, strict=True))
+        require(found == expected, "a table has the wrong columns")
+        for batch in reader:
+            rows += batch.num_rows
+            require(rows * len(types) * 8 <= MAX_UNPACKED, "a table has too many rows")
+            require(not any(column.null_count for column in batch.columns), "a table has null cells")
+            batches.append([column.to_numpy() for column in batch.columns])
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # arro3 reports a broken file as a Rust panic, which has no narrower class
+        raise ValueError(error) from error
+    require(rows, "a table has no rows")
+    return {name: np.concatenate(parts) for name, parts in zip(types, zip(*batches, strict=True), strict=True)}
 
 
 def dump_points(schema: Schema, points: Floats) -> bytes:

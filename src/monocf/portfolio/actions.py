@@ -7,12 +7,11 @@ from numbers import Integral, Real
 from typing import Any, overload
 
 import numpy as np
-import pyarrow as pa
 
 from monocf.deadline import time_limited
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError
-from monocf.frames.ids import TEXT
+from monocf.frames.columns import column_of, frame_of
 from monocf.portfolio.cover import MOST_SUBSETS, Cover
 from monocf.portfolio.moves import Trial, sentence
 from monocf.problem.problem import Problem
@@ -88,13 +87,9 @@ class Actions(Sequence[Action]):
 
     def to_frame(self) -> Any:
         """One row for each action, in the input's library: `action`, `turned`, `cumulative`, `alone` and `cost`."""
-        kinds = {"action": TEXT, **dict.fromkeys(("turned", "cumulative", "alone"), pa.int64()), "cost": pa.float64()}
-        table = pa.table({name: pa.array([getattr(x, name) for x in self], kind) for name, kind in kinds.items()})
-        if self._library == "polars":
-            import polars as pl
-
-            return pl.DataFrame(table)
-        return table if self._library == "pyarrow" else table.to_pandas()
+        kinds = {"turned": np.int64, "cumulative": np.int64, "alone": np.int64, "cost": np.float64}
+        numbers = {name: np.array([getattr(x, name) for x in self], kind) for name, kind in kinds.items()}
+        return frame_of({"action": column_of((x.action for x in self), str), **numbers}, self._library)
 
 
 def verdict(n: int, found: int, turned: int, refused: int, upper_bound: int) -> str:

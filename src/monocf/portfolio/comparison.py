@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from monocf.arrays import Bools, Ints
 from monocf.decision.intake import TakenRows, take_in
 from monocf.errors import ModelError, SettingError
-from monocf.frames.ids import TEXT, Masked, with_ids
+from monocf.frames.columns import Masked, column_of
+from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, Records, Table, cells_of, find, spellings
 from monocf.problem.problem import Problem
 from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Batch, batch_of
@@ -70,7 +70,7 @@ class Comparison:
             "advice_holds": self._holds,
             "answers": self._answers,
             "answers_holding": Masked(self._holding, self._after.null),
-            "message": pa.array([self._messages.get(row) for row in range(len(self._answers))], TEXT),
+            "message": column_of(map(self._messages.get, range(len(self._answers))), str),
         }
         return with_ids(columns, self._ids, self._library)
 

@@ -13,12 +13,16 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.features.column import Column, categories_of, holds_numbers
 from monocf.features.schema import Schema
+from monocf.frames.columns import frame_of
+from monocf.frames.convert import from_pandas, to_pandas
+from monocf.frames.dtypes import numpy_name
 from monocf.frames.table import Cells, Numbers, Records, Series, Table, cells_of
+
+in_pandas = to_pandas
 
 
 @dataclass(frozen=True)
@@ -80,9 +84,8 @@ class OriginalRows:
         """The named columns, in the table's own library or in pandas. `others` supplies those that it does not hold."""
         cells = {name: others[name] if name in others else self.cells(name) for name in names}
         if library == "pandas":
-            return pd.DataFrame({name: in_pandas(x) for name, x in cells.items()}, copy=False)
-        cells |= {name: pa.array(x, from_pandas=True) for name, x in others.items()}
-        return pl.DataFrame(cells) if library == "polars" else pa.table(cells)
+            return pd.DataFrame({name: to_pandas(x) for name, x in cells.items()}, copy=False)
+        return frame_of(cells | {name: from_pandas(x, library) for name, x in others.items()}, library)
 
 
 def _needs_no_reading(column: Column, series: Series | Numbers) -> bool:
@@ -107,30 +110,22 @@ def _native(series: Series | Numbers) -> Any:
     return native
 
 
-def in_pandas(cells: Any) -> Any:
-    if isinstance(cells, pl.Series | pa.Array | pa.ChunkedArray):
-        return cells.to_pandas()
-    # pandas would otherwise infer a text dtype, and turn None into NaN.
-    return pd.Series(cells, dtype=object) if _holds_objects(cells) else cells
-
-
 def _holds_objects(cells: Any) -> bool:
     return isinstance(cells, np.ndarray) and cells.dtype == object
 
 
 def _with_numbers(cells: Any, at: Ints, values: Floats) -> Any:
-    if isinstance(cells, pl.Series):
-        return pl.Series(_with_numbers(cells.to_arrow(), at, values))
     if isinstance(cells, pd.arrays.ArrowExtensionArray):
-        return pd.arrays.ArrowExtensionArray(_with_numbers(pa.array(cells), at, values))
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        if pa.types.is_decimal(cells.type):
-            try:
+        return pd.arrays.ArrowExtensionArray(_with_numbers(cells.__arrow_array__(), at, values))
+    if isinstance(cells, pl.Series) or nw.dependencies.is_pyarrow_chunked_array(cells):
+        series = nw.from_native(cells, series_only=True)
+        if isinstance(series.dtype, nw.Decimal):
+            if all(_fits_decimal(value, series.dtype) for value in _decimals(values)):
                 return _written(cells, at, _decimals(values))
-            except pa.ArrowInvalid:  # more digits than the column has
-                return _written(cells.cast(pa.string()).cast(pa.float64()), at, values)
-        new = _cast(values, cells.type.to_pandas_dtype(), takes_missing=True)
-        return _written(cells if new is not None else cells.cast(pa.float64()), at, values if new is None else new)
+            series = series.cast(nw.String)  # through text, which rounds correctly
+        elif (dtype := numpy_name(series)) and (new := _cast(values, dtype, takes_missing=True)) is not None:
+            return _written(cells, at, new)
+        return _written(series.cast(nw.Float64).to_native(), at, values)
     if _holds_objects(cells):
         return _written(cells, at, _decimals(values) if isinstance(cells[at[0]], Decimal) else values)
     is_nullable = not isinstance(cells, np.ndarray)
@@ -154,13 +149,21 @@ def _decimals(values: Floats) -> list[Decimal | None]:
     return [None if value != value else Decimal(repr(value)) for value in values.tolist()]
 
 
+def _fits_decimal(value: Decimal | None, dtype: nw.Decimal) -> bool:
+    if value is None:
+        return True
+    digits = value.scaleb(dtype.scale)
+    return digits == digits.to_integral_value() and abs(digits) < 10**dtype.precision
+
+
 def _written(cells: Any, at: Ints, new: Any) -> Any:
+    if not (isinstance(cells, pl.Series) or nw.dependencies.is_pyarrow_chunked_array(cells)):
+        cells[at] = new
+        return cells
+    # Not every dtype can be written into, so the new cells go at the end and are picked from there.
+    order = np.arange(len(cells))
+    order[at] = len(cells) + np.arange(len(at))
     if isinstance(cells, pl.Series):
-        return cells.scatter(at, pl.Series(new).cast(cells.dtype))
-    if isinstance(cells, pa.Array | pa.ChunkedArray):
-        order = np.arange(len(cells))
-        order[at] = len(cells) + np.arange(len(at))
-        chunks = cells.chunks if isinstance(cells, pa.ChunkedArray) else [cells]
-        return pa.chunked_array([*chunks, pa.array(new, cells.type, from_pandas=True)]).take(order)
-    cells[at] = new
-    return cells
+        return pl.concat([cells, pl.Series(new, nan_to_null=True).cast(cells.dtype)], rechunk=True).gather(order)
+    pa = nw.dependencies.get_pyarrow()
+    return pa.chunked_array([*cells.chunks, pa.array(new, cells.type, from_pandas=True)]).take(order)

@@ -8,14 +8,14 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Literal, overload
 
 import numpy as np
-import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError, suggest, warn
 from monocf.features.schema import Schema
-from monocf.frames.ids import TEXT, ids_of, with_ids
+from monocf.frames.columns import column_of
+from monocf.frames.ids import ids_of, with_ids
 from monocf.frames.table import Cells, cells_of, take
 from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings, count
@@ -149,7 +149,7 @@ class Reasons(Sequence[RowReasons]):
                 lines.append(vars(row) | reason)
         unused = {"score": not self._settings.by_score, "code": not self._settings.reason_codes}
         columns = {
-            name: pa.array([line.get(name) for line in lines], kind)
+            name: column_of([line.get(name) for line in lines], kind)
             for name, kind in _FRAME.items()
             if not unused.get(name)
         }
@@ -215,19 +215,19 @@ def _fact(adviser: Adviser, at: int, value: float, extreme: int) -> str:
 
 
 _FRAME = {
-    "status": TEXT,
-    "probability": pa.float64(),
-    "rank": pa.int64(),
-    "name": TEXT,
-    "label": TEXT,
-    "contribution": pa.float64(),
-    "shortfall": pa.float64(),
-    "text": TEXT,
-    "estimated": pa.bool_(),
-    "message": TEXT,
-    "could_turn": pa.bool_(),
-    "code": TEXT,
-    "score": pa.float64(),
+    "status": str,
+    "probability": float,
+    "rank": int,
+    "name": str,
+    "label": str,
+    "contribution": float,
+    "shortfall": float,
+    "text": str,
+    "estimated": bool,
+    "message": str,
+    "could_turn": bool,
+    "code": str,
+    "score": float,
 }
 
 

@@ -7,13 +7,13 @@ from itertools import compress
 from typing import Any, Literal, get_args, overload
 
 import numpy as np
-import pyarrow as pa
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Feature, Level
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.frames.ids import TEXT, Masked, with_ids
+from monocf.frames.columns import Masked, Text
+from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, cells_of, take
 from monocf.results.display import as_html, as_text
 from monocf.results.sentences import Adviser
@@ -22,7 +22,6 @@ from monocf.search.base import Found
 Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
 ALREADY, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, ERROR = range(len(STATUSES))
-_STATUS_TEXT = pa.array(STATUSES, TEXT)
 
 
 @dataclass(frozen=True)
@@ -157,19 +156,19 @@ class Explanations(Sequence[Explanation]):
             cells[lines] = values
             return Masked(cells, unanswered | np.isnan(cells) if batch.score is not None else unanswered)
 
-        message = np.full(len(self), len(batch.messages))
+        message = np.full(len(self), -1)
         message[list(batch.messages)] = np.arange(len(batch.messages))
         before = batch.probability_before[row]
         columns = {
-            "status": _STATUS_TEXT.take(batch.status[row]),
+            "status": Text(STATUSES, batch.status[row]),
             "proved": batch.proved[row],
             "rank": of_answers(np.arange(1, len(lines) + 1) - self._starts[found.row]),
             "cost": of_answers(found.cost),
             "probability_before": Masked(before, np.isnan(before)),
             "probability": of_answers(batch.probability.astype(np.float64, copy=False)),
             "holds_beyond": of_answers(batch.holds_beyond),
-            "advice": _spread(self._advice, lines, unanswered),
-            "message": pa.array([*batch.messages.values(), None], TEXT).take(message[row]),
+            "advice": Text(self._advice, np.where(unanswered, -1, np.cumsum(~unanswered) - 1)),
+            "message": Text(list(batch.messages.values()), message[row]),
         }
         if batch.score is not None and batch.score_before is not None:
             before = batch.score_before[row]
@@ -177,7 +176,7 @@ class Explanations(Sequence[Explanation]):
         if batch.schema.requirements:
             kinds, kind = np.unique(batch.failed, axis=0, return_inverse=True)
             names = ["; ".join(compress(batch.schema.requirements, flags)) or None for flags in kinds]
-            columns["failed"] = pa.array(names, TEXT).take(kind.ravel()[row])
+            columns["failed"] = Text(names, kind.ravel()[row])
         # One line of `new` for each changeable feature, and a last one that takes the unused slots.
         place = np.full(len(batch.schema.columns) + 1, len(batch.limits))
         place[[limit.index for limit in batch.limits]] = np.arange(len(batch.limits))
@@ -201,7 +200,7 @@ class Explanations(Sequence[Explanation]):
         batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
         details = zip(
             range(answers.start, answers.stop),
-            self._advice[answers].to_pylist(),
+            self._advice[answers],
             self._derived[answers].tolist(),
             strict=True,
         )
@@ -240,12 +239,16 @@ class Explanations(Sequence[Explanation]):
 
     @cached_property
     def _advice(self) -> Any:
-        """Each answer's sentence, as an Arrow array."""
+        """Each answer's sentence."""
         batch, found = self._batch, self._batch.found
         old = batch.rows[found.row[:, None], found.columns]
         effects = np.where(self._follows, list(batch.schema.followers), -1), self._derived
-        return Adviser(batch.schema, batch.features).sentences(
-            found.columns, old, found.values, batch.holds_beyond, effects if batch.schema.followers else None
+        return (
+            Adviser(batch.schema, batch.features)
+            .sentences(
+                found.columns, old, found.values, batch.holds_beyond, effects if batch.schema.followers else None
+            )
+            .to_pylist()
         )
 
     @cached_property
@@ -279,14 +282,6 @@ def _number(values: Floats | None, at: int) -> float | None:
     return None if values is None or np.isnan(values[at]) else float(values[at])
 
 
-def _spread(text: Any, lines: Ints, null: Bools) -> Any:
-    """An Arrow array with `text` at the positions `lines` and nulls between, which shares the characters."""
-    ends = np.zeros(len(null) + 1, dtype=np.int64)
-    ends[lines + 1] = np.frombuffer(text.buffers()[1], np.int64)[1 : len(text) + 1]
-    buffers = np.packbits(~null, bitorder="little"), np.maximum.accumulate(ends)
-    return pa.Array.from_buffers(TEXT, len(null), [*map(pa.py_buffer, buffers), text.buffers()[2]])
-
-
 def _typed(limit: Limit, values: Floats, null: Bools, library: str) -> Any:
     """Point values in the column's own type."""
     column = limit.column
@@ -305,8 +300,7 @@ def _typed(limit: Limit, values: Floats, null: Bools, library: str) -> Any:
         return Masked(np.array(column.levels or [np.nan])[positions], null)
     levels = list(map(str, column.levels))
     if column.dtype_levels is None:
-        return pa.array(levels, TEXT).take(pa.array(positions, mask=null))
+        return Text(levels, np.where(null, -1, positions))
     codes = {name: code for code, name in enumerate(dict.fromkeys([*map(str, column.dtype_levels), *levels]))}
-    width = np.min_scalar_type(len(codes)) if column.dtype_ordered else np.uint32
-    indices = pa.array(np.array([codes[level] for level in levels], width)[positions], mask=null)
-    return pa.DictionaryArray.from_arrays(indices, pa.array(list(codes), TEXT), ordered=column.dtype_ordered)
+    positions = np.where(null, -1, np.array([codes[level] for level in levels])[positions])
+    return Text(list(codes), positions, "ordered category" if column.dtype_ordered else "category")

@@ -5,6 +5,7 @@ from monocf.tables.cells import match_levels, match_names, parse_numbers
 from monocf.tables.checkpoint import Checkpoint, file_digest
 from monocf.tables.kinds import are_dates, infer_types
 from monocf.tables.options import PANDAS_INDEX, ROW_NUMBER, ReadOptions
+from monocf.tables.parquet import pandas_dtypes
 from monocf.tables.reading import count_rows, read_batches, read_table
 from monocf.tables.writing import check_output, write_batches, write_stream, write_table
 
@@ -21,6 +22,7 @@ __all__ = [
     "infer_types",
     "match_levels",
     "match_names",
+    "pandas_dtypes",
     "parse_numbers",
     "read_batches",
     "read_table",

@@ -1,5 +1,6 @@
 """What a cell means: a number, a category or nothing. Files and in-memory frames share these rules."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
@@ -7,8 +8,6 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from monocf.errors import DataError
@@ -26,7 +25,9 @@ _LOOKALIKES = (
     | {"\u2019": "'"}
 )
 _TO_ASCII = str.maketrans(_LOOKALIKES)
-_CURRENCY = r"(?:(?:US|AU|CA|HK|NZ|[ACRS])?\p{Sc})"
+# Currency signs, for which Python's regular expressions have no name.
+_SIGNS = "$¢£¤¥\u058f\u060b\u09f2\u09f3\u0af1\u0bf9\u0e3f\u17db\u20a0-\u20cf\ufdfc\ufe69\uffe0\uffe1\uffe5\uffe6"
+_CURRENCY = f"(?:(?:US|AU|CA|HK|NZ|[ACRS])?[{_SIGNS}])"
 
 
 def number_pattern(decimal: str) -> str:
@@ -39,10 +40,11 @@ def number_pattern(decimal: str) -> str:
     return rf"^(?:(?:[+-] ?)?{amount}|{amount}-|\( *{amount} *\)|{_CURRENCY} *(?:[+-]{digits}|\({digits}\)))$"
 
 
-_NUMBER = number_pattern(".")
+_NUMBER = re.compile(number_pattern("."))
+_DECORATION = re.compile(r"[^0-9eE.+\-]")
 
 
-def plain(cells: pl.Expr) -> pl.Expr:
+def tidied(cells: pl.Expr) -> pl.Expr:
     """Text without its padding, and with the ASCII forms of digits, signs and spaces."""
     return cells.str.replace_many(_LOOKALIKES).str.strip_chars()
 
@@ -55,16 +57,18 @@ def is_missing(cells: pl.Expr) -> pl.Expr:
 def bare_numbers(cells: pl.Series) -> pl.Series:
     """Each number as text that a cast can read, so that no digit is lost; "nan" for a missing cell; else null.
 
-    This runs on Arrow since `explain` needs it, and the threads of polars are dead in a forked worker.
+    This runs in Python because `explain` needs it, and polars' threads are dead in a forked process.
     """
-    text = cells.to_arrow()
-    if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pa.array([cell and cell.translate(_TO_ASCII) for cell in text.to_pylist()], text.type)
-    text = pc.utf8_trim_whitespace(text)
-    signed = pc.replace_substring_regex(pc.replace_substring(text, "(", "-"), "^(.*)-$", r"-\1")
-    bare = pc.replace_substring_regex(signed, r"[^0-9eE.+\-]", "")
-    others = pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(sorted(MISSING), text.type)), "nan", None)
-    return pl.Series(pc.if_else(pc.match_substring_regex(text, _NUMBER), bare, others))
+    texts = cells.to_list()
+    bare = {text: _bare_number(text) for text in set(texts) - {None}}
+    return pl.Series(list(map(bare.get, texts)), dtype=pl.String)
+
+
+def _bare_number(text: str) -> str | None:
+    text = (text if text.isascii() else text.translate(_TO_ASCII)).strip()
+    if not _NUMBER.match(text):
+        return "nan" if text.lower() in MISSING else None
+    return _DECORATION.sub("", "-" + text[:-1] if text.endswith("-") else text.replace("(", "-"))
 
 
 def parse_numbers(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
@@ -77,7 +81,7 @@ def parse_numbers(cells: pl.Series) -> tuple[NDArray[np.float64], NDArray[np.boo
         # Most cells are plain numbers, so only the others pay for the regular expression.
         others = np.flatnonzero(~np.isfinite(values) & cells.is_not_null().to_numpy())
         if len(others):
-            read = bare_numbers(pl.Series(cells.to_arrow().take(others))).cast(pl.Float64, strict=False)
+            read = bare_numbers(cells.gather(others)).cast(pl.Float64, strict=False)
             values[others] = read.to_numpy()
             bad[others] = np.isinf(values[others]) | read.is_null().to_numpy()
     values[bad] = np.nan
@@ -95,7 +99,7 @@ def fold_name(name: str) -> str:
     return fold(name).replace(" ", "").replace("_", "")
 
 
-def _native(cell: object) -> object:
+def _python_value(cell: object) -> object:
     return cell.item() if isinstance(cell, np.generic) else cell
 
 
@@ -113,7 +117,7 @@ def _value(cell: object) -> Hashable:
 
 def match_levels(cells: Sequence[object], levels: Sequence[object]) -> NDArray[np.float64]:
     """Each cell's position in `levels`: NaN for a missing cell, -1 for an unknown or ambiguous one."""
-    exact = {_native(level): position for position, level in enumerate(levels)}
+    exact = {_python_value(level): position for position, level in enumerate(levels)}
     by_spelling: dict[str, list[int]] = defaultdict(list)
     by_value: dict[Hashable, list[int]] = defaultdict(list)
 
@@ -131,7 +135,7 @@ def match_levels(cells: Sequence[object], levels: Sequence[object]) -> NDArray[n
             return near[0] if len(near) == 1 else -1
         return np.nan if spelling in MISSING else -1
 
-    return np.array([position_of(_native(cell)) for cell in cells], dtype=np.float64)
+    return np.array([position_of(_python_value(cell)) for cell in cells], dtype=np.float64)
 
 
 def match_names(wanted: Sequence[str], found: Sequence[str]) -> dict[str, str]:

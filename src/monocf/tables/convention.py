@@ -5,7 +5,7 @@ from collections import Counter
 import polars as pl
 
 from monocf.errors import DataError
-from monocf.tables.cells import is_missing, number_pattern, plain
+from monocf.tables.cells import is_missing, number_pattern, tidied
 from monocf.tables.options import shown
 
 _OTHER = {".": ",", ",": "."}
@@ -61,7 +61,7 @@ def _tally(chunk: pl.DataFrame) -> pl.DataFrame:
     cells = cells.with_columns(position=pl.int_range(pl.len()) // chunk.height).drop_nulls()
     marked = (
         cells.filter(cell.str.contains("[.,\uff0e\uff0c]"))
-        .with_columns(plain(cell))
+        .with_columns(tidied(cell))
         .with_columns(point=cell.str.contains(number_pattern(".")), comma=cell.str.contains(number_pattern(",")))
         .group_by("position")
         .agg(
@@ -80,7 +80,7 @@ def _tally(chunk: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_points(cells: pl.Series) -> pl.Series:
-    text = plain(pl.first())
+    text = tidied(pl.first())
     rewritten = text.str.replace_many({".": "", ",": "."})
     is_number = text.str.contains(number_pattern(","))
     return cells.to_frame().select(pl.when(is_number).then(rewritten).otherwise(pl.first())).to_series()

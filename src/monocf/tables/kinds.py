@@ -1,6 +1,10 @@
-"""Which columns of a training table are numbers and which are categories."""
+"""Which columns of a training table are numbers and which are categories.
+
+Nothing here runs a polars query: `fit` needs it, and polars' threads are dead in a forked process.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from types import MappingProxyType
 from typing import Literal
@@ -8,12 +12,14 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from monocf.arrays import Floats
 from monocf.errors import DataError
 from monocf.tables.cells import MISSING, bare_numbers, fold, parse_numbers
 from monocf.tables.options import shown
 
 Kind = Literal["number", "category"]
 
+_WHOLE_CODE = re.compile("0|-?[1-9][0-9]{0,17}")
 _DAY, _MONTH, _YEAR = r"(0?[1-9]|[12]\d|3[01])", r"(0?[1-9]|1[0-2])", r"[12]\d{3}"
 _NAMED_MONTH = (
     r"(jan|feb|m[aä]r|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz])(uary?|ruary?|ch|z|il|[eiy]|ust|t|(t?em|o)ber)?\.?"
@@ -55,8 +61,8 @@ def _typed(column: pl.Series, kind: Kind | None) -> pl.Series:
         return column
     if kind == "category":
         levels = _categories(column)
-        codes = levels.drop_nulls().str.contains(r"^(0|-?[1-9][0-9]{0,17})$")
-        return levels.cast(pl.Int64) if len(codes) and codes.all() else levels
+        distinct = set(levels.to_list()) - {None}
+        return levels.cast(pl.Int64) if distinct and all(map(_WHOLE_CODE.fullmatch, distinct)) else levels
 
     values, bad = parse_numbers(column)
     numbers, others = int(np.isfinite(values).sum()), int(bad.sum())
@@ -69,24 +75,28 @@ def _typed(column: pl.Series, kind: Kind | None) -> pl.Series:
             f"Row {row + 1} of the data has {shown(column[row])} in column {column.name!r}{more}, where a number was "
             'expected. Correct or empty the cell, or give the column kind = "category".'
         )
-    return _numbers(column, pl.Series(column.name, values, nan_to_null=True))
+    return _numbers(column, values)
 
 
-def _numbers(text: pl.Series, values: pl.Series) -> pl.Series:
-    if values.null_count() == len(values) or (values != values.floor()).any():
-        return values
-    if (values.abs() < 2**53).all():
-        return values.cast(pl.Int64)
+def _numbers(text: pl.Series, values: Floats) -> pl.Series:
+    """Integers where every number is whole, and else floats."""
+    floats, filled = pl.Series(text.name, values, nan_to_null=True), values[~np.isnan(values)]
+    if not len(filled) or (filled != np.floor(filled)).any():
+        return floats
+    if (np.abs(filled) < 2**53).all():
+        return floats.cast(pl.Int64)
     # Floats skip whole numbers this large, so they are read again from the text.
     whole = bare_numbers(text).cast(pl.Int64, strict=False).alias(text.name)
-    return whole if whole.null_count() == values.null_count() else values
+    return whole if whole.null_count() == floats.null_count() else floats
 
 
 def _categories(column: pl.Series) -> pl.Series:
     """Each spelling replaced by the commonest of its like. Ties go by the alphabet, so that row order is no matter."""
-    stripped = column.str.strip_chars()
-    counts = stripped.drop_nulls().alias("spelling").value_counts().sort("count", "spelling", descending=[True, False])
+    cells = [None if cell is None else cell.strip() for cell in column.to_list()]
+    counts = Counter(cell for cell in cells if cell is not None)
     commonest: dict[str, str | None] = dict.fromkeys(MISSING)
-    merged = {spelling: commonest.setdefault(fold(spelling), spelling) for spelling in counts["spelling"]}
-    changed = {old: new for old, new in merged.items() if old != new}
-    return stripped.replace(changed) if changed else stripped
+    merged: dict[str | None, str | None] = {
+        spelling: commonest.setdefault(fold(spelling), spelling)
+        for spelling in sorted(counts, key=lambda spelling: (-counts[spelling], spelling))
+    }
+    return pl.Series(column.name, list(map(merged.get, cells)), pl.String)

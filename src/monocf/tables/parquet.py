@@ -1,20 +1,24 @@
 """A Parquet file, or a folder of them as Spark and Dask write it, as chunks of typed columns."""
 
+import json
+import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from monocf.errors import DataError
 from monocf.tables.layout import Wanted
 from monocf.tables.options import PANDAS_INDEX
 
 _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_CHUNK_CELLS = 2_000_000
+_NUMBERS = [f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)] + ["Float32", "Float64"]
+_NULLABLE = {getattr(pl, name)(): name for name in _NUMBERS} | {pl.Boolean(): "boolean"}  # pandas' name for each
 
 
 def parts_of(path: Path) -> list[Path]:
@@ -38,23 +42,61 @@ def parts_of(path: Path) -> list[Path]:
 
 
 def parquet_rows(path: Path) -> int:
-    return sum(pq.read_metadata(part).num_rows for part in parts_of(path))
+    with _reading():
+        return sum(_Part(file, path).rows for file in parts_of(path))
 
 
 def parquet_chunks(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
-    try:
+    with _reading():
         parts = [_Part(file, path) for file in parts_of(path)]
         schema = _shared_schema(parts)
         # An unnamed pandas index is not a feature. It names the rows if it has one level, and is more than a count.
-        is_id = PANDAS_INDEX in wanted.names and any(part.has_labels for part in parts)
-        found = [x for x in schema.names if not x.startswith("__index_level_") or (is_id and x == PANDAS_INDEX)]
+        is_id = PANDAS_INDEX in wanted.names and any(part.has_ids for part in parts)
+        found = [x for x in schema if not x.startswith("__index_level_") or (is_id and x == PANDAS_INDEX)]
         kept = {found[at]: name for at, name in wanted.select(found).items()}
-        schema = pa.schema([(name, _for_polars(schema.field(name).type)) for name in kept])
-        yield pl.DataFrame(pa.Table.from_batches([], schema)).rename(kept)
+        dtypes = {name: schema[name] for name in kept}
+        yield pl.DataFrame(schema=dtypes).rename(kept)
         for part in parts:
-            for batch in part.batches(schema):
-                yield pl.DataFrame(batch).rename(kept)
-    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            yield from (chunk.rename(kept) for chunk in part.chunks(dtypes))
+
+
+def pandas_dtypes(path: str | Path) -> dict[str, Any]:
+    """The categorical and nullable dtypes that a Parquet file records. Any other file has none."""
+    import arro3.core
+    import arro3.io
+    import pandas as pd
+
+    if not Path(path).is_file():
+        return {}
+    try:
+        with _reading():
+            part = _Part(Path(path), Path(path))
+    except DataError:
+        return {}
+    enums = {name: dtype for name, dtype in part.schema.items() if isinstance(dtype, pl.Enum)}
+    dtypes = {name: pd.CategoricalDtype(dtype.categories.to_list(), ordered=True) for name, dtype in enums.items()}
+    ordered = {}
+    for column in part.pandas.get("columns", []):
+        name, dtype = column["field_name"], part.schema.get(column["field_name"])
+        if column["pandas_type"] == "categorical" and dtype == pl.Categorical:
+            ordered[name] = column["metadata"]["ordered"]
+        elif re.fullmatch(r"U?Int\d+|Float\d+|boolean|.*\[pyarrow]", column["numpy_type"]) and dtype in _NULLABLE:
+            dtypes[name] = pd.api.types.pandas_dtype(_NULLABLE[dtype])
+    # A model may know categories only by their codes, and polars does not keep the order in which they are stored.
+    categories: dict[str, dict[str, None]] = {name: {} for name in ordered}
+    for batch in arro3.io.read_parquet(part.file, batch_size=50_000) if ordered else ():
+        for name, known in categories.items():
+            known.update(dict.fromkeys(arro3.core.dictionary_dictionary(batch[name]).to_pylist()))
+    return dtypes | {name: pd.CategoricalDtype(list(categories[name]), ordered[name]) for name in ordered}
+
+
+@contextmanager
+def _reading() -> Iterator[None]:
+    # polars otherwise refuses a whole file for a time zone such as +05:30, and has no argument for this.
+    os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, json.JSONDecodeError) as error:
         raise DataError(f"It is not a readable Parquet file ({error}). Export it again.") from error
 
 
@@ -63,54 +105,57 @@ class _Part:
 
     def __init__(self, file: Path, root: Path) -> None:
         self.file = file
-        with file.open("rb") as stream, pq.ParquetFile(stream) as parquet:
-            stored, rows = parquet.schema_arrow, parquet.metadata.num_rows
+        self.stored = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        self.schema = {name: _in_known_zone(dtype) for name, dtype in self.stored.collect_schema().items()}
+        self.rows: int = self.stored.select(pl.len()).collect().item()
+        with file.open("rb") as stream:
+            self.pandas = json.loads(pl.read_parquet_metadata(stream).get("pandas", "{}"))
         folders = (name.partition("=") for name in file.relative_to(root).parts[:-1] if "=" in name)
         self.keys = {
             unquote(key): None if value == _NULL_PARTITION else unquote(value)
             for key, _, value in folders
-            if unquote(key) not in stored.names
+            if unquote(key) not in self.schema
         }
-        index = (stored.pandas_metadata or {}).get("index_columns", [])
-        self.has_labels = len(index) == 1 and index[0] == PANDAS_INDEX
+        index = self.pandas.get("index_columns", [])
+        self.has_ids = index == [PANDAS_INDEX]
         self.ranges: dict[str, range] = {}
         for entry in (entry for entry in index if isinstance(entry, dict)):
-            name, labels = entry["name"], range(entry["start"], entry["stop"], entry["step"])
+            name, ids = entry["name"], range(entry["start"], entry["stop"], entry["step"])
             name = PANDAS_INDEX if name is None else str(name)
             # Other tools copy this metadata, even when they drop rows.
-            if len(labels) == rows and name not in stored.names:
-                self.ranges[name] = labels
-                self.has_labels = name == PANDAS_INDEX and labels != range(rows)
-        added = [*((name, pa.int64()) for name in self.ranges), *((name, pa.string()) for name in self.keys)]
-        self.schema = pa.schema([*stored, *(pa.field(*field) for field in added)])
+            if len(ids) == self.rows and name not in self.schema:
+                self.ranges[name] = ids
+                self.has_ids = name == PANDAS_INDEX and ids != range(self.rows)
+        self.schema |= dict.fromkeys(self.ranges, pl.Int64()) | dict.fromkeys(self.keys, pl.String())
 
-    def batches(self, schema: Any) -> Iterator[Any]:
-        stored, start = [name for name in schema.names if name not in self.keys and name not in self.ranges], 0
-        # Without a buffer a whole row group is read at once, and a file can be one row group.
-        with self.file.open("rb") as stream, pq.ParquetFile(stream, pre_buffer=False, buffer_size=1 << 16) as parquet:
-            for batch in parquet.iter_batches(batch_size=25_000, columns=stored, use_threads=False):
-                batch.validate(full=True)  # polars trusts that text is UTF-8.
-                rows = batch.num_rows
-                columns = {name: batch[name] for name in stored}
-                columns |= {name: pa.repeat(pa.scalar(x, pa.string()), rows) for name, x in self.keys.items()}
-                columns |= {name: pa.array(x[start : start + rows], pa.int64()) for name, x in self.ranges.items()}
-                start += rows
-                yield pa.record_batch([columns[x.name].cast(x.type) for x in schema], schema=schema)
+    def chunks(self, dtypes: dict[str, pl.DataType]) -> Iterator[pl.DataFrame]:
+        # A file can be one row group, and polars unpacks only the slice that it is asked for.
+        size = max(_CHUNK_CELLS // max(len(self.schema), 1), 5000)
+        for start in range(0, self.rows, size):
+            chunk = self.stored.slice(start, size).collect()
+            columns = {column.name: column for column in chunk}
+            columns |= {name: pl.Series(name, [key] * len(chunk), pl.String) for name, key in self.keys.items()}
+            for name in self.ranges.keys() & dtypes.keys():
+                columns[name] = pl.Series(name, self.ranges[name][start : start + size])
+            yield pl.DataFrame([columns[name].cast(dtype) for name, dtype in dtypes.items()])
 
 
-def _shared_schema(parts: list[_Part]) -> Any:
+def _shared_schema(parts: list[_Part]) -> dict[str, pl.DataType]:
+    """Each column's dtype, widened to hold that of every part."""
     first, *others = parts
     for part in others:
-        if odd := sorted(set(part.schema.names) ^ set(first.schema.names)):
+        if odd := sorted(part.schema.keys() ^ first.schema.keys()):
             raise DataError(
                 f"Only one of {first.file.name!r} and {part.file.name!r} has the column {odd[0]!r}. "
                 "Expected parts of one table."
             )
-    return pa.unify_schemas([part.schema for part in parts], promote_options="permissive") if others else first.schema
+    if all(part.schema == first.schema for part in others):
+        return first.schema
+    return pl.concat([pl.DataFrame(schema=part.schema) for part in parts], how="diagonal_relaxed").schema
 
 
-def _for_polars(kind: Any) -> Any:
-    """polars knows no time zone such as +05:30, so it gets the same instants in UTC."""
-    if pa.types.is_timestamp(kind) and re.fullmatch(r"[+-]\d\d:?(?!00)\d\d", kind.tz or ""):
-        return pa.timestamp(kind.unit, "UTC")
-    return kind
+def _in_known_zone(dtype: pl.DataType) -> pl.DataType:
+    """polars cannot compute in a time zone such as +05:30, so it gets the same instants in UTC."""
+    if isinstance(dtype, pl.Datetime) and (dtype.time_zone or "").startswith(("+", "-")):
+        return pl.Datetime(dtype.time_unit, "UTC")
+    return dtype

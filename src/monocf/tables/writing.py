@@ -4,9 +4,11 @@ import datetime
 import io
 import math
 import os
+import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -81,14 +83,23 @@ def _defused(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _write_parquet(batches: Iterable[pl.DataFrame], file: IO[bytes]) -> None:
-    import pyarrow.parquet
+    batches, failures = iter(batches), []
+    first = next(batches, pl.DataFrame())
 
-    tables = (batch.to_arrow() for batch in batches)
-    first = next(tables, pyarrow.table({}))
-    with pyarrow.parquet.ParquetWriter(file, first.schema, compression="zstd") as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+    def source(*_: object) -> Iterator[pl.DataFrame]:
+        try:
+            yield from chain([first], batches)
+        except BaseException as error:  # polars would turn it into an error of its own
+            failures.append(error)
+
+    try:
+        pl.io.plugins.register_io_source(source, schema=first.schema).sink_parquet(file, compression_level=1)
+    except pl.exceptions.ComputeError as error:  # as polars reports a full disk
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from error
+        raise
+    if failures:
+        raise failures[0]
 
 
 class _Archive(io.BytesIO):

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from monocf.arrays import Bools, Floats
 from monocf.decision.agreement import PLATFORM_SLACK
@@ -17,6 +15,7 @@ from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, problem_of
+from monocf.frames.convert import to_pandas
 from monocf.frames.table import Table, typed
 from monocf.persistence.model_files import open_model
 from monocf.predictor.adapters import adapt
@@ -82,22 +81,6 @@ def build(
     ]
 
 
-def pandas_dtypes(path: str | Path) -> dict[str, Any]:
-    """The categorical and nullable dtypes that a Parquet file records. Any other file has none."""
-    try:
-        schema = pq.read_schema(path)
-    except (OSError, pa.ArrowInvalid):
-        return {}
-    # Only pandas writes an unordered column's categories in the order of their codes.
-    names = [x.name for x in schema if schema.pandas_metadata or getattr(x.type, "ordered", False)]
-    dtypes = pq.read_table(path, columns=names).to_pandas().dtypes.items()
-    return {
-        str(name): dtype
-        for name, dtype in dtypes
-        if isinstance(dtype, pd.CategoricalDtype) or (not isinstance(dtype, np.dtype) and dtype.kind in "iufb")
-    }
-
-
 def _compare_scores(decision: Decision, cells: pl.Series) -> str:
     """Check the model against the user's own record of its scores, to as many decimals as that has."""
     recorded, bad = parse_numbers(cells.cast(pl.String))
@@ -138,7 +121,7 @@ def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Mod
     in_formulas = " ".join(map(str, [spec.get(key, "") for key in _FORMULA_KEYS]))
     kept = [spelt.get(cells.name, cells) for cells in raw if cells.name not in left_out or cells.name in in_formulas]
     table = typed(Table.wrap(pl.DataFrame(kept)), spec["features"], keep=[spec.get("id", ""), *spelt])
-    cases = table.frame.to_pandas()
+    cases = to_pandas(table.frame.to_native())
     for name in (dtypes.keys() & table.names.keys()) - spelt.keys():
         cases[name] = pd.array(raw[name].to_list(), dtype=dtypes[name])
     return cases
