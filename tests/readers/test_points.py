@@ -106,7 +106,8 @@ def test_a_value_in_no_bin_is_unreadable_and_never_advised(write):
         ("(9, inf)", "[9, inf)", r"Row 5 .* overlaps row 4"),
         ("graz", "OSLO", r"Row 15 .* overlaps row 14"),
         ("late,0,", "late,-2.0,", r"Row 12 .* overlaps row 11"),
-        ("[4, 9]", "4 to 9", r"Row 4 .* cannot be read"),
+        ("[4, 9]", "4 till 9", r"Row 4 .* cannot be read"),
+        ("[4, 9]", "04-Sep", r"Row 4 .* is a date"),
         ("[4, 9]", "[4, 9", r"Row 4 .* cannot be read"),
         ("[4, 9]", "[9, 4]", r"Row 4 .* empty interval"),
         ("< 4", '"< 4,000"', r"Row 3 .* two ways"),
@@ -114,8 +115,8 @@ def test_a_value_in_no_bin_is_unreadable_and_never_advised(write):
         ("income,missing", ",missing", r"Row 6 .* names no feature"),
         ("20.7", "", r"Row 4 .* Expected a number"),
         ('"[4, 9]"', "[4, 9]", r"Row 4 has 4 cells"),
-        ("points", "score", r"no column 'points'"),
-        (CARD, "feature,bin,points\nincome,0-9,5\nincome,other,9\n", r"Row 2 .* income holds numbers"),
+        ("points", "weight", r"no column for the points.* Call that column 'points'"),
+        (CARD, "feature,bin,points\nincome,poor,5\nincome,other,9\n", r"Row 2 .* income holds numbers"),
         (CARD, "feature,bin,points\ntown,< 3,5\ntown,other,9\n", r"Row 2 .* town holds text"),
     ],
 )
@@ -145,5 +146,5 @@ def test_a_rare_category_is_declared(write):
 def test_categories_that_are_called_other_or_missing(write):
     card = write('feature,bin,points\njob,"clerk%,%nurse",5\njob,Other,1\njob,missing,2\n')
     assert scores(card, pd.DataFrame({"job": ["clerk", "nurse", "Other", "Missing", None]})) == [5, 5, 1, 2, 2]
-    with pytest.raises(ModelError, match=r"Row 3 .* could be the category 'Other' .* 'cook'"):
+    with pytest.raises(ModelError, match=r"Row 3 .* could be the category 'Other'.* 'cook'"):
         scores(card, pd.DataFrame({"job": ["clerk", "nurse", "Other", "cook"]}))

@@ -36,6 +36,9 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
     table = Table.wrap(data, models[0].names if columns is None else [str(name) for name in columns])
     if settings.id is not None and settings.id in settings.features:
         raise SettingError(f"{settings.id!r} is both the id and a feature. Take it out of one.")
+    models = [
+        x.settled(table, settings.features, settings.derived) if isinstance(x, PointsTable) else x for x in models
+    ]
     for model in models:
         model.inputs = _inputs(model, table, settings, models[0].inputs)
     schema = infer_schema(

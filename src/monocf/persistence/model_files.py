@@ -1,12 +1,14 @@
 """Open a model that its own library saved."""
 
 import json
+import re
 import warnings
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Any
 
 from monocf.errors import ModelError, MonocfWarning
+from monocf.readers.points.files import Card, read_card, read_json_card
 from monocf.readers.points.table import PointsTable
 
 _MLFLOW_INDEX = "MLmodel"
@@ -52,7 +54,7 @@ def open_model(path: Path) -> Any:
             f"{str(path)!r} is a saved explainer. Expected a model's own file: monocf.load opens this one."
         )
     if start.startswith(b"PK") and b"xl/workbook" in data:
-        return PointsTable.open(path)
+        return _points_table(read_card(path))
     if start.startswith(b"PK"):
         from monocf.persistence.skops import other_version
 
@@ -82,11 +84,17 @@ def open_model(path: Path) -> Any:
             "monocf never does. If you trust it, load it yourself and pass the model to monocf.Explainer, "
             f"or save it again with {_FORMATS}."
         )
-    if path.suffix.lower() in _TABLE_SUFFIXES or b"points" in data[:4096].replace(b"\0", b"").lower():
-        return PointsTable.open(path)
+    if start.startswith(b"{") and (card := read_json_card(path, data)):
+        return _points_table(card)
+    if path.suffix.lower() in _TABLE_SUFFIXES or re.search(b"(?i)points|score", data[:4096].replace(b"\0", b"")):
+        return _points_table(read_card(path))
     raise ModelError(
         f"{str(path)!r} is not a saved model that monocf knows. Expected a points table, or a file from {_FORMATS}."
     )
+
+
+def _points_table(card: Card) -> PointsTable:
+    return PointsTable(card.entries, card)
 
 
 def _mlflow_file(folder: Path) -> Path:

@@ -1,22 +1,23 @@
-"""The bins of one feature of a points table, read from their text."""
+"""The bins of one feature of a points table, read from their plain spelling. A saved explainer holds them so."""
 
+import json
 import math
 import re
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from monocf.arrays import Floats
 from monocf.errors import ModelError, suggest
-from monocf.tables import match_levels, parse_numbers
-from monocf.tables.cells import fold
+from monocf.readers.points.spelling import Ambiguous, after, number, number_of_level, plain_range
+from monocf.tables import match_levels
+from monocf.tables.cells import fold, fold_name
 
 _EXPECTED = "Expected an interval such as [0, 10) or >= 5, one value, categories joined by |, missing or other."
-_SIGNS = {"\u2264": "<=", "\u2265": ">=", "\u221e": "inf", "\u2212": "-", "=<": "<=", "=>": ">="}
+_BASE_WORDS = ("", "base", "basepoints", "basescore", "intercept", "constant")
+_QUOTED = r'"(?:[^"\\\x00-\x1f]|\\["\\bfnrt]|\\u[0-9a-f]{4})*"'
 
 
 class Entry(NamedTuple):
@@ -27,6 +28,35 @@ class Entry(NamedTuple):
 
     def fault(self, text: str) -> ModelError:
         return ModelError(f"Row {self.row} of the points table ({self.feature or 'no feature'}, {self.bin!r}) {text}")
+
+    def unclear(self, error: Ambiguous) -> ModelError:
+        return self.fault(f"has {error}, which could be read in two ways. Write it as 1500, or as 1.5.")
+
+
+def by_feature(entries: Sequence[Entry]) -> tuple[list[Entry], list[list[Entry]]]:
+    """The row of base points if there is one, and each feature's rows."""
+    features: dict[str, list[Entry]] = {}
+    for entry in entries:
+        features.setdefault(fold_name(entry.feature), []).append(entry)
+    bases = features.pop("", [])
+    for entry in bases:
+        if entry is not bases[0] or fold_name(entry.bin) not in _BASE_WORDS:
+            raise entry.fault(
+                "names no feature. Name it on every row, or only on its first. One row may hold the base points."
+            )
+    if not features:
+        raise ModelError("The points table has no bins. Expected a row for each bin of each feature.")
+    return bases, list(features.values())
+
+
+def members_of(bin: str) -> list[str]:
+    return [member.strip() for member in re.findall(rf"(?:^|\|)(\s*{_QUOTED}\s*(?=\||$)|[^|]*)", bin)]
+
+
+def quoted(label: str) -> str:
+    """A category as a member of a bin: in JSON's quotes, if it could be taken for anything else."""
+    is_plain = re.fullmatch(r"[^\W\d]([\w ,.'&/+-]*\w)?", label) and number_of_level(label) is None
+    return label if is_plain and fold(label) not in ("missing", "other") else json.dumps(label, ensure_ascii=False)
 
 
 class Interval(NamedTuple):
@@ -46,10 +76,9 @@ class Bins:
         self.labels: dict[str, Entry] = {}  # categories, as they are spelt
         self.missing: Entry | None = None
         self.other: Entry | None = None
-        self.spellings: dict[str, str] = {}  # of those two words
         taken: dict[str | float, Entry] = {}
         for entry in entries:
-            for part in (part.strip() for part in re.split(r"\||%,%", entry.bin)):
+            for part in members_of(entry.bin):
                 if (key := self._add(entry, part)) is not None and taken.setdefault(key, entry) is not entry:
                     raise entry.fault(f"overlaps row {taken[key].row}: both have {part!r}. Keep it in one.")
         for entry in self.labels.values() if self.intervals else ():
@@ -62,28 +91,13 @@ class Bins:
                     "as with [0, 10) and [10, 20)."
                 )
 
-    def check_gaps(self) -> None:
-        """A gap between two intervals is a slip of the pen, even where `other` would take it."""
-        for lower, upper in pairwise(self.intervals):
-            if lower.end < upper.start and not self._is_filled(lower.end, upper.start):
-                raise upper.entry.fault(
-                    f"leaves a gap after row {lower.entry.row} ({lower.entry.bin!r}). Let one start where the last "
-                    "ends, as with [0, 10) and [10, 20)."
-                )
-
     def check_catch_all(self, name: str, held: Sequence[object], known: Sequence[object]) -> None:
         """`other` would hide a misspelt label. `held` are the case base's categories, and `known` also the declared."""
         if self.other is None:
             return
-        spelt = self.spellings["other"]
-        strays = [x for x, entry in zip(held, self.entries_of(held), strict=True) if entry is None and x != spelt]
+        strays = [level for level, entry in zip(held, self.entries_of(held), strict=True) if entry is None]
         if not strays:
             return
-        if spelt in held:
-            raise self.other.fault(
-                f"could be the category {spelt!r} of {name}, or all that are in no bin, such as {strays[0]!r}. "
-                "List those categories in their bins, joined by |."
-            )
         matched = set(match_levels(known, list(self.labels)).tolist())
         for at, (label, entry) in enumerate(self.labels.items()):
             if at not in matched:
@@ -96,7 +110,7 @@ class Bins:
     def edges(self) -> Floats:
         """Each number at which another bin starts."""
         ends = [end for interval in self.intervals for end in interval[:2]]
-        edges = np.unique([*ends, *self.values, *map(_after, self.values)])
+        edges = np.unique([*ends, *self.values, *map(after, self.values)])
         return np.asarray(edges[np.isfinite(edges)], dtype=np.float64)
 
     def of_numbers(self, numbers: Floats) -> Floats:
@@ -121,11 +135,11 @@ class Bins:
             entry: Entry | None
             if found >= 0:
                 entry = labelled[int(found)]
-            elif (number := _number(str(level), lenient=True)) is not None:
-                within = (x.entry for x in self.intervals if x.start <= number < x.end)
-                entry = self.values.get(number) or next(within, None)
+            elif (value := number_of_level(level)) is not None:
+                within = (x.entry for x in self.intervals if x.start <= value < x.end)
+                entry = self.values.get(value) or next(within, None)
             else:
-                entry = self.missing if fold(str(level)) == "missing" else None
+                entry = None
             entries.append(entry)
         return entries
 
@@ -133,18 +147,21 @@ class Bins:
         """Gives what no other row may have too."""
         if not part:
             raise entry.fault(f"has an empty bin. {_EXPECTED}")
+        if re.fullmatch(_QUOTED, part):
+            self.labels[label := json.loads(part)] = entry
+            return f"={label}"
         if (word := fold(part)) in ("missing", "other"):
             setattr(self, word, entry)
-            self.spellings[word] = part
             return word
         try:
-            ends, value = _interval(part), _number(part)
-        except ValueError as error:
-            raise entry.fault(f"has {error}, which could be read in two ways. Write it as 1500, or as 1.5.") from None
-        if ends is not None:
-            if not ends[0] < ends[1]:
+            found, value = plain_range(part), number(part)
+        except Ambiguous as error:
+            raise entry.unclear(error) from None
+        if found is not None:
+            start, end = found.floats
+            if not start < end:
                 raise entry.fault("is an empty interval. Expected the lower end first.")
-            self.intervals.append(Interval(*ends, entry))
+            self.intervals.append(Interval(start, end, entry))
             return None
         if value is not None and math.isfinite(value):
             self.values[value] = entry
@@ -152,61 +169,4 @@ class Bins:
         if re.fullmatch(r"[\[(\]<>].*\d.*", part) and not re.search(r"[^\W\d_]{2}", part.replace("inf", "")):
             raise entry.fault(f"cannot be read. {_EXPECTED}")
         self.labels[part] = entry
-        return word
-
-    def _is_filled(self, start: float, end: float) -> bool:
-        """Whether single values stand between two intervals, with every whole number among them."""
-        inside = [value for value in self.values if start <= value < end]
-        return bool(inside) and sum(value.is_integer() for value in inside) == math.ceil(end) - math.ceil(start)
-
-
-def is_label(level: object) -> bool:
-    return _number(str(level), lenient=True) is None
-
-
-def _after(value: float) -> float:
-    return math.nextafter(value, math.inf)
-
-
-def _interval(text: str) -> tuple[float, float] | None:
-    for sign, spelt in _SIGNS.items():
-        text = text.replace(sign, spelt)
-    if found := re.fullmatch(r"([<>])(=?)(.+)", text):
-        if (end := _number(found[3])) is None:
-            return None
-        cut = _after(end) if (found[1] == "<") == bool(found[2]) else end
-        return (-math.inf, cut) if found[1] == "<" else (cut, math.inf)
-    if found := re.fullmatch(r"([\[(\]])(.+)([\])\[])", text):
-        for low, high in _pairs(found[2]):
-            return (low if found[1] == "[" else _after(low), _after(high) if found[3] == "]" else high)
-    return None
-
-
-def _pairs(text: str) -> Iterator[tuple[float, float]]:
-    """Where numbers have commas of their own, a semicolon or a space sets the two ends apart."""
-    for mark in (";", ", ", ","):
-        if text.count(mark) == 1:
-            low, high = map(_number, text.split(mark))
-            if low is not None and high is not None:
-                yield low, high
-            return
-
-
-@lru_cache(maxsize=2**16)
-def _number(text: str, lenient: bool = False) -> float | None:
-    """A comma before three digits may be a decimal mark or not. That is a `ValueError`, or if `lenient` no number."""
-    text = fold(text).replace("\u2212", "-")
-    if re.fullmatch(r"[+-]?(inf(inity)?|\d+(\.\d*)?)", text):
-        return float(text)
-    if text in ("true", "false"):
-        return float(text == "true")
-    if re.fullmatch(r"\W*[1-9]\d{0,2},\d{3}\W*", text):
-        if lenient:
-            return None
-        raise ValueError(text)
-    if text.startswith("("):  # an accountant's negative number, or half of an interval
-        return None
-    if text.count(",") == 1 and "." not in text:
-        text = text.replace(",", ".")
-    value = float(parse_numbers(pl.Series([text]))[0][0])
-    return None if math.isnan(value) else value
+        return f"={part}"

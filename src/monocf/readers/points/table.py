@@ -1,26 +1,27 @@
 """`PointsTable`: a model whose score is the base points, plus the points of each feature's bin."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from monocf.arrays import LARGEST, Floats, Ints
-from monocf.errors import DataError, ModelError, suggest
+from monocf.errors import ModelError
 from monocf.features.feature import Feature, Level
+from monocf.features.inference import table_names
 from monocf.features.schema import Schema
+from monocf.frames.table import Table
 from monocf.model.trees import Input, Scores, Tree, TreeSum, look_up, regression
 from monocf.predictor.base import Model
 from monocf.predictor.estimator import guarded
 from monocf.predictor.original import OriginalRows
-from monocf.readers.points.bins import Bins, Entry, is_label
-from monocf.tables import ROW_NUMBER, parse_numbers, read_table
-from monocf.tables.cells import fold_name
+from monocf.readers.points.bins import Bins, Entry, by_feature
+from monocf.readers.points.files import Card
+from monocf.readers.points.settling import Evidence, settle
+from monocf.readers.points.spelling import number_of_level
 
-COLUMNS = ("feature", "bin", "points")
-_BASE_WORDS = ("", "base", "basepoints", "basescore", "intercept", "constant")
 _MOST_DECIMALS = 9
 
 
@@ -33,19 +34,12 @@ class PointsTable(Model):
     kind = "score"
     classes = ("score",)
 
-    def __init__(self, entries: Sequence[Entry]) -> None:
-        self.native, self.entries = self, tuple(entries)
-        by_feature: dict[str, list[Entry]] = {}
-        for entry in entries:
-            by_feature.setdefault(fold_name(entry.feature), []).append(entry)
-        bases = by_feature.pop("", [])
-        for entry in bases:
-            if entry is not bases[0] or fold_name(entry.bin) not in _BASE_WORDS:
-                raise entry.fault("names no feature. Name it on every row, but for one row of base points with no bin.")
-        if not by_feature:
-            raise ModelError("The points table has no bins. Expected a row for each bin of each feature.")
-        self.base, self.bins = bases[0].points if bases else 0.0, list(map(Bins, by_feature.values()))
-        self.names, self.width = tuple(rows[0].feature for rows in by_feature.values()), len(by_feature)
+    def __init__(self, entries: Sequence[Entry], card: Card | None = None) -> None:
+        """Entries are in the plain spelling, unless they are those of a `card` that is yet to be `settled`."""
+        self.native, self.entries, self.card = self, tuple(entries), card
+        bases, self._rows = by_feature(entries)
+        self.base, self._codes = bases[0].points if bases else 0.0, dict[int, list[float]]()
+        self.names, self.width = tuple(rows[0].feature for rows in self._rows), len(self._rows)
         points = [entry.points for entry in entries]
         # The units in which all points are whole numbers, and so add up exactly.
         self.units = next((10.0**n for n in range(_MOST_DECIMALS + 1) if all(round(x, n) == x for x in points)), None)
@@ -53,33 +47,43 @@ class PointsTable(Model):
     def __repr__(self) -> str:
         return f"<A points table of {self.width} features>"
 
-    @classmethod
-    def open(cls, path: Path) -> "PointsTable":
-        try:
-            table = read_table(path, names=[*COLUMNS, ROW_NUMBER], text=COLUMNS[:2])
-        except DataError as error:
-            raise ModelError(str(error)) from error
-        for name in (name for name in COLUMNS if name not in table.columns):
-            found = [column for column in table.columns if column != ROW_NUMBER]
-            raise ModelError(
-                f"{str(path)!r} has no column {name!r}, which a points table needs. {suggest(name, found)}"
-            )
-        numbers = table[ROW_NUMBER].cast(pl.Int64) if ROW_NUMBER in table.columns else range(1, len(table) + 1)
-        features, bins, texts = (table[name].cast(pl.String).fill_null("") for name in COLUMNS)
-        entries = list(map(Entry, numbers, features, bins, parse_numbers(table["points"])[0].tolist()))
-        for entry, text in zip(entries, texts, strict=True):
-            if not abs(entry.points) < 1e15:
-                raise entry.fault(f"has the points {text!r}. Expected a number.")
-        return cls(entries)
+    @cached_property
+    def bins(self) -> list[Bins]:
+        return list(map(Bins, self._rows))
+
+    def settled(self, table: Table, features: Mapping[str, Feature], derived: Mapping[str, str]) -> "PointsTable":
+        """The card with each bin as this case base shows that it is meant."""
+        if self.card is None:
+            return self
+        names = table_names(self.names or (), table, derived)
+        entries, codes = settle(self.card, [Evidence.of(table, name, features.get(name)) for name in names])
+        settled = PointsTable(entries)
+        settled._codes = codes
+        return settled
 
     def categories(self) -> Mapping[int, Sequence[Level]]:
-        return {at: list(bins.labels) for at, bins in enumerate(self.bins) if bins.labels}
+        return {} if self.card else {at: list(bins.labels) for at, bins in enumerate(self.bins) if bins.labels}
+
+    def special_codes(self) -> Mapping[int, Sequence[float]]:
+        return self._codes
+
+    def as_read(self, schema: Schema, cases: Floats) -> list[str]:
+        """The card in lines, with the number of cases in each bin."""
+        lines: list[tuple[str, str, str, str]] = [("Feature", "Points", "Cases", "Bin")]
+        lines += [("(base)", f"{self.base:.6g}", "", "")] if self.base else []
+        for name, rows in zip(self.inputs, self._rows, strict=True):
+            numbered = Bins([row._replace(points=at) for at, row in enumerate(rows)])
+            found = _looked_up(numbered, schema, name, cases)
+            lines += [(name, f"{x.points:.6g}", f"{(found == at).sum():,}", x.bin) for at, x in enumerate(rows)]
+            lines += [(name, "none", f"{lost:,}", "(in no bin)")] if (lost := np.isnan(found).sum()) else []
+        a, b, c = (max(len(line[at]) for line in lines) for at in range(3))
+        return [f"  {name:<{a}}  {points:>{b}}  {count:>{c}}  {bin}".rstrip() for name, points, count, bin in lines]
 
     def check_cases(self, schema: Schema, cases: Floats, features: Mapping[str, Feature]) -> None:
         """Raise where the case base shows that a bin does not say what its author meant."""
         for name, bins in zip(self.inputs, self.bins, strict=True):
             column, cells = schema.column_named(name), cases[:, schema.index[name]]
-            texts = [level for level in (column.levels or ())[: column.offered] if is_label(level)]
+            texts = [level for level in (column.levels or ())[: column.offered] if number_of_level(level) is None]
             for entry in () if texts else bins.labels.values():
                 raise entry.fault(
                     f"cannot be read, since {name} holds numbers. Expected an interval such as [0, 10) or >= 5, "
@@ -87,7 +91,6 @@ class PointsTable(Model):
                 )
             for *_, entry in bins.intervals if texts else ():
                 raise entry.fault(f"is an interval, and {name} holds text such as {texts[0]!r}. Correct one of them.")
-            bins.check_gaps()
             if column.levels is not None:
                 held = [column.levels[int(at)] for at in np.unique(cells[~np.isnan(cells)])]
                 declared = features[name].levels if name in features else None
@@ -145,8 +148,7 @@ class PointsTable(Model):
 
     def _points(self, schema: Schema, points: Floats) -> Iterator[Floats]:
         for name, bins in zip(self.inputs, self.bins, strict=True):
-            levels, values = schema.column_named(name).levels, points[:, schema.index[name]]
-            yield bins.of_numbers(values) if levels is None else look_up(bins.of_levels(levels), values)
+            yield _looked_up(bins, schema, name, points)
 
     def _in_units(self, points: Any) -> Any:
         return points if self.units is None else np.rint(points * self.units)
@@ -162,3 +164,8 @@ class PointsTable(Model):
                 )
             else:
                 yield schema.index[name], np.arange(1.0, len(levels)), bins.of_levels(levels)
+
+
+def _looked_up(bins: Bins, schema: Schema, name: str, points: Floats) -> Floats:
+    levels, values = schema.column_named(name).levels, points[:, schema.index[name]]
+    return bins.of_numbers(values) if levels is None else look_up(bins.of_levels(levels), values)
