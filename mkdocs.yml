@@ -40,6 +40,7 @@ nav:
       - api.md
       - command-line.md
       - models.md
+      - scorecard-files.md
       - files.md
       - file-format.md
       - performance.md

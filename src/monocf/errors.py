@@ -35,15 +35,15 @@ class MonocfWarning(UserWarning):
     """Something that is allowed, and probably not meant."""
 
 
-def suggest(name: object, known: Iterable[object]) -> str:
-    """The sentence that follows an unknown name: its near match, or else the choices."""
+def suggest(name: object, known: Iterable[object], otherwise: str = "") -> str:
+    """The sentence that follows an unknown name: its near match, or else `otherwise`, or else the choices."""
     from difflib import get_close_matches
 
     choices = {str(choice).casefold(): choice for choice in known}
     if near := get_close_matches(str(name).casefold(), choices, n=1):
         return f"Did you mean {choices[near[0]]!r}?"
     shown = ", ".join(repr(choice) for choice in list(choices.values())[:12])
-    return f"Expected one of: {shown}{', ...' if len(choices) > 12 else '.'}"
+    return otherwise or f"Expected one of: {shown}{', ...' if len(choices) > 12 else '.'}"
 
 
 @contextmanager

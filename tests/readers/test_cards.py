@@ -42,7 +42,9 @@ def as_german_csv(rows, path):
 def test_an_export_scores_every_case_as_its_library_does(name, tmp_path):
     features = CODES if "optbinning" in name else {"income": "up"}
     Explainer(CARDS / name, CASES, features, at_least=-1e9).save(tmp_path / "card.mcf")
-    assert [x.score for x in monocf.load(tmp_path / "card.mcf").explain(CASES)] == pytest.approx(SCORES[name].tolist(), abs=1e-5)
+    assert [x.score for x in monocf.load(tmp_path / "card.mcf").explain(CASES)] == pytest.approx(
+        SCORES[name].tolist(), abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("save", [as_workbook, as_german_csv])
@@ -128,6 +130,7 @@ def test_a_typed_card(text, tmp_path):
         (["0-10", "11-20"], [5, 10.5], "gap .* has 10.5"),
         (["0-10", "12-20"], [5, 15], "leaves a gap"),
         (["0-1,500", "1,501+"], [5, 15], "two ways"),
+        (["driver\u2019s mate", "b"], ["driver's mate", "b", "b"], "Did you mean"),
         (["a,b", "c"], ["a", "b", "a,b", "c"], 'two ways.*"a"'),
         (["['a' ... 'z']", "b"], ["a", "b"], "only some"),
     ],
@@ -153,3 +156,8 @@ def test_what_a_card_lacks_is_named(text, message, tmp_path):
     (tmp_path / "card.csv").write_text(text)
     with pytest.raises(ModelError, match=message):
         scores(tmp_path / "card.csv", PEOPLE)
+
+
+def test_a_missing_column_is_not_expected_to_be_one_of_the_others():
+    with pytest.raises(monocf.DataError, match=r"reads 'job', which the case base lacks. Add it"):
+        scores(CARDS / "toad.csv", CASES.drop(columns="job"))

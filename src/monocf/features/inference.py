@@ -123,7 +123,9 @@ def table_names(model_names: Sequence[str], table: Table, derived: Mapping[str, 
     found = match_names(list(model_names), list(dict.fromkeys([*table.names, *derived])))
     for name in model_names:
         if name not in found:
-            raise DataError(f"The model reads {name!r}, which the case base lacks. {suggest(name, table.names)}")
+            spare = [column for column in table.names if column not in found.values()]
+            hint = suggest(name, spare, "Add it, rename the column that holds it, or compute it with derived.")
+            raise DataError(f"The model reads {name!r}, which the case base lacks. {hint}")
     return tuple(found[name] for name in model_names)
 
 

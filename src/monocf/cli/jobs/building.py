@@ -21,6 +21,7 @@ from monocf.persistence.model_files import open_model
 from monocf.predictor.adapters import adapt
 from monocf.predictor.base import Model
 from monocf.problem.settings import Settings
+from monocf.readers.points.table import PointsTable
 from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions", "plausible")
@@ -75,6 +76,7 @@ def build(
     return explainer, [
         f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
         f"It reads {len(decision.schema.inputs)} columns: {', '.join(decision.schema.inputs)}",
+        *(read.as_read(decision.schema, decision.cases) if isinstance(read := decision.model, PointsTable) else ()),
         *notes,
         _compare_scores(decision, raw[scores]) if scores else _NOT_COMPARED,
         f"Rule: {problem_of(explainer).decision.describe()}: {accepted:.0%} of rows",

@@ -4,6 +4,7 @@ import json
 import math
 import re
 from collections.abc import Sequence
+from difflib import get_close_matches
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -91,18 +92,15 @@ class Bins:
                     "as with [0, 10) and [10, 20)."
                 )
 
-    def check_catch_all(self, name: str, held: Sequence[object], known: Sequence[object]) -> None:
-        """`other` would hide a misspelt label. `held` are the case base's categories, and `known` also the declared."""
-        if self.other is None:
-            return
-        strays = [level for level, entry in zip(held, self.entries_of(held), strict=True) if entry is None]
-        if not strays:
-            return
+    def check_labels(self, name: str, held: Sequence[object], known: Sequence[object]) -> None:
+        """Raise for a label that may be misspelt. `held` are the case base's categories, `known` also the declared."""
+        strays = [str(level) for level, entry in zip(held, self.entries_of(held), strict=True) if entry is None]
         matched = set(match_levels(known, list(self.labels)).tolist())
         for at, (label, entry) in enumerate(self.labels.items()):
-            if at not in matched:
+            # Without `other` the strays are unreadable, for all to see, so it takes a close likeness to stop here.
+            if strays and at not in matched and (self.other or get_close_matches(label, strays, cutoff=0.8)):
                 raise entry.fault(
-                    f"names {label!r}, which no case has as its {name}, while {strays[0]!r} would count as other. "
+                    f"names {label!r}, which no case has as its {name}, while no bin names {strays[0]!r}. "
                     f"{suggest(label, strays)} If it is a rare category, list it in the feature's levels."
                 )
 

@@ -23,7 +23,8 @@ def settle_categories(entries: Sequence[Entry], dialect: Dialect, held: Sequence
     # In an export, only toad's `else` is not a category.
     catch_alls = {"plain": OTHER_WORDS, "toad": {"else"}}.get(dialect, set())
     every = {member for row in members for member in row}
-    has_catch_all = any(fold(member) in catch_alls for member in every - spellings)
+    claimants = [member for member in every if fold(member) in catch_alls]
+    has_catch_all = len(claimants) > 1 or not spellings.issuperset(claimants)
     strays = sorted(x for x in spellings if fold(x) not in {*map(fold, every), "missing"})
 
     def plain(entry: Entry, member: str) -> list[str]:
@@ -39,12 +40,14 @@ def settle_categories(entries: Sequence[Entry], dialect: Dialect, held: Sequence
                 *(quoted(x) for x in sorted(spellings - every | {member} & spellings) if fold(x) == word),
             ]
         if member in spellings:
-            if word in catch_alls and strays and not has_catch_all:
+            if word not in catch_alls or has_catch_all:
+                return [quoted(member)]
+            if strays:
                 raise entry.fault(
                     f"could be the category {member!r}, or all that are in no bin, such as {strays[0]!r}. "
                     "Write else for all the others, or list each in its bin."
                 )
-            return [quoted(member)]
+            return ["other" if word == "other" else quoted(member)]  # either reading gives the same points
         if word in MISSING_WORDS:
             return ["missing"]
         if word in catch_alls:

@@ -94,7 +94,7 @@ class PointsTable(Model):
             if column.levels is not None:
                 held = [column.levels[int(at)] for at in np.unique(cells[~np.isnan(cells)])]
                 declared = features[name].levels if name in features else None
-                bins.check_catch_all(name, held, [*held, *(declared or ()), *(column.dtype_levels or ())])
+                bins.check_labels(name, held, [*held, *(declared or ()), *(column.dtype_levels or ())])
         self._check_coverage(schema, cases)
 
     def _check_coverage(self, schema: Schema, cases: Floats) -> None:
