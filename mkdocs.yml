@@ -31,6 +31,7 @@ nav:
       - lasting-advice.md
       - diagnosis.md
       - reasons.md
+      - letters.md
       - audit.md
       - certificates.md
       - serve.md

@@ -15,8 +15,8 @@ from monocf.features.feature import Feature
 from monocf.features.limits import Limit
 from monocf.problem.problem import Overrides, Problem
 from monocf.results.explanations import Counterfactual, Explanation
-from monocf.results.sentences import display_names
 from monocf.search.base import changed
+from monocf.wording.vocabulary import display_names, naming
 
 MAX_CORNERS = 100
 MAX_CELLS = {2: 200, 3: 36}  # along one axis, by the number of axes
@@ -249,8 +249,8 @@ class _Plan(NamedTuple):
         return axis, values
 
     def _names(self) -> tuple[str, str, str | None]:
-        name = self.decision.schema.columns[self.at].name
-        return name, self.feature.label or name, self.feature.unit
+        column = self.decision.schema.columns[self.at]
+        return column.name, *naming(column, self.feature)
 
     def _allowed(self) -> Interval:
         ends, own = [self.own], np.full(2, self.own)

@@ -52,7 +52,7 @@ def test_each_person_has_their_own_limit(explainer):
     assert [x.status for x in results] == ["found", "impossible", "impossible"]
     assert results[0].counterfactuals[0].changes == {"income": 3000}
     assert explainer.explain_one(rows[1], features={"income": {"max": "income + savings / 10"}}).status == "found"
-    assert "go up to 3,000, past its limit of 2,999.917" in explainer.diagnose(rows[1:2])[0].loosening.text
+    assert "go up to 3,000, past its limit of 2,999.92" in explainer.diagnose(rows[1:2])[0].loosening.text
 
 
 def test_a_formula_may_allow_more_than_the_case_base_has(explainer):
@@ -71,9 +71,9 @@ def test_one_row_with_far_too_wide_a_limit_does_not_stop_the_others(explainer):
 def test_a_blank_is_filled_with_the_least_demanding_value(explainer):
     answer = explainer.explain_one(PERSON | {"debt_ratio": None}).counterfactuals[0]
     assert (answer.changes, answer.cost) == ({"debt_ratio": 41}, 0.2)
-    assert answer.advice == "Provide your debt ratio: at most 41 would do"
+    assert answer.advice == "Tell us your debt ratio. Up to 41 would have passed"
     both = explainer.explain_one(PERSON | {"debt_ratio": None, "income": 2900}).counterfactuals[0]
-    assert both.advice.endswith("at least 3,000 and provide your debt ratio (at most 41 would do)")
+    assert both.advice.endswith("at least 3,000 and tell us your debt ratio (up to 41 would have passed)")
 
 
 def test_diagnosis_names_the_blank_that_blocks(table):

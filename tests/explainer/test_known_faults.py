@@ -185,7 +185,7 @@ def test_a_ratio_is_recomputed():
     for row in ({"income": 40, "debt": 30, "ratio": 0.75}, {"income": 40, "debt": 30}):
         best = explainer.explain_one(row, max_changes=1).counterfactuals[0]
         assert (best.changes, best.derived, best.cost) == ({"debt": 19}, {"ratio": 19 / 40}, pytest.approx(0.11))
-        assert best.advice == "Lower debt from 30 to at most 19 (ratio becomes 0.475)"
+        assert best.advice == "Lower debt from 30 to at most 19"
 
 
 @pytest.mark.parametrize("dtype", [int, bool, float])

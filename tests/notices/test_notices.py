@@ -128,10 +128,10 @@ def test_a_missing_value_has_its_own_code_and_never_borrows_the_usual_one(lender
         ("income", False): ("R01", "Income is too low."),
         ("income", True): ("R19", "No income on file."),
         ("years", False): ("R07", "Too short a time in the job."),
-        ("years", True): (None, "Years is missing, which lowered the score."),
+        ("years", True): (None, "The missing entry for years lowered the score."),
     }
     blank = lender.reasons([{**ROWS.iloc[0], "income": None, "debt": 3}])[0].reasons[0]
-    assert blank.text == "The requirement 'Debt burden' is not met: income is missing; debt is 3."
+    assert blank.text == "We could not check our rule 'Debt burden', as we have no entry for income."
     with pytest.warns(MonocfWarning) as caught:
         lender.notices(ROWS)
     assert any("no code for a missing value of 'years'" in str(x.message) for x in caught)
@@ -150,7 +150,7 @@ def test_which_way_is_worse_follows_the_end_that_a_score_misses(ends, kind):
         assert (result.probability, result.score) == (None, pytest.approx(score))
         assert [x.name for x in result.reasons[:1]] == [worst] * is_refused
         for reason in result.reasons[:1]:
-            assert reason.text.endswith(f"which {'lowered' if score < 0 else 'raised'} the score.")
+            assert reason.text.endswith(f"{'lowered' if score < 0 else 'raised'} the score.")
             assert reason.shortfall == pytest.approx(4, abs=0.6)
             assert reason.could_turn
     frame = results.to_frame()
@@ -162,9 +162,10 @@ def test_a_row_is_compared_with_those_who_would_pass_its_own_cutoff(model):
     for card, cutoff in enumerate([0.4, 0.9]):
         alone = Explainer(model, CASES, FEATURES, cutoff=cutoff).reasons(ROWS, reference="cutoff")
         for at in np.flatnonzero(ROWS.card == card):
-            assert [(x.name, x.shortfall) for x in by_segment[at].reasons] == [
-                (x.name, x.shortfall) for x in alone[at].reasons
-            ]
+            factors = [(x.name, x.shortfall) for x in by_segment[at].reasons if x.kind == "factor"]
+            others = [(x.name, x.shortfall) for x in alone[at].reasons]
+            assert factors == [x for x in others if x[0] != "card" or x in factors][: len(factors)]
+            assert len(factors) >= len(others) - 1
 
 
 def test_every_letter_has_a_reason_even_under_a_strict_cutoff():

@@ -151,9 +151,9 @@ def test_groups_add_up_their_members(lender):
 def test_sentences_name_the_rows_own_values_and_fixed_facts(lender):
     row = {"income": 1200, "debt": 5500, "defaults": 1, "region": "N", "years": 3}
     texts = {reason.name: reason.text for reason in lender[0].reasons([row])[0].reasons}
-    assert texts["income"] == "Monthly income is low ($1,200), which lowered the score."
-    assert texts["debt"] == "Debt is high (5,500), which lowered the score."
-    assert texts["defaults"] == "Defaults is 1, which lowered the score."
+    assert texts["income"] == "Low monthly income ($1,200) lowered the score."
+    assert texts["debt"] == "High debt (5,500) lowered the score."
+    assert texts["defaults"] == "Defaults (1) lowered the score."
     assert len(lender[0].reasons([row], k=2)[0].reasons) == 2
 
 

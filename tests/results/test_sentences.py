@@ -51,9 +51,12 @@ def test_names_reach_advice_and_survive_saving(coded):
 def test_a_missing_code_is_never_an_amount(coded):
     rows = pd.DataFrame({"status": "A12", "grade": 2, "late": [-7, -8]})
     facts = ["the gap is exempt", "the gap has no amount on record (code -8)"]
-    for fact, diagnosis, row in zip(facts, coded[1].diagnose(rows), coded[1].reasons(rows), strict=True):
+    reasons = ["The gap (exempt)", "Having no amount on record for the gap"]
+    for fact, reason, diagnosis, row in zip(
+        facts, reasons, coded[1].diagnose(rows), coded[1].reasons(rows), strict=True
+    ):
         assert fact in " ".join(diagnosis.summary)
-        assert fact in row.reasons[0].text.lower()
+        assert row.reasons[0].text == f"{reason} lowered the score."
 
 
 def test_names_reach_plots_and_audits(coded):

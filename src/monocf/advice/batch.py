@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from monocf.advice.narrowing import attainable, why_impossible
+from monocf.advice.narrowing import attainable, passes_beyond, why_impossible
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import refusals, take_in
@@ -121,6 +121,7 @@ def explain_rows(
         probability,
         after[kept] if decision.by_score else None,
         holds[kept],
+        passes_beyond(decision, request, rows, found, holds)[kept],
     )
 
 

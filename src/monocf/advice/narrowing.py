@@ -8,10 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from monocf.arrays import Floats
+from monocf.arrays import Bools, Floats
 from monocf.decision.decision import Decision
 from monocf.results.sentences import listed
-from monocf.search.base import Request
+from monocf.search.base import Found, Request
+from monocf.search.beyond import holds_beyond
 from monocf.search.exact import minimal_points
 
 
@@ -60,3 +61,18 @@ def why_impossible(decision: Decision, request: Request, is_attainable: float) -
     if is_attainable == 1:
         return f"Some {change} is accepted, but is not advised: none also {more}."
     return f"No {change} is accepted and also {more}. Whether any is accepted at all is not known."
+
+
+def passes_beyond(decision: Decision, request: Request, rows: Floats, found: Found, holds: Bools) -> Bools:
+    """For each answer, whether its sentence may speak of going further. `holds` is whether that stays valid.
+
+    "Up to $16,400 would have passed", said of a blank, is about acceptance: a lower debt need not look plausible.
+    """
+    if not narrowings(decision) or all(limit.supply is None for limit in request.limits):
+        return holds
+    fills = (np.isnan(rows[found.row[:, None], found.columns]) & (found.columns >= 0)).any(axis=1) & ~holds
+    plain, result = acceptance_alone(decision), holds.copy()
+    if fills.any():
+        some = replace(found, row=found.row[fills], columns=found.columns[fills], values=found.values[fills])
+        result[fills] = holds_beyond(plain, request, rows, some, some.points(plain.schema, rows))
+    return result

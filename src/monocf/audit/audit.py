@@ -57,6 +57,7 @@ from monocf.results.explanations import (
 )
 from monocf.search.base import Request
 from monocf.tables import atomic_path, match_levels, match_names
+from monocf.wording.vocabulary import naming
 
 _LISTED = 20  # rows that are unreadable or unproved
 _BARS = 12
@@ -298,7 +299,7 @@ def _features(problem: Problem) -> Figures:
         declared, direction = (proof.declared, proof.direction) if proof else (None, None)
         known = declared is not None and direction != "unknown"
         features[column.name] = {
-            "label": feature.label or column.name,
+            **naming(column, feature)._asdict(),
             "kind": "number" if column.levels is None else "ordered" if column.ordered else "nominal",
             "change": "derived" if column.name in problem.settings.derived else feature.change,
             "cost_rate": rates.get(column.name),

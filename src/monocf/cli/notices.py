@@ -1,5 +1,6 @@
 """`monocf notices`."""
 
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -21,6 +22,14 @@ def _print_template(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _print_wording(language: str | None) -> None:
+    if language is not None:
+        from monocf.wording.catalogue import catalogue_text
+
+        sys.stdout.buffer.write(catalogue_text(language).encode())  # as UTF-8, in which it will be read again
+        raise typer.Exit
+
+
 @app.command()
 def notices(
     explainer_file: common.ExplainerFile,
@@ -31,6 +40,13 @@ def notices(
         bool,
         typer.Option("--print-template", callback=_print_template, is_eager=True, help="Print the default, and exit."),
     ] = False,
+    locale: common.Locale = None,
+    wording: common.Wording = None,
+    print_wording: Annotated[
+        str | None,
+        typer.Option(metavar="en|de", callback=_print_wording, is_eager=True, help="Print that catalogue, and exit."),
+    ] = None,
+    pdf: Annotated[bool, typer.Option("--pdf", help="Write PDF in place of HTML. Needs the pdf extra.")] = False,
     replace: Annotated[bool, typer.Option("--replace", help="Remove an earlier run's letters from DIR.")] = False,
     max_reasons: Annotated[str, typer.Option(metavar="N|all", help="How many reasons a letter gives.")] = "4",
     max_advice: Annotated[int, typer.Option(metavar="N", min=0, help="How many answers it gives. May be 0.")] = 3,
@@ -62,10 +78,15 @@ def notices(
     from monocf.explainer.rows import row_batches
     from monocf.notices.folder import TABLE, write_folder
     from monocf.notices.notices import NoticeWriter
+    from monocf.results.sentences import show
     from monocf.tables import count_rows
+    from monocf.wording.catalogue import wording_for
 
+    words = wording_for(locale, wording)
     explainer = common.open_explainer(explainer_file)
-    writer = NoticeWriter(problem_of(explainer), template, reasons, max_advice, reference, cap, seconds, threads)
+    writer = NoticeWriter(
+        problem_of(explainer), template, reasons, max_advice, reference, cap, seconds, threads, wording=words
+    )
     total = 0
 
     def batches() -> Iterator[Any]:
@@ -76,12 +97,10 @@ def notices(
             advance(len(batch))
 
     with progress("Writing letters", count_rows(rows)) as move_bar, interruptible(move_bar) as advance:
-        counts = write_folder(batches(), output, writer.fingerprint, replace)
+        counts = write_folder(batches(), output, writer.fingerprint, replace, pdf)
     letters = counts.total() - counts["unreadable"]
-    unreadable = f", {counts['unreadable']:,} unreadable" * bool(counts["unreadable"])
-    say(f"{total:,} row{'s' * (total != 1)}: {total - counts.total():,} accepted, {letters:,} refused{unreadable}")
-    say(
-        f"Wrote {letters:,} letter{'s' * (letters != 1)} and {TABLE} to {output}, for the decision {writer.fingerprint}"
-    )
+    unreadable = f", {counts['unreadable']:,} unreadable" if counts["unreadable"] else ""
+    say(f"{show(total, 'rows')}: {total - counts.total():,} accepted, {letters:,} refused{unreadable}")
+    say(f"Wrote {show(letters, 'letters')} and {TABLE} to {output}, for the decision {writer.fingerprint}")
     if counts["error"]:
         raise typer.Exit(1)

@@ -34,6 +34,8 @@ def serve(
     template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The letter that the page prints, as for `monocf notices`.")
     ] = None,
+    locale: common.Locale = None,
+    wording: common.Wording = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
     encoding: common.Encoding = None,
@@ -53,6 +55,8 @@ def serve(
         port,
         common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names),
         template=template,
+        locale=locale,
+        wording=wording,
     )
 
 
@@ -64,6 +68,8 @@ def serve_file(
     options: "ReadOptions | None" = None,
     browse: bool = False,
     template: Path | None = None,
+    locale: str | None = None,
+    wording: Path | None = None,
 ) -> None:
     """Serve until interrupted. `browse` opens the page too, where a person is at a desktop."""
     if absent := [name for name in ("fastapi", "uvicorn") if find_spec(name) is None]:
@@ -74,10 +80,11 @@ def serve_file(
     from monocf.server.files import read_file
     from monocf.server.running import Server, address_of, listen
     from monocf.tables import ReadOptions
+    from monocf.wording.catalogue import wording_for
 
     explainer = common.open_explainer(path)
     table = None if rows is None else read_file(explainer, rows, options or ReadOptions(), template is not None)
-    server = Server(explainer, table, access, template)
+    server = Server(explainer, table, access, template, wording_for(locale, wording))
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
         say(f"Serving {path} at {address_of(listener)}", "bold")
         if access.token is not None:

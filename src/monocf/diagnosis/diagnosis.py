@@ -28,6 +28,7 @@ from monocf.results.sentences import Adviser, listed
 from monocf.search.base import changed
 
 _PROOF_SECONDS = 1.0  # for the direction of one blocking fact
+_MOST_FACTS = 3  # in one sentence
 _TRIALS = 200  # cases on which a category is tried
 
 
@@ -174,8 +175,8 @@ def _diagnose(
                 best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
             )
     for at, row in enumerate(stuck):
-        stated = [adviser.fact(c, points[at, c], 7) for c in facts[at] or ()]
-        cause = [f"The answer is no whatever else changes, because {listed(stated)}."] if stated else []
+        stated = [adviser.fact(c, points[at, c]) for c in facts[at] or ()]
+        cause = _because(stated)
         if batch.attainable[row] == 1:
             cause.append(f"Some allowed change is accepted, but none also {listed(narrowings(decision))}.")
         cause += _blanks(decision, adviser, loosenings[at])
@@ -183,6 +184,14 @@ def _diagnose(
         items[row] = replace(items[row], proved=items[row].proved and not current().passed())
         items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
+
+
+def _because(facts: Sequence[str]) -> list[str]:
+    """The facts come weightiest first."""
+    opening = "The answer is no whatever else changes, because"
+    if len(facts) <= _MOST_FACTS:
+        return [f"{opening} {listed(facts)}."] if facts else []
+    return [f"{opening} of {len(facts)} fixed facts together.", f"Above all, {listed(facts[:_MOST_FACTS])}."]
 
 
 def _blanks(decision: Decision, adviser: Adviser, loosenings: Sequence[Loosening]) -> list[str]:
@@ -226,6 +235,8 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
             elif _only_a_blank_is_better(decision, at, point[at], sign):
                 yield f"The model is not monotone in {label}: no amount does better, but a missing value can."
     for degree, labels in doubts.items():
+        if len(labels) > _MOST_FACTS + 1:
+            labels = [*labels[:_MOST_FACTS], f"{len(labels) - _MOST_FACTS} more"]
         if labels:
             yield f"The model is {degree} monotone in {listed(labels)}, so even a good value can count against a row."
 

@@ -203,7 +203,7 @@ class Loosener:
                 yield (
                     option,
                     column.decode(new),
-                    f"let {label} go {way} to {words(at, new)}, past its limit of {words(at, end, 7)}",
+                    f"let {label} go {way} to {words(at, new)}, past its limit of {self.adviser.about(at, end, new)}",
                 )
         if column.levels is not None and values and new not in {column.position(x, "values") for x in values}:
             yield "values", (*values, column.decode(new)), f"let {label} be {words(at, new)}"

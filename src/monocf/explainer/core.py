@@ -16,6 +16,7 @@ from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
 from monocf.results.explanations import Explanation, Explanations
 from monocf.search.base import Method
+from monocf.wording.catalogue import wording_for
 
 if TYPE_CHECKING:
     from monocf.audit.audit import Audit
@@ -212,6 +213,8 @@ class Explainer:
         *,
         reference: Literal["all", "cutoff"] = "all",
         groups: Mapping[str, Sequence[str]] | None = None,
+        locale: str | None = None,
+        wording: str | PathLike[str] | None = None,
     ) -> "Reasons":
         """The principal reasons for each refusal: broken requirements, then the factors furthest behind a group's.
 
@@ -220,6 +223,8 @@ class Explainer:
             k: The most reasons for a row, or None for all. Broken requirements are never left out.
             reference: The group to compare with: all cases, or those just above the cutoff.
             groups: Replaces the explainer's `reason_groups`.
+            locale: The language of the sentences and the format of their numbers, such as "de_DE" or "en_US".
+            wording: The path of your own catalogue of sentences, labels and units.
 
         Returns:
             For each row its `status` and `reasons`, and `to_frame()`.
@@ -230,7 +235,7 @@ class Explainer:
         """
         from monocf.reasons.reasons import principal_reasons
 
-        return principal_reasons(self._problem, rows, k, reference, groups)
+        return principal_reasons(self._problem, rows, k, reference, groups, wording=wording_for(locale, wording))
 
     def notices(
         self,
@@ -242,6 +247,8 @@ class Explainer:
         reference: Literal["all", "cutoff"] = "all",
         max_changes: int | None = 3,
         time_limit: float | None = 10,
+        locale: str | None = None,
+        wording: str | PathLike[str] | None = None,
     ) -> "Notices":
         """A letter for each refused row, with its reasons and advice.
 
@@ -254,7 +261,7 @@ class Explainer:
         The other arguments are those of `reasons` and `explain`.
 
         Returns:
-            The letters, each with `id`, `html` and `reasons`, and `save(folder)`.
+            The letters, each with `id`, `html`, `reasons` and `to_pdf()`, and `save(folder)`.
 
         Examples:
             >>> explainer.notices(applicants.head(3))[0].id
@@ -262,8 +269,8 @@ class Explainer:
         """
         from monocf.notices.notices import NoticeWriter
 
-        writer = NoticeWriter(self._problem, template, max_reasons, max_advice, reference, max_changes, time_limit)
-        return writer.notices(rows)
+        options = template, max_reasons, max_advice, reference, max_changes, time_limit
+        return NoticeWriter(self._problem, *options, wording=wording_for(locale, wording)).notices(rows)
 
     def actions(
         self,

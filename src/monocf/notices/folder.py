@@ -6,13 +6,14 @@ import re
 import shutil
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from monocf.errors import MonocfError, SettingError
+from monocf.notices.pdf import pdf_maker
 from monocf.reasons.reasons import RowReasons
 from monocf.tables.atomic import write_failure
 from monocf.tables.naming import file_stem
@@ -21,7 +22,7 @@ TABLE = "codes.csv"
 _COLUMNS = ("id", "file", "rank", "code", "name", "text", "could_turn", "fingerprint", "message")
 _FLAGS = {True: "true", False: "false", None: None}
 _NO_REASON: list[tuple[Any, ...]] = [(None,) * 5]
-_LETTER = re.compile(r"[\w.~-]+\.html")
+_LETTER = re.compile(r"[\w.~-]+\.(html|pdf)")
 _FORMULA = re.compile("[\t\r]|\\s*[=+\\-@\uff1d\uff0b\uff0d\uff20]")
 _NUMBER = re.compile(r"[+-][0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]+)?")
 
@@ -35,9 +36,19 @@ class Entry(NamedTuple):
     letter: str | None
 
 
-def write_folder(batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: str, replace: bool) -> Counter[str]:
+class _Kind(NamedTuple):
+    """Of file."""
+
+    suffix: str
+    content: Callable[[str], bytes]
+
+
+def write_folder(
+    batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: str, replace: bool, pdf: bool = False
+) -> Counter[str]:
     """Returns how many entries have each status. Only one batch is in memory at a time."""
     counts: Counter[str] = Counter()
+    kind = _Kind("pdf", pdf_maker()) if pdf else _Kind("html", lambda letter: letter.encode(errors="replace"))
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         if (folder / TABLE).exists():
@@ -49,7 +60,7 @@ def write_folder(batches: Iterable[Iterable[Entry]], folder: Path, fingerprint: 
                 table.writerow(_COLUMNS)
                 for entry in chain.from_iterable(batches):
                     counts[entry.status] += 1
-                    table.writerows(_written(entry, staging, fingerprint))
+                    table.writerows(_written(entry, staging, fingerprint, kind))
             if is_new:
                 staging.rename(folder)
             else:
@@ -104,11 +115,11 @@ def _check_earlier_run(folder: Path, replace: bool) -> None:
         )
 
 
-def _written(entry: Entry, staging: Path, fingerprint: str) -> Iterator[list[object]]:
+def _written(entry: Entry, staging: Path, fingerprint: str, kind: _Kind) -> Iterator[list[object]]:
     """Write an entry's letter, and give its lines of the table."""
     position, result, _, letter = entry
     id = None if result.id is None else str(result.id)
-    file = None if letter is None else _write_letter(staging, id, position, letter)
+    file = None if letter is None else _write_letter(staging, id, position, kind.content(letter), kind.suffix)
     reasons = [(rank, x.code, x.name, x.text, _FLAGS[x.could_turn]) for rank, x in enumerate(result.reasons, start=1)]
     for reason in reasons or _NO_REASON:
         yield [_as_text(cell) for cell in (id, file, *reason, fingerprint, result.message)]
@@ -119,12 +130,12 @@ def _as_text(cell: object) -> object:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell) else cell
 
 
-def _write_letter(staging: Path, id: str | None, position: int, letter: str) -> str:
+def _write_letter(staging: Path, id: str | None, position: int, content: bytes, suffix: str) -> str:
     """The file system knows which names are taken, also where it ignores case. No stem has a tilde."""
     stem = file_stem(id or "")
-    for name in (f"{stem}.html", f"{stem}~{position + 1}.html"):
+    for name in (f"{stem}.{suffix}", f"{stem}~{position + 1}.{suffix}"):
         with suppress(FileExistsError), open(f"{staging}/{name}", "xb") as file:  # noqa: PTH123 (pathlib is slow)
-            file.write(letter.encode(errors="replace"))
+            file.write(content)
             break
     return name
 

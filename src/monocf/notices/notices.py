@@ -3,22 +3,27 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import cache
 from os import PathLike
 from pathlib import Path
 from typing import Any, overload
 
-import narwhals as nw
-import numpy as np
-
 from monocf.errors import warn
-from monocf.frames.table import Records, Table, cells_of
+from monocf.frames.table import cells_of
+from monocf.notices.answers import Answers
 from monocf.notices.folder import Entry, write_folder
+from monocf.notices.pdf import pdf_maker
 from monocf.notices.template import Template
 from monocf.persistence.archive import fingerprint
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
-from monocf.reasons.reasons import Reason, RowReasons, principal_reasons
-from monocf.results.explanations import IMPOSSIBLE, STATUSES, batch_of
+from monocf.reasons.account import check_names
+from monocf.reasons.reasons import Reason, RowReasons, columns_named, principal_reasons, values_of
+from monocf.wording.catalogue import Wording, english
+from monocf.wording.names import looks_like_code
+from monocf.wording.vocabulary import Vocabulary
+
+_LETTER_PAPER = {"US", "CA", "MX", "CL", "CO", "PH"}  # other countries use A4
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,10 @@ class Notice:
     id: Any
     html: str
     reasons: tuple[Reason, ...]
+
+    def to_pdf(self) -> bytes:
+        """The letter as a PDF. It needs the `pdf` extra."""
+        return pdf_maker()(self.html)
 
 
 class Notices(Sequence[Notice]):
@@ -56,9 +65,9 @@ class Notices(Sequence[Notice]):
     def __repr__(self) -> str:
         return f"<{len(self):,} notice{'s' * (len(self) != 1)} of the decision {self._fingerprint}>"
 
-    def save(self, folder: str | PathLike[str], *, replace: bool = False) -> None:
-        """Write `<id>.html` for each notice, and `codes.csv`. `replace` removes an earlier run's from the folder."""
-        write_folder([self._entries], Path(folder), self._fingerprint, replace)
+    def save(self, folder: str | PathLike[str], *, replace: bool = False, pdf: bool = False) -> None:
+        """Write `<id>.html`, or `<id>.pdf`, for each notice, and `codes.csv`. `replace` removes an earlier run's."""
+        write_folder([self._entries], Path(folder), self._fingerprint, replace, pdf)
 
 
 class NoticeWriter:
@@ -75,13 +84,25 @@ class NoticeWriter:
         time_limit: float | None = 10,
         threads: int | None = None,
         features: Overrides = None,
+        wording: Wording | None = None,
     ) -> None:
-        self.problem, self.template, self.fingerprint = problem, Template(template), fingerprint(problem)
+        self.problem, self.fingerprint, self.wording = problem, fingerprint(problem), wording or english()
+        self.template = Template(template, self.wording.formats)
         self._reasons = count("max_reasons", max_reasons), reference
         self._search = max_advice and count("max_advice", max_advice), max_changes, "exact", threads, time_limit
         self._advises = max_advice != 0 and bool(problem.limits_with(features)[1])
-        self._features, today = features, date.today()
-        self._shared = {"date": today, "date_in_words": f"{today.day} {today:%B %Y}", "fingerprint": self.fingerprint}
+        self._features, self._puzzling = features, _puzzling(problem, self.wording)
+        check_names(self.wording, problem.decision.schema, problem.settings)
+        today, locale = date.today(), self.wording.formats.locale
+        self._shared = {
+            "date": today,
+            "date_in_words": self.wording.formats.date(today),
+            "fingerprint": self.fingerprint,
+            "language": str(locale).replace("_", "-"),
+            "direction": locale.text_direction,
+            "paper": "letter" if locale.territory in _LETTER_PAPER else "A4",
+        }
+        self._words, self._outlook = cache(self._write_words), cache(self._write_outlook)
 
     def notices(self, rows: Any) -> Notices:
         return Notices(list(self.entries(rows)), self.fingerprint)
@@ -89,45 +110,57 @@ class NoticeWriter:
     def entries(self, rows: Any, start: int = 0, numbered: bool = False) -> Iterator[Entry]:
         """One for each row that is refused or unreadable. Rows count from `start`, and `numbered` makes that the id."""
         problem, table = self.problem, self.problem.table(rows)
-        results = principal_reasons(problem, table, *self._reasons, fall_back=True)
-        statuses, advice = self._advice(table)
-        cells = {name: cells_of(table[name]) for name in table.names} if "row" in self.template.variables else {}
-        cautions: dict[str, None] = {}
+        results = principal_reasons(problem, table, *self._reasons, fall_back=True, wording=self.wording)
+        answers, named, wanted = None, columns_named(results), self.template.variables
+        if self._advises:
+            answers = Answers(problem.explain(table, *self._search, features=self._features), self.wording)
+            named |= answers.columns_named()
+        cells = {name: cells_of(table[name]) for name in table.names} if "row" in wanted else {}
+        cautions = dict.fromkeys(self._about_labels(named))
         for at, result in enumerate(results):
             result = replace(result, id=start + at) if numbered else result
             if result.status == "unreadable":
                 cautions["Some rows cannot be read, and get no letter. The table of codes says which, and why."] = None
                 yield Entry(start + at, result, "unreadable", None)
             elif result.status == "refused":
+                status, advice = (answers.statuses[at], answers.sentences(at)) if answers else ("refused", [])
+                # What would pass is not known while a figure is missing.
+                is_open = result.request is not None and not advice
                 values = {
                     **self._shared,
                     "id": result.id,
                     "probability": result.probability,
                     "score": result.score,
+                    "words": self._words(len(result.reasons)),
+                    "summary": result.summary,
                     "reasons": [_shown(reason) for reason in result.reasons],
-                    "advice": advice[at],
-                    "status": statuses[at],
+                    "request": result.request,
+                    "outlook": None if is_open else self._outlook(status, len(advice)),
+                    "advice": advice,
+                    "answers": answers.as_data(at) if answers and "answers" in wanted else [],
+                    "status": status,
                     "row": {name: column[at] for name, column in cells.items()},
+                    "values": values_of(results, at) if "values" in wanted else {},
                 }
                 cautions |= dict.fromkeys(self._cautions(result))
-                yield Entry(start + at, result, statuses[at], self.template.render(values))
+                yield Entry(start + at, result, status, self.template.render(values))
         for caution in cautions:
             warn(caution)
 
-    def _advice(self, table: Table | Records) -> tuple[list[str], list[list[str]]]:
-        """Each row's status and sentences. The frame gives them many times faster than an object for each answer."""
-        advice: list[list[str]] = [[] for _ in range(len(table))]
-        if not self._advises:
-            return ["refused"] * len(table), advice
-        explanations = self.problem.explain(table, *self._search, features=self._features)
-        batch, sentences = batch_of(explanations), nw.from_native(explanations.to_frame())["advice"].drop_nulls()
-        for row, sentence in zip(batch.found.row.tolist(), sentences.to_list(), strict=True):
-            advice[row].append(sentence)
-        statuses = [STATUSES[status] for status in batch.status.tolist()]
-        # A template says of "impossible" that nothing would have passed.
-        for row in np.flatnonzero((batch.status == IMPOSSIBLE) & (batch.attainable != 0)).tolist():
-            statuses[row] = "held_back" if batch.attainable[row] == 1 else "not_found"
-        return statuses, advice
+    def _write_words(self, reasons: int) -> dict[str, str]:
+        return {key: self.wording.say(f"letter.{key}", reasons) for key in self.wording.tables["letter"]}
+
+    def _write_outlook(self, status: str, answers: int) -> str | None:
+        return self.wording.say(f"outlook.{status}", answers) if status in self.wording.tables["outlook"] else None
+
+    def _about_labels(self, named: set[int]) -> Iterator[str]:
+        """Each column is pointed out once, however many batches name it."""
+        names = [self._puzzling.pop(at) for at in sorted(named & self._puzzling.keys())]
+        if names:
+            yield (
+                f"Letters name columns that have no label, and an applicant may not understand them: "
+                f"{', '.join(names)}. Give each a label, in the spec or under [features] in the wording."
+            )
 
     def _cautions(self, result: RowReasons) -> Iterator[str]:
         if not result.reasons:
@@ -136,6 +169,13 @@ class NoticeWriter:
         for name in (reason.name for reason in result.reasons if codes and reason.code is None):
             what = f"a missing value of {name!r}" if "code" in codes.get(name, ()) else repr(name)
             yield f"reason_codes has no code for {what}, which some letters give as a reason."
+
+
+def _puzzling(problem: Problem, wording: Wording) -> dict[int, str]:
+    """The columns without a label whose names look like code. Outside English, any name may be foreign."""
+    words = Vocabulary(problem.decision.schema, problem.settings.features, wording)
+    names = {at: words.columns[at].name for at in words.unlabelled if not words.columns[at].virtual}
+    return {at: name for at, name in names.items() if wording.language != "en" or looks_like_code(name)}
 
 
 def letter_for(problem: Problem, row: Any, **options: Any) -> str | None:
@@ -151,5 +191,6 @@ def _shown(reason: Reason) -> dict[str, Any]:
         "text": reason.text,
         "label": reason.label,
         "could_turn": reason.could_turn,
-        "requirement": reason.shortfall is None,
+        "detail": reason.detail,
+        "requirement": reason.kind == "requirement",
     }

@@ -1,10 +1,9 @@
 """A letter's template: the lender's own or the default. It runs in a sandbox, and everything put in it is escaped."""
 
 import traceback
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import resources
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -12,9 +11,13 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from monocf.errors import SettingError, suggest
+from monocf.wording.catalogue import read_text
+from monocf.wording.formats import Formats, is_currency
 
-VARIABLES = ("id", "date", "date_in_words", "fingerprint", "reasons", "advice", "status", "probability", "score", "row")
-MAX_BYTES = 5_000_000
+VARIABLES = (
+    *("id", "date", "date_in_words", "fingerprint", "status", "probability", "score", "row", "values"),
+    *("summary", "reasons", "request", "outlook", "advice", "answers", "words", "language", "direction", "paper"),
+)
 
 
 def default_template() -> str:
@@ -22,8 +25,9 @@ def default_template() -> str:
 
 
 class Template:
-    def __init__(self, path: str | PathLike[str] | None) -> None:
-        self._name, source = ("the default template", default_template()) if path is None else (str(path), _read(path))
+    def __init__(self, path: str | PathLike[str] | None, formats: Formats) -> None:
+        self._name = "the default template" if path is None else str(path)
+        source = default_template() if path is None else read_text(path, "template")
         # It has no loader, so a template can read no other file. Being immutable, it can keep nothing for the next row.
         environment = ImmutableSandboxedEnvironment(
             autoescape=True,
@@ -34,6 +38,7 @@ class Template:
             keep_trailing_newline=True,
         )
         del environment.globals["lipsum"]
+        environment.filters.update(_filters(formats))
         try:
             self.variables = meta.find_undeclared_variables(environment.parse(source))
             self._template = environment.from_string(source)
@@ -56,21 +61,24 @@ class Template:
             raise SettingError(f"{self._name}{where}, for the row {values['id']!r}: {why}.") from None
 
 
-def _read(path: Any) -> str:
-    if not isinstance(path, str | PathLike) or "{{" in str(path):
-        raise SettingError("template is not a path. Expected the path of an HTML file: save the template as one.")
-    try:
-        with Path(path).open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise SettingError(f"{path} is over {MAX_BYTES // 10**6} MB. Expected the template of one letter.")
-        text = data.decode("utf-8-sig")
-    except OSError as error:
-        raise SettingError(f"Cannot read the template {str(path)!r}: {error.strerror}.") from None
-    except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise SettingError(f"{path} is not UTF-8 text. Expected an HTML file: save it with the encoding UTF-8.")
-    if not text.strip():
-        raise SettingError(f"{path} is empty. `monocf notices --print-template` gives one to start from.")
-    return text
+def _filters(formats: Formats) -> dict[str, Callable[..., str]]:
+    def write(value: Any, decimals: int, unit: str | None = None, times: int = 1) -> str:
+        if value is None:
+            return ""
+        # "4.490" is four thousand in one file, and four and a half in another.
+        if isinstance(value, bool) or not isinstance(value, int | float):
+            raise TypeError(f"{value!r} is not a number. Those that the decision reads are in `values`")
+        return formats.number(round(times * value, decimals), unit)
+
+    def money(value: Any, currency: str) -> str:
+        if not is_currency(currency):
+            raise TypeError(f"{currency!r} is not a currency. Expected a sign or a code, such as 'EUR'")
+        return write(value, 2, currency)
+
+    def number(value: Any, decimals: int = 2) -> str:
+        return write(value, decimals)
+
+    def percent(value: Any, decimals: int = 0) -> str:
+        return write(value, decimals, "%", 100)
+
+    return {"number": number, "percent": percent, "money": money, "date": formats.date}

@@ -11,6 +11,7 @@ from matplotlib.patches import Patch
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
 from monocf.surface import read_row
+from monocf.wording.vocabulary import naming
 
 MAX_SHOWN = 12
 _LOOKS: list[dict[str, Any]] = [
@@ -43,7 +44,7 @@ def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **optio
         costs = limit.cost(np.full(len(new), point[limit.index]), new)
         ax.barh(places[moved], costs, 0.28, ends[moved], align="edge", linewidth=0.5, gid=column.name, **look)
         ends[moved] += costs
-        key.append((fitted(features[column.name].label or column.name, 32), Patch(**look)))
+        key.append((fitted(naming(column, features[column.name]).label, 32), Patch(**look)))
     for place, answer in enumerate(answers):
         text: dict[str, Any] = {"textcoords": "offset points", "fontsize": SMALL, **PLAIN}
         advice = fitted(answer.advice, letters_across(ax, SMALL), 2)

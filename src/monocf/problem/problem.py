@@ -19,8 +19,8 @@ from monocf.problem.cautions import misspelt_id, unfamiliar_gaps
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings, make_request
 from monocf.results.explanations import ERROR, UNREADABLE, Explanations
-from monocf.results.sentences import display_names
 from monocf.search.base import Method
+from monocf.wording.vocabulary import display_names
 
 Overrides = Mapping[str, FeatureLike] | None
 

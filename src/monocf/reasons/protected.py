@@ -2,6 +2,8 @@
 
 import re
 
+from monocf.wording.names import words_in
+
 _PROTECTED = {
     *("gender", "sex", "male", "female", "pregnant", "pregnancy"),
     *("race", "ethnic", "ethnicity", "nationality", "citizenship", "foreign"),
@@ -17,7 +19,7 @@ _THINGS = {
 
 def words_of(name: str) -> set[str]:
     """The words of a name such as "DateOfBirth" or "date_of_birth", in lower case."""
-    return set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
+    return set(re.findall(r"[a-z]+", " ".join(words_in(name)).lower()))
 
 
 def looks_protected(name: str) -> bool:

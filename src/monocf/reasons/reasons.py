@@ -1,15 +1,15 @@
 """The principal reasons for a refusal: broken requirements, then the factors furthest behind a reference group's."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError, suggest, warn
@@ -19,32 +19,38 @@ from monocf.frames.ids import ids_of, with_ids
 from monocf.frames.table import Cells, cells_of, take
 from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings, count
-from monocf.reasons.factors import Factor, factors_of, features_behind
+from monocf.reasons.account import Narrator, check_names, coded
+from monocf.reasons.factors import Factor, factors_of
 from monocf.reasons.protected import looks_protected
 from monocf.reasons.reference import REFERENCES, reference_for
 from monocf.reasons.shapley import shapley_of
 from monocf.reasons.turning import could_turn
+from monocf.reasons.ways import Way, easier_thresholds, ways_to_meet
 from monocf.results.display import SHOWN, standing
-from monocf.results.sentences import Adviser
+from monocf.wording.catalogue import Wording, english
+from monocf.wording.vocabulary import Vocabulary
 
 _DECIMALS = 10  # beyond which a shortfall is rounding noise
 
 
 @dataclass(frozen=True)
 class Reason:
-    """One broken requirement, or one factor that counted against a row.
+    """One broken requirement, a fact that set too strict a threshold, or one factor that counted against a row.
 
     Attributes:
         name: The requirement, the column or the group of columns.
-        label: The name to show.
+        label: The name to show. For a derived column without one, the labels of the facts behind it.
         features: The columns behind it.
         values: The row's own value in each.
-        contribution: Its Shapley value on the model's raw score, where higher is better. None for a requirement.
-        shortfall: How far that falls below the reference group's average. Above 0, or None for a requirement.
+        contribution: Its Shapley value on the model's raw score, where higher is better. None unless it is a factor.
+        shortfall: How far that falls below the reference group's average. Above 0, or None unless it is a factor.
         text: A sentence for the applicant, from `reason_codes` where that has one. It holds nobody else's values.
         code: Its code in `reason_codes`, or None.
         could_turn: Whether other values here, with the rest of the row as it is, could get a yes. None where that
             is neither shown nor ruled out.
+        kind: "requirement", "threshold" or "factor".
+        detail: The rule's limit beside the row's value, or what would have met the threshold, where your own `text`
+            has replaced the sentence that says so.
     """
 
     name: str
@@ -56,6 +62,8 @@ class Reason:
     text: str
     code: str | None = None
     could_turn: bool | None = None
+    kind: Literal["requirement", "threshold", "factor"] = "factor"
+    detail: str | None = None
 
 
 @dataclass(frozen=True)
@@ -66,11 +74,13 @@ class RowReasons:
         id: The id column's value, else the pandas index, else the position.
         status: "refused", "already" (it has the desired outcome) or "unreadable".
         probability: The model's own P(desired). None where the row is unreadable, or the model has none.
-        reasons: Broken requirements, and then the largest shortfall first. Empty unless the row is refused.
+        reasons: Broken requirements, a threshold that decided, then the largest shortfall. Empty unless refused.
         message: Why a row is unreadable, or why a refused one has no reasons.
         estimated: Whether contributions are sampled estimates, as they are for a model whose trees cannot be read.
         failed: The names of the requirements that the row breaks, in order.
         score: The row's prediction or points, where `at_least` or `at_most` decides.
+        summary: What decided a refusal, in words: the rules, the score, or both.
+        request: A sentence that asks for the blanks that counted against the row, if any did.
     """
 
     id: Any
@@ -81,14 +91,19 @@ class RowReasons:
     estimated: bool = False
     failed: tuple[str, ...] = ()
     score: float | None = None
+    summary: str | None = None
+    request: str | None = None
 
     def __str__(self) -> str:
         lines = [f"{self.id}: {self.status}" + (f" ({facts})" if (facts := standing(self)) else "")]
         for rank, reason in enumerate(self.reasons, start=1):
             code = f"{reason.code}: " if reason.code else ""
-            size = f" (shortfall {'about ' * self.estimated}{reason.shortfall:.3g})" if reason.shortfall else ""
-            lines.append(f"  {rank}. {code}{reason.text}{size}")
-        return "\n".join([*lines, f"  {self.message}"] if self.message else lines)
+            size = (
+                f" (shortfall {'about ' if self.estimated else ''}{reason.shortfall:.3g})" if reason.shortfall else ""
+            )
+            detail = f" {reason.detail}" if reason.detail else ""
+            lines.append(f"  {rank}. {code}{reason.text}{detail}{size}")
+        return "\n".join([*lines, *(f"  {text}" for text in (self.request, self.message) if text)])
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,6 +112,7 @@ class Reasons(Sequence[RowReasons]):
 
     _schema: Schema
     _settings: Settings
+    _wording: Wording
     _factors: Sequence[Factor]
     _estimated: bool
     _library: str
@@ -117,6 +133,8 @@ class Reasons(Sequence[RowReasons]):
     _shortfalls: Floats
     _missing: Bools
     _turns: Floats
+    _lacking: Mapping[int, Sequence[int]]  # by row: the factors that count against it for want of a value
+    _ways: Mapping[tuple[int, int], Sequence[Sequence[Way]]]  # by row and factor: for each clause, or the threshold
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Reasons, tuple(getattr(self, field.name) for field in fields(self))
@@ -156,13 +174,9 @@ class Reasons(Sequence[RowReasons]):
         return with_ids(columns, take(self._ids, np.array(positions, dtype=np.int64)), self._library)
 
     @cached_property
-    def _adviser(self) -> Adviser:
-        return Adviser(self._schema, self._settings.features)
-
-    @cached_property
-    def _fact(self) -> Callable[[int, float, int], str]:
-        """Rows repeat the same few facts many times."""
-        return lru_cache(maxsize=10_000)(partial(_fact, self._adviser))
+    def _narrator(self) -> Narrator:
+        words = Vocabulary(self._schema, self._settings.features, self._wording)
+        return Narrator(words, self._settings)
 
     @cached_property
     def _id_values(self) -> list[Any]:
@@ -174,44 +188,77 @@ class Reasons(Sequence[RowReasons]):
             return RowReasons(name, "unreadable", None, message=self._faults[row])
         if not self._refused[row]:
             return RowReasons(name, "already", probability, score=score)
-        reasons = tuple(self._reason(row, at) for at in self._ranked[row])
-        failed = tuple(self._factors[at].name for at in self._ranked[row] if self._factors[at].is_requirement)
-        message = None if reasons else "No factor falls below the reference group's average. Try reference='cutoff'."
-        return RowReasons(name, "refused", probability, reasons, message, self._estimated, failed, score)
+        point, ranked = self._points[row].tolist(), self._ranked[row]
+        reasons = tuple(self._reason(row, point, at) for at in ranked)
+        rules = [at for at in ranked if self._factors[at].is_requirement]
+        unchecked = sum(bool(self._blanks(row, point, at)) for at in rules)
+        lacking = {fact for at in self._lacking.get(row, ()) for fact in self._factors[at].facts}
+        return RowReasons(
+            name,
+            "refused",
+            probability,
+            reasons,
+            None if reasons else "No factor falls below the reference group's average. Try reference='cutoff'.",
+            self._estimated,
+            tuple(self._factors[at].name for at in rules),
+            score,
+            self._narrator.summary(len(rules) - unchecked, unchecked, self._signs.item(row)),
+            self._narrator.request([at for at in sorted(lacking) if math.isnan(point[at])]),
+        )
 
-    def _reason(self, row: int, at: int) -> Reason:
-        factor, columns = self._factors[at], self._schema.columns
-        wording = _wording(self._settings, factor, self._missing.item(row, at))
-        values = {columns[x].name: columns[x].decode(self._points.item(row, x)) for x in factor.columns}
+    def _blanks(self, row: int, point: list[float], at: int) -> list[int]:
+        """The missing facts of a requirement that fails for that alone."""
+        if not self._missing.item(row, at):
+            return []
+        columns = self._schema.columns
+        return [x for x in self._factors[at].facts if math.isnan(point[x]) or point[x] in columns[x].codes]
+
+    def _reason(self, row: int, point: list[float], at: int) -> Reason:
+        factor, narrator, columns = self._factors[at], self._narrator, self._schema.columns
+        is_missing, sign, ways = self._missing.item(row, at), self._signs.item(row), self._ways.get((row, at))
+        text, detail, contribution, shortfall = narrator.own_text(factor, is_missing), None, None, None
+        kind: Any = "requirement" if factor.is_requirement else "threshold" if ways else "factor"
+        if kind == "requirement":
+            detail = narrator.limits(point, ways or ())
+            if text is None:
+                opening = narrator.rule(factor, point, self._blanks(row, point, at), detail is not None)
+                text, detail = f"{opening} {detail}" if detail else opening, None
+        elif ways:
+            sentence = narrator.threshold(point, ways[0][0], sign)
+            text, detail = (text, sentence) if text else (sentence, None)
+        else:
+            text = text or narrator.factor(factor, point, self._behind[row], self._extreme[row], sign)
+            contribution, shortfall = self._contributions.item(row, at), self._shortfalls.item(row, at)
+        values = {columns[x].name: columns[x].decode(point[x]) for x in factor.columns}
         turns = self._turns.item(row, at)
         return Reason(
             factor.name,
-            factor.label,
+            narrator.label(factor),
             tuple(values),
             values,
-            None if factor.is_requirement else self._contributions.item(row, at),
-            None if factor.is_requirement else self._shortfalls.item(row, at),
-            wording.get("text") or self._sentence(row, factor),
-            wording.get("code"),
+            contribution,
+            shortfall,
+            text,
+            coded(self._settings.reason_codes, factor, is_missing).get("code"),
             None if math.isnan(turns) else bool(turns),
+            kind,
+            detail,
         )
 
-    def _sentence(self, row: int, factor: Factor) -> str:
-        (_, label, members, is_requirement), verb = factor, "lowered" if self._signs.item(row) > 0 else "raised"
-        if is_requirement:
-            facts = "; ".join([self._fact(at, self._points.item(row, at), 0) for at in members])
-            return f"The requirement '{label}' is not met{': ' * bool(facts)}{facts}."
-        behind = [at for at in members if self._behind.item(row, at)]
-        facts = "; ".join([self._fact(at, self._points.item(row, at), self._extreme.item(row, at)) for at in behind])
-        is_plain = len(members) == 1 and label == self._adviser.labels[members[0]]
-        text = f"{facts}, which {verb} the score." if is_plain else f"{label} {verb} the score: {facts}."
-        return text[0].upper() + text[1:]
+
+def values_of(reasons: Reasons, row: int) -> dict[str, Any]:
+    """A row's cells as the decision read them."""
+    return {
+        x.name: x.decode(value) for x, value in zip(reasons._schema.columns, reasons._points[row].tolist(), strict=True)
+    }
 
 
-def _fact(adviser: Adviser, at: int, value: float, extreme: int) -> str:
-    if extreme:
-        return f"{adviser.labels[at]} is {'low' if extreme < 0 else 'high'} ({adviser.value(at, value, 4)})"
-    return adviser.fact(at, value, 4)
+def columns_named(reasons: Reasons) -> set[int]:
+    """The columns whose labels the sentences hold."""
+    given = {at for each in (*reasons._ranked, *reasons._lacking.values()) for at in each}
+    factors = [reasons._factors[at] for at in given]
+    worded = [x for x in factors if x.is_requirement or reasons._narrator.own_text(x, False) is None]
+    return {at for factor in worded for at in factor.facts}
 
 
 _FRAME = {
@@ -239,6 +286,7 @@ def principal_reasons(
     groups: Mapping[str, Sequence[str]] | None = None,
     *,
     fall_back: bool = False,
+    wording: Wording | None = None,
 ) -> Reasons:
     """With `fall_back`, a row that is behind the average of all cases on nothing is compared with those who pass."""
     if reference not in REFERENCES:
@@ -246,8 +294,8 @@ def principal_reasons(
     k, schema, settings = count("k", k), problem.decision.schema, problem.settings
     if groups is not None:
         settings = replace(settings, reason_groups=groups)
-    labels = Adviser(schema, settings.features).labels
-    factors = factors_of(schema, labels, settings.reason_groups)
+    factors, wording = factors_of(schema, settings.reason_groups), wording or english()
+    check_names(wording, schema, settings)
 
     table = problem.table(rows)
     decision, points, faults, original = take_in(problem.decision, table, problem.limits)
@@ -264,16 +312,30 @@ def principal_reasons(
     contributions, shortfalls, extreme = _compared(decision, points, signs, reference, factors if fall_back else ())
     missing = _missing(decision.schema, factors, points, is_missing, shortfalls)
     totals = _totals(factors, shortfalls)
-    ranked, turns = _ranked(settings, factors, failed, totals, missing, k), np.full(totals.shape, np.nan)
+    ways, urgency = _ways(decision.schema, points, failed), np.where(failed, np.inf, 0)
+    weights = np.hstack([urgency, totals[:, failed.shape[1] :].round(_DECIMALS)])
+    lacking: dict[int, list[int]] = {}
+    for row, at in np.argwhere(missing & (weights > 0)).tolist():
+        lacking.setdefault(row, []).append(at)
+    refused, thresholds = np.flatnonzero(signs), []
+    homes = {column: at for at, factor in enumerate(factors) if not factor.is_requirement for column in factor.columns}
+    cells = None if original is None else original[refused]
+    for place, way in easier_thresholds(decision, points[refused], scores[refused], cells):
+        thresholds.append(cell := (int(refused[place]), homes[way.column]))
+        ways[cell], weights[cell], missing[cell] = [[way]], LARGEST, False
+    ranked, turns = _ranked(settings, factors, weights, missing, k), np.full(totals.shape, np.nan)
     given = np.zeros(totals.shape, dtype=bool)
     given[[row for row, chosen in enumerate(ranked) for _ in chosen], [at for x in ranked for at in x]] = True
     for at in np.flatnonzero(given.any(axis=0)).tolist():
-        behind, these = features_behind(schema, factors[at].columns), given[:, at]
+        behind, these = factors[at].facts, given[:, at]
         turns[these, at] = could_turn(decision, settings.features, behind, points[these], original and original[these])
-        _warn_if_protected(factors[at], [(schema.columns[x].name, labels[x]) for x in (*factors[at].columns, *behind)])
+        _warn_if_protected(factors[at], [schema.columns[x].name for x in (*factors[at].columns, *behind)], settings)
+    for row, at in thresholds:
+        turns[row, at] = turns[row, at] if failed[row].any() else 1
     return Reasons(
         decision.schema,
         settings,
+        wording,
         factors,
         not shapley_of(decision).exact,
         table.library,
@@ -291,6 +353,8 @@ def principal_reasons(
         totals,
         missing,
         turns,
+        lacking,
+        ways,
     )
 
 
@@ -342,17 +406,34 @@ def _missing(schema: Schema, factors: Sequence[Factor], points: Floats, is_missi
     return missing
 
 
+def _ways(schema: Schema, points: Floats, failed: Bools) -> dict[tuple[int, int], list[list[Way]]]:
+    """By row and broken requirement: for each of its broken clauses, the ways to meet it."""
+    ways: dict[tuple[int, int], list[list[Way]]] = {}
+    unmet = schema.constraints.unmet(points)
+    for clause, owner in enumerate(schema.constraints.requirement.tolist()):
+        if owner >= 0 and len(rows := np.flatnonzero(unmet[:, clause] & failed[:, owner])):
+            for row, found in zip(rows.tolist(), ways_to_meet(schema, clause, points[rows]), strict=True):
+                ways.setdefault((row, owner), []).append(found)
+    return ways
+
+
 def _ranked(
-    settings: Settings, factors: Sequence[Factor], failed: Bools, shortfalls: Floats, missing: Bools, k: int | None
+    settings: Settings, factors: Sequence[Factor], weights: Floats, missing: Bools, k: int | None
 ) -> list[list[int]]:
-    """Every broken requirement, whatever `k` is. Then factors, but none with a name or code that is given already."""
-    weight = shortfalls.round(_DECIMALS)
-    weight[:, : failed.shape[1]] = np.where(failed, np.inf, 0)
-    order, sizes = np.argsort(-weight, axis=1, kind="stable"), (weight > 0).sum(axis=1).tolist()
-    marks = [
-        [{x.name, ("code", _wording(settings, x, gap).get("code", at))} for gap in (False, True)]
-        for at, x in enumerate(factors)
-    ]
+    """Every broken requirement, whatever `k` is. Then factors, but none with a name or code that is given already.
+
+    Nor one that would read the same: `log(income)` is told as the income, like the income itself.
+    """
+
+    def marks_of(at: int, factor: Factor, is_missing: bool) -> set[Any]:
+        entry = coded(settings.reason_codes, factor, is_missing)
+        is_told_by_facts = factor.kind == "column" or (
+            factor.kind == "derived" and not settings.feature(factor.name).label
+        )
+        return {factor.name, ("code", entry.get("code", at)), factor.facts if is_told_by_facts and not entry else at}
+
+    order, sizes = np.argsort(-weights, axis=1, kind="stable"), (weights > 0).sum(axis=1).tolist()
+    marks = [[marks_of(at, x, is_missing) for is_missing in (False, True)] for at, x in enumerate(factors)]
     ranked: list[list[int]] = []
     for row, size in enumerate(sizes):
         chosen: list[int] = []
@@ -368,15 +449,11 @@ def _ranked(
     return ranked
 
 
-def _wording(settings: Settings, factor: Factor, is_missing: bool) -> Mapping[str, Any]:
-    """The usual entry never stands in for that of a missing value: "income too low" would be untrue of a blank."""
-    entry = settings.reason_codes.get(factor.name, {})
-    return dict(entry.get("missing", {})) if is_missing else entry
-
-
-def _warn_if_protected(factor: Factor, names_and_labels: Sequence[tuple[str, str]]) -> None:
-    for name in dict.fromkeys(pair[0] for pair in names_and_labels if any(map(looks_protected, pair))):
-        through = f", under {factor.name!r}" * (factor.name != name)
+def _warn_if_protected(factor: Factor, names: Sequence[str], settings: Settings) -> None:
+    for name in dict.fromkeys(
+        x for x in names if looks_protected(x) or looks_protected(settings.feature(x).label or "")
+    ):
+        through = "" if factor.name == name else f", under {factor.name!r}"
         warn(
             f"{name!r} is given as a reason for refusal{through}, and its name suggests a protected attribute. "
             "Check that the decision may use it."

@@ -12,7 +12,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Feature, Level
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.frames.columns import Masked, Text
+from monocf.frames.columns import Joined, Masked, Text
 from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, cells_of, take
 from monocf.results.display import as_html, as_text
@@ -107,6 +107,7 @@ class Batch:
     probability: Floats
     score: Floats | None
     holds_beyond: Bools
+    passes_beyond: Bools  # whether its sentence may say "at least"
 
 
 class Explanations(Sequence[Explanation]):
@@ -200,7 +201,7 @@ class Explanations(Sequence[Explanation]):
         batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
         details = zip(
             range(answers.start, answers.stop),
-            self._advice[answers],
+            self._advice.strings(answers.start, answers.stop),
             self._derived[answers].tolist(),
             strict=True,
         )
@@ -238,18 +239,8 @@ class Explanations(Sequence[Explanation]):
         return {columns[at].name: columns[at].decode(value) for at, value in values if at >= 0}
 
     @cached_property
-    def _advice(self) -> Any:
-        """Each answer's sentence."""
-        batch, found = self._batch, self._batch.found
-        old = batch.rows[found.row[:, None], found.columns]
-        effects = np.where(self._follows, list(batch.schema.followers), -1), self._derived
-        return (
-            Adviser(batch.schema, batch.features)
-            .sentences(
-                found.columns, old, found.values, batch.holds_beyond, effects if batch.schema.followers else None
-            )
-            .to_pylist()
-        )
+    def _advice(self) -> Joined:
+        return sentences_of(self, Adviser(self._batch.schema, self._batch.features))
 
     @cached_property
     def _follows(self) -> Bools:
@@ -276,6 +267,15 @@ class Explanations(Sequence[Explanation]):
 
 def batch_of(explanations: Explanations) -> Batch:
     return explanations._batch
+
+
+def sentences_of(explanations: Explanations, adviser: Adviser) -> Joined:
+    """Each answer's sentence. It names the columns that an action moves, but none that a formula works out."""
+    batch, found, effects = explanations._batch, explanations._batch.found, None
+    if moved := list(batch.schema.moves.actions_of):  # these come first among the followers
+        effects = np.where(explanations._follows[:, : len(moved)], moved, -1), explanations._derived[:, : len(moved)]
+    old = batch.rows[found.row[:, None], found.columns]
+    return adviser.sentences(found.columns, old, found.values, batch.passes_beyond, effects)
 
 
 def _number(values: Floats | None, at: int) -> float | None:

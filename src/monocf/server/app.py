@@ -64,9 +64,13 @@ _Row = Annotated[int, Query(ge=0, description="The position of the row, from 0."
 
 
 def create_app(
-    explainer: Explainer, rows: pl.DataFrame | None, template: Path | None, access: Access, ready: threading.Event
+    explainer: Explainer,
+    rows: pl.DataFrame | None,
+    stationery: letters.Stationery,
+    access: Access,
+    ready: threading.Event,
 ) -> ASGIApp:
-    """`rows` are those that the operator chose to show, and `template` is that of notices.
+    """`rows` are those that the operator chose to show.
 
     Searches are refused until `ready` is set.
     """
@@ -96,7 +100,7 @@ def create_app(
 
     _add_search(app.router, explainer, run)
     _add_tables(app.router, explainer, rows, run)
-    _add_notices(app.router, explainer, rows, template, run)
+    _add_notices(app.router, explainer, rows, stationery, run)
     _add_page(app.router)
 
     @app.get("/healthz", response_model=dict[str, str])
@@ -173,14 +177,14 @@ def _add_tables(routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | No
 
 
 def _add_notices(
-    routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | None, template: Path | None, run: Run
+    routes: APIRouter, explainer: Explainer, rows: pl.DataFrame | None, stationery: letters.Stationery, run: Run
 ) -> None:
     @routes.get("/v1/rows/notice", response_model=messages.NoticeReply)
     async def chosen_notice(row: _Row = 0) -> Response:
         """The letter for one of the rows that `--rows` named, as `monocf notices` writes it."""
         if rows is None:
             raise Refusal(404, "The server was started without --rows. Send a file to /v1/table/notice.")
-        return await run(lambda arrived: as_json(letters.notice(explainer, template, rows, row, arrived)))
+        return await run(lambda arrived: as_json(letters.notice(explainer, stationery, rows, row, arrived)))
 
     @routes.post("/v1/table/notice", response_model=messages.NoticeReply, openapi_extra=_UPLOAD)
     async def table_notice(request: Request, reading: _Reading, row: _Row = 0) -> Response:
@@ -189,7 +193,7 @@ def _add_notices(
 
         def work(arrived: float) -> Response:
             table, _ = files.read_upload(explainer, body, reading, keep_all=True)
-            return as_json(letters.notice(explainer, template, table, row, arrived))
+            return as_json(letters.notice(explainer, stationery, table, row, arrived))
 
         return await run(work)
 

@@ -4,8 +4,8 @@ from monocf.decision.decision import Decision
 from monocf.features.feature import Level
 from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.problem import Problem
-from monocf.results.sentences import display_names
 from monocf.server.messages import FeatureReply, SchemaReply
+from monocf.wording.vocabulary import display_names, naming
 
 _SCORED_CASES = 2_000
 
@@ -47,8 +47,8 @@ def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -
     formulas = dict(limit.formulas) if limit else {}
     return FeatureReply(
         name=column.name,
-        label=feature.label or column.name,
-        unit=feature.unit,
+        label=naming(column, feature).label,
+        unit=naming(column, feature).unit,
         kind="number" if is_number else "category",
         change=feature.change,
         low=column.decode(column.low),

@@ -11,7 +11,7 @@ import uvicorn
 
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
-from monocf.notices.template import Template
+from monocf.notices.notices import NoticeWriter
 from monocf.persistence.archive import model_hash
 from monocf.problem.settings import make_request
 from monocf.search.exact import minimal_points
@@ -19,6 +19,8 @@ from monocf.server import bounds
 from monocf.server.access import Access
 from monocf.server.app import create_app
 from monocf.server.files import warnings_kept_from_the_log
+from monocf.server.letters import Stationery
+from monocf.wording.catalogue import Wording
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -43,11 +45,17 @@ class Server(uvicorn.Server):
     """It answers from the start, and searches once `get_ready` has run."""
 
     def __init__(
-        self, explainer: Explainer, rows: pl.DataFrame | None, access: Access, template: Path | None = None
+        self,
+        explainer: Explainer,
+        rows: pl.DataFrame | None,
+        access: Access,
+        template: Path | None = None,
+        wording: Wording | None = None,
     ) -> None:
-        Template(template)  # so that a fault in it stops the start, and not the first notice
+        # So that a fault in the template or the wording stops the start, and not the first notice.
+        NoticeWriter(problem_of(explainer), template, wording=wording)
         self.explainer, self.ready = explainer, threading.Event()
-        app = create_app(explainer, rows, template, access, self.ready)
+        app = create_app(explainer, rows, Stationery(template, wording), access, self.ready)
         # An access log would hold query strings, and callers put anything there.
         quiet = {"access_log": False, "log_level": "error", "server_header": False, "proxy_headers": False}
         super().__init__(uvicorn.Config(app, ws="none", lifespan="off", **quiet))  # type: ignore[arg-type]

@@ -16,6 +16,7 @@ from rich.text import Text
 from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
+from monocf.reasons.reasons import RowReasons, principal_reasons
 from monocf.results.display import outcome, standing
 from monocf.results.explanations import STATUSES, Explanation
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
@@ -122,7 +123,7 @@ class Job:
                 columns.append(cells if found is None else cells.scatter(stuck, found[name]))
         if self.reasons:
             reasons = self._reasons(rows, statuses)
-            padded = [[*reasons.get(at, ()), *[None] * _REASONS] for at in range(len(rows))]
+            padded = [[*_texts(reasons.get(at)), *[None] * _REASONS] for at in range(len(rows))]
             columns += [
                 pl.Series(f"reason_{n + 1}", [texts[n] for texts in padded], pl.String) for n in range(_REASONS)
             ]
@@ -133,10 +134,11 @@ class Job:
         options = {name: self.options[name] for name in ("max_changes", "time_limit", "features")}
         return stuck, self.explainer.diagnose(rows[stuck], **options) if stuck else []
 
-    def _reasons(self, rows: pl.DataFrame, statuses: list[str]) -> dict[int, list[str]]:
+    def _reasons(self, rows: pl.DataFrame, statuses: list[str]) -> dict[int, RowReasons]:
         refused = [at for at, status in enumerate(statuses) if self.reasons and status not in ("already", "unreadable")]
-        found = self.explainer.reasons(rows[refused], _REASONS) if refused else []
-        return {at: [reason.text for reason in item.reasons] for at, item in zip(refused, found, strict=True)}
+        problem = problem_of(self.explainer)
+        found = principal_reasons(problem, rows[refused], _REASONS, "all", fall_back=True) if refused else []
+        return dict(zip(refused, found, strict=True))
 
     def _print(self, rows: pl.DataFrame, explanations: list[Explanation], start: int) -> None:
         statuses: list[str] = [explanation.status for explanation in explanations]
@@ -146,9 +148,10 @@ class Job:
             text = _paragraph(explanation.id if is_named else f"Row {start + at}", explanation)
             for sentence in diagnoses[at].summary if at in diagnoses else ():
                 text.append(f"\n  {safe(sentence)}")
-            if reasons.get(at):
-                text.append("\n  Principal reasons for the refusal:")
-                text.append("".join(f"\n  - {safe(reason)}" for reason in reasons[at]))
+            if account := reasons.get(at):
+                heading = " Principal reasons:" if account.reasons else ""
+                lines = [f"{account.summary}{heading}", *(f"- {x}" for x in _texts(account)), account.request]
+                text.append("".join(f"\n  {safe(line)}" for line in lines if line))
             out.print(text, soft_wrap=True)
 
 
@@ -165,6 +168,10 @@ def summary(counts: Mapping[str, int]) -> str:
     total = sum(counts.values())
     parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts.get(status))
     return f"{total:,} row{'s' * (total != 1)}{': ' * bool(parts)}{parts}"
+
+
+def _texts(account: RowReasons | None) -> list[str]:
+    return [f"{x.text} {x.detail}" if x.detail else x.text for x in account.reasons] if account else []
 
 
 def _paragraph(name: object, explanation: Explanation) -> Text:

@@ -1,0 +1,165 @@
+"""The account of a refusal in words: what decided it, each reason, and what is missing.
+
+The letter, the page and the command line all show these sentences. They name only what an applicant knows: a column
+that is worked out from others is given by the facts behind it.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any
+
+from monocf.arrays import Bools, Ints
+from monocf.errors import SettingError, suggest
+from monocf.features.schema import Schema
+from monocf.problem.settings import Settings
+from monocf.reasons.factors import Factor
+from monocf.reasons.ways import Way
+from monocf.wording.catalogue import Wording
+from monocf.wording.names import readable
+from monocf.wording.vocabulary import Vocabulary
+
+_MOST_FACTS = 4  # in one sentence
+
+
+class Narrator:
+    """A `row` is a point, as a list."""
+
+    def __init__(self, words: Vocabulary, settings: Settings) -> None:
+        self.words, self._say, self._formats = words, words.wording.say, words.wording.formats
+        self._own: Mapping[str, Mapping[str, str]] = words.wording.tables["reasons"]
+        self._codes = settings.reason_codes
+        # Rows repeat the same few phrases many times.
+        self._fact, self._plain_reason = lru_cache(20_000)(self._write_fact), lru_cache(20_000)(self._write_reason)
+        self.label, self.summary = lru_cache(None)(self._label), lru_cache(None)(self._summary)
+
+    def own_text(self, factor: Factor, is_missing: bool) -> str | None:
+        """The lender's own sentence: from the catalogue, or else from `reason_codes`."""
+        text = self._own.get(factor.name, {}).get("missing" if is_missing else "text")
+        return text or coded(self._codes, factor, is_missing).get("text")
+
+    def factor(self, factor: Factor, row: list[float], behind: Bools, extremes: Ints, sign: int) -> str:
+        """`behind` and `extremes` say, by column, whether it counts against the row, and if it is too low or high."""
+        verb = "lowered" if sign > 0 else "raised"
+        if factor.kind == "column":
+            at = factor.columns[0]
+            return self._plain_reason(at, row[at], extremes.item(at), verb)
+        pairs = zip(factor.columns, factor.facts_of_each, strict=True)
+        facts = {
+            at: extremes.item(at) if at == column else 0 for column, each in pairs if behind[column] for at in each
+        }
+        text = self._facts([self._fact(at, row[at], extreme) for at, extreme in facts.items()])
+        if self._has_own_label(factor):
+            return self._say(f"factor.group_{verb}", label=self.label(factor), facts=text)
+        return self._say(f"factor.together_{verb}" if len(facts) > 1 else f"factor.{verb}", facts=text)
+
+    def rule(self, factor: Factor, row: list[float], blanks: Sequence[int], has_ways: bool) -> str:
+        """`blanks` are the missing facts, where nothing else is wrong."""
+        label = self.label(factor)
+        if blanks:
+            return self._say("rule.unchecked", label=label, blanks=self._labels(blanks))
+        if has_ways or not factor.facts:
+            return self._say("rule.broken", label=label)
+        facts = self._facts([self._fact(at, row[at], 0) for at in factor.facts])
+        return self._say("rule.broken_by", label=label, facts=facts)
+
+    def limits(self, row: list[float], clauses: Sequence[Sequence[Way]]) -> str | None:
+        """What each broken clause of a rule needs, beside the row's own values."""
+        sentences: list[str] = []
+        for ways in filter(None, clauses):
+            phrases = [
+                self._say(
+                    "rule.way",
+                    label=self.words.labels[way.column],
+                    limit=self._limit(way),
+                    value=self.words.about(way.column, row[way.column], way.values[0]),
+                )
+                for way in ways
+            ]
+            sentences.append(
+                self._say("rule.also_needs" if sentences else "rule.needs", ways=self._formats.any_of(phrases))
+            )
+        return " ".join(sentences) or None
+
+    def threshold(self, row: list[float], way: Way, sign: int) -> str:
+        label, value = self.words.labels[way.column], self.words.about(way.column, row[way.column])
+        entry = "threshold.higher" if sign > 0 else "threshold.lower"
+        return self._say(entry, label=label, value=value, others=self._limit(way))
+
+    def request(self, blanks: Sequence[int]) -> str | None:
+        if not blanks:
+            return None
+        nouns = self._formats.all_of([self.words.wording.noun(self.words.labels[at]) for at in blanks])
+        return self._say("summary.request", label=self._labels(blanks), noun=nouns)
+
+    def _summary(self, broken: int, unchecked: int, sign: int) -> str:
+        """From the numbers of rules, and the side on which the score misses: 0 where it passes."""
+        counts = {"summary.rules": broken, "summary.unchecked": unchecked}
+        sentences = [self._say(entry, count) for entry, count in counts.items() if count]
+        if sign == 0:
+            sentences.append(self._say("summary.score_passes"))
+        else:
+            side = "too_low" if sign > 0 else "too_high"
+            sentences.append(self._say(f"summary.also_{side}" if sentences else f"summary.{side}"))
+        return " ".join(sentences)
+
+    def _label(self, factor: Factor) -> str:
+        if label := self._own.get(factor.name, {}).get("label"):
+            return label
+        if factor.kind in ("requirement", "group"):
+            return readable(factor.name, "") if "_" in factor.name else factor.name
+        if self._has_own_label(factor) or not factor.facts:
+            return self.words.labels[factor.columns[0]]
+        return self._labels(factor.facts)
+
+    def _has_own_label(self, factor: Factor) -> bool:
+        is_named = factor.kind == "group" or "label" in self._own.get(factor.name, ())
+        return is_named or factor.columns[0] not in self.words.unlabelled
+
+    def _write_reason(self, at: int, value: float, extreme: int, verb: str) -> str:
+        return self._say(f"factor.{verb}", facts=self._fact(at, value, extreme))
+
+    def _write_fact(self, at: int, value: float, extreme: int) -> str:
+        words, column = self.words, self.words.columns[at]
+        if math.isnan(value):
+            return self._say("fact.blank", label=words.labels[at])
+        is_named = column.levels is not None or value in words.names[at]
+        if not is_named and value in column.codes:
+            return self._say("fact.no_amount", label=words.labels[at])
+        entry = "fact.plain" if is_named or not extreme else "fact.low" if extreme < 0 else "fact.high"
+        return self._say(
+            entry, label=words.labels[at], value=words.plain(at, value) if is_named else words.about(at, value)
+        )
+
+    def _facts(self, facts: list[str]) -> str:
+        if len(facts) > _MOST_FACTS + 1:
+            facts = [*facts[:_MOST_FACTS], self._say("fact.more", len(facts) - _MOST_FACTS)]
+        return self._formats.all_of(facts)
+
+    def _labels(self, columns: Sequence[int]) -> str:
+        return self._formats.all_of([self.words.labels[at] for at in columns])
+
+    def _limit(self, way: Way) -> str:
+        values = [self.words.value(way.column, value) for value in way.values]
+        if way.relation == "one_of":
+            return self._formats.any_of(values)
+        if self.words.columns[way.column].levels is not None:
+            return self.words.onwards(way.column, way.values[0], way.relation == "at_least")
+        return self._say(f"value.{way.relation}", value=values[0])
+
+
+def check_names(wording: Wording, schema: Schema, settings: Settings) -> None:
+    """A misspelt name in a lender's catalogue would leave one label of a letter in the wrong language."""
+    reasons = [*schema.requirements, *settings.reason_groups, *schema.index]
+    for table, known in (("features", [*schema.index, *settings.features]), ("reasons", reasons)):
+        for name in (name for name in wording.tables[table] if name not in known):
+            raise SettingError(f"The wording's [{table}] names {name!r}, which is unknown here. {suggest(name, known)}")
+
+
+def coded(codes: Mapping[str, Mapping[str, Any]], factor: Factor, is_missing: bool) -> Mapping[str, Any]:
+    """The factor's entry in `reason_codes`.
+
+    The usual entry never stands in for that of a missing value: "income too low" would be untrue of a blank.
+    """
+    entry = codes.get(factor.name, {})
+    return dict(entry.get("missing", {})) if is_missing else entry
