@@ -6,7 +6,7 @@ theme:
   font: false
   palette: { primary: teal }
   features: [navigation.sections, content.code.copy]
-markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+markdown_extensions: [pymdownx.highlight, pymdownx.snippets, pymdownx.superfences]
 validation: { omitted_files: warn, anchors: warn }
 plugins:
   - search
@@ -46,6 +46,7 @@ nav:
       - file-format.md
       - performance.md
       - glossary.md
+      - Changelog: changelog.md
   - Explanation:
       - search.md
       - other-classifiers.md

@@ -237,7 +237,7 @@ def test_a_rounded_derived_column_does_not_make_the_rows_own_value_an_answer():
 
 
 def test_transform_output_follows_the_model_to_other_threads_and_files(tmp_path):
-    cases = LOANS.assign(town=pd.Categorical(np.where(LOANS["debt"] % 2, "Oslo", "Bern")))
+    cases = LOANS.assign(town=pd.Categorical(np.random.default_rng(0).choice(["Oslo", "Bern"], len(LOANS))))
     with sklearn.config_context(transform_output="pandas"):
         steps = make_column_transformer((StandardScaler(), ["income", "debt"]), remainder="passthrough")
         model = make_pipeline(steps, LGBMClassifier(n_estimators=20, verbose=-1)).fit(cases, APPROVED)

@@ -231,7 +231,6 @@ def test_results_display_with_text_as_text():
         (CASES, {"cutoff": 0.95}, "accepts 0.0% .* cutoff=0.05"),
         (CASES.replace(100, 1e6), {}, "has outliers"),
         (CASES, {"features": {"income": Feature("up", values=[50, 200])}}, r"\[200\] will not be proposed"),
-        (CASES, {"features": {"income": "up"}, "derived": {"debt": "income / 2"}}, "debt differs from its formula"),
     ],
 )
 def test_likely_slips_are_warned_of(cases, options, message):

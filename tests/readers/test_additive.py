@@ -147,6 +147,7 @@ def test_so_they_are_with_every_kind_of_condition(problem):
     }
     # The model was not trained on this formula, which makes no difference to what it reads.
     options["derived"] = {"late": "3 - income / 3"}
+    cases, rows = (table.assign(late=3 - table.income / 3) for table in (cases, rows))
     features = {name: feature for name, feature in features.items() if name != "late"}
     assert_exact(model, cases, rows, features, k=3, **threshold, **options)
 

@@ -49,16 +49,22 @@ def test_answers_are_those_of_brute_force(name, rule):
 
 
 def with_everything(cases, features):
-    """Features, and the options that make up a whole decision."""
+    """Cases, features, and the options that make up a whole decision."""
+    cases = cases.assign(late=cases["income"] / 4)
     has_text = "town" in cases and cases["town"].dtype.kind != "i"
     forest = isolation(contamination=0.1)
     detector = usual_pipeline(forest) if has_text else make_pipeline(SimpleImputer(), forest)
-    return {name: feature for name, feature in features.items() if name != "late"}, {
-        "derived": {"late": "income / 4"},
-        "require": {"Income": "income >= 3"},
-        "rules": ["income <= 13"],
-        "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if has_text else detector.fit(cases)],
-    }
+    features = {name: feature for name, feature in features.items() if name != "late"}
+    return (
+        cases,
+        features,
+        {
+            "derived": {"late": "income / 4"},
+            "require": {"Income": "income >= 3"},
+            "rules": ["income <= 13"],
+            "also": [detector.fit(cases.fillna({"income": 6, "late": 0})) if has_text else detector.fit(cases)],
+        },
+    )
 
 
 # A derived column that passes through a QuantileTransformer on its way to a linear model cannot be bounded.
@@ -68,7 +74,7 @@ BEYOND_TREES = [name for name in LINEAR | ADDITIVE | OTHER_STEPS | MEANS if name
 @pytest.mark.parametrize("name", [*BEYOND_TREES, "catboost target statistics"])
 def test_so_they_are_with_every_kind_of_condition(name):
     model, cases, features, labels = build(name)
-    features, options = with_everything(cases, features)
+    cases, features, options = with_everything(cases, features)
     best = labels[-1] if labels[0] == 0 else "refer" if "refer" in labels else "grant"
     rows = some_rows(cases, ~accepts(model, cases, best, 0.4)[1])
     explanations = assert_exact(model, cases, rows, features, best, 0.4, k=4, margin=0.05, **options)
@@ -89,7 +95,7 @@ def test_a_regressors_answers_are_those_of_brute_force(name, rule):
         options = {"at_most": low}
         features = features | {"income": Feature("down", step=1), "debt ratio": Feature("up", step=0.1)}
     elif rule != "at least":
-        features, options = with_everything(cases, features)
+        cases, features, options = with_everything(cases, features)
         options |= {"at_least": low, "at_most": high, "margin": (high - low) / 7}
     rows = some_rows(cases, ~passes(model, cases, 1, None, **options))
     explanations = assert_exact(model, cases, rows, features, k=8, distinct=False, **options)

@@ -66,7 +66,7 @@ def test_answers_are_those_of_brute_force(write, options):
         del features["late"]
     if "require" in options:
         del features["town"]
-    cases = CASES.astype({"town": "category"}) if "also" in options else CASES
+    cases = CASES.astype({"town": "category"}).assign(late=3 - CASES.income / 3) if "also" in options else CASES
     explanations = assert_exact(write(), cases, cases[:12], features, **options)
     assert any(x.status == "found" for x in explanations)
 

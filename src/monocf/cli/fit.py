@@ -51,11 +51,14 @@ def fit(
         )
     with progress("Training" if model is None else "Reading the model"):
         from monocf.cli.jobs.building import build
+        from monocf.explainer.core import problem_of
 
         explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))
-    changeable = [f"{name} ({x.change})" for name, x in explainer.features.items() if x.change != "never"]
+    held = problem_of(explainer).consistency.held(explainer.features)
+    free = {name: x for name, x in explainer.features.items() if x.change != "never" and name not in held}
+    changeable = [f"{name} ({x.change})" for name, x in free.items()]
     say(f"May change: {', '.join(changeable) or 'nothing'}")
     say(f"Saved {output}")
     if not changeable:

@@ -16,6 +16,7 @@ from monocf.arrays import LARGEST, Floats
 from monocf.decision.agreement import among
 from monocf.decision.decision import Decision
 from monocf.features.column import Column
+from monocf.features.derivation import misfits
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS, Dtypes, SmallType
@@ -75,7 +76,7 @@ def refusals(decision: Decision, points: Floats) -> dict[int, str]:
     for source in decision.threshold.formulas:
         for row in np.flatnonzero(~np.isfinite(decision.schema.evaluate(source, points))).tolist():
             faults.setdefault(row, f"The threshold {source} has no value, since an input is missing or a divisor is 0.")
-    return faults
+    return misfits(decision.schema, decision.cases, points) | faults
 
 
 def dtypes_of(

@@ -11,6 +11,7 @@ from monocf.errors import SettingError, checks_keywords, warn
 from monocf.explainer.assembly import assemble, with_model
 from monocf.features.feature import Feature
 from monocf.problem.cautions import cautions
+from monocf.problem.consistency import implied_columns
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
@@ -103,8 +104,14 @@ class Explainer:
             reason_codes=reason_codes or {},
         )
         decision = assemble([model, *(also or ())], cases, columns, settings)
-        problem = Problem(decision, settings, tuple(map(str, () if columns is None else columns)))
+        names = tuple(map(str, () if columns is None else columns))
+        implied = implied_columns(cases, names or None, decision.schema, decision.cases)
+        problem = Problem(decision, settings, names, implied=implied)
+        for fault in problem.faults():
+            raise SettingError(fault)
         vars(self)["_problem"] = problem
+        for name, sources in problem.consistency.held(settings.features).items():
+            warn(f"{name} can never change, because the rules tie it to {sources}. Let both change, or neither.")
         for caution in cautions(decision, settings, problem.limits):
             warn(caution)
 

@@ -24,6 +24,8 @@ from monocf.frames.table import Cells, Numbers, Series, as_text, cells_of
 from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95
+_LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
+_HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 
 
 @dataclass(frozen=True)
@@ -185,14 +187,30 @@ def default_step(amounts: Floats) -> float:
     return float(f"1e{math.floor(math.log10(np.median(np.abs(amounts[amounts != 0])))) - 1}")
 
 
+def likely_codes(values: Floats) -> list[int]:
+    """Values such as -9 and 999 that stand apart from the amounts."""
+    distinct = np.unique(values)
+    codes: list[float] = []
+    negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
+    # A short scale such as -2 to 8 runs on through zero.
+    if len(negative) and len(rest) > 1 and np.isin(negative, _LOW_CODES).all():
+        codes += negative.tolist() if len(negative) <= 4 and (negative[-1] < -2 or len(rest) > 15) else []
+    elif len(amounts := negative[~np.isin(negative, _LOW_CODES)]):
+        codes += negative[negative < min(3 * amounts[0], -50)].tolist()
+    usual = rest[~np.isin(rest, _HIGH_CODES)]
+    if len(usual) > 1:
+        codes += rest[rest > 3 * usual[-1]].tolist()
+    return [int(code) for code in codes]
+
+
 def _describe_category(
     name: str, series: Series, feature: Feature, model_levels: Sequence[Level], passed_through: bool
 ) -> Column:
     cells = [cell for cell in cells_of(series.unique()) if cell is not None]
     categories = categories_of(series)
     odd = [cell for cell in (*cells, *(categories or ()), *model_levels) if not isinstance(cell, Level)]
-    if odd and not passed_through:
-        raise DataError(f"{name} holds {odd[0]!r}. Expected text, numbers or booleans.")
+    if not passed_through and (odd_cell := next((x for x in odd if not isinstance(x, pd.Interval)), None)) is not None:
+        raise DataError(f"{name} holds {odd_cell!r}. Expected text, numbers or booleans.")
     present, dtype_levels, dtype_ordered = set(map(_level, cells)), None, False
     if series.dtype in (nw.Categorical, nw.Enum):
         dtype_ordered = nw.is_ordered_categorical(series)

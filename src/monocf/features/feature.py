@@ -36,6 +36,7 @@ _EXPECTED: dict[str, tuple[Any, str]] = {
         Annotated[dict[StrictStr, _Number], Field(min_length=1)],
         "columns, each with how far it goes when this feature goes up by 1, such as {'years_in_job': 1 / 12}",
     ),
+    "independent": (StrictBool, "true or false"),
     "weight": (_Positive, "a number above 0"),
     "scale": (_Positive, "a number above 0"),
     "missing": (tuple[_Level, ...], "a list of codes, such as [-9, -8]"),
@@ -65,6 +66,7 @@ class Feature:
         supply: The cost of filling a blank with any allowed value. Without it, a blank stays blank.
         moves: Other columns that move with this one, each by so much for a change of 1. The feature then need not be
             a column: `Feature("up", max=24, unit="months", moves={"account_age": 1})` starts at 0 for everyone.
+        independent: It only looks as if it followed from other columns, so let those change without it.
         weight: Multiplies the cost of a change. By default 1.
         scale: The change that costs `weight`. By default the case base's range. Outliers stretch that and make a
             move look free, so a range of over 100 interquartile ranges gets a warning.
@@ -91,6 +93,7 @@ class Feature:
     max_move: float | str | None = None
     supply: float | None = None
     moves: Mapping[str, float] | None = field(default=None, hash=False)
+    independent: bool | None = None
     weight: float | None = None
     scale: float | None = None
     missing: Sequence[Level] | None = None

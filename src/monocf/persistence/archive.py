@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from monocf.decision.decision import Decision
-from monocf.errors import ModelError, MonocfWarning, SettingError
+from monocf.errors import ModelError, MonocfWarning, SettingError, warn
 from monocf.frames.dtypes import as_printed
 from monocf.persistence.container import damage_in, read_entries, write_entries
 from monocf.persistence.model_files import open_model
@@ -19,6 +19,7 @@ from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
 from monocf.persistence.saved import ModelRecord, SavedModel, StoredModel
 from monocf.predictor.base import Model
+from monocf.problem.consistency import Implied
 from monocf.problem.problem import Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
@@ -61,6 +62,7 @@ class _Manifest(Record):
     table: SchemaRecord
     array_columns: tuple[str, ...]
     report: _Report | None
+    implied: tuple[tuple[str, str, str], ...] = ()
     models: Annotated[tuple[ModelRecord, ...], Field(min_length=1)]
     model_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -81,6 +83,7 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
         spec=_Spec(**problem.settings.to_spec()),
         table=SchemaRecord.of(decision.schema),
         array_columns=problem.array_columns,
+        implied=problem.implied,
         report=None if problem.report is None else _Report(**vars(problem.report)),
         models=tuple(saved.record for saved in models),
         model_hash=decision.once(_HASH, lambda: _hash(models)),
@@ -124,7 +127,13 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
     decision.once(_HASH, lambda: manifest.model_hash)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
-        return Problem(decision, settings, manifest.array_columns, report)
+        problem = Problem(
+            decision, settings, manifest.array_columns, report, tuple(Implied(*x) for x in manifest.implied)
+        )
+        faults = problem.faults()
+    for fault in faults:
+        warn(f"Answers from {str(path)!r} may be wrong, so build it again. {fault}")
+    return problem
 
 
 def model_hash(problem: Problem) -> str:

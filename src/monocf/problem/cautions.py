@@ -12,7 +12,6 @@ from monocf.errors import suggest
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.table import Records, Table, find
-from monocf.model.intervals import evaluate
 from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
 from monocf.problem.settings import Settings
 
@@ -37,7 +36,6 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
         yield f"The model accepts {share:.1%} of the case base. {hint}"
     for limit in limits:
         yield from _about_limit(limit, settings)
-    yield from _stale_columns(decision.schema, sample)
     yield from _undeclared_groups(decision.schema, sample, limits)
     yield from _unseen_combinations(decision, limits)
     if decision.why_inexact is not None:
@@ -85,19 +83,6 @@ def _about_limit(limit: Limit, settings: Settings) -> Iterator[str]:
             f"{column.name}: the values {dropped} will not be proposed, being missing codes or outside "
             f"{limit.low:g} to {limit.high:g}. Set min or max to allow more."
         )
-
-
-def _stale_columns(schema: Schema, sample: Floats) -> Iterator[str]:
-    for number, expression in enumerate(schema.expressions):
-        if expression.column >= 0:
-            stored, name = sample[:, expression.column], schema.columns[expression.column].name
-            stored = np.where(schema.columns[expression.column].is_missing(stored), np.nan, stored)
-            share = 1 - np.isclose(evaluate(schema.program, number, sample), stored, rtol=0.01, equal_nan=True).mean()
-            if share > 0.05:
-                yield (
-                    f"{name} differs from its formula by over 1% in {share:.0%} of the case base, so any small change "
-                    "to its inputs would shift it. Check the formula, its units and any rounding."
-                )
 
 
 def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:

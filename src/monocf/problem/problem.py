@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from monocf.features.feature import Feature, FeatureLike, overridden, read_featu
 from monocf.features.limits import Limit, resolve_limits
 from monocf.frames.table import Records, Table, rows_of
 from monocf.problem.cautions import misspelt_id, unfamiliar_gaps
+from monocf.problem.consistency import Consistency, Implied
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings, make_request
 from monocf.results.explanations import ERROR, UNREADABLE, Explanations
@@ -31,6 +33,7 @@ class Problem:
     settings: Settings
     array_columns: tuple[str, ...] = ()  # the names of the case base's columns, where it was a NumPy array
     report: FitReport | None = None
+    implied: tuple[Implied, ...] = ()
     limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
 
     def __post_init__(self) -> None:
@@ -45,6 +48,14 @@ class Problem:
                 f"requirement. {suggest(name, reasons)}"
             )
         object.__setattr__(self, "limits", self._resolve(self.settings.features))
+
+    @cached_property
+    def consistency(self) -> Consistency:
+        return Consistency(self.decision.schema, self.decision.cases, self.implied)
+
+    def faults(self) -> list[str]:
+        """Where the settings contradict the case base. A new explainer refuses these, and a saved one warns of them."""
+        return [*self.consistency.wrong_formulas(), *self.consistency.undeclared(self.settings.features)]
 
     def explain(
         self,
@@ -82,7 +93,13 @@ class Problem:
             if name not in schema.index and name not in merged:
                 raise SettingError(f"features names {name!r}, which is not a feature. {suggest(name, schema.index)}")
             merged[name] = overridden(name, merged.get(name), override)
-        return merged, self._resolve(merged)
+        limits, standing = self._resolve(merged), self.settings.features
+        checked = [x.column.name for x in self.limits]
+        if any(x.independent and not merged[name].independent for name, x in standing.items()):
+            checked = []
+        for fault in self.consistency.undeclared(merged, checked):
+            raise SettingError(fault)
+        return merged, limits
 
     def table(self, rows: Any) -> Table | Records:
         has_all = isinstance(rows, np.ndarray) and rows.shape[-1:] == (len(self.array_columns),)

@@ -14,10 +14,10 @@ import polars as pl
 import tomlkit
 
 from monocf.arrays import Floats
-from monocf.cli.jobs.links import Links, Observed, find_links
+from monocf.cli.jobs.ties import Observed, Ties, find_ties
 from monocf.cli.terminal import safe
 from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
-from monocf.features.column import Column, describe
+from monocf.features.column import Column, describe, likely_codes
 from monocf.features.feature import Feature, Level
 from monocf.frames.table import Table
 from monocf.problem.combinations import MOST_LEVELS
@@ -33,8 +33,6 @@ _MANY_BLANKS, _SUPPLY = 0.05, 0.2
 _FEW_NEGATIVES = 0.1
 _RARE = 0.001  # A category with a smaller share of the rows is not proposed.
 _RARER = 10  # A slip is at least this many times rarer than the spelling that was meant.
-_LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
-_HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 _ID_WORDS = {"id", "uuid", "guid", "key", "index", "unnamed", "number", "no", "nr", "ref", "reference"}
 _ELAPSED = re.compile(r"\b(age|since|tenure|seniority|(?<![0-9] )years|months (in|on|at|with))\b")
 # The usual abbreviations of credit bureaus and lenders.
@@ -102,12 +100,15 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
     lines += [f"  {_value(name)},  # {why}" for name, why in unusable.items()]
     drafts = {x.name: _suggestions(x) for x in columns if x.name != id and x.name not in unusable}
     protected = [name for name in drafts if looks_protected(name)]
-    links = find_links([observed for observed, _, _ in drafts.values()], protected)
-    lines += ["]", "", _OPTIONS, *_link_lines(links), "", _FEATURES]
+    ties = find_ties([observed for observed, _, _ in drafts.values()], protected)
+    lines += ["]", "", _OPTIONS, *_tie_lines(ties), "", _FEATURES]
     for name, (_, options, notes) in drafts.items():
-        if name in links.derived:
+        if name in ties.derived:
             options = {option: given for option, given in options.items() if option in ("missing", "label")}
             notes = ['follows from its formula under [derived], so it stays "never"']
+        if name in ties.sources:
+            behind = " and ".join(ties.sources[name])
+            notes.append(f"follows from {behind}: before either may change, derive this column or list it in ignore")
         if "step" in options and raw[name].dtype == pl.String and raw[name].drop_nulls().str.ends_with("%").all():
             options["unit"] = "%"
         if name in protected:
@@ -116,17 +117,17 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
     return "\n".join(lines) + "\n"
 
 
-def _link_lines(links: Links) -> Iterator[str]:
-    if links.rules:
+def _tie_lines(ties: Ties) -> Iterator[str]:
+    if ties.rules:
         yield "\n# The table keeps these rules, and so will advice. Delete any that holds only by custom or chance."
         yield "rules = ["
-        yield from (f"  {'# ' * (at >= MOST_RULES)}{_value(rule)}," for at, rule in enumerate(links.rules))
+        yield from (f"  {'# ' * (at >= MOST_RULES)}{_value(rule)}," for at, rule in enumerate(ties.rules))
         yield "]"
     else:
         yield '# rules = ["debt <= income"]  # conditions that advice may not break'
-    if links.derived:
+    if ties.derived:
         yield "\n# In the table these columns follow from others, and so they will in advice.\n[derived]"
-        yield from (_line(name, formula) for name, formula in links.derived.items())
+        yield from (_line(name, formula) for name, formula in ties.derived.items())
 
 
 def _label(cells: pl.Series, desired: str | None) -> Any:
@@ -200,7 +201,7 @@ def _suggestions(cells: pl.Series) -> tuple[Observed, dict[str, Any], list[str]]
         notes += islice(_stray_spellings(cells), FEW_VALUES)
     else:
         zeros_apart, zeros_heaped = _odd_zeros(filled)
-        codes = sorted([*_likely_codes(filled), *[0] * zeros_apart])
+        codes = sorted([*likely_codes(filled), *[0] * zeros_apart])
         column = describe(cells.name, series, Feature("never", missing=codes))
         options = dict(_limits(column, values[~column.is_missing(values)]))
         low, high = (show(column.decode(end), digits=6) for end in (column.low, column.high))
@@ -286,20 +287,6 @@ def _stray_spellings(cells: pl.Series) -> Iterator[str]:
         for near in get_close_matches(bare[level], common, n=1, cutoff=0.88):
             rows = f"{count:,} row{'s' * (count != 1)}"
             yield f"{_value(level)} ({rows}) may be a slip for {_value(common[near])}: correct it in the table"
-
-
-def _likely_codes(values: Floats) -> list[int]:
-    """Values such as -9 and 999 that stand apart from the amounts."""
-    distinct = np.unique(values)
-    codes: list[float] = []
-    negative, rest = distinct[distinct < 0], distinct[distinct >= 0]
-    # A short scale such as -2 to 8 runs on through zero.
-    if len(negative) and len(rest) > 1 and np.isin(negative, _LOW_CODES).all():
-        codes += negative.tolist() if len(negative) <= 4 and (negative[-1] < -2 or len(rest) > 15) else []
-    usual = rest[~np.isin(rest, _HIGH_CODES)]
-    if len(usual) > 1:
-        codes += rest[rest > 3 * usual[-1]].tolist()
-    return [int(code) for code in codes]
 
 
 def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:

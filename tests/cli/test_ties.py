@@ -69,14 +69,14 @@ def test_each_link_is_written_once(customers):
         "(tier == 'gold') == (20 <= discount)",
         "open <= accounts",
     ]
-    assert spec["derived"] == {"burden": "debt / income"}
+    assert spec["derived"] == {"burden": "round(debt / income, 3)"}
 
 
 @pytest.mark.parametrize(
     "changeable",
     [
         ("backup", "TV (HD)", "phone", "open"),
-        ("internet", "tier", "accounts"),
+        ("internet", "accounts"),
         ("internet", "backup", "TV (HD)", "phone", "tier", "discount", "open", "accounts"),
     ],
 )
@@ -89,8 +89,16 @@ def test_advice_keeps_the_links_whatever_may_change(customers, changeable):
     assert not contradictions(after).any()
 
     with pytest.warns(monocf.MonocfWarning, match="Advice could combine .* none of the 2,000 cases"):
-        careless = fitted(customers, spec | {"rules": []}, changeable)
+        careless = fitted(customers, spec | {"rules": [rule for rule in spec["rules"] if "tier" in rule]}, changeable)
     assert contradictions(advised(careless, customers[:150])).any()
+
+
+def test_a_rule_does_not_hide_a_band_of_a_fixed_or_changeable_column(customers):
+    spec = draft(customers)
+    with pytest.raises(monocf.SettingError, match="tier follows from discount"):
+        fitted(customers, spec, ["discount"])
+    with pytest.warns(monocf.MonocfWarning, match="tier can never change, because the rules tie it to discount"):
+        fitted(customers, spec, ["tier"])
 
 
 def test_no_warning_where_limits_rule_the_combination_out_or_cases_are_few(customers):

@@ -1,13 +1,12 @@
 """Columns that determine, bound or exclude each other in a table, as the formulas that keep advice consistent.
 
-A link counts only where the table would often break it if its columns were independent. Rules cover both sides of a
-link, so they hold whichever columns are later allowed to change. What follows from other rules is left out, since each
-rule costs time in the search.
+A tie counts only where the table would often break it if its columns were independent. Rules cover both sides of a
+tie, so they hold whichever columns are later allowed to change. What follows from other rules is left out, since the
+user has to read each rule, and each costs time in the search.
 """
 
-import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, pairwise, permutations, product
 from typing import NamedTuple
 
@@ -15,6 +14,9 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats
 from monocf.features.column import Column
+from monocf.features.dependence import Dependence, Sample, last_place, sample_rows
+from monocf.features.derivation import MOST_MISFITS, misfit_rows, quoted, spelt
+from monocf.features.schema import Schema
 from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
 
 _SAMPLE, _FIRST_LOOK = 20_000, 32  # rows
@@ -22,12 +24,6 @@ _MOST_COLUMNS = 200  # Pairs and triples of more take too long to try.
 _MOST_STEPS = 100_000  # A column that a formula reads is searched at every step of its range.
 _FEW_VALUES = 10
 _BREACHES, _TIES = 0.005, 0.001  # shares of the rows
-_OPERATIONS: dict[str, Callable[[Floats, Floats], Floats]] = {
-    "{} + {}": np.add,
-    "{} / {}": np.divide,
-    "100 * {} / {}": lambda a, b: 100 * a / b,
-    "{} * {}": np.multiply,
-}
 
 
 class Observed(NamedTuple):
@@ -39,13 +35,12 @@ class Observed(NamedTuple):
     @property
     def name(self) -> str:
         """As a formula spells it."""
-        name = self.column.name
-        is_word = re.fullmatch(r"[^\W\d]\w*", name) and name not in ("and", "or", "not")
-        return name if is_word else f"`{name.replace('`', '``')}`"
+        return quoted(self.column.name)
 
 
-class Links(NamedTuple):
+class Ties(NamedTuple):
     derived: dict[str, str]
+    sources: dict[str, list[str]]  # of the dependent columns for which no formula was found
     rules: list[str]
 
 
@@ -57,18 +52,99 @@ class _Levels(NamedTuple):
     is_category: bool  # or a flag
 
 
-def find_links(columns: Sequence[Observed], protected: Collection[str]) -> Links:
+def find_ties(columns: Sequence[Observed], protected: Collection[str]) -> Ties:
     """No rule ties an amount to a `protected` column, since that would give its groups different advice."""
-    columns = [x for x in columns if _can_be_written(x.column)][:_MOST_COLUMNS]
-    size = len(columns[0].values) if columns else 0
-    rows = np.random.default_rng(0).permutation(size)
-    columns = [x._replace(values=x.values[rows]) for x in columns]
+    columns = columns[:_MOST_COLUMNS]
+    if not columns:
+        return Ties({}, {}, [])
+    derived, sources, related = _dependents(columns)
+    rows = np.random.default_rng(0).permutation(len(columns[0].values))
+    columns = [x._replace(values=x.values[rows]) for x in columns if _can_be_written(x.column)]
     numbers = [x._replace(values=x.values[:_SAMPLE]) for x in columns if x.column.levels is None]
     numbers = [x for x in numbers if x.column.name not in protected]
-    derived, used = _derivations([x for x in numbers if len(np.unique(x.values)) > _FEW_VALUES])
-    free = [x for x in columns if x.column.name not in derived]
-    rules = [*_exclusions(free, protected), *_bounds(numbers, used)]
-    return Links(derived, rules)
+    # A category that another determines, as a job does its department, would take a rule for each job.
+    categories = {
+        x.column.name for x in columns if x.column.levels is not None or len(np.unique(x.values)) <= _FEW_VALUES
+    }
+    looked_up = {name for name, (source, *others) in sources.items() if not others and source in categories}
+    free = [x for x in columns if x.column.name not in {*derived, *looked_up}]
+    return Ties(derived, sources, [*_exclusions(free, protected), *_bounds(numbers, related)])
+
+
+def _dependents(observed: Sequence[Observed]) -> tuple[dict[str, str], dict[str, list[str]], list[set[str]]]:
+    """The formulas of dependent columns, the sources of those that have none, and the columns of each relation."""
+    columns, names = tuple(x.column for x in observed), [x.column.name for x in observed]
+    cases = np.column_stack([x.values for x in observed])
+    sample = cases[sample_rows(len(cases))]
+    derived: dict[str, str] = {}
+    sources: dict[str, list[str]] = {}
+    related: list[set[str]] = []
+    read: set[str] = set()
+    for dependence, *_ in Sample(columns, sample).relations(range(len(columns))):
+        name, behind = names[dependence.result], [names[at] for at in dependence.sources]
+        related.append({name, *behind})
+        if name in derived or (name in read and derived.keys() & behind):  # the formulas might go round in a circle
+            continue
+        for formula in _formulas(dependence, observed):
+            formula = _rounded(formula, dependence.result, columns, sample)
+            misfit = misfit_rows(Schema(columns, (), {name: formula}), cases, sample).get(name)
+            if misfit is None or misfit.wrong.mean() <= MOST_MISFITS:
+                derived[name] = formula
+                read.update(behind)
+                sources.pop(name, None)
+                break
+        else:
+            sources.setdefault(name, behind)
+    return derived, sources, related
+
+
+def _formulas(dependence: Dependence, observed: Sequence[Observed]) -> Iterator[str]:
+    """What may have made a column: arithmetic, steps, a logarithm or a straight line."""
+    result, source = observed[dependence.result], observed[dependence.sources[0]]
+    if any(observed[at].column.levels is not None for at in (dependence.result, *dependence.sources)):
+        return
+    if dependence.operators:
+        yield spelt(dependence, [x.column for x in observed])
+        return
+    known = np.flatnonzero(~np.isnan(result.values + source.values))
+    order = known[np.argsort(source.values[known])]
+    x, y = source.values[order], result.values[order]
+    if len(steps := np.flatnonzero(np.diff(y))) < _FEW_VALUES:
+        terms = [f"{_number(y[at + 1] - y[at])} * ({source.name} >= {_between(x[at], x[at + 1])})" for at in steps]
+        yield _tidy([_number(y[0]), *terms])
+    yield from (f"log({source.name})", f"log(1 + {source.name})")
+    slope = (y[-1] - y[0]) / (x[-1] - x[0])
+    for digits in (2, 6) if slope else ():
+        factor, divisor = (float(f"{value:.{digits}g}") for value in (slope, 1 / slope))
+        for term, rate in (
+            (f"{_number(factor)} * {source.name}", factor),
+            (f"{source.name} / {divisor:g}", 1 / divisor),
+        ):
+            if abs(rate / slope - 1) < 1e-3:
+                yield term.removeprefix("1 * ")
+                yield _tidy([_number(np.median(y - rate * x)), term])
+
+
+def _rounded(formula: str, at: int, columns: tuple[Column, ...], sample: Floats) -> str:
+    """The formula with the column's rounding. A model that splits at 0.34 must see 0.338 as it would in the table."""
+    schema, place = Schema(columns, ()), last_place(sample[:, at])
+    if not place:
+        return formula
+    places = round(-np.log10(place))
+    forms = [formula, f"round({formula}, {places})" if places else f"round({formula})", f"floor({formula})"]
+    return max(forms, key=lambda x: np.isclose(schema.evaluate(x, sample), sample[:, at], rtol=1e-9, atol=0).sum())
+
+
+def _tidy(terms: Sequence[str]) -> str:
+    """A sum as a person writes it."""
+    text = " + ".join(term for term in terms if term != "0").replace("+ -", "- ")
+    return f" {text}".replace(" 1 * ", " ").strip()
+
+
+def _between(low: float, high: float) -> str:
+    """The roundest number above `low`, up to `high`."""
+    rounded = (round(np.floor(high * 10.0**places) / 10.0**places, places) for places in range(-9, 10))
+    return _number(next((x for x in rounded if low < x <= high), high))
 
 
 def _can_be_written(column: Column) -> bool:
@@ -78,49 +154,7 @@ def _can_be_written(column: Column) -> bool:
     return 1 < column.offered <= MOST_LEVELS and not any({*"'\""} <= {*str(level)} for level in column.levels)
 
 
-def _derivations(numbers: Sequence[Observed]) -> tuple[dict[str, str], list[set[str]]]:
-    """Columns that are the sum, ratio or product of two others, and the three columns of each such formula."""
-    derived: dict[str, str] = {}
-    triples: list[set[str]] = []
-    if len(numbers) < 3 or len(numbers[0].values) < _FIRST_LOOK:
-        return derived, triples
-    head = np.array([x.values[:_FIRST_LOOK] for x in numbers])
-    rounding = np.array([_rounding(x.values) for x in numbers])
-    found = []
-    for rank, (form, operation) in enumerate(_OPERATIONS.items()):
-        for a, b in (permutations if "/" in form else combinations)(range(len(numbers)), 2):
-            with np.errstate(all="ignore"):
-                gaps = np.abs(head - operation(head[a], head[b])) - 1e-6 * np.abs(head)
-                close = gaps <= rounding[:, None] * (rank > 0)
-                for at in np.flatnonzero(close.any(axis=1) & (np.isfinite(gaps) == close).all(axis=1)).tolist():
-                    if at not in (a, b) and _equals(numbers[at], operation, numbers[a], numbers[b]):
-                        found.append((rounding[at], rank, -at, a, b, form))
-    # Of a ratio and its two parts, the ratio has the most decimals.
-    for _, _, at, a, b, form in sorted(found):
-        result, *parts = (numbers[x].column.name for x in (-at, a, b))
-        if not any(result in triple for triple in triples):
-            derived[result] = form.format(numbers[a].name, numbers[b].name)
-            triples.append({result, *parts})
-    return derived, triples
-
-
-def _rounding(values: Floats) -> float:
-    """Half of the last decimal place that a column uses."""
-    values = values[~np.isnan(values)]
-    return next((0.5 / 10**places for places in range(7) if (values.round(places) == values).all()), 0.0)
-
-
-def _equals(result: Observed, operation: Callable[[Floats, Floats], Floats], first: Observed, second: Observed) -> bool:
-    computed = operation(first.values, second.values)
-    computed[np.isinf(computed)] = np.nan
-    agrees, by_one_part = (
-        np.isclose(result.values, other, rtol=0.01, equal_nan=True).mean() for other in (computed, first.values)
-    )
-    by_one_part = max(by_one_part, np.isclose(result.values, second.values, rtol=0.01, equal_nan=True).mean())
-    return bool(agrees > 0.95 and by_one_part < 0.9 and np.isfinite(computed).sum() >= _FIRST_LOOK)
-
-
-def _bounds(numbers: Sequence[Observed], triples: Sequence[set[str]]) -> Iterator[str]:
+def _bounds(numbers: Sequence[Observed], related: Sequence[set[str]]) -> Iterator[str]:
     """`a <= b` where some rows reach the bound and next to none pass it, as a part does with its whole."""
     below = np.zeros((len(numbers), len(numbers)), dtype=bool)
     for (a, part), (b, whole) in permutations(enumerate(numbers), 2):
@@ -134,7 +168,7 @@ def _bounds(numbers: Sequence[Observed], triples: Sequence[set[str]]) -> Iterato
         ties = ((low == high) & (low > 1)).sum()
         is_bound = by_chance >= max(EXPECTED, 20 * breaches) and breaches <= _BREACHES * len(low)
         names = {part.column.name, whole.column.name}
-        below[a, b] = is_bound and ties >= max(_TIES * len(low), 5) and not any(names <= triple for triple in triples)
+        below[a, b] = is_bound and ties >= max(_TIES * len(low), 5) and not any(names <= group for group in related)
     for a, b in np.argwhere(below).tolist():
         if not (below[a] & below[:, b]).any():
             yield f"{numbers[a].name} <= {numbers[b].name}"
@@ -145,7 +179,7 @@ def _bounds(numbers: Sequence[Observed], triples: Sequence[set[str]]) -> Iterato
 def _exclusions(columns: Sequence[Observed], protected: Collection[str]) -> Iterator[str]:
     cases = {at: levels for at, x in enumerate(columns) if (levels := _levels(x))}
 
-    def may_link(a: int, b: int) -> bool:
+    def may_tie(a: int, b: int) -> bool:
         is_guarded = columns[a].column.name in protected or columns[b].column.name in protected
         kinds = [at in cases and cases[at].is_category for at in (a, b)]
         return all(kinds) if is_guarded else any(kinds)
@@ -157,11 +191,11 @@ def _exclusions(columns: Sequence[Observed], protected: Collection[str]) -> Iter
             if EXPECTED <= (rows := cases[at].codes == level).sum() <= len(rows) - EXPECTED:
                 classes[np.packbits(rows).tobytes()][at] = level
     followers: set[tuple[int, int]] = set()
-    settled: dict[tuple[int, int], Collection[int]] = {}  # the columns whose link with a case is written already
+    settled: dict[tuple[int, int], Collection[int]] = {}  # the columns whose tie with a case is written already
     written: set[tuple[int, int]] = set()
     for members in classes.values():
         (first, level), *others = members.items()
-        others = [(at, other) for at, other in others if may_link(first, at)]
+        others = [(at, other) for at, other in others if may_tie(first, at)]
         settled[first, level] = [at for at, _ in others]
         for at, other in others:
             followers.add((at, other))
@@ -170,7 +204,7 @@ def _exclusions(columns: Sequence[Observed], protected: Collection[str]) -> Iter
             written.add((first, at))
 
     for a, b in combinations(cases, 2):
-        if not may_link(a, b):
+        if not may_tie(a, b):
             continue
         absent, striking = absent_pairs(cases[a].codes, cases[b].codes)
         sides, open_pairs = ((a, b, absent), (b, a, absent.T)), np.ones_like(absent)
@@ -185,7 +219,7 @@ def _exclusions(columns: Sequence[Observed], protected: Collection[str]) -> Iter
 
     for a, b in product(cases, range(len(columns))):
         is_new = a != b and not {(a, b), (b, a)} & written and all((b, level) not in followers for level in (0, 1))
-        if is_new and cases[a].is_category and columns[b].column.levels is None and may_link(a, b):
+        if is_new and cases[a].is_category and columns[b].column.levels is None and may_tie(a, b):
             yield from _thresholds(cases[a], columns[b])
 
 
@@ -240,4 +274,4 @@ def _levels(observed: Observed) -> _Levels | None:
 
 
 def _number(value: float) -> str:
-    return np.format_float_positional(value, trim="-")
+    return np.format_float_positional(value, precision=12, fractional=False, trim="-")
