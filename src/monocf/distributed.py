@@ -38,7 +38,7 @@ def explain(
     features: Overrides = None,
     id: str | None = None,
 ) -> Any:
-    """A lazy DataFrame of the same engine, with the columns of `Explanations.to_frame`.
+    """A lazy DataFrame of the same library, with the columns of `Explanations.to_frame`.
 
     Args:
         explainer: It is sent to each worker once. Workers need monocf and the model's library.
@@ -49,7 +49,7 @@ def explain(
     """
     if not isinstance(explainer, Explainer):
         raise SettingError(f"explainer is a {type(explainer).__name__}. Expected an Explainer, and then the frame.")
-    # An engine whose frame is at hand is imported already.
+    # Whoever has a Dask or Spark frame has imported its library, so neither is imported here.
     if (dask := sys.modules.get("dask.dataframe")) and isinstance(frame, dask.DataFrame):
         run = _on_dask
     elif (spark := sys.modules.get("pyspark.sql")) and isinstance(frame, spark.DataFrame):
@@ -82,15 +82,15 @@ def _columns(explainer: Explainer, present: list[Any], id: str | None) -> tuple[
 
 def _on_dask(explainer: Explainer, frame: Any, columns: list[Any], options: dict[str, Any]) -> Any:
     import cloudpickle  # type: ignore[import-untyped]
-    import dask
+    import dask.dataframe
 
-    # No rows are enough to check the options and learn the types.
-    empty = explainer.explain(frame._meta, **options).to_frame()
+    # Explaining an empty frame checks the options, and gives the result's dtypes.
+    empty = explainer.explain(dask.dataframe.utils.make_meta(frame), **options).to_frame()
     text = [name for name, dtype in empty.dtypes.items() if name != "id" and not pd.api.types.is_numeric_dtype(dtype)]
     meta = empty.astype(dict.fromkeys(text, pd.StringDtype("pyarrow")))
     packed = _pack(explainer, cloudpickle)
     task = _Task(_digest(packed), options)
-    # As a node of the graph, and not scattered, it can be sent again when a worker dies.
+    # As a node of Dask's task graph, and not scattered, it can be sent again when a worker dies.
     node = dask.delayed(packed, name=f"monocf-explainer-{task.key}", traverse=False)
     return (
         frame[columns].map_partitions(_dask_partition, node, task, dict(meta.dtypes[1:]), meta=meta).clear_divisions()
@@ -170,7 +170,7 @@ def _pack(explainer: Explainer, cloudpickle: Any) -> bytes:
 
 
 def _unpack(packed: bytes) -> Explainer:
-    """The worker's own copy, whose models use one thread: the engine already runs a task on each core."""
+    """The worker's own copy, whose models use one thread: Dask or Spark already runs a task on each core."""
     unpickler = pickle.Unpickler(io.BytesIO(packed))
     explainer: Explainer = unpickler.load()
     for model in unpickler.load():

@@ -98,6 +98,22 @@ def test_an_accent_late_in_a_windows_file(saved):
 
 
 @pytest.mark.parametrize(
+    ("encoding", "city"),
+    [("cp1250", "Łódź"), ("cp1251", "Уфа"), ("cp932", "東京"), ("gb18030", "北京"), ("big5", "台北")],
+)
+@pytest.mark.parametrize("others", [0, 3, 300])
+def test_another_code_page_is_read_rightly_or_refused(saved, encoding, city, others):
+    path = saved(("city,job\n" + "Oslo,clerk\n" * others + f"{city},clerk\n").encode(encoding))
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            outcome = read_table(path)["city"][-1]
+    except DataError as error:
+        outcome = str(error)
+    assert outcome == city or "--encoding" in outcome
+    assert read_table(path, ReadOptions(encoding=encoding))["city"][-1] == city
+
+
+@pytest.mark.parametrize(
     ("content", "message", "options", "rows"),
     [
         ("a;b\n1.234;5\n", "'a' has '1.234'.*--decimal", {"decimal": "comma"}, [(1234, 5)]),
@@ -303,9 +319,11 @@ def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, 
     assert frame.rows() == [("x", "1", "2")] * rows
 
 
-def test_the_expected_names_settle_the_separator(saved):
-    path = saved("id\tamount\n" + "a,b;c,d\t1\n" * 3 + "e,f,g\t2\n")
-    assert read_table(path, names=["amount"], text=["id"]).rows() == [*[("a,b;c,d", "1")] * 3, ("e,f,g", "2")]
+def test_a_separator_that_was_taken_wrongly_is_named(saved):
+    path = saved("debt\tamount\n" + "5,133,744\t93.604,75 €\n" * 30)
+    with pytest.raises(DataError, match=r"Split at ','.*--separator"):
+        read_table(path, names=["amount"], lenient=True)
+    assert read_table(path, ReadOptions(separator="tab"), names=["amount"]).shape == (30, 2)
 
 
 def test_a_last_row_with_only_an_id_is_no_footnote(saved):

@@ -36,6 +36,12 @@ def test_cells_are_read_as_shown(saved):
     assert float(third) == 1 / 3
 
 
+@pytest.mark.parametrize("format", ['"APP-"00000', r"\A\P\P\-00000"])
+def test_an_id_keeps_the_text_of_its_format_and_an_amount_does_not(saved, format):
+    path = saved({"A2": format, "B2": '0" months"'}, data=[["id", "term"], [1227, 36]])
+    assert read_table(path, text=["id"]).row(0) == ("APP-01227", "36")
+
+
 def test_formulas_give_their_saved_values(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "book.xlsx") as book:
         sheet = book.add_worksheet()

@@ -108,7 +108,7 @@ class Records:
         return len(self.rows)
 
     def __getitem__(self, name: str) -> list[Any]:
-        # A key that one row lacks is more likely a slip than a missing value, so it reads as a bad cell.
+        # A key that only some rows have is more likely a slip than a missing value, so such a row is unreadable.
         return [_python_value(row.get(self.names[name], "(not given)")) for row in self.rows]
 
     def numbers(self, name: str) -> Numbers | list[Any]:

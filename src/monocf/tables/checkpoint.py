@@ -121,7 +121,7 @@ class Checkpoint:
             )
 
     def _clear(self) -> None:
-        # The job goes first: batches without it are never resumed, so a kill part-way does no harm.
+        # job.json is removed first. Batches without it are never resumed, so a kill part-way does no harm.
         self._job.unlink(missing_ok=True)
         for file in [*self.folder.glob("*.batch"), *self.folder.glob(".*.tmp")]:
             file.unlink()

@@ -21,7 +21,7 @@ class Convention:
         self._stated = stated
         self._comma_separated = comma_separated
         self._votes: Counter[str] = Counter()
-        self._relied_on: str | None = None
+        self._relied_on: str | None = None  # once a cell such as 1.234 was read by a mark, that mark must stay
 
     def rewrite(self, chunk: pl.DataFrame) -> pl.DataFrame:
         if self._stated == "." or chunk.is_empty():
@@ -30,6 +30,7 @@ class Convention:
         return chunk.with_columns(_with_points(chunk[name]) for name in columns)
 
     def _comma_columns(self, chunk: pl.DataFrame) -> list[str]:
+        """The columns that have decimal commas. Raises if a cell has two readings and the others do not settle it."""
         tallies = _tally(chunk)
         if self._comma_separated:
             # Such files nearly always use points, so a lone 1,5 is more likely a slip than a convention.
@@ -41,6 +42,7 @@ class Convention:
             if self._comma_separated:
                 settled = mark == "."
             else:
+                # The evidence must be three to one, and at first one cell of it for every twenty in doubt.
                 settled = votes > 3 * against and (self._relied_on is not None or 20 * votes >= column["either"])
             if not settled or column[_OTHER[mark]] > max(column[mark], column["either"] / 20):
                 raise DataError(

@@ -2,6 +2,7 @@
 
 import datetime
 import json
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from monocf.tables.convention import Convention
 from monocf.tables.layout import NOTE_ROWS, SAMPLE_ROWS, Layout, Row, Wanted, count_notes, is_total
 from monocf.tables.options import CHUNK_CELLS, MAX_CELL_CHARACTERS, ROW_NUMBER, ReadOptions, shown
 from monocf.tables.text import BrokenLine
-from monocf.tables.workbook import Percent
+from monocf.tables.workbook import Code, Percent
 
 _KEY_SAMPLE_CELLS = 4 * CHUNK_CELLS
 
@@ -26,7 +27,7 @@ def _warn(message: str) -> None:
 
 
 def _spell(value: object) -> str:
-    """A typed cell as text that loses nothing."""
+    """A number, date or other stored value as text that loses nothing."""
     if isinstance(value, bool | list | dict):
         return json.dumps(value)
     if isinstance(value, Percent):
@@ -41,14 +42,14 @@ class _Columns:
 
     def __init__(self, wanted: Wanted, options: ReadOptions, separator: str | None) -> None:
         self._ids = wanted.text
-        self._typed = separator is None
+        self._stores_numbers = separator is None  # a sheet or JSON does, while CSV holds only text
         self._convention = Convention(options.decimal, comma_separated=separator == ",")
         self._percentages: set[str] = set()
         self._keeps_broken, self._has_warned = wanted.lenient, False
         self._faults: dict[int, str] = {}
 
     def broken(self, at: int, fault: str, message: str) -> None:
-        """Stop, or note that a row of the next frame has cells that cannot be told apart."""
+        """Row `at` of the next frame cannot be split into its cells. Raise, or keep it with `fault` in each cell."""
         if not self._keeps_broken:
             raise DataError(message)
         if not self._has_warned:
@@ -58,14 +59,17 @@ class _Columns:
 
     def frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
         frame, faults, self._faults = self._frame(columns), self._faults, {}
-        # The marks go in last, so that they have no say in the decimal mark.
-        marked = (x.scatter(list(faults), list(faults.values())) for x in frame if faults and x.name not in self._ids)
-        return frame.with_columns(marked)
+        # A broken row's messages go in last, so that they do not count as cells when the decimal mark is learnt.
+        noted = (x.scatter(list(faults), list(faults.values())) for x in frame if faults and x.name not in self._ids)
+        return frame.with_columns(noted)
 
     def _frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
-        if not self._typed:
+        if not self._stores_numbers:
             return self._text(columns)
-        # A number that is stored as a number has no convention, so it goes around the rewriting.
+        # An id reads as its sheet shows it. In any other column, such text is likely to be a unit.
+        for name in columns.keys() & self._ids:
+            columns[name] = [cell.shown if isinstance(cell, Code) else cell for cell in columns[name]]
+        # A stored 1.234 is never 1,234, so only the cells that hold text have their decimal marks rewritten.
         text = self._text({name: [c if isinstance(c, str) else None for c in cells] for name, cells in columns.items()})
         return text.with_columns(text[name].fill_null(self._spelt(name, cells)) for name, cells in columns.items())
 
@@ -77,7 +81,7 @@ class _Columns:
         cell = pl.all().str.strip_chars_end("\0").str.strip_chars()
         frame = frame.select(cell).select(pl.when(pl.all() != "").then(pl.all()))
         for column in frame:
-            if self._typed and (column.str.len_chars() > MAX_CELL_CHARACTERS).any():
+            if self._stores_numbers and (column.str.len_chars() > MAX_CELL_CHARACTERS).any():
                 raise DataError(
                     f"Column {column.name!r} has a cell over the limit of {MAX_CELL_CHARACTERS:,} characters."
                 )
@@ -106,6 +110,8 @@ def row_chunks(
     if not sample:
         where = f" from --header-row {options.header_row} on" if options.header_row else ""
         raise DataError(f"It is empty{where}. Expected a row of column names, then rows of data.")
+    if separator and not options.separator and not options.names:
+        _check_separator(sample, wanted, separator)
     layout = Layout(sample)
     if options.names:
         sample = layout.with_header(options.names, options.header_row)
@@ -139,7 +145,7 @@ def row_chunks(
                 columns.broken(
                     at,
                     f"row {number} should have {end} cells, not {len(cells)}",
-                    f"Row {number} has {len(cells)} cell{'s' * (len(cells) != 1)}, and {source} "
+                    f"Row {number} has {len(cells)} {'cell' if len(cells) == 1 else 'cells'}, and {source} "
                     f"has {end}. Complete or remove the row, put quotes around any cell that "
                     f"holds {separator!r}, or pass --separator or --header-row.",
                 )
@@ -153,6 +159,16 @@ def row_chunks(
         if not following:
             return
         chunk = following + list(islice(rows, size - len(following)))
+
+
+def _check_separator(sample: list[Row], wanted: Wanted, separator: str) -> None:
+    """Name the cause when the expected columns are all there, but run together in one cell."""
+    if wanted.names and not any(wanted.matches(cells) for _, cells in sample):
+        for cell in (cell for _, cells in sample for cell in cells):
+            if wanted.matches(re.split(r'"?[,;\t|]"?', cell)):
+                raise DataError(
+                    f"Split at {separator!r}, it has the one column name {shown(cell)}. Pass the right --separator."
+                )
 
 
 def _without_foot(rows: list[Row], positions: list[int]) -> list[Row]:

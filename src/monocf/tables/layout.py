@@ -78,19 +78,20 @@ class Layout:
         self.sample = sample
         self.filled = [_filled(cells) for _, cells in sample]
         width = max(map(len, self.filled))
-        # Titles and notes fill few cells, and a comment may hold a stray separator.
-        self.wide = [
+        # The rows that fill most columns. Titles and notes do not, and a `# comment` does so only by its commas.
+        self.full = [
             index
             for index, row in enumerate(self.filled)
             if len(row) == width or (2 * len(row) > width and not row.get(0, "").startswith("# "))
         ]
+        # The later half of those are surely data, so they decide which columns hold numbers.
         votes: Counter[int] = Counter()
-        for index in self.wide[(len(self.wide) + 1) // 2 :]:
+        for index in self.full[(len(self.full) + 1) // 2 :]:
             for at, text in self.filled[index].items():
                 votes[at] += bool(_AMOUNT.fullmatch(text)) - _is_word(text)
         self.numeric = {at for at, vote in votes.items() if vote > 0}
 
-    def _labels(self, index: int) -> bool:
+    def _could_be_header(self, index: int) -> bool:
         """Whether a row has mostly words where the rows below have numbers."""
         cells = [text for at, text in self.filled[index].items() if at in self.numeric]
         return 2 * sum(map(_is_word, cells)) >= max(len(cells), 1)
@@ -108,11 +109,11 @@ class Layout:
 
     def with_header(self, names: Sequence[str], stated: int | None) -> list[Row]:
         """The sample under a header of the user's names, which replaces the `stated` row."""
-        first = self.wide[0] if stated is None else self.header(stated, Wanted((), (), False))
+        first = self.full[0] if stated is None else self.header(stated, Wanted((), (), False))
         number, cells = self.sample[first]
-        if stated is None and (self._labels(first) or tuple(self.filled[first].values()) == tuple(names)):
+        if stated is None and (self._could_be_header(first) or tuple(self.filled[first].values()) == tuple(names)):
             raise DataError(f"Row {number} looks like a header. To replace its names, add --header-row {number}.")
-        used = 1 + max(max(self.filled[index], default=0) for index in self.wide)
+        used = 1 + max(max(self.filled[index], default=0) for index in self.full)
         if not used <= len(names) <= max(len(cells), used):
             raise DataError(f"--column-names lists {len(names)} names, and the table has {used} columns. Name each.")
         return [(number, tuple(names)), *self.sample[first + (stated is not None) :]]
@@ -127,7 +128,7 @@ class Layout:
     def _is_data(self, index: int, wanted: Wanted) -> bool:
         """Whether a supposed header is like the rows below it, which repeat its cells."""
         row, below = self.filled[index], self.filled[index + 1 :]
-        if self._labels(index):
+        if self._could_be_header(index):
             return False
         repeated = {at for at, text in row.items() if any(other.get(at) == text for other in below)}
         words = {at for at, text in row.items() if _is_word(text)}
@@ -142,17 +143,17 @@ class Layout:
         return bool(named & repeated) or 2 * len(words & repeated) > len(words)
 
     def _likeliest_header(self, wanted: Wanted) -> int:
-        candidates = list(takewhile(self._labels, self.wide)) if self.numeric else self.wide[:1]
+        candidates = list(takewhile(self._could_be_header, self.full)) if self.numeric else self.full[:1]
         if wanted.names:
             # One match alone could be a category that is spelt like a column.
             matches = [wanted.matches(cells) for _, cells in self.sample]
-            likely = {0, self.wide[0], *candidates}
+            likely = {0, self.full[0], *candidates}
             matches = [count if count > 1 or index in likely else 0 for index, count in enumerate(matches)]
             if most := max(matches):
                 best = [index for index, count in enumerate(matches) if count == most]
                 return next((index for index in best if index in candidates), best[0])
         if not candidates:
-            raise self._no_header(self.wide[0], "numbers")
+            raise self._no_header(self.full[0], "numbers")
         merits = [self._merit(index) for index in candidates]
         best = [index for index, merit in zip(candidates, merits, strict=True) if merit == max(merits)]
         if len(best) > 1:
@@ -161,7 +162,7 @@ class Layout:
         return best[0]
 
     def _merit(self, index: int) -> tuple[int, bool]:
-        """Names are distinct, unlike units and group titles, and beat codes such as X1, X2."""
+        """How like a header a row is. Units and group titles repeat, and a row of X1, X2 ranks below one of words."""
         names = set(self.filled[index].values())
         return len(names), 2 * sum(bool(_CODE.fullmatch(name)) for name in names) <= len(names)
 

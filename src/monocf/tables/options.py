@@ -14,10 +14,10 @@ MAX_CELL_CHARACTERS = 131_072  # The csv module's own limit, which is global and
 MAX_LINE_CHARACTERS = 16_000_000
 MAX_UNPACKED_BYTES = 2_000_000_000
 
-# Files are decoded in chunks of about this many cells whatever the batch size, which so cannot change a result.
+# The decimal mark is learnt chunk by chunk. Chunks have about this many cells, so --batch-size cannot change a result.
 CHUNK_CELLS = 250_000
 
-_MARK_NAMES = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
+_CHARACTER_NAMES = {"comma": ",", "point": ".", "semicolon": ";", "tab": "\t", "\\t": "\t", "pipe": "|", "space": " "}
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,10 @@ class ReadOptions:
     column_names: str | None = None  # separated by commas, for a file with no header
 
     def __post_init__(self) -> None:
-        # A tab or a semicolon is hard to type in a shell, so marks also go by name.
+        # A tab or a semicolon is hard to type in a shell, so each also goes by name.
         for field in ("separator", "decimal"):
-            mark = getattr(self, field)
-            object.__setattr__(self, field, _MARK_NAMES.get(str(mark).lower(), mark))
+            character = getattr(self, field)
+            object.__setattr__(self, field, _CHARACTER_NAMES.get(str(character).lower(), character))
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise SettingError(f"--separator is {self.separator!r}. Expected one character, such as ';', or 'tab'.")
         if self.decimal not in (None, ".", ","):

@@ -30,7 +30,7 @@ _REFUSED = {
     b"\x80\x05": "It is a pickle, which could run code. Save the table as Parquet or CSV.",
 }
 _SUFFIXES = {".parquet": "parquet", ".xlsx": "xlsx", ".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl"}
-# Arrays and comments are not JSON Lines, but its reader is the one that can say so.
+# This also matches a JSON array and JSON after comments, so that the JSON Lines reader can say what is wrong with them.
 _JSON = re.compile(rb'(?:(?:[#/`].*)?\n)*(?:\[\n*)?\{\n*"')
 _DEFAULTS = ReadOptions()
 
@@ -142,7 +142,7 @@ def _chunks(path: Path, options: ReadOptions, wanted: Wanted) -> Iterator[pl.Dat
     lines = read_lines(path, options.encoding)
     if format == "jsonl":
         return record_chunks(json_records(lines), wanted, options)
-    rows, separator = csv_rows(lines, options, wanted)
+    rows, separator = csv_rows(lines, options)
     return row_chunks(rows, wanted, options, separator)
 
 

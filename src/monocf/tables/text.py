@@ -1,5 +1,6 @@
 """Bytes to lines, and lines to the rows of a CSV file or the records of a JSON Lines file."""
 
+import codecs
 import csv
 import json
 import re
@@ -11,38 +12,23 @@ from pathlib import Path
 from typing import Any
 
 from monocf.errors import DataError, MonocfWarning
-from monocf.tables.layout import Row, Wanted
+from monocf.tables.layout import Row
 from monocf.tables.options import MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS, ReadOptions, shown
 
 _UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_WINDOWS = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "big5"]
-_SEPARATORS = ",;\t|"
+_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+_DETECTION_BYTES = 16_000_000
+# Words in the Latin alphabet seldom begin like this. Other scripts do when they are taken for it: Óôà, ¥x¥_.
+_GARBLED = re.compile(r"(?<![0-9A-Za-z])(?:[^\0-\x7f\xa0]|[\xa4-\xaa\xac-\xbe][@-~])[^\0-\x7f\xa0][^,;\t\r\n]*")
+_FOREIGN_CELL = re.compile(r"[^,;\t\r\n]{0,30}[^\0-\x7f][^,;\t\r\n]*")
 
 
-def _sniff_encoding(path: Path) -> str:
-    """Judge by the first cells that are not ASCII, however late they come: the rest would only drown them."""
-    with path.open("rb") as file:
-        blocks = iter(lambda: file.read(1 << 16) + file.readline(1 << 16), b"")
-        block = next((block for block in blocks if not block.isascii() or b"\0" in block), None)
-    if block is None:
-        return "utf-8"
-    import chardet
-
-    cells = [cell for cell in re.split(rb"[,;\t\r\n]", block) if not cell.isascii()]
-    sample = block if b"\0" in block else b" ".join(cells) + b"\n"
-    encoding = chardet.detect(sample, include_encodings=_UNICODE + _WINDOWS)["encoding"] or "utf-8"
-    if cells and not encoding.lower().startswith("utf"):
-        example = shown(cells[0].decode(encoding, "replace"))
-        message = f"The file is not UTF-8, and was read as {encoding}. If {example} looks wrong, pass --encoding."
-        warnings.warn(message, MonocfWarning, stacklevel=2)
-    return encoding
-
-
-def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
-    encoding = encoding or _sniff_encoding(path)
+def read_lines(path: Path, stated: str | None) -> Iterator[str]:
+    encoding = stated or _detect_encoding(path)
     try:
         with path.open(encoding=encoding, newline="") as file:
-            for line in iter(partial(file.readline, MAX_LINE_CHARACTERS), ""):
+            lines: Iterator[str] = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
+            for line in lines if stated or encoding.startswith("utf") else _checked(lines, encoding):
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise DataError(f"A line is over the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
                 yield line.removeprefix("\ufeff")
@@ -52,25 +38,46 @@ def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
         ) from error
 
 
-def _sniff_separator(lines: list[str], wanted: Wanted) -> str | None:
-    starts = [line[:1000].rstrip("\r\n").replace("\0", "") for line in lines]
-    sample = "".join(f"{line}\n" for line in starts)
-    candidates = [mark for mark in _SEPARATORS if mark in sample]
-    if len(candidates) < 2:
-        return candidates[0] if candidates else None
-    # The expected names are surer than the look of the cells, which may be full of the other marks.
-    names = {mark: max(wanted.matches(line.replace('"', "").split(mark)) for line in starts) for mark in candidates}
-    if len(best := [mark for mark in candidates if names[mark] == max(names.values())]) == 1:
-        return best[0]
+def _detect_encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(_DETECTION_BYTES + 1)  # the last byte tells chardet that the file goes on
+    if start.isascii() and b"\0" not in start:
+        return "utf-8"  # as chardet would find, after loading its models for a sixth of a second
+    import chardet
+
+    found = chardet.detect(start, max_bytes=_DETECTION_BYTES, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
+    if found is None:
+        raise DataError("It is not text. Expected CSV, TSV, Parquet, xlsx or JSON Lines.")
+    return codecs.lookup(found).name
+
+
+def _checked(lines: Iterator[str], code_page: str) -> Iterator[str]:
+    """A file does not say which code page it is in, so show what was made of it, and stop at what cannot be right."""
+    is_shown = False
+    for line in lines:
+        if not line.isascii():
+            if code_page in ("cp1252", "cp1250") and (garbled := _GARBLED.search(line)):
+                raise DataError(
+                    f"It is not UTF-8, and read as {code_page} it has {shown(garbled[0])}. Pass its encoding, such as "
+                    "--encoding cp1251 for Russian or cp932 for Japanese, or save it as UTF-8."
+                )
+            if not is_shown and (cell := _FOREIGN_CELL.search(line)):
+                is_shown = True
+                message = f"The file is not UTF-8, and was read as {code_page}. If {shown(cell[0])} looks wrong"
+                warnings.warn(f"{message}, pass --encoding.", MonocfWarning, stacklevel=2)
+        yield line
+
+
+def _detect_separator(lines: list[str]) -> str:
     import clevercsv
 
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
-    if dialect is None or not dialect.delimiter:
-        raise DataError(f"Its cells could be separated by any of {candidates}. Say which with --separator.")
-    return str(dialect.delimiter)
+    sample = "".join(line[:1000].rstrip("\r\n").replace("\0", "") + "\n" for line in lines if line.strip())
+    if (dialect := clevercsv.Sniffer().sniff(sample, delimiters=",;\t|")) is None:
+        raise DataError("Its cells could be separated in more than one way. Say which with --separator.")
+    return str(dialect.delimiter) or ","  # a table of one column has none
 
 
-def csv_rows(lines: Iterator[str], options: ReadOptions, wanted: Wanted) -> tuple[Iterator[Row], str]:
+def csv_rows(lines: Iterator[str], options: ReadOptions) -> tuple[Iterator[Row], str]:
     """The rows that hold anything, each with its line number, and their separator."""
     head = list(islice(lines, (options.header_row or 0) + 40))
     hint = re.fullmatch(r'"?sep=([^"\r\n])"?[,;\s]*', head[0], re.IGNORECASE) if head else None
@@ -79,7 +86,7 @@ def csv_rows(lines: Iterator[str], options: ReadOptions, wanted: Wanted) -> tupl
     for number in range(min((options.header_row or 1) - 1, len(head))):
         head[number] = "\n"  # Whatever stands above a stated header need not be CSV.
     stated = options.separator or (hint[1] if hint else "\t" if options.format == "tsv" else None)
-    separator = stated or _sniff_separator([line for line in head if line.strip()], wanted) or ","
+    separator = stated or _detect_separator(head)
     return _split(chain(head, lines), separator), separator
 
 

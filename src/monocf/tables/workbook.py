@@ -9,11 +9,25 @@ from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from monocf.errors import DataError, MonocfError, MonocfWarning, suggest
 from monocf.tables.layout import SAMPLE_ROWS, Row, Wanted
 from monocf.tables.options import MAX_UNPACKED_BYTES, shown
+
+_LITERAL = r'(?:"[^"]*"|\\.|[-/])*'
+_CODE_FORMAT = re.compile(f"({_LITERAL})(0+)({_LITERAL})")
+
+
+class Code(str):
+    """A whole number with its leading zeros, and `shown` with the text that its format adds, as in APP-01227."""
+
+    shown: str
+
+    def __new__(cls, digits: str, shown: str) -> Self:
+        code = super().__new__(cls, digits)
+        code.shown = shown
+        return code
 
 
 class Percent(Decimal):
@@ -126,6 +140,8 @@ def _value(cell: Any) -> object:
     if cell.data_type == "n" and (number_format := cell.number_format) != "General":
         if _is_percent(number_format):
             return Percent(Decimal(repr(value)).scaleb(2))
-        if isinstance(value, int) and not number_format.strip("0"):
-            return str(value).zfill(len(number_format))
+        if isinstance(value, int) and value >= 0 and (code := _CODE_FORMAT.fullmatch(number_format)):
+            before, zeros, after = (re.sub(r'"([^"]*)"|\\(.)', r"\1\2", part) for part in code.groups())
+            digits = str(value).zfill(len(zeros))
+            return Code(digits, before + digits + after)
     return value
