@@ -35,6 +35,11 @@ class MonocfWarning(UserWarning):
     """Something that is allowed, and probably not meant."""
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1 row" or "1,200 rows"."""
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
 def suggest(name: object, known: Iterable[object], otherwise: str = "") -> str:
     """The sentence that follows an unknown name: its near match, or else `otherwise`, or else the choices."""
     from difflib import get_close_matches

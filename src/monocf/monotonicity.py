@@ -15,6 +15,7 @@ from monocf.features.feature import Feature
 from monocf.model.trees import LEAF
 from monocf.predictor.domain import within
 from monocf.problem.problem import Problem
+from monocf.results.display import Line, Tabular
 from monocf.search.arrays import UNLIMITED
 from monocf.search.bins import ModelInputs
 from monocf.search.feasibility import find_accepted
@@ -39,7 +40,7 @@ class Pair(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Monotonicity:
+class Monotonicity(Tabular):
     """How P(desired) moves as one feature rises and every other input stays as it is.
 
     Attributes:
@@ -64,13 +65,19 @@ class Monotonicity:
         declared = f", declared {self.declared}" if self.declared not in (None, self.direction) else ""
         return f"<Monotonicity: {self.direction}{declared}>"
 
+    def _lines(self) -> list[Line]:
+        return [{"direction": self.direction, "declared": self.declared}]
+
 
 class _NoSuchFeature(SettingError, KeyError):
     def __str__(self) -> str:
         return str(self.args[0])  # KeyError would quote it
 
 
-class _ByFeature(dict[str, Monotonicity]):
+class _ByFeature(dict[str, Monotonicity], Tabular):
+    def _lines(self) -> list[Line]:
+        return [{"feature": name, **result._lines()[0]} for name, result in self.items()]
+
     def __missing__(self, name: str) -> Monotonicity:
         raise _NoSuchFeature(f"{name!r} is not among the features that the model reads. {suggest(name, self)}")
 

@@ -2,11 +2,10 @@
 
 import json
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
 from monocf.certificates import checker
 from monocf.certificates.prover import prove
@@ -17,12 +16,14 @@ from monocf.errors import MonocfError
 from monocf.frames.table import Records, Table
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
+from monocf.results.display import Line, Tabular
 from monocf.results.explanations import Explanation, Status, batch_of
+from monocf.results.sequence import Results
 from monocf.tables.atomic import atomic_path
 
 
 @dataclass(frozen=True)
-class Certificate:
+class Certificate(Tabular):
     """The proof for one row.
 
     Attributes:
@@ -43,25 +44,27 @@ class Certificate:
             raise MonocfError(f"Row {self.id!r} has no certificate. {self.message}")
         _write(path, self.text.encode())
 
+    def _lines(self) -> list[Line]:
+        return [{"id": self.id, "status": self.status, "certified": self.text is not None, "message": self.message}]
 
-class Certificates(Sequence[Certificate]):
+
+class Certificates(Results[Certificate]):
     """One `Certificate` for each input row, in input order."""
 
     def __init__(self, certificates: list[Certificate], model: bytes) -> None:
         self._certificates, self._model = certificates, model
 
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return len(self._certificates)
 
-    @overload
-    def __getitem__(self, index: int) -> Certificate: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Certificate]: ...
-    def __getitem__(self, index: int | slice) -> Certificate | list[Certificate]:
-        return self._certificates[index]
+    def _item(self, position: int) -> Certificate:
+        return self._certificates[position]
+
+    def _summary(self) -> str:
+        return f"Certificates for {sum(x.text is not None for x in self):,} of {len(self):,} rows"
 
     def __repr__(self) -> str:
-        return f"<Certificates for {sum(x.text is not None for x in self):,} of {len(self):,} rows>"
+        return f"<{self._summary()}>"
 
     def save_model(self, path: str | PathLike[str]) -> None:
         """Write the model's own file, for `monocf verify --model`. Unlike a .mcf file, it holds no cases."""

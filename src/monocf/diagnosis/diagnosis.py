@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
@@ -18,13 +18,14 @@ from monocf.diagnosis.reach import best_points
 from monocf.features.feature import read_features
 from monocf.frames.columns import column_of
 from monocf.frames.ids import with_ids
-from monocf.frames.table import Cells, Records, Table
+from monocf.frames.table import Cells, Records, Table, take
 from monocf.monotonicity import declared_direction, direction_of
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import make_request
-from monocf.results.display import SHOWN, apart_from
+from monocf.results.display import Line, Tabular, apart_from, under
 from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
 from monocf.results.sentences import Adviser, listed
+from monocf.results.sequence import SHOWN, Results
 from monocf.search.base import changed
 
 _PROOF_SECONDS = 1.0  # for the direction of one blocking fact
@@ -33,7 +34,7 @@ _TRIALS = 200  # cases on which a category is tried
 
 
 @dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Tabular):
     """Why a row has no answer. For a row of any other status, only what `Explanation` also has is filled in.
 
     Attributes:
@@ -76,26 +77,27 @@ class Diagnosis:
     def __str__(self) -> str:
         return "\n  ".join([f"{self.id}: {self.status}", *self.summary])
 
+    def _lines(self) -> list[Line]:
+        return under({"id": self.id, "status": self.status}, [{"diagnosis": text} for text in self.summary])
 
-class Diagnoses(Sequence[Diagnosis]):
+
+class Diagnoses(Results[Diagnosis]):
     """One `Diagnosis` for each input row, in input order."""
 
     def __init__(self, items: list[Diagnosis], ids: Cells, library: str) -> None:
         self._items, self._ids, self._library = items, ids, library
 
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return len(self._items)
 
-    @overload
-    def __getitem__(self, index: int) -> Diagnosis: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Diagnosis]: ...
-    def __getitem__(self, index: int | slice) -> Diagnosis | list[Diagnosis]:
-        return self._items[index]
+    def _item(self, position: int) -> Diagnosis:
+        return self._items[position]
 
-    def __repr__(self) -> str:
-        diagnosed = [item for item in self if item.summary]
-        return "\n".join([*map(str, diagnosed[:SHOWN]), f"{len(diagnosed):,} of {len(self):,} rows have no answer."])
+    def _shown(self) -> list[Diagnosis]:
+        return [item for item in self if item.summary][:SHOWN]
+
+    def _summary(self) -> str:
+        return f"{sum(bool(item.summary) for item in self):,} of {len(self):,} rows have no answer."
 
     def to_frame(self) -> Any:
         """One row for each input row, in the input's library."""
@@ -104,7 +106,7 @@ class Diagnoses(Sequence[Diagnosis]):
             "blockers": [
                 "; ".join(f"{name} = {x}" for name, x in (item.blockers or {}).items()) or None for item in self
             ],
-            "loosening": [item.loosening and item.loosening.text for item in self],
+            "loosening": [item.loosening.text if item.loosening else None for item in self],
         }
         columns = {
             "status": column_of([item.status for item in self], str),
@@ -115,7 +117,7 @@ class Diagnoses(Sequence[Diagnosis]):
             columns["best_score"] = column_of([item.best_score for item in self], float)
         if any(item.failed for item in self):
             columns["failed"] = column_of(["; ".join(item.failed) or None for item in self], str)
-        return with_ids(columns, self._ids, self._library)
+        return with_ids(columns, take(self._ids, np.array(self._positions, dtype=np.int64)), self._library)
 
 
 def diagnose(

@@ -6,9 +6,9 @@ from datetime import date
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, overload
+from typing import Any
 
-from monocf.errors import warn
+from monocf.errors import counted, warn
 from monocf.frames.table import cells_of
 from monocf.notices.answers import Answers
 from monocf.notices.folder import Entry, write_folder
@@ -19,6 +19,8 @@ from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
 from monocf.reasons.account import check_names
 from monocf.reasons.reasons import Reason, RowReasons, columns_named, principal_reasons, values_of
+from monocf.results.display import Line, Tabular, under
+from monocf.results.sequence import Results
 from monocf.wording.catalogue import Wording, english
 from monocf.wording.names import looks_like_code
 from monocf.wording.vocabulary import Vocabulary
@@ -27,7 +29,7 @@ _LETTER_PAPER = {"US", "CA", "MX", "CL", "CO", "PH"}  # other countries use A4
 
 
 @dataclass(frozen=True)
-class Notice:
+class Notice(Tabular):
     """The letter for one refused row.
 
     Attributes:
@@ -44,30 +46,35 @@ class Notice:
         """The letter as a PDF. It needs the `pdf` extra."""
         return pdf_maker()(self.html)
 
+    def _lines(self) -> list[Line]:
+        return under({"id": self.id}, [{"code": x.code, "reason": x.text} for x in self.reasons])
 
-class Notices(Sequence[Notice]):
+
+class Notices(Results[Notice]):
     """One `Notice` for each refused row, in input order."""
 
     def __init__(self, entries: Sequence[Entry], fingerprint: str) -> None:
         self._entries, self._fingerprint = entries, fingerprint
-        self._notices = [Notice(x.result.id, x.letter, x.result.reasons) for x in entries if x.letter is not None]
+        self._letters = [x for x in entries if x.letter is not None]
 
-    def __len__(self) -> int:
-        return len(self._notices)
+    def _count(self) -> int:
+        return len(self._letters)
 
-    @overload
-    def __getitem__(self, index: int) -> Notice: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Notice]: ...
-    def __getitem__(self, index: int | slice) -> Notice | list[Notice]:
-        return self._notices[index]
+    def _item(self, position: int) -> Notice:
+        entry = self._letters[position]
+        return Notice(entry.result.id, str(entry.letter), entry.result.reasons)
+
+    def _summary(self) -> str:
+        return f"{counted(len(self), 'notice')} of the decision {self._fingerprint}"
 
     def __repr__(self) -> str:
-        return f"<{len(self):,} notice{'s' * (len(self) != 1)} of the decision {self._fingerprint}>"
+        return f"<{self._summary()}>"
 
     def save(self, folder: str | PathLike[str], *, replace: bool = False, pdf: bool = False) -> None:
         """Write `<id>.html`, or `<id>.pdf`, for each notice, and `codes.csv`. `replace` removes an earlier run's."""
-        write_folder([self._entries], Path(folder), self._fingerprint, replace, pdf)
+        # The entries also hold unreadable rows, which belong to the whole run and to no slice of its letters.
+        entries = self._entries if len(self) == self._count() else [self._letters[at] for at in self._positions]
+        write_folder([entries], Path(folder), self._fingerprint, replace, pdf)
 
 
 class NoticeWriter:

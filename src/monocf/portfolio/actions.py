@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
-from typing import Any, overload
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +16,17 @@ from monocf.portfolio.cover import MOST_SUBSETS, Cover
 from monocf.portfolio.moves import Trial, sentence
 from monocf.problem.problem import Problem
 from monocf.problem.settings import count
+from monocf.results.display import Line, Tabular
 from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, batch_of
 from monocf.results.sentences import Adviser
+from monocf.results.sequence import Results
 
 _MOST_CELLS = 50_000_000  # feature subsets times rows
 _ANSWERS = 5  # for each row, where they cannot all be listed
 
 
 @dataclass(frozen=True)
-class Action:
+class Action(Tabular):
     """The same few changes, for everyone who may make them.
 
     Attributes:
@@ -43,9 +45,12 @@ class Action:
     cost: float
     changes: dict[int, dict[str, Any]] = field(repr=False)
 
+    def _lines(self) -> list[Line]:
+        return [{**vars(self), "cost": f"{self.cost:.3g}", "changes": None}]
 
-@dataclass(frozen=True, repr=False)
-class Actions(Sequence[Action]):
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Actions(Results[Action]):
     """Common actions, the one that turns the most first.
 
     Attributes:
@@ -62,28 +67,32 @@ class Actions(Sequence[Action]):
     _actions: tuple[Action, ...]
     _library: str
 
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return len(self._actions)
 
-    @overload
-    def __getitem__(self, index: int) -> Action: ...
-    @overload
-    def __getitem__(self, index: slice) -> Sequence[Action]: ...
-    def __getitem__(self, index: int | slice) -> Action | Sequence[Action]:
-        return self._actions[index]
+    def _item(self, position: int) -> Action:
+        return self._actions[position]
+
+    def _shown(self) -> Sequence[Action]:
+        return self
+
+    def _summary(self) -> str:
+        """It speaks of all the actions that were found, in a slice too."""
+        turned = sum(action.turned for action in self._actions)
+        text = verdict(self.n, self._count(), turned, self.refused, self.upper_bound)
+        return f"{text}\nUnreadable, and left out: {self.unreadable:,}." if self.unreadable else text
 
     def __repr__(self) -> str:
         lines = [
-            f"{rank}. {x.action}: turns {x.turned:,}{' more' * (rank > 1)} (median cost {x.cost:.3g})"
-            for rank, x in enumerate(self, start=1)
+            f"{at + 1}. {x.action}: turns {x.turned:,}{' more' if at else ''} (median cost {x.cost:.3g})"
+            for at, x in zip(self._positions, self, strict=True)
         ]
-        left_out = [f"Unreadable, and left out: {self.unreadable:,}."] if self.unreadable else []
-        return "\n".join([*lines, verdict(self.n, len(self), self.turned, self.refused, self.upper_bound), *left_out])
+        return "\n".join([*lines, self._summary()])
 
     @property
     def turned(self) -> int:
         """How many refusals the actions turn together."""
-        return self[-1].cumulative if self else 0
+        return len({row for action in self for row in action.changes})
 
     def to_frame(self) -> Any:
         """One row for each action, in the input's library: `action`, `turned`, `cumulative`, `alone` and `cost`."""

@@ -12,13 +12,14 @@ from monocf.frames.columns import Masked, column_of
 from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, Records, Table, cells_of, find, spellings
 from monocf.problem.problem import Problem
+from monocf.results.display import Line, Tabular
 from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Batch, batch_of
 
 _ANSWERS_A_CALL = 10_000
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Comparison:
+class Comparison(Tabular):
     """Two decisions on the same rows. Print it for a summary."""
 
     _library: str
@@ -38,14 +39,19 @@ class Comparison:
             f"The challenger accepts {counts['newly_accepted']:,} who were refused, "
             f"and refuses {counts['newly_refused']:,} who were accepted.",
         ]
-        for what, part, whole in (
-            ("The cheapest answer still holds for {:,} of {:,} advised rows", "advice_holds", "advised"),
-            ("Of all answers, {:,} of {:,} still hold", "answers_holding", "answers"),
-        )[: bool(counts["advised"]) + (counts["answers"] > counts["advised"])]:
-            lines.append(f"{what.format(counts[part], counts[whole])} ({counts[part] / counts[whole]:.1%}).")
+        if advised := counts["advised"]:
+            held = counts["advice_holds"]
+            share = held / advised
+            lines.append(f"The cheapest answer still holds for {held:,} of {advised:,} advised rows ({share:.1%}).")
+        if (answers := counts["answers"]) > advised:
+            held = counts["answers_holding"]
+            lines.append(f"Of all answers, {held:,} of {answers:,} still hold ({held / answers:.1%}).")
         if counts["unreadable"]:
             lines.append(f"Unreadable by one or both, and left out: {counts['unreadable']:,}.")
         return "\n".join(lines)
+
+    def _lines(self) -> list[Line]:
+        return [{"figure": name.replace("_", " "), "count": f"{count:,}"} for name, count in self.counts().items()]
 
     def counts(self) -> dict[str, int]:
         """The figures of the summary. Rows that either decision cannot read count only as `unreadable`."""

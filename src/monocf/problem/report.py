@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from monocf.results.display import Line, Tabular
+
 
 @dataclass(frozen=True)
-class FitReport:
+class FitReport(Tabular):
     """Print it for a summary.
 
     Attributes:
@@ -35,7 +37,14 @@ class FitReport:
         lines += [f"  {name:<{width}}  {kind}" for name, kind in self.columns.items()]
         if self.left_out:
             lines += ["Left out:", *(f"  {name:<{width}}  {why}" for name, why in self.left_out.items())]
-        lines.append(f"Rule: {self.rule}: {self.accepted:.0%} of rows")
+        return "\n".join([*lines, self._summary()])
+
+    def _lines(self) -> list[Line]:
+        roles = self.columns | {name: f"left out: {why}" for name, why in self.left_out.items()}
+        return [{"column": name, "role": role} for name, role in roles.items()]
+
+    def _summary(self) -> str:
+        lines = [f"Rule: {self.rule}: {self.accepted:.0%} of rows"]
         if self.auc is not None:
             lines.append(
                 f"AUC, {self.folds}-fold cross-validated: {self.auc:.3f} with the monotone constraints, "

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, overload
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,7 +26,8 @@ from monocf.reasons.reference import REFERENCES, reference_for
 from monocf.reasons.shapley import shapley_of
 from monocf.reasons.turning import could_turn
 from monocf.reasons.ways import Way, easier_thresholds, ways_to_meet
-from monocf.results.display import SHOWN, standing
+from monocf.results.display import Line, Tabular, headline, under
+from monocf.results.sequence import Results, rows_summary
 from monocf.wording.catalogue import Wording, english
 from monocf.wording.vocabulary import Vocabulary
 
@@ -34,7 +35,7 @@ _DECIMALS = 10  # beyond which a shortfall is rounding noise
 
 
 @dataclass(frozen=True)
-class Reason:
+class Reason(Tabular):
     """One broken requirement, a fact that set too strict a threshold, or one factor that counted against a row.
 
     Attributes:
@@ -65,9 +66,13 @@ class Reason:
     kind: Literal["requirement", "threshold", "factor"] = "factor"
     detail: str | None = None
 
+    def _lines(self) -> list[Line]:
+        shortfall = f"{self.shortfall:.3g}" if self.shortfall else None
+        return [{"reason": f"{self.text} {self.detail or ''}".strip(), "code": self.code, "shortfall": shortfall}]
+
 
 @dataclass(frozen=True)
-class RowReasons:
+class RowReasons(Tabular):
     """The result for one row.
 
     Attributes:
@@ -95,7 +100,7 @@ class RowReasons:
     request: str | None = None
 
     def __str__(self) -> str:
-        lines = [f"{self.id}: {self.status}" + (f" ({facts})" if (facts := standing(self)) else "")]
+        lines = [f"{self.id}: {headline(self, self.status)}"]
         for rank, reason in enumerate(self.reasons, start=1):
             code = f"{reason.code}: " if reason.code else ""
             size = (
@@ -105,9 +110,14 @@ class RowReasons:
             lines.append(f"  {rank}. {code}{reason.text}{detail}{size}")
         return "\n".join([*lines, *(f"  {text}" for text in (self.request, self.message) if text)])
 
+    def _lines(self) -> list[Line]:
+        lines = [line for reason in self.reasons for line in reason._lines()]
+        lines += [{"reason": text} for text in (self.request, self.message) if text]
+        return under({"id": self.id, "result": headline(self, self.status)}, lines)
+
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Reasons(Sequence[RowReasons]):
+class Reasons(Results[RowReasons]):
     """The reasons for each input row, in input order."""
 
     _schema: Schema
@@ -136,32 +146,16 @@ class Reasons(Sequence[RowReasons]):
     _lacking: Mapping[int, Sequence[int]]  # by row: the factors that count against it for want of a value
     _ways: Mapping[tuple[int, int], Sequence[Sequence[Way]]]  # by row and factor: for each clause, or the threshold
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Reasons, tuple(getattr(self, field.name) for field in fields(self))
-
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return len(self._points)
 
-    @overload
-    def __getitem__(self, index: int) -> RowReasons: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[RowReasons]: ...
-    def __getitem__(self, index: int | slice) -> RowReasons | list[RowReasons]:
-        rows = range(len(self))[index]
-        return [self._row(row) for row in rows] if isinstance(rows, range) else self._row(rows)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        more = f" The first {SHOWN} are shown; to_frame() has all." if len(self) > SHOWN else ""
-        summary = f"{len(self):,} row{'s' * (len(self) != 1)}: {self._refused.sum():,} refused.{more}"
-        return "\n".join([*map(str, self[:SHOWN]), summary])
+    def _summary(self) -> str:
+        return rows_summary(len(self), f"{self._refused[list(self._positions)].sum():,} refused")
 
     def to_frame(self) -> Any:
         """One row for each reason, and one for an input row with none, in the input's library."""
         positions, lines = [], []
-        for at, row in enumerate(self):
+        for at, row in zip(self._positions, self, strict=True):
             for reason in [{"rank": rank, **vars(x)} for rank, x in enumerate(row.reasons, start=1)] or [{}]:
                 positions.append(at)
                 lines.append(vars(row) | reason)
@@ -182,7 +176,7 @@ class Reasons(Sequence[RowReasons]):
     def _id_values(self) -> list[Any]:
         return cells_of(self._ids)
 
-    def _row(self, row: int) -> RowReasons:
+    def _item(self, row: int, /) -> RowReasons:
         name, probability, score = self._id_values[row], _number(self._probability[row]), _number(self._score[row])
         if row in self._faults:
             return RowReasons(name, "unreadable", None, message=self._faults[row])

@@ -1,10 +1,39 @@
 """Results at a prompt and in a notebook."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
-SHOWN = 10
+Line = Mapping[str, object]  # one row of a table, by heading. None leaves a cell empty
+
+
+class Tabular:
+    """A result that a notebook shows as a table."""
+
+    def _lines(self) -> Sequence[Line]:
+        raise NotImplementedError
+
+    def _summary(self) -> str:
+        return ""
+
+    def _repr_html_(self) -> str:
+        lines = self._lines()
+        headings = list(dict.fromkeys(name for line in lines for name, cell in line.items() if cell is not None))
+
+        def row(tag: str, cells: Iterable[object]) -> str:
+            texts = ("" if cell is None else escape(str(cell)) for cell in cells)
+            return "<tr>" + "".join(f'<{tag} style="text-align:left">{text}</{tag}>' for text in texts) + "</tr>"
+
+        body = "".join(row("td", map(line.get, headings)) for line in lines)
+        notes = "".join(f"<p>{escape(text)}</p>" for text in self._summary().splitlines())
+        table = f"<table><thead>{row('th', headings)}</thead><tbody>{body}</tbody></table>"
+        # Notebooks take dollar signs for mathematics unless told otherwise.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
+
+
+def under(head: Line, lines: Sequence[Line]) -> list[Line]:
+    """Several lines about one row, of which only the first says which row that is."""
+    return [{**head, **(lines[0] if lines else {})}, *lines[1:]]
 
 
 def outcome(result: Any) -> str:
@@ -27,47 +56,10 @@ def apart_from(value: float, ends: Sequence[float], is_score: bool) -> str:
 
 
 def standing(result: Any) -> str:
-    """The same for a row, and the requirements that it breaks."""
-    return outcome(result) + f"; fails {', '.join(result.failed)}" * bool(result.failed)
+    """A row's `outcome`, and the requirements that it breaks."""
+    return f"{outcome(result)}; fails {', '.join(result.failed)}" if result.failed else outcome(result)
 
 
-def as_text(explanations: Sequence[Any], counts: Mapping[str, int] | None = None) -> str:
-    lines = []
-    for explanation in explanations[:SHOWN]:
-        lines.append(f"{explanation.id}: {_headline(explanation)}")
-        for rank, answer in enumerate(explanation.counterfactuals, start=1):
-            lines.append(f"  {rank}. {answer.advice} (cost {answer.cost:.3g}, {outcome(answer)})")
-        if explanation.message:
-            lines.append(f"  {explanation.message}")
-    return "\n".join([*lines, *_summary(counts)])
-
-
-def as_html(explanations: Sequence[Any], counts: Mapping[str, int] | None = None) -> str:
-    def row(tag: str, *cells: object) -> str:
-        return "<tr>" + "".join(f'<{tag} style="text-align:left">{escape(str(x))}</{tag}>' for x in cells) + "</tr>"
-
-    rows = []
-    for explanation in explanations[:SHOWN]:
-        lines = [(x.advice, f"{x.cost:.3g}", outcome(x).split()[1]) for x in explanation.counterfactuals]
-        lines += [(explanation.message or "", "", "")] if explanation.message or not lines else []
-        for at, line in enumerate(lines):
-            rows.append(row("td", *((explanation.id, _headline(explanation)) if at == 0 else ("", "")), *line))
-    by_score = any(explanation.score is not None for explanation in explanations[:SHOWN])
-    head = row("th", "id", "result", "advice", "cost", f"{'score' if by_score else 'probability'} after")
-    summary = "".join(f"<p>{line}</p>" for line in _summary(counts))
-    # Notebooks take dollar signs for mathematics unless told otherwise.
-    table = f'<table class="tex2jax_ignore mathjax_ignore"><thead>{head}</thead><tbody>{"".join(rows)}</tbody></table>'
-    return table + summary
-
-
-def _headline(explanation: Any) -> str:
-    proof = ", proved" if explanation.proved and explanation.status != "already" else ""
-    return f"{explanation.status}{proof}" + (f" ({facts})" if (facts := standing(explanation)) else "")
-
-
-def _summary(counts: Mapping[str, int] | None) -> Iterator[str]:
-    if counts is not None:
-        total = sum(counts.values())
-        parts = "".join(f", {count:,} {status}" for status, count in counts.items())
-        more = f" The first {SHOWN} are shown; to_frame() has all." if total > SHOWN else ""
-        yield f"{total:,} row{'s' * (total != 1)}{parts.replace(',', ':', 1)}.{more}"
+def headline(result: Any, status: str) -> str:
+    facts = standing(result)
+    return f"{status} ({facts})" if facts else status

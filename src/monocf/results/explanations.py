@@ -1,10 +1,10 @@
 """What `explain` returns."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, Literal, get_args, overload
+from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
@@ -15,8 +15,9 @@ from monocf.features.schema import Schema
 from monocf.frames.columns import Joined, Masked, Text
 from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, cells_of, take
-from monocf.results.display import as_html, as_text
+from monocf.results.display import Line, Tabular, headline, outcome, under
 from monocf.results.sentences import Adviser
+from monocf.results.sequence import Results, rows_summary
 from monocf.search.base import Found
 
 Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
@@ -25,7 +26,7 @@ ALREADY, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, ERROR = range(len(ST
 
 
 @dataclass(frozen=True)
-class Counterfactual:
+class Counterfactual(Tabular):
     """One set of changes that gets the desired outcome.
 
     Attributes:
@@ -48,9 +49,13 @@ class Counterfactual:
     precedent: tuple[int, int] | None = None
     score: float | None = None
 
+    def _lines(self) -> list[Line]:
+        name, value = outcome(self).split()
+        return [{"advice": self.advice, "cost": f"{self.cost:.3g}", f"{name} after": value}]
+
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(Tabular):
     """The result for one row.
 
     Attributes:
@@ -77,10 +82,19 @@ class Explanation:
     lower_bound: float | None = None
 
     def __str__(self) -> str:
-        return as_text([self])
+        lines = [f"{self.id}: {self._headline()}"]
+        for rank, answer in enumerate(self.counterfactuals, start=1):
+            lines.append(f"{rank}. {answer.advice} (cost {answer.cost:.3g}, {outcome(answer)})")
+        return "\n  ".join([*lines, self.message] if self.message else lines)
 
-    def _repr_html_(self) -> str:
-        return as_html([self])
+    def _headline(self) -> str:
+        return headline(self, f"{self.status}, proved" if self.proved and self.status != "already" else self.status)
+
+    def _lines(self) -> list[Line]:
+        lines = [line for answer in self.counterfactuals for line in answer._lines()]
+        if self.message:
+            lines.append({"advice": self.message})
+        return under({"id": self.id, "result": self._headline()}, lines)
 
 
 @dataclass(frozen=True)
@@ -109,35 +123,43 @@ class Batch:
     holds_beyond: Bools
     passes_beyond: Bools  # whether its sentence may say "at least"
 
+    def take(self, rows: Ints) -> "Batch":
+        """The results of some rows, none of them twice."""
+        place = np.full(len(self.status), -1)
+        place[rows] = np.arange(len(rows))
+        kept = np.flatnonzero(place[self.found.row] >= 0)
+        kept = kept[np.argsort(place[self.found.row[kept]], kind="stable")]
 
-class Explanations(Sequence[Explanation]):
+        def taken(source: Any, names: str, at: Ints) -> dict[str, Any]:
+            return {name: take(x, at) for name in names.split() if (x := getattr(source, name)) is not None}
+
+        found = replace(
+            self.found, row=place[self.found.row[kept]], **taken(self.found, "cost columns values precedents", kept)
+        )
+        return replace(
+            self,
+            found=found,
+            messages={int(place[row]): text for row, text in self.messages.items() if place[row] >= 0},
+            **taken(self, "ids rows status proved probability_before score_before failed lower_bound attainable", rows),
+            **taken(self, "probability score holds_beyond passes_beyond", kept),
+        )
+
+
+class Explanations(Results[Explanation]):
     """One `Explanation` for each input row, in input order."""
 
     def __init__(self, batch: Batch) -> None:
         self._batch = batch
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Explanations, (self._batch,)
-
-    def __len__(self) -> int:
+    def _count(self) -> int:
         return len(self._batch.status)
 
-    @overload
-    def __getitem__(self, index: int) -> Explanation: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Explanation]: ...
-    def __getitem__(self, index: int | slice) -> Explanation | list[Explanation]:
-        rows = range(len(self))[index]
-        return [self._explanation(row) for row in rows] if isinstance(rows, range) else self._explanation(rows)
+    def _slice(self, positions: range) -> Self:
+        # The measures and `to_frame` work on the arrays, so a slice has arrays of its own.
+        return type(self)(self._batch.take(np.array(positions, dtype=np.int64)))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return as_text(self, self.counts())
-
-    def _repr_html_(self) -> str:
-        return as_html(self, self.counts())
+    def _summary(self) -> str:
+        return rows_summary(len(self), ", ".join(f"{count:,} {status}" for status, count in self.counts().items()))
 
     def counts(self) -> dict[str, int]:
         """How many rows have each status that occurs."""
@@ -197,7 +219,7 @@ class Explanations(Sequence[Explanation]):
     def _ids(self) -> list[Any]:
         return cells_of(self._batch.ids)
 
-    def _explanation(self, row: int) -> Explanation:
+    def _item(self, row: int, /) -> Explanation:
         batch, found, answers = self._batch, self._batch.found, slice(self._starts[row], self._starts[row + 1])
         details = zip(
             range(answers.start, answers.stop),

@@ -18,7 +18,7 @@ from monocf.errors import MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
 from monocf.reasons.reasons import RowReasons, principal_reasons
 from monocf.results.display import outcome, standing
-from monocf.results.explanations import STATUSES, Explanation
+from monocf.results.explanations import STATUSES, Explanation, Explanations
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream
 
 Advance = Callable[[int], None]
@@ -140,7 +140,7 @@ class Job:
         found = principal_reasons(problem, rows[refused], _REASONS, "all", fall_back=True) if refused else []
         return dict(zip(refused, found, strict=True))
 
-    def _print(self, rows: pl.DataFrame, explanations: list[Explanation], start: int) -> None:
+    def _print(self, rows: pl.DataFrame, explanations: Explanations, start: int) -> None:
         statuses: list[str] = [explanation.status for explanation in explanations]
         diagnoses = dict(zip(*self._diagnoses(rows, statuses), strict=True))
         reasons, is_named = self._reasons(rows, statuses), has_ids(self.explainer, rows)
