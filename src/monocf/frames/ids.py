@@ -6,13 +6,10 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from monocf.frames.columns import frame_of
 from monocf.frames.table import Records, Table, find, take
 from monocf.tables import PANDAS_INDEX
-
-TEXT = pa.large_string()
 
 
 def ids_of(table: Table | Records, name: str | None) -> Any:

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import sparse
 
 from monocf.arrays import Floats
@@ -86,7 +86,7 @@ def take(positions: Sequence[int], data: Any) -> Any:
     """Some columns of a frame, an array or a sparse matrix."""
     if isinstance(data, pd.DataFrame):
         return data.iloc[:, list(positions)]
-    if isinstance(data, pa.Table):
+    if nw.dependencies.is_pyarrow_table(data):
         return data.select(list(positions))
     return (data.tocsr() if sparse.issparse(data) else data)[:, list(positions)]
 
