@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from monocf.errors import DataError, SettingError, checks_keywords, suggest
 from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.problem.problem import Overrides, Problem
-from monocf.search.base import Method
+from monocf.search.base import EFFORT, Method
 from monocf.tables import match_names
 
 __all__ = ["explain"]
@@ -37,6 +37,7 @@ def explain(
     distinct: bool = True,
     features: Overrides = None,
     id: str | None = None,
+    effort: int | None = EFFORT,
 ) -> Any:
     """A lazy DataFrame of the same library, with the columns of `Explanations.to_frame`.
 
@@ -62,7 +63,7 @@ def explain(
     id, columns = _columns(explainer, list(frame.columns), id)
     problem = problem_of(explainer)
     explainer = explainer_of(Problem(problem.decision, replace(problem.settings, id=str(id))))
-    options = {"k": k, "max_changes": max_changes, "method": method, "time_limit": time_limit}
+    options = {"k": k, "max_changes": max_changes, "method": method, "time_limit": time_limit, "effort": effort}
     return run(explainer, frame, columns, {**options, "distinct": distinct, "features": features, "threads": 1})
 
 

@@ -8,9 +8,7 @@ import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
 from scipy import stats
-from sklearn.decomposition import PCA
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
@@ -204,17 +202,18 @@ def test_a_broken_direction_is_flagged():
     assert "The model breaks the declared direction of Income <b>" in str(audit)
 
 
-def test_a_black_box_is_never_called_proved():
+def test_a_black_box_is_called_proved_only_within_effort():
     table = history()
     cases = table[list(FEATURES)]
-    model = make_pipeline(PCA(), LogisticRegression(max_iter=1000)).fit(cases, table.good)
-    with pytest.warns(monocf.MonocfWarning, match="nothing is proved"):
-        audit = Explainer(model, cases, FEATURES).audit(table.head(30), by="team")
+    model = KNeighborsClassifier().fit(cases, table.good)
+    with pytest.warns(monocf.MonocfWarning, match="within effort"):
+        explainer = Explainer(model, cases, FEATURES)
+    assert "every result is proved" in explainer.audit(table.head(30), by="team", actions=0).to_html()
+    audit = explainer.audit(table.head(30), by="team", actions=0, effort=1)
     overall = audit.to_dict()["overall"]
-    assert overall["found_unproved"] == overall["statuses"]["found"] > 0
-    assert overall["statuses"]["not_found"] > 0 == overall["statuses"]["impossible"]
-    assert "No answer is proved" in audit.to_html()
-    assert "Not found" in audit.to_html()
+    assert overall["found_unproved"] > 0
+    assert "recourse may be commoner" in audit.to_html()
+    assert "--effort 1 " in audit.to_html()
 
 
 def test_the_command_gives_the_same_figures_and_can_be_run_again(explainer, tmp_path, monkeypatch):

@@ -33,9 +33,9 @@ def answers(request):
     def explain(cases, threshold, row, features, **links):
         model = model_of(list(cases), (cases.columns[0], threshold, -2, 2))
         explainer = Explainer(model if request.param == "trees" else BlackBox(model), cases, features, **links)
-        (explanation,) = explainer.explain(pd.DataFrame([row]).astype(cases.dtypes))
-        assert explanation.status in ("found", "impossible" if request.param == "trees" else "not_found")
-        assert explanation.proved == (request.param == "trees")
+        (explanation,) = explainer.explain(pd.DataFrame([row]).astype(cases.dtypes), effort=None)
+        assert explanation.status in ("found", "impossible")
+        assert explanation.proved
         return [answer.changes for answer in explanation.counterfactuals]
 
     return explain

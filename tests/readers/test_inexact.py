@@ -1,4 +1,4 @@
-"""Models that cannot be read exactly say why, give valid answers, and never claim a proof."""
+"""Models that cannot be read exactly say why, give valid answers, and prove only what they have tried."""
 
 import pickle
 
@@ -87,7 +87,7 @@ if "categorical_features" in sklearn.tree.DecisionTreeClassifier().get_params():
 
 
 @pytest.mark.parametrize("name", INEXACT)
-def test_it_says_why_and_gives_valid_answers_without_proof(name):
+def test_it_says_why_and_gives_valid_answers(name):
     reason, builder = INEXACT[name]
     model, cases, features, _ = builder()
     with pytest.warns(MonocfWarning) as caught:
@@ -95,7 +95,7 @@ def test_it_says_why_and_gives_valid_answers_without_proof(name):
     assert any(f"{x.message}".startswith("The model cannot be read") and reason in f"{x.message}" for x in caught)
 
     rows = cases[~accepts(model, cases, 1, None)[1]][:6]
-    explanations = explainer.explain(rows, k=2, max_changes=2, time_limit=None)
+    explanations = explainer.explain(rows, k=2, max_changes=2, time_limit=None, effort=2)
     assert any(x.status == "found" for x in explanations)
     for at, explanation in enumerate(explanations):
         assert (explanation.status, explanation.proved) in [("found", False), ("not_found", False)]
@@ -104,14 +104,14 @@ def test_it_says_why_and_gives_valid_answers_without_proof(name):
             assert not any(x.holds_beyond for x in answers)
 
     frozen = dict.fromkeys(features, "never") | {"income": Feature("up", max_move=0.5)}
-    assert {(x.status, x.proved) for x in explainer.explain(rows, features=frozen)} == {("not_found", False)}
+    assert {(x.status, x.proved) for x in explainer.explain(rows, features=frozen)} == {("impossible", True)}
 
 
-def test_one_inexact_companion_withdraws_every_proof():
+def test_one_inexact_companion_leaves_proofs_to_trying():
     model, cases, features, _ = kind(xgb)()
     with pytest.warns(MonocfWarning) as caught:
         explainer = Explainer(model, cases, features, also=[INEXACT["linear leaves"][1]().model])
     assert any("linear_tree" in str(x.message) for x in caught)
-    frame = pickle.loads(pickle.dumps(explainer)).explain(cases[:8]).to_frame()
+    frame = pickle.loads(pickle.dumps(explainer)).explain(cases[:8], effort=1).to_frame()
     assert (frame["status"] == "found").any()
     np.testing.assert_array_equal(frame["proved"], frame["status"] == "already")

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,29 +111,22 @@ def test_other_methods_keep_to_the_limits(seed):
     model, table, rows, features, options = random_problem(1000 + seed)
     explainer, request = build(model, table, features, options)
     runs = [explainer.explain(rows, method=method, **request) for method in ("mbc", "gcf")]
-    runs.append(build(Hidden(model), table, features, options)[0].explain(rows, **request))
+    runs.append(build(Hidden(model), table, features, options)[0].explain(rows, effort=1, **request))
     for at, explanations in enumerate(zip(*runs, strict=True)):
         allowed = brute_force(model, table, rows.iloc[[at]], features, **options, every_valid=True)
         for explanation in explanations:
-            assert explanation.status in (("already",) if allowed is None else ("found", "not_found"))
+            assert explanation.status in (("already",) if allowed is None else ("found", "not_found", "impossible"))
             for answer in explanation.counterfactuals:
                 assert (answer.changes, pytest.approx(answer.cost)) in allowed
 
 
 @pytest.mark.parametrize("seed", range(SEEDS or 8))
-def test_asking_a_monotone_model_finds_the_exact_answers(seed):
-    model, table, rows, features, options = random_problem(2000 + seed, monotone=True)
-    features = {name: x for name, x in features.items() if name != "grade"} or {"a": Feature("any")}
-    if "derived" in options and "a" in features and features["a"].min == "c - 3":
-        features["a"] = replace(features["a"], min=0)  # b / (a + 1) is not monotone across a = -1
-    features = {name: replace(x, moves=x.moves and {"c": 1}) for name, x in features.items()}
-    options |= {"distinct": True}
-    if "derived" in options or ("c" in features and "wait" in features) or ("a" in features and features["a"].moves):
-        features = {name: replace(x, moves=None) for name, x in features.items() if name != "wait"}
-    features = features or {"a": Feature("any")}
+def test_asking_a_model_finds_what_reading_it_finds(seed):
+    model, table, rows, features, options = random_problem(2000 + seed, monotone=seed % 2 > 0)
     (explainer, request), (hidden, _) = (build(x, table, features, options) for x in (model, Hidden(model)))
     for expected, got in zip(explainer.explain(rows, **request), hidden.explain(rows, **request), strict=True):
         assert [x.changes for x in got.counterfactuals] == [x.changes for x in expected.counterfactuals]
+        assert (got.status, got.proved, got.message) == (expected.status, True, expected.message)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS or 8))

@@ -71,7 +71,7 @@ def explain_rows(
     after, valid = _in_parts(check, len(answers), threads)
     if decision.schema.rules:
         valid &= decision.schema.keeps_rules(rows[found.row], answers)
-    outcome = np.where(found.timed_out, TIMEOUT, IMPOSSIBLE if found.exhaustive else NOT_FOUND)
+    outcome = np.where(found.timed_out, TIMEOUT, np.where(found.exhaustive, IMPOSSIBLE, NOT_FOUND))
     outcome[found.row] = FOUND
     outcome[found.row[~valid]] = ERROR
     notes = _notes(request)
@@ -83,7 +83,7 @@ def explain_rows(
         notes[ERROR] = _MISREAD
     stuck, reachable = rejected[outcome == IMPOSSIBLE], np.full(len(points), np.nan)
     reachable[stuck] = attainable(decision, request, points[stuck])
-    noted = np.flatnonzero((outcome != FOUND) | found.timed_out)
+    noted = np.flatnonzero((outcome != FOUND) | found.timed_out | np.isin(np.arange(len(rows)), list(found.messages)))
     for at, row, code in zip(noted.tolist(), rejected[noted].tolist(), outcome[noted].tolist(), strict=True):
         if code == IMPOSSIBLE:
             messages[row] = why_impossible(decision, request, reachable[row])
@@ -92,7 +92,7 @@ def explain_rows(
 
     status, proved = np.where(readable, ALREADY, UNREADABLE), readable
     status[rejected] = outcome
-    proved[rejected] = (outcome != ERROR) & ~found.timed_out & found.exhaustive
+    proved[rejected] = (outcome != ERROR) & found.proved
     holds, kept = holds_beyond(decision, request, rows, found, answers), outcome[found.row] == FOUND
     lower_bound = np.where(accepted, 0.0, np.nan)
     if found.lower_bound is not None:

@@ -45,7 +45,7 @@ def attainable(decision: Decision, request: Request, rows: Floats) -> Floats:
         return np.zeros(len(rows))
     plain = acceptance_alone(decision)
     found = minimal_points(plain, rows, replace(request, k=1))
-    result = np.where(found.timed_out | (not found.exhaustive), np.nan, 0.0)
+    result = np.where(found.proved, 0.0, np.nan)
     result[found.row] = np.where(plain.validate(found.points(plain.schema, rows))[1], 1.0, np.nan)
     return result
 

@@ -108,7 +108,7 @@ def audit(
     files: Mapping[str, str] | None = None,
 ) -> Audit:
     """`files` names the "explainer" and the "rows", where they came from files."""
-    request = make_request(problem.limits, 1, max_changes, True, time_limit, threads)
+    request = make_request(problem.limits, 1, max_changes, True, time_limit, threads, problem.effort)
     table, decision = problem.table(rows), problem.decision
     if not len(table):
         raise DataError("The table has no rows. Expected the applicants to audit.")
@@ -342,5 +342,6 @@ def _run(request: Request, batch: Batch, groupings: Sequence[Grouping], files: M
         "rows_hash": digest.hexdigest(),
         "max_changes": request.max_changes,
         "time_limit": None if request.time_limit == math.inf else request.time_limit,
+        "effort": request.effort,
         "versions": versions,
     }

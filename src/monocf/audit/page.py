@@ -124,8 +124,6 @@ def _directions(figures: Figures) -> Iterator[Finding]:
 
 def _proofs(figures: Figures) -> Iterator[Finding]:
     overall, why = figures["overall"], figures["model"]["why_inexact"]
-    if why:
-        yield Finding(f"No answer is proved, because {why}. Recourse may be commoner and cheaper than shown.", True)
     counts = {
         "could not be read": overall["statuses"]["unreadable"],
         "ran out of time with no answer": overall["statuses"]["timeout"],
@@ -135,8 +133,13 @@ def _proofs(figures: Figures) -> Iterator[Finding]:
     }
     if troubles := [f"{count:,} {what}" for what, count in counts.items() if count]:
         yield Finding(f"Of {_many(overall['rows'], 'row')}, {'; '.join(troubles)}.", flagged=True)
-    elif not why:
+    else:
         yield Finding("Every row was read, and every result is proved.")
+    if why:
+        is_open = bool(overall["statuses"]["timeout"] + overall["statuses"]["not_found"] + overall["found_unproved"])
+        doubt = " Where there is none, recourse may be commoner and cheaper than shown." if is_open else ""
+        method = "A proof puts every point that could matter to the model."
+        yield Finding(f"The model cannot be read, because {why}. {method}{doubt}", flagged=is_open)
 
 
 def _commonest(figures: Figures, kind: str) -> str:
@@ -159,6 +162,8 @@ def _command(figures: Figures) -> str:
     groups += ["--actions", str(run["actions"])] * (run["actions"] != 5)
     seconds = f"{run['time_limit']:g}" if run["time_limit"] else "none"
     limits = ["--max-changes", str(run["max_changes"] or "all"), "--time-limit", seconds]
+    if figures["model"]["why_inexact"]:
+        limits += ["--effort", str(run["effort"] or "all")]
     return shlex.join(["monocf", "audit", files["explainer"], files["rows"], *groups, *limits, "-o", "report.html"])
 
 

@@ -34,6 +34,7 @@ def audit(
     actions: Annotated[int, typer.Option(metavar="N", min=0, help="How many common actions to report.")] = 5,
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
     threads: common.Threads = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
@@ -45,6 +46,7 @@ def audit(
 ) -> None:
     """Report who has recourse and at what cost, by group, as one HTML page and as JSON."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    points = common.count_or_all("--effort", effort)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     groups = dict(_column_and_group(given, by or []) for given in reference or ())
     _check_output("--output", output, (".html", ".htm"), explainer_file, rows)
@@ -59,7 +61,9 @@ def audit(
     table = read_rows(explainer, rows, options, by or ())
     with progress("Auditing"):
         files = {"explainer": explainer_file.name, "rows": Path(rows).name}
-        result = audit(problem_of(explainer), table, by, cap, seconds, threads, groups, actions, files)
+        result = audit(
+            problem_of(explainer).with_effort(points), table, by, cap, seconds, threads, groups, actions, files
+        )
     result.save(output)
     result.save(json)
     say(result)

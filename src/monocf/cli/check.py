@@ -101,7 +101,7 @@ def _notes(explainer: "Explainer", results: "dict[str, Monotonicity]") -> list[s
 
     decision, notes = problem_of(explainer).decision, []
     if decision.why_inexact is not None:
-        notes.append(f"Nothing can be proved of this model, because {decision.why_inexact}.")
+        notes.append(f"No direction can be proved of this model, because {decision.why_inexact}.")
     elif any(_verdict(result) == "unproved" for result in results.values()):
         notes.append("Unproved means that neither a proof nor a violation was found. A longer --time-limit may help.")
     if unread := [name for name, x in explainer.features.items() if name not in results and declared_direction(x)]:

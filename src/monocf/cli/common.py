@@ -37,6 +37,9 @@ Sheet = Annotated[str | None, _reading("NAME", "An xlsx sheet's name, or its pos
 Format = Annotated[str | None, _reading("NAME", "csv, tsv, parquet, xlsx or jsonl.")]
 MaxChanges = Annotated[str, typer.Option(metavar="N|all", help="How many features an answer may change.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")]
+Effort = Annotated[
+    str, typer.Option(metavar="N|all", help="Where the model cannot be read, the most points to try for one row.")
+]
 TimeLimit = Annotated[str, typer.Option(metavar="SECONDS|none", help="The longest search for one row.")]
 Locale = Annotated[str | None, typer.Option(metavar="NAME", help="The letters' language and formats, such as de_DE.")]
 Wording = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Your own sentences, labels and units.")]

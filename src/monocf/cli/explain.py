@@ -48,6 +48,7 @@ def explain(
         int | None, typer.Option(metavar="N", min=0, help="Print only the first N rows. All are counted.")
     ] = None,
     time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
     threads: common.Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish a run with -o that was cut short.")] = False,
     batch_size: Annotated[
@@ -73,6 +74,7 @@ def explain(
         "max_changes": common.count_or_all("--max-changes", max_changes),
         "method": method,
         "time_limit": common.seconds_or_none(time_limit),
+        "effort": common.count_or_all("--effort", effort),
         "distinct": not all_corners,
     }
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)

@@ -55,6 +55,7 @@ def notices(
     ] = "all",
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
     threads: common.Threads = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
@@ -70,6 +71,7 @@ def notices(
     """
     reasons = common.count_or_all("--max-reasons", max_reasons)
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    points = common.count_or_all("--effort", effort)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
 
     from monocf.cli.jobs.explaining import has_ids
@@ -85,7 +87,15 @@ def notices(
     words = wording_for(locale, wording)
     explainer = common.open_explainer(explainer_file)
     writer = NoticeWriter(
-        problem_of(explainer), template, reasons, max_advice, reference, cap, seconds, threads, wording=words
+        problem_of(explainer).with_effort(points),
+        template,
+        reasons,
+        max_advice,
+        reference,
+        cap,
+        seconds,
+        threads,
+        wording=words,
     )
     total = 0
 

@@ -26,6 +26,7 @@ def actions(
         float | None, typer.Option(metavar="COST", help="Count only people to whom an action costs no more.")
     ] = None,
     time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
     threads: common.Threads = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
@@ -37,6 +38,7 @@ def actions(
 ) -> None:
     """Find the few common actions that turn the most refusals."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    points = common.count_or_all("--effort", effort)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     _check(output, explainer_file, rows)
 
@@ -45,7 +47,9 @@ def actions(
     explainer = common.open_explainer(explainer_file)
     table = read_rows(explainer, rows, options)
     with progress("Searching"):
-        result = explainer.actions(table, n, max_changes=cap, max_cost=max_cost, time_limit=seconds, threads=threads)
+        result = explainer.actions(
+            table, n, max_changes=cap, max_cost=max_cost, time_limit=seconds, threads=threads, effort=points
+        )
     _report(result, output)
 
 
@@ -60,6 +64,7 @@ def compare(
     k: Annotated[str, typer.Option("-k", metavar="N|all", help="How many answers each row was given.")] = "5",
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
     threads: common.Threads = None,
     separator: common.Separator = None,
     decimal: common.Decimal = None,
@@ -72,6 +77,7 @@ def compare(
     """Show whose decision a challenger changes, and how much of the advice already given still holds."""
     answers = common.count_or_all("-k", k)
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    points = common.count_or_all("--effort", effort)
     options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     _check(output, explainer_file, challenger_file, rows)
 
@@ -80,7 +86,9 @@ def compare(
     explainer, challenger = common.open_explainer(explainer_file), common.open_explainer(challenger_file)
     table = read_rows(explainer, rows, options, others=[challenger])
     with progress("Comparing"):
-        result = explainer.compare(challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads)
+        result = explainer.compare(
+            challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads, effort=points
+        )
     _report(result, output)
 
 

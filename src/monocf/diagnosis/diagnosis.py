@@ -27,6 +27,7 @@ from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
 from monocf.results.sentences import Adviser, listed
 from monocf.results.sequence import SHOWN, Results
 from monocf.search.base import changed
+from monocf.search.black_box import best_of_grid
 
 _PROOF_SECONDS = 1.0  # for the direction of one blocking fact
 _MOST_FACTS = 3  # in one sentence
@@ -47,7 +48,7 @@ class Diagnosis(Tabular):
         blockers: Facts that cannot change and that get a refusal whatever all other features are. None of them can be
             left out. None where no such facts were found, as when it is the limits or `margin` that block.
         loosenings: For each limit that could give, the least it must give. The one with the cheapest answer is first.
-        proved: False if a search ran out of time or had too many values to try, or the model is not read exactly.
+        proved: False if a search ran out of time, or had too many values or points to try.
         summary: All of this as sentences.
         failed: As in `Explanation`.
         score: As in `Explanation`.
@@ -141,7 +142,8 @@ def _diagnose(
         return Diagnoses(items, batch.ids, batch.library)
 
     decision = take_in(decision, table, batch.limits).decision
-    request, points = make_request(batch.limits, 1, max_changes, True, time_limit, None), batch.rows[stuck]
+    request = make_request(batch.limits, 1, max_changes, True, time_limit, None, problem.effort)
+    points = batch.rows[stuck]
     changeable = {limit.index for limit in batch.limits}
     locked = tuple(limit for limit in problem.limits if limit.index not in changeable)
     given = read_features(overrides, problem.settings.features)
@@ -158,24 +160,23 @@ def _diagnose(
             loosenings=tuple(loosenings[at]),
             proved=items[row].proved and at not in cut_short,
         )
-    meets_policy = np.ones(len(points), dtype=bool)
-    if decision.parsed is not None:
-        asked, timed_out = best_points(acceptance_alone(decision), request, points)
-        best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
-        for row in stuck[timed_out]:
-            items[row] = replace(items[row], proved=False)
-        scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
-        probabilities, meets_policy = decision.probability(best, scores), met | timed_out
-        for at in np.flatnonzero(met).tolist():
-            row = stuck[at]
-            moves = [(c, points[at, c], asked[at, c]) for c in np.flatnonzero(differs[at]).tolist()]
-            items[row] = replace(
-                items[row],
-                best_probability=None if np.isnan(probabilities[at]) else float(probabilities[at]),
-                best_score=float(scores[at]) if decision.by_score else None,
-                best_changes={columns[c].name: columns[c].decode(new) for c, _, new in moves},
-                best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
-            )
+    search = best_of_grid if decision.parsed is None else best_points
+    asked, timed_out = search(acceptance_alone(decision), request, points)
+    best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
+    for row in stuck[timed_out]:
+        items[row] = replace(items[row], proved=False)
+    scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
+    probabilities, meets_policy = decision.probability(best, scores), met | timed_out
+    for at in np.flatnonzero(met & (~timed_out | (decision.parsed is not None))).tolist():
+        row = stuck[at]
+        moves = [(c, points[at, c], asked[at, c]) for c in np.flatnonzero(differs[at]).tolist()]
+        items[row] = replace(
+            items[row],
+            best_probability=None if np.isnan(probabilities[at]) else float(probabilities[at]),
+            best_score=float(scores[at]) if decision.by_score else None,
+            best_changes={columns[c].name: columns[c].decode(new) for c, _, new in moves},
+            best_advice=adviser.sentence(moves, holds_beyond=False) if moves else None,
+        )
     for at, row in enumerate(stuck):
         stated = [adviser.fact(c, points[at, c]) for c in facts[at] or ()]
         cause = _because(stated)

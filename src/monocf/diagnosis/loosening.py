@@ -79,7 +79,7 @@ class Loosener:
             trial = replace(request, limits=searched, max_changes=max_changes)
             found = minimal_points(self.decision, rows[among], trial)
             valid = self.decision.validate(found.points(self.decision.schema, rows[among]))[1]
-            cut_short.update(among[at] for at in np.flatnonzero(found.timed_out))
+            cut_short.update(among[at] for at in np.flatnonzero(~found.proved))
             for at, columns, values in zip(found.row[valid], found.columns[valid], found.values[valid], strict=True):
                 options[among[at]].append({int(c): float(x) for c, x in zip(columns, values, strict=True) if c >= 0})
             unanswered = [int(row) for row in np.delete(among, found.row[valid])]

@@ -16,7 +16,7 @@ from monocf.problem.problem import Overrides, Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
 from monocf.results.explanations import Explanation, Explanations
-from monocf.search.base import Method
+from monocf.search.base import EFFORT, Method
 from monocf.wording.catalogue import wording_for
 
 if TYPE_CHECKING:
@@ -160,6 +160,7 @@ class Explainer:
         *,
         distinct: bool = True,
         features: Overrides = None,
+        effort: int | None = EFFORT,
     ) -> Explanations:
         """Explain each row of a table.
 
@@ -173,6 +174,7 @@ class Explainer:
             distinct: Give at most one answer for each set of changed features.
             features: Limits for this call only. An option that is left out keeps the explainer's value, so
                 `{"income": {"max_move": 300}}` keeps its direction.
+            effort: Where the model cannot be read, the most points that a proof may try for one row, or None.
 
         Returns:
             One `Explanation` for each row, in input order. One row's trouble never stops the others.
@@ -181,7 +183,7 @@ class Explainer:
             >>> explainer.explain(applicants, k=1)[2].counterfactuals[0].changes
             {'income': 5300}
         """
-        return self._problem.explain(
+        return self._problem.with_effort(effort).explain(
             rows, k, max_changes, method, threads, time_limit, distinct=distinct, features=features
         )
 
@@ -196,7 +198,13 @@ class Explainer:
         return self.explain(table, *arguments, **options)[0]
 
     def diagnose(
-        self, rows: Any, max_changes: int | None = 3, *, time_limit: float | None = 10, features: Overrides = None
+        self,
+        rows: Any,
+        max_changes: int | None = 3,
+        *,
+        time_limit: float | None = 10,
+        features: Overrides = None,
+        effort: int | None = EFFORT,
     ) -> "Diagnoses":
         """For rows where nothing works: how near they can get, what blocks them, and which limit to loosen.
 
@@ -211,7 +219,7 @@ class Explainer:
         """
         from monocf.diagnosis.diagnosis import diagnose
 
-        return diagnose(self._problem, rows, max_changes, time_limit, features)
+        return diagnose(self._problem.with_effort(effort), rows, max_changes, time_limit, features)
 
     def reasons(
         self,
@@ -256,6 +264,7 @@ class Explainer:
         time_limit: float | None = 10,
         locale: str | None = None,
         wording: str | PathLike[str] | None = None,
+        effort: int | None = EFFORT,
     ) -> "Notices":
         """A letter for each refused row, with its reasons and advice.
 
@@ -277,7 +286,9 @@ class Explainer:
         from monocf.notices.notices import NoticeWriter
 
         options = template, max_reasons, max_advice, reference, max_changes, time_limit
-        return NoticeWriter(self._problem, *options, wording=wording_for(locale, wording)).notices(rows)
+        return NoticeWriter(self._problem.with_effort(effort), *options, wording=wording_for(locale, wording)).notices(
+            rows
+        )
 
     def actions(
         self,
@@ -288,6 +299,7 @@ class Explainer:
         max_cost: float | None = None,
         time_limit: float | None = 10,
         threads: int | None = None,
+        effort: int | None = EFFORT,
     ) -> "Actions":
         """The `n` common actions that turn the most refusals, with exact counts and a bound on the best possible.
 
@@ -304,7 +316,7 @@ class Explainer:
         """
         from monocf.portfolio.actions import common_actions
 
-        return common_actions(self._problem, rows, n, max_changes, max_cost, time_limit, threads)
+        return common_actions(self._problem.with_effort(effort), rows, n, max_changes, max_cost, time_limit, threads)
 
     def compare(
         self,
@@ -315,6 +327,7 @@ class Explainer:
         max_changes: int | None = 3,
         time_limit: float | None = 10,
         threads: int | None = None,
+        effort: int | None = EFFORT,
     ) -> "Comparison":
         """Whose decision a challenger changes, and which of this explainer's answers it accepts.
 
@@ -331,7 +344,7 @@ class Explainer:
         from monocf.portfolio.comparison import compare
 
         other = challenger._problem if isinstance(challenger, Explainer) else with_model(self._problem, challenger)
-        return compare(self._problem, other, rows, k, max_changes, time_limit, threads)
+        return compare(self._problem.with_effort(effort), other, rows, k, max_changes, time_limit, threads)
 
     def audit(
         self,
@@ -343,6 +356,7 @@ class Explainer:
         threads: int | None = None,
         reference: Any = None,
         actions: int = 5,
+        effort: int | None = EFFORT,
     ) -> "Audit":
         """Who has recourse and at what cost, overall and for each group of the `by` columns.
 
@@ -358,7 +372,7 @@ class Explainer:
         """
         from monocf.audit.audit import audit
 
-        return audit(self._problem, rows, by, max_changes, time_limit, threads, reference, actions)
+        return audit(self._problem.with_effort(effort), rows, by, max_changes, time_limit, threads, reference, actions)
 
     def certify(
         self, rows: Any, max_changes: int | None = 3, *, time_limit: float | None = 60, features: Overrides = None

@@ -39,13 +39,11 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
     yield from _undeclared_groups(decision.schema, sample, limits)
     yield from _unseen_combinations(decision, limits)
     if decision.why_inexact is not None:
-        from monocf.search.black_box import spot_check
-
+        proofs = "but nothing is proved" if decision.misread else "and proved for each row that is within effort"
         yield (
             f"The model cannot be read exactly, because {decision.why_inexact}. It is searched through its predictions "
-            "instead: answers are valid, but nothing is proved."
+            f"instead, which is slower: answers are valid, {proofs}."
         )
-        yield from spot_check(decision, limits)
 
 
 def unfamiliar_gaps(decision: Decision, points: Floats) -> Iterator[str]:

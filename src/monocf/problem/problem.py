@@ -1,5 +1,6 @@
 """A decision, and what a person may change to turn it. This is all that an `Explainer` holds."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -19,9 +20,9 @@ from monocf.frames.table import Records, Table, rows_of
 from monocf.problem.cautions import misspelt_id, unfamiliar_gaps
 from monocf.problem.consistency import Consistency, Implied
 from monocf.problem.report import FitReport
-from monocf.problem.settings import Settings, make_request
+from monocf.problem.settings import Settings, count, make_request
 from monocf.results.explanations import ERROR, UNREADABLE, Explanations
-from monocf.search.base import Method
+from monocf.search.base import EFFORT, Method
 from monocf.wording.vocabulary import display_names
 
 Overrides = Mapping[str, FeatureLike] | None
@@ -34,6 +35,7 @@ class Problem:
     array_columns: tuple[str, ...] = ()  # the names of the case base's columns, where it was a NumPy array
     report: FitReport | None = None
     implied: tuple[Implied, ...] = ()
+    effort: int | None = EFFORT  # a call's own: see `with_effort`
     limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
 
     def __post_init__(self) -> None:
@@ -71,7 +73,7 @@ class Problem:
     ) -> Explanations:
         """As `Explainer.explain`."""
         merged, limits = self.limits_with(features)
-        request = make_request(limits, k, max_changes, distinct, time_limit, threads)
+        request = make_request(limits, k, max_changes, distinct, time_limit, threads, self.effort)
         decision, table, id = self.decision, self.table(rows), self.settings.id
         with time_limited(time_limit, len(table)):
             batch = explain_rows(decision, table, id, merged, method_for(method), request)
@@ -84,6 +86,12 @@ class Problem:
             )
             warn(message)
         return Explanations(batch)
+
+    def with_effort(self, effort: Any) -> "Problem":
+        """For one call, all of whose searches may try so many points a row."""
+        problem = copy.copy(self)
+        object.__setattr__(problem, "effort", count("effort", effort))
+        return problem
 
     def limits_with(self, overrides: Overrides) -> tuple[Mapping[str, Feature], tuple[Limit, ...]]:
         if not overrides:

@@ -12,7 +12,7 @@ from monocf.decision.threshold import Threshold
 from monocf.errors import SettingError, suggest
 from monocf.features.feature import Feature, options_of, plain, read_features
 from monocf.features.limits import Limit
-from monocf.search.base import Request
+from monocf.search.base import EFFORT, Request
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,13 @@ class Settings:
 
 
 def make_request(
-    limits: tuple[Limit, ...], k: Any, max_changes: Any, distinct: Any, time_limit: Any, threads: Any
+    limits: tuple[Limit, ...],
+    k: Any,
+    max_changes: Any,
+    distinct: Any,
+    time_limit: Any,
+    threads: Any,
+    effort: Any = EFFORT,
 ) -> Request:
     if not limits:
         raise SettingError(
@@ -122,6 +128,7 @@ def make_request(
         bool(distinct),
         None if time_limit is None else float(time_limit),
         min(count("threads", threads) or cores, 4 * cores),
+        count("effort", effort),
     )
 
 

@@ -22,7 +22,7 @@ from monocf.predictor.original import OriginalRows
 from monocf.problem.settings import make_request
 from monocf.search.exact import minimal_points
 
-_SECONDS = 1.0  # for one row
+_SECONDS, _EFFORT = 1.0, 20_000  # for one row
 _FINEST_GRID = 100_000
 
 
@@ -67,10 +67,12 @@ def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, o
         refused = np.flatnonzero(~decision.validate(starts)[1])
         answers, is_proved = starts.copy(), np.zeros(len(rows), dtype=bool)
         if len(refused):
-            request = make_request(tuple(x.covering(starts[refused]) for x in limits), 1, None, True, _SECONDS, None)
+            request = make_request(
+                tuple(x.covering(starts[refused]) for x in limits), 1, None, True, _SECONDS, None, _EFFORT
+            )
             found = minimal_points(decision, starts[refused], request)
             answers[refused[found.row]] = found.points(schema, starts[refused])
-            is_proved[refused] = ~found.timed_out & found.exhaustive
+            is_proved[refused] = found.proved
             is_proved[refused[found.row]] = False
     except SettingError:  # a column has no values to try, or too many
         return np.full(len(rows), np.nan)

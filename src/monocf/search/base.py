@@ -16,6 +16,7 @@ from monocf.features.schema import Schema
 
 # For each row, sets of schema columns. An answer must change columns from one of them only.
 Subsets = Sequence[Sequence[Collection[int]]]
+EFFORT = 300_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Request:
     distinct: bool
     time_limit: float | None  # seconds a row
     threads: int
+    effort: int | None = EFFORT  # the most points that a proof may try for one row, where a model cannot be read
 
 
 class Answer(NamedTuple):
@@ -48,10 +50,14 @@ class Found:
     columns: Ints  # the changed schema columns, ascending, then -1
     values: Floats  # their new point values
     timed_out: Bools  # by row
-    exhaustive: bool  # whether a row that did not time out is proved
+    exhaustive: Bools | bool  # by row, or for all: whether one that did not time out is proved
     precedents: Ints | None = None  # by answer: the positions of two cases
-    messages: Mapping[int, str] = field(default_factory=dict)  # by row: why nothing was found
+    messages: Mapping[int, str] = field(default_factory=dict)  # by row: why nothing was found, or nothing is proved
     lower_bound: Floats | None = None  # by row: no answer costs less, where the method can tell
+
+    @property
+    def proved(self) -> Bools:
+        return ~self.timed_out & self.exhaustive
 
     @classmethod
     def joined(cls, parts: Sequence[tuple[Ints, "Found"]]) -> "Found":
@@ -73,7 +79,8 @@ class Found:
             padded([found.columns for found in each], -1),
             padded([found.values for found in each], np.nan),
             np.concatenate([found.timed_out for found in each])[by_row],
-            each[0].exhaustive,
+            np.concatenate([np.broadcast_to(found.exhaustive, len(x)) for x, found in parts])[by_row],
+            messages={int(positions[at]): text for positions, found in parts for at, text in found.messages.items()},
             lower_bound=np.concatenate(bounds)[by_row] if bounds else None,
         )
 

@@ -14,7 +14,7 @@ from monocf.explainer.core import Explainer, problem_of
 from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.cautions import unfamiliar_gaps
-from monocf.results.explanations import ERROR, FOUND, TIMEOUT, UNREADABLE, Explanation, Explanations, batch_of
+from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Explanation, Explanations, batch_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.files import id_column
@@ -34,7 +34,7 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
         message = f"gcf borrows values from real cases, so max_changes may be at most {bounds.GCF_CHANGES} here."
         raise Refusal(422, message, "body", "max_changes")
     problem = problem_of(explainer)
-    options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct")}
+    options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct", "effort")}
     options["features"] = read_overrides(problem, request.features)
     results: dict[int, Explanation] = {}
     gaps: set[str] = set()
@@ -75,8 +75,7 @@ def _rounds(
         if (batch.status == ERROR).any():
             _log.error("A row has the status 'error': the model rejected an answer. This is a bug in monocf.")
         yield positions, explanations
-        # A row that is found has a message only if its time ran out.
-        positions = positions[[at for at in sorted(batch.messages) if batch.status[at] in (FOUND, TIMEOUT)]]
+        positions = positions[~np.isin(batch.status, (ALREADY, UNREADABLE))][batch.found.timed_out]
 
 
 def _without_cases(explanation: Explanation) -> Explanation:

@@ -11,6 +11,7 @@ MAX_CHANGES = 20
 GCF_CHANGES = 3  # GCF proposes values that a real case has, and enough of them would be that case
 LISTED_VALUES = 1_000
 GRID_VALUES = 100_000
+EFFORT = 3_000_000
 SEARCH_SECONDS = 10.0
 REPLY_SECONDS = 20.0
 BODY_SECONDS = 30.0

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 from monocf.features.feature import Level
 from monocf.reasons.reasons import Reason
 from monocf.results.explanations import Explanation
+from monocf.search.base import EFFORT
 from monocf.server import bounds
 
 Change = Literal["up", "down", "any", "never"]
@@ -51,6 +52,9 @@ class Search(_Limited):
     max_changes: int | None = Field(3, ge=1, le=bounds.MAX_CHANGES, description="null lifts the cap.")
     time_limit: float = Field(
         bounds.SEARCH_SECONDS, gt=0, le=bounds.SEARCH_SECONDS, description="Seconds of search for the whole request."
+    )
+    effort: int = Field(
+        EFFORT, ge=1, le=bounds.EFFORT, description="Where the model cannot be read, the most points to try for a row."
     )
 
 

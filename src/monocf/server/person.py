@@ -40,11 +40,12 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     held_back = False
     if request.advice and problem.limits_with(features)[1]:
         cap = request.max_changes
-        explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), features=features)
+        options: dict[str, Any] = {"features": features, "effort": request.effort}
+        explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), **options)
         explanation = explanations[0]
         held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
         if explanation.status in ("impossible", "not_found"):
-            diagnoses = explainer.diagnose(rows, cap, time_limit=time_left(deadline), features=features)
+            diagnoses = explainer.diagnose(rows, cap, time_limit=time_left(deadline), **options)
             diagnosis = _diagnosis(diagnoses[0])
     at_least, at_most = map(_finite, decision.threshold.ends(decision.schema, points))
     return ReviewReply(

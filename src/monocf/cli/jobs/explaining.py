@@ -131,7 +131,7 @@ class Job:
 
     def _diagnoses(self, rows: pl.DataFrame, statuses: list[str]) -> tuple[list[int], Any]:
         stuck = [at for at, status in enumerate(statuses) if self.diagnose and status in ("impossible", "not_found")]
-        options = {name: self.options[name] for name in ("max_changes", "time_limit", "features")}
+        options = {name: self.options[name] for name in ("max_changes", "time_limit", "effort", "features")}
         return stuck, self.explainer.diagnose(rows[stuck], **options) if stuck else []
 
     def _reasons(self, rows: pl.DataFrame, statuses: list[str]) -> dict[int, RowReasons]:

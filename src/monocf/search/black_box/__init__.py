@@ -1,6 +1,5 @@
-"""Search the step grid of a model that can only be asked for predictions."""
+"""Search a model that cannot be read, and can only be asked for predictions."""
 
-from monocf.search.black_box.search import search_grid
-from monocf.search.black_box.trends import spot_check
+from monocf.search.black_box.search import best_of_grid, search_grid
 
-__all__ = ["search_grid", "spot_check"]
+__all__ = ["best_of_grid", "search_grid"]

@@ -1,116 +1,125 @@
-"""Keep each row's best minimal points, in the total order."""
-
-from typing import Any
+"""The valid points that are known for each row, and the cheapest minimal ones among them."""
 
 import numpy as np
 
 from monocf._core.answers import TIE
 from monocf.arrays import Bools, Floats, Ints
-from monocf.search.base import Answer, Request, total_order
-from monocf.search.black_box.boxes import Bisection, Boxes, Goal
+from monocf.search.base import Request
+from monocf.search.black_box.directions import Points, Prober
 
-# How often a point may give way to one before it, where the model is not monotone.
-_RETREATS = 16
-
-
-class Cheapest(Goal):
-    """The `k` cheapest minimal points. A group is one row's set of columns."""
-
-    def __init__(self, bisection: Bisection, request: Request) -> None:
-        self.bisection, self.prober, self.k, self.distinct = bisection, bisection.prober, request.k, request.distinct
-        self.answers: list[dict[Any, Answer]] = [{} for _ in self.prober.rows]
-        self.incumbent = np.full(len(self.answers), np.inf)
-        self._candidates: list[Boxes] = []
-        self.begin(0, 0)
-
-    def begin(self, groups: int, size: int) -> None:
-        """Start on the sets of one size. A box must beat two answers: its row's last, and its group's best."""
-        self._size, self._group_incumbent = size, np.full(groups, np.inf)
-        self._row_rank, self._group_rank = (np.full((count, 2 * size), -1.0) for count in (len(self.answers), groups))
-
-    def max_cost(self, row: Ints, group: Ints) -> Floats:
-        return np.asarray(np.minimum(self.incumbent[row], self._group_incumbent[group]))
-
-    def wants(self, boxes: Boxes) -> Bools:
-        """Equal steps make equal costs by the thousand, so a box that can only tie must also win the tie."""
-        max_cost, wanted = self.max_cost(boxes.row, boxes.group), super().wants(boxes)
-        tied = np.flatnonzero(wanted & (boxes.lower_bound * (1 + 1e-13) >= max_cost / TIE))
-        row, group, directions = boxes.row[tied], boxes.group[tied], boxes.directions[tied]
-        by_group = self._group_incumbent[group] <= self.incumbent[row]
-        rival = np.where(by_group[:, None], self._group_rank[group], self._row_rank[row])
-        rank = np.hstack([self.prober.directions.column[directions], self._moves(row, directions, boxes.low[tied])])
-        behind = np.sign(rank - rival) * (np.abs(rank - rival) > 1e-10 * rank)
-        wanted[tied] = behind[np.arange(len(tied)), np.abs(behind).argmax(axis=1)] <= 0
-        return wanted
-
-    def record(self, boxes: Boxes, steps: Ints, is_near: bool) -> None:
-        if is_near and len(boxes):
-            self._candidates.append(boxes)
-
-    def review(self) -> None:
-        if not self._candidates:
-            return
-        found, self._candidates = Boxes.join(self._candidates), []
-        row, group, directions, steps = found.row, found.group, found.directions, found.low
-        for _ in range(_RETREATS):
-            earlier = _Earlier(self.bisection, row, directions, steps)
-            minimal = ~earlier.exists
-            self._admit(row[minimal], group[minimal], directions[minimal], steps[minimal])
-            # In a monotone model, the point that beat a candidate is found in its own box. Otherwise it may not be.
-            if minimal.all() or not self.prober.directions.not_monotone:
-                return
-            points = np.unique(np.column_stack([row, group, directions, earlier.steps])[~minimal], axis=0)
-            row, group, (directions, steps) = points[:, 0], points[:, 1], np.hsplit(points[:, 2:], 2)
-
-    def _moves(self, row: Ints, directions: Ints, steps: Ints) -> Floats:
-        return np.asarray(self.prober.moves(row, directions, steps) * ~self.prober.directions.nominal[directions])
-
-    def _admit(self, row: Ints, group: Ints, directions: Ints, steps: Ints) -> None:
-        prober = self.prober
-        cost, values = prober.costs(row, directions, steps).sum(axis=1), prober.values(row, directions, steps)
-        columns, whole = np.where(steps > 0, prober.directions.column[directions], -1), (steps > 0).all(axis=1)
-        kept = (cost <= np.where(whole, self.max_cost(row, group), self.incumbent[row])) & (steps > 0).any(axis=1)
-        arrays = row, group, cost, columns, self._moves(row, directions, steps), values
-        for at, owner, amount, *parts in zip(*(array[kept].tolist() for array in arrays), strict=True):
-            where, sizes, new = zip(*(part for part in zip(*parts, strict=True) if part[0] >= 0), strict=True)
-            answer = Answer(amount, where, new, sizes)
-            key = where if self.distinct else (where, new)
-            if total_order(answer) <= total_order(self.answers[at].get(key, answer)):
-                self.answers[at][key] = answer
-                if self.distinct and len(where) == self._size:
-                    self._group_incumbent[owner], self._group_rank[owner] = amount * TIE, where + sizes
-        for at in np.unique(row[kept]).tolist():
-            if self.k is not None and len(self.answers[at]) >= self.k:
-                best = sorted(self.answers[at].items(), key=lambda entry: total_order(entry[1]))[: self.k]
-                self.answers[at], last = dict(best), best[-1][1]
-                self.incumbent[at] = last.cost * TIE
-                # An answer with fewer changes wins every tie.
-                self._row_rank[at] = last.columns + last.distances if len(last.columns) == self._size else -1
+_TURNS_WHEN_LATE = 100  # so that a row which is out of time still gets answers from what it has found
 
 
-class _Earlier(Goal):
-    """For each of some points, a valid one between it and its row. A group is one of the points."""
+class Answers:
+    """They are the true answers once every point up to the ceiling has been tried.
 
-    def __init__(self, bisection: Bisection, row: Ints, directions: Ints, steps: Ints) -> None:
-        self.prober = bisection.prober
-        self.steps, self._cost = steps.copy(), np.full(len(row), np.inf)
-        # One box for each direction: a step back on it, at the point on earlier ones, and anywhere on later ones.
-        group, axis = np.nonzero(steps)
-        slot = np.arange(steps.shape[1])
-        low, high = steps[group] * (slot < axis[:, None]), steps[group] - (slot == axis[:, None])
-        bisection.search(bisection.open(self, row[group], group, directions[group], low, high)[1], self)
-        # A check that the clock cut short says nothing, but the point is valid and the row is marked.
-        self.exists: Bools = self._cost < np.inf
+    Attributes:
+        best: The answers, by row and then in the total order.
+        ceiling: By row: the most that another answer may cost. Infinite while the row has fewer than `k`.
+        length: By row and direction: the last step that could matter. One that is valid alone lies before all others.
+    """
 
-    def max_cost(self, row: Ints, group: Ints) -> Floats:
-        cost = self._cost[group]
-        return cost / TIE if self.prober.directions.not_monotone else np.where(cost < np.inf, -1, cost)
+    def __init__(self, prober: Prober, request: Request, cap: int) -> None:
+        self._prober, self._k, self._distinct = prober, request.k or np.inf, request.distinct
+        self.best = self._known = Points(np.empty(0, dtype=np.int64), *np.empty((2, 0, cap), dtype=np.int64))
+        self.ceiling, self.length = np.full(len(prober.rows), np.inf), prober.length.copy()
 
-    def record(self, boxes: Boxes, steps: Ints, is_near: bool) -> None:
-        cost = self.prober.costs(boxes.row, boxes.directions, steps).sum(axis=1)
-        np.minimum.at(self._cost, boxes.group, cost)
-        cheapest = cost == self._cost[boxes.group]
-        self.steps[boxes.group[cheapest]] = steps[cheapest]
+    def add(self, valid: Points) -> Ints:
+        """Gives the row of each of these points that is an answer."""
+        if not len(valid):
+            return valid.row
+        prober, is_new = self._prober, np.zeros(len(self.ceiling), dtype=bool)
+        is_new[valid.row] = True
+        earlier = self._known[is_new[self._known.row]]
+        points = Points.join([earlier, self._packed(valid)])
+        points = points[order := total_order(prober, points)]
+        is_answer, is_kept = self._choose(points)
+        self._known = Points.join([self._known[~is_new[self._known.row]], points[is_kept]])
+        best = Points.join([self.best[~is_new[self.best.row]], points[is_answer]])
+        self.best = best = best[np.argsort(best.row, kind="stable")]
 
-    def review(self) -> None:
-        pass
+        last = best[places(best.row) == self._k - 1]
+        self.ceiling[:] = np.inf
+        self.ceiling[last.row] = prober.costs(last.row, last.directions, last.steps).sum(axis=1) * TIE
+        alone = self._known[(self._known.steps[:, 1:] == 0).all(axis=1)]
+        self.length[:] = prober.length
+        np.minimum.at(self.length, (alone.row, alone.directions[:, 0]), alone.steps[:, 0] - 1)
+        return points.row[is_answer & (order >= len(earlier))]
+
+    def _packed(self, points: Points) -> Points:
+        """The same points in `cap` slots, the spare ones last. One that changes nothing is no answer."""
+        points = points[points.steps.any(axis=1)]
+        order, spare = np.argsort(points.steps == 0, axis=1, kind="stable"), self.best.steps.shape[1]
+        arrays = (np.take_along_axis(x, order, axis=1) for x in (points.directions, points.steps))
+        return Points(points.row, *(np.pad(x, ((0, 0), (0, spare - x.shape[1]))) for x in arrays))
+
+    def _choose(self, points: Points) -> tuple[Bools, Bools]:
+        """Which of these sorted points are answers, and which may still show that another is not minimal.
+
+        In each turn, every row takes the first point that could be an answer. It is one, unless some point lies before
+        it. Either way, nothing that lies beyond the first such point is minimal.
+        """
+        group = numbered(np.column_stack([points.row, self._prober.columns(points)]))
+        is_answer, (is_kept, is_open) = np.zeros(len(points), dtype=bool), np.ones((2, len(points)), dtype=bool)
+        wanted, live = np.full(len(self.ceiling), self._k), np.arange(len(points))
+        turns = 0
+        while len(taken := _firsts(points.row, live[is_open[live]])):
+            live = live[is_kept[live] & np.isin(points.row[live], points.row[taken], kind="table")]
+            rivals = points[live]
+            least = _firsts(points.row, live[(rivals.steps <= self._steps_of(points[taken], rivals)).all(axis=1)])
+            steps, sizes = self._steps_of(points[least], rivals), (points.steps[least] > 0).sum(axis=1)
+            reached = ((steps > 0) & (rivals.steps >= steps)).sum(axis=1)
+            beyond = live[reached == sizes[np.searchsorted(points.row[least], rivals.row)]]
+            is_kept[beyond] = is_open[beyond] = False
+            is_kept[least], found = True, taken[taken == least]
+            is_answer[found] = True
+            wanted[points.row[found]] -= 1
+            if self._distinct:
+                is_open[live[np.isin(group[live], group[found], kind="table")]] = False
+            if (turns := turns + 1) > _TURNS_WHEN_LATE:
+                wanted[points.row[taken][~self._prober.in_time(points.row[taken])]] = 0
+            is_open[live[wanted[rivals.row] == 0]] = False
+        return is_answer, is_kept
+
+    def _steps_of(self, one_a_row: Points, others: Points) -> Ints:
+        """For each of the others and each of its directions, the step that its row's one point takes there."""
+        steps, (at, slot) = np.zeros(self.length.shape, dtype=np.int64), np.nonzero(one_a_row.steps)
+        steps[one_a_row.row[at], one_a_row.directions[at, slot]] = one_a_row.steps[at, slot]
+        return np.asarray(steps[others.row[:, None], others.directions])
+
+
+def total_order(prober: Prober, points: Points) -> Ints:
+    """Positions by row, and then as `_core/answers.pyx` orders answers. A point comes before all that lie beyond it."""
+    arrays, is_used = (points.row, points.directions, points.steps), points.steps > 0
+    cost = _to_12_digits(prober.costs(*arrays).sum(axis=1))
+    distances = _to_12_digits(np.where(prober.directions.nominal[points.directions], 0, prober.distances(*arrays)))
+    values = np.where(is_used, prober.values(*arrays), 0)
+    keys = [points.row, cost, is_used.sum(axis=1), *prober.columns(points).T, *distances.T, *values.T]
+    return np.lexsort(keys[::-1])
+
+
+def numbered(keys: Ints) -> Ints:
+    """A number for each distinct line of a matrix."""
+    order = np.lexsort(keys.T)
+    numbers = np.empty(len(keys), dtype=np.int64)
+    numbers[order] = np.cumsum(np.diff(keys[order], axis=0, prepend=keys[order[:1]]).any(axis=1))
+    return numbers
+
+
+def places(keys: Ints) -> Ints:
+    """How many equal keys come before each."""
+    order = np.argsort(keys, kind="stable")
+    place, position = np.empty(len(keys), dtype=np.int64), np.arange(len(keys))
+    place[order] = position - np.maximum.accumulate(np.where(np.diff(keys[order], prepend=-1) != 0, position, 0))
+    return place
+
+
+def _firsts(row: Ints, positions: Ints) -> Ints:
+    return np.asarray(positions[np.diff(row[positions], prepend=-1) != 0])
+
+
+def _to_12_digits(amounts: Floats) -> Floats:
+    """Whole numbers in the same order, which are equal where the amounts agree to 12 significant digits."""
+    exponent = np.floor(np.log10(np.maximum(amounts, 1e-290)))
+    # Each power of ten has 9e11 such numbers, so 9.9999999999996 gets the same as 10.
+    return np.asarray(exponent * 9e11 + np.floor(amounts / 10.0 ** (exponent - 11) + 0.5))

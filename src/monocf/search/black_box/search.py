@@ -1,123 +1,127 @@
-"""Search sets of one direction, then of two, and so on. Each size leaves a lower incumbent cost for the next."""
+"""Answers from predictions alone. They are proved where every point that could matter is within `effort`."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.deadline import current
 from monocf.decision.decision import Decision
-from monocf.search.base import Answer, Found, Request, Subsets, total_order
-from monocf.search.black_box.answers import Cheapest
-from monocf.search.black_box.boxes import Bisection
-from monocf.search.black_box.directions import Directions, Prober
+from monocf.search.base import Found, Request, Subsets, with_changes
+from monocf.search.black_box.answers import Answers, total_order
+from monocf.search.black_box.bisection import MOST_SETS, Bisection
+from monocf.search.black_box.directions import Directions, Points, Prober
+from monocf.search.black_box.effort import beyond_effort, grid_size
+from monocf.search.black_box.enumeration import Enumeration, shell
+from monocf.search.black_box.trends import lead_of
 
-# Ruling out every cheaper point means tracing the whole boundary where costs along it nearly tie. That is done on
-# grids up to this many points. On larger ones a row gets a number of probes for each size of set,
-# which unlike a clock repeats exactly.
-SMALL_GRID = 10**8
-PROBES_AN_ANSWER = 1000
-# Beyond this many sets of one size, only the most promising grow. The second applies once the probes are spent.
-_SETS, _FEW_SETS = 20_000, 200
-_SETS_A_BATCH, _ROWS_A_BATCH = 200_000, 512
+_SETS_A_BATCH, _ROWS_A_BATCH = 200_000, 2048
+_NEAREST = 5_000  # points that every row may try. That is often a proof already, and costs less than bisection
+_TIME_SHARE = 0.25  # of a row's time limit that passes before bisection, so that a slow model still gives answers
+_CLOSE_CALL = (
+    "An answer may hang on a point so near the threshold that the model's rounding, which changes from call to call, "
+    "decides. That point was passed over, so this is not proved."
+)
 
 
 def search_grid(decision: Decision, rows: Floats, request: Request, subsets: Subsets | None = None) -> Found:
-    """The cheapest minimal valid points that asking the model reveals."""
-    directions = Directions(decision, tuple(limit.covering(rows) for limit in request.limits))
-    cap = min(request.max_changes or len(request.limits), len(request.limits))
-    sets = min(max(math.comb(len(directions.each), size) for size in range(cap + 1)), _SETS)
-    size = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH)
-    answers: list[list[Answer]] = []
-    timed_out, time_limit = np.zeros(len(rows), dtype=bool), current().share(len(rows), request.time_limit)
-    for part in (slice(start, start + size) for start in range(0, len(rows) if directions.each else 0, size)):
-        prober = Prober(decision, directions, rows[part], time_limit)
-        answers += _search(prober, request, cap, None if subsets is None else subsets[part])
-        timed_out[part] = prober.timed_out
-    flat = [answer for of_row in answers for answer in of_row]
-    columns, values = np.full((len(flat), cap), -1), np.full((len(flat), cap), np.nan)
-    for at, answer in enumerate(flat):
-        columns[at, : len(answer.columns)], values[at, : len(answer.columns)] = answer.columns, answer.values
-    row = np.repeat(np.arange(len(answers)), np.array([len(of_row) for of_row in answers], dtype=np.int64))
-    return Found(row, np.array([answer.cost for answer in flat]), columns, values, timed_out, exhaustive=False)
+    """The cheapest minimal valid points. A search within `subsets` attempts no proof."""
+    parts = []
+    for positions, prober, cap in _batches(decision, rows, request):
+        answers = Answers(prober, request, cap)
+        if subsets is None:
+            found = _prove(prober, answers, request, cap)
+        else:
+            everyone, allowed = np.arange(len(positions)), [subsets[at] for at in positions.tolist()]
+            Bisection(prober, answers, request, cap).run(everyone, request.effort or math.inf, allowed)
+            found = _found(prober, answers.best)
+        parts.append((positions, found))
+    if not parts:  # no feature has a value that the model can take
+        none, never = np.empty(0, dtype=np.int64), np.zeros(len(rows), dtype=bool)
+        bound = np.full(len(rows), np.inf)
+        return Found(none, np.empty(0), none[:, None], np.empty((0, 1)), never, exhaustive=True, lower_bound=bound)
+    found = Found.joined(parts)
+    # Where a model answers differently for the user's own cells than for their points, trying points proves nothing.
+    return replace(found, exhaustive=False, messages={}, lower_bound=None) if decision.misread else found
 
 
-def _search(prober: Prober, request: Request, cap: int, subsets: Subsets | None) -> list[list[Answer]]:
-    count = len(prober.rows)
-    bisection = Bisection(prober, np.full(count, (request.k or np.inf) + 11.0), np.full(count, np.inf))
-    goal = Cheapest(bisection, request)
-    growers = [_Sets(prober, at, None if subsets is None else subsets[at]) for at in range(count)]
-    points = np.zeros(count)
-    for size in range(1, cap + 1):
-        spent = prober.probes >= bisection.max_probes
-        sets = [grower.grow(goal.incumbent[at], _FEW_SETS if spent[at] else _SETS) for at, grower in enumerate(growers)]
-        row, directions = np.repeat(np.arange(count), [len(of_row) for of_row in sets]), np.concatenate(sets)
-        if not len(row):
-            break
-        group = _numbered(np.column_stack([row, prober.directions.column[directions]]))
-        goal.begin(group.max() + 1, size)
-        high = prober.length[row[:, None], directions]
-        points += np.bincount(row, high.prod(axis=1, dtype=np.float64), count)
-        wanted = request.k or (np.bincount(row, minlength=count) if request.distinct else np.inf)
-        # A linear model's search nearly always ends by itself, and is worth waiting for.
-        allowance = PROBES_AN_ANSWER * np.maximum(wanted, 5.0) * np.where(prober.linear, 8, 1)
-        bisection.max_probes = np.where(points > SMALL_GRID, prober.probes + allowance, np.inf)
-        boxes, alive = bisection.open(goal, row, group, directions, np.ones_like(directions), high)
-        # Sets with a low branching score are the first to grow.
-        branching_scores = np.where(
-            boxes.best_may_pass, np.nan_to_num(boxes.guess, nan=np.inf), 1e6 - np.nan_to_num(boxes.best)
-        )
-        for grower, of_row in zip(
-            growers, np.split(branching_scores, np.searchsorted(row, np.arange(1, count))), strict=True
-        ):
-            grower.branching_scores = of_row
-        bisection.search(alive, goal)
-    return [sorted(of_row.values(), key=total_order) for of_row in goal.answers]
+def best_of_grid(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
+    """Each row with the cheapest changes that give the best score and meet the requirements, if any do.
+
+    No other column has followed yet. Also says which rows had too many points or too little time to try them all.
+    """
+    best, is_open = rows.copy(), np.zeros(len(rows), dtype=bool)
+
+    def merit(points: Floats) -> Floats:
+        scores, taken = np.full(len(points), np.nan), decision.takes(points) & ~decision.failed(points).any(axis=1)
+        scores[taken] = decision.score(points[taken])
+        has_one_end = None in decision.threshold
+        return np.nan_to_num(decision.sign * scores if has_one_end else lead_of(decision, points, scores), nan=-np.inf)
+
+    standing = merit(rows)
+    for positions, prober, cap in _batches(decision, rows, request):
+        bounds = [np.full(len(positions), x) for x in (0, np.inf, request.effort or np.inf)]
+        fits = grid_size(prober.directions.column, prober.length, cap) <= bounds[2]
+        for row in np.flatnonzero(fits)[:, None]:
+            if not prober.in_time(row)[0]:
+                continue
+            points, at = shell(prober, prober.length, cap, row, *bounds).points, positions[row]
+            merits = np.full(len(points), -np.inf)
+            for chosen, full in prober.in_full(points):
+                merits[chosen] = merit(full)
+            if len(top := points[(merits == merits.max(initial=-np.inf)) & (merits > standing[at])]):
+                found = _found(prober, top[total_order(prober, top)[:1]])
+                best[at] = with_changes(rows[at], found.columns, found.values)
+        is_open[positions] = ~fits | prober.timed_out
+    return best, is_open
 
 
-class _Sets:
-    """One row's sets of directions, one size at a time."""
-
-    def __init__(self, prober: Prober, row: int, subsets: Sequence[Collection[int]] | None) -> None:
-        self.prober, self.row, self.column = prober, np.array([row]), prober.directions.column
-        self.open = np.flatnonzero(prober.length[row])
-        self.first_cost = np.zeros(len(self.column))
-        self.first_cost[self.open] = prober.costs(self.row, self.open[None], np.ones_like(self.open)[None])[0]
-        self.members: Bools | None = None
-        if subsets is not None:
-            members = [np.isin(self.column, list(subset)) for subset in subsets]
-            self.members = np.array(members, dtype=bool).reshape(-1, len(self.column))
-        self.sets, self.branching_scores = np.empty((1, 0), dtype=np.int64), np.zeros(1)
-        self.complete = True
-
-    def grow(self, incumbent: float, most: int) -> Ints:
-        affordable = self.first_cost[self.sets].sum(axis=1) <= incumbent
-        sets, branching_scores, directions = self.sets[affordable], self.branching_scores[affordable], self.open
-        if len(sets) and not self.prober.in_time(self.row)[0]:
-            sets, branching_scores = sets[:0], branching_scores[:0]
-        fits = self._fits(sets, incumbent) & (
-            self.column[directions] > self.column[sets].max(axis=1, initial=-1)[:, None]
-        )
-        self.complete &= fits.sum() <= most
-        if not self.complete:
-            sets = sets[np.argsort(branching_scores, kind="stable")[: most // len(directions) + 1]]
-            fits = self._fits(sets, incumbent) & (self.column[sets][:, :, None] != self.column[directions]).all(axis=1)
-        parent, direction = np.nonzero(fits)
-        sets = np.column_stack([sets[parent], directions[direction]])
-        if not self.complete:
-            sets = np.unique(np.sort(sets, axis=1), axis=0)
-        self.sets = sets if self.members is None else sets[self.members[:, sets].all(axis=2).any(axis=0)]
-        self.branching_scores = np.zeros(len(self.sets))
-        return self.sets
-
-    def _fits(self, sets: Ints, incumbent: float) -> Bools:
-        return np.asarray(self.first_cost[sets].sum(axis=1)[:, None] + self.first_cost[self.open] <= incumbent)
+def _batches(decision: Decision, rows: Floats, request: Request) -> Iterator[tuple[Ints, Prober, int]]:
+    """The positions of some rows, their prober, and the most features that an answer can change."""
+    directions = Directions(decision, [limit.covering(rows) for limit in request.limits])
+    cap = min(request.max_changes or math.inf, len({*directions.column.tolist()}))
+    sets = min(max(math.comb(len(directions.each), size) for size in range(int(cap) + 1)), MOST_SETS)
+    size, time_limit = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH), current().share(len(rows), request.time_limit)
+    for start in range(0, len(rows) if cap else 0, size):
+        positions = np.arange(start, min(start + size, len(rows)))
+        yield positions, Prober(decision, directions, rows[positions], time_limit), int(cap)
 
 
-def _numbered(keys: Ints) -> Ints:
-    """A number for each distinct line of a matrix."""
-    order = np.lexsort(keys.T)
-    numbers = np.empty(len(keys), dtype=np.int64)
-    numbers[order] = np.cumsum(np.diff(keys[order], axis=0, prepend=keys[order[:1]]).any(axis=1))
-    return numbers
+def _prove(prober: Prober, answers: Answers, request: Request, cap: int) -> Found:
+    effort, proof = request.effort or math.inf, Enumeration(prober, answers, cap)
+    needed = np.zeros(len(prober.rows))
+
+    def unsettled() -> Ints:
+        return np.flatnonzero(~proof.is_complete & ~prober.timed_out)
+
+    def finish_what_fits(time_share: float) -> None:
+        rows = unsettled()
+        needed[rows] = proof.needs(rows, effort)
+        proof.run(rows[needed[rows] <= effort], effort, time_share)
+
+    proof.run(unsettled(), min(_NEAREST, effort), _TIME_SHARE)
+    finish_what_fits(_TIME_SHARE)
+    # Any `k` answers bound the points that a proof must try, so a hasty search for them often does.
+    for most in (0, effort):
+        if len(rows := unsettled()):
+            Bisection(prober, answers, request, cap).run(rows, most)
+            finish_what_fits(math.inf)
+    rows, is_proved, found = unsettled(), proof.is_complete, _found(prober, answers.best)
+    # A proof that was begun may have shown some of those answers not to be minimal, and so have grown.
+    needed[rows] = np.maximum(proof.needs(rows, effort), effort + 1)
+    messages = {row: beyond_effort(prober, row, cap, needed[row], int(effort)) for row in rows.tolist()}
+    for points in prober.close_calls:
+        doubted = answers.add(points)
+        messages |= dict.fromkeys(doubted[is_proved[doubted]].tolist(), _CLOSE_CALL)
+        is_proved[doubted] = False
+    bound = proof.reached.copy()
+    np.minimum.at(bound, answers.best.row, _found(prober, answers.best).cost)
+    return replace(found, exhaustive=is_proved, messages=messages, lower_bound=bound)
+
+
+def _found(prober: Prober, points: Points) -> Found:
+    arrays = points.row, points.directions, points.steps
+    cost, values = prober.costs(*arrays).sum(axis=1), np.where(points.steps > 0, prober.values(*arrays), np.nan)
+    return Found(points.row, cost, prober.columns(points), values, prober.timed_out.copy(), exhaustive=False)

@@ -57,7 +57,7 @@ function refused(schema, review) {
   const { status, proved, counterfactuals, message, lower_bound } = explanation;
   const floor = lower_bound > 0 ? ` None can cost less than ${costText(Math.floor(lower_bound * 1e3) / 1e3 || lower_bound)}.` : "";
   if (status === "found") {
-    const note = proved ? "Proved to be the smallest changes that work." : `These work, but smaller changes may too.${floor}`;
+    const note = proved ? "Proved to be the smallest changes that work." : `These work, but smaller changes may too.${floor} ${message ?? ""}`.trim();
     const items = counterfactuals.map((answer, at) => option(schema, review, answer, at + 1));
     return [html("p", { class: "note" }, note), html("ol", { class: "options" }, items)];
   }
