@@ -97,7 +97,7 @@ def test_a_rule_does_not_hide_a_band_of_a_fixed_or_changeable_column(customers):
     spec = draft(customers)
     with pytest.raises(monocf.SettingError, match="tier follows from discount"):
         fitted(customers, spec, ["discount"])
-    with pytest.warns(monocf.MonocfWarning, match="tier can never change, because the rules tie it to discount"):
+    with pytest.warns(monocf.MonocfWarning, match="tier can change in 0% .* the rules tie it to discount"):
         fitted(customers, spec, ["tier"])
 
 

@@ -9,8 +9,8 @@ from monocf._core.distance import distances_to
 from monocf.arrays import Floats, Ints
 from monocf.features.schema import Schema
 
-# A feature distance is capped at 1. With missing cells this far from every amount, and nominal levels a whole range
-# apart, one formula serves every kind of column.
+# The distance in one feature is min(|a - b| / range, 1). A blank, or a level without a rank, is stored as a number so
+# far from all others that this gives 1. An unordered category has the range 1, so its levels are also 1 apart.
 _MISSING, _UNRANKED = -1e300, 1e200
 
 

@@ -40,7 +40,7 @@ def evaluate(
     k: Annotated[str, typer.Option("-k", metavar="N|all", help="How many answers a row gets at most.")] = "5",
     max_changes: common.MaxChanges = "3",
     tolerance: Annotated[
-        float, typer.Option(metavar="SHARE", help="MBC and GCF: the least gap that is a difference, of the range.")
+        float, typer.Option(metavar="SHARE", help="MBC and GCF: cases differ from this share of the range on.")
     ] = 0.02,
     min_share: Annotated[
         float, typer.Option(metavar="SHARE", help="MBC and GCF: drop features until this share of pairs is usable.")

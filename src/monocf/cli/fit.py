@@ -1,6 +1,5 @@
 """`monocf fit`."""
 
-import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import progress, say
-from monocf.errors import MonocfWarning
+from monocf.errors import warn
 
 
 @app.command()
@@ -52,15 +51,18 @@ def fit(
     with progress("Training" if model is None else "Reading the model"):
         from monocf.cli.jobs.building import build
         from monocf.explainer.core import problem_of
+        from monocf.problem.cautions import held_by_rules
 
         explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))
-    held = problem_of(explainer).consistency.held(explainer.features)
-    free = {name: x for name, x in explainer.features.items() if x.change != "never" and name not in held}
-    changeable = [f"{name} ({x.change})" for name, x in free.items()]
+    held = held_by_rules(problem_of(explainer).decision, problem_of(explainer).limits)
+    changeable = [
+        f"{name} (held by rules in {1 - held[name][0]:.0%} of the cases)" if name in held else f"{name} ({x.change})"
+        for name, x in explainer.features.items()
+        if x.change != "never"
+    ]
     say(f"May change: {', '.join(changeable) or 'nothing'}")
     say(f"Saved {output}")
     if not changeable:
-        message = f'There can be no advice until {spec} has a feature with change = "up", "down" or "any".'
-        warnings.warn(message, MonocfWarning, stacklevel=1)
+        warn(f'There can be no advice until {spec} has a feature with change = "up", "down" or "any".')

@@ -110,8 +110,6 @@ class Explainer:
         for fault in problem.faults():
             raise SettingError(fault)
         vars(self)["_problem"] = problem
-        for name, sources in problem.consistency.held(settings.features).items():
-            warn(f"{name} can never change, because the rules tie it to {sources}. Let both change, or neither.")
         for caution in cautions(decision, settings, problem.limits):
             warn(caution)
 

@@ -291,5 +291,5 @@ def _resample(wanted: Bools, random: np.random.Generator) -> Any:
 
 
 def _in_words(column: Column, sign: int) -> str:
-    kind = "number" if column.levels is None else f"{'ordered ' * column.ordered}category, {column.offered} levels"
+    kind = column.kind if column.levels is None else f"{column.kind}, {column.offered} levels"
     return kind + ("", ", more is better", ", less is better")[sign]

@@ -54,6 +54,12 @@ class Column:
     def nominal(self) -> bool:
         return self.levels is not None and not self.ordered
 
+    @property
+    def kind(self) -> str:
+        if self.levels is None:
+            return "number"
+        return "ordered category" if self.ordered else "category"
+
     def is_missing(self, values: Floats) -> Bools:
         missing: Bools = np.isnan(values)
         for code in self.codes:

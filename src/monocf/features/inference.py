@@ -48,12 +48,12 @@ def infer_schema(
 
     limits = [source for feature in features.values() for source in formulas_of(feature).values()]
     formulas = " ".join(map(str, [*derived.values(), *rules, *require.values(), *more_formulas, *limits]))
-    linked = {*derived, *rates, *(name for names in (*one_hot.values(), *rates.values()) for name in names)}
+    dependent = {*derived, *rates, *(name for names in (*one_hot.values(), *rates.values()) for name in names)}
 
     def is_passed(name: str) -> bool:
         is_fixed = name not in features or features[name].change == "never"
         in_formula = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas)
-        return passes_through and is_fixed and name not in linked and not in_formula
+        return passes_through and is_fixed and name not in dependent and not in_formula
 
     def codes_of(name: str) -> tuple[float, ...]:
         return (*model_codes, *(special_codes or {}).get(name, ()))

@@ -13,7 +13,7 @@ from monocf.features.column import Column
 from monocf.features.feature import Feature, formulas_of
 from monocf.features.schema import Schema
 
-# Where every value of a grid must be listed, not only the first in each of the model's bins.
+# The most values that a feature may have where the search tries each one, as it does for a column in a formula.
 MAX_GRID = 5_000_000
 
 
@@ -120,7 +120,7 @@ class Limit:
         return np.where(low <= high, low, np.nan), np.where(low <= high, high, np.nan)
 
     def origins(self, rows: Floats, low: Floats, high: Floats) -> Floats:
-        """Where each row's moves start, given its `window`. A blank starts just short of the least demanding value."""
+        """Where each change starts, given its `window`. A blank starts just short of the least demanding value."""
         start = rows[:, self.index]
         if self.supply is None:
             return start

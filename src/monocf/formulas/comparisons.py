@@ -116,7 +116,7 @@ def derived_error(formula: Node, inexact: Inexact, size_of: Callable[[str], floa
 
 
 def _size(part: Node, operands: list[float]) -> float:
-    """Too large a size would make unequal numbers equal. So it is 1 where the operands' sizes do not tell."""
+    """How large a node's value can be. Where unknown it is 1, since a large guess would make unequal numbers equal."""
     match part.op:
         case Op.CONSTANT:
             return float(abs(part.data[0]))

@@ -42,7 +42,7 @@ class Constraints:
     ) -> None:
         """`by_position` turns a formula over column names into one over their positions."""
         clauses = [clause for rule in rules for clause in _clauses(rule)]
-        # Rounding counts for the answer and against the floor, so that a breach of the same size is never a deeper one.
+        # A breach that is the same but for rounding must pass. So an answer's value is rounded up, and its floor down.
         self.formulas = tuple(by_position(formula) for clause in clauses for formula in _values(clause, rounding=1))
         floors = [by_position(formula) for clause in clauses for formula in _values(clause, rounding=-1)]
         required = [(at, clause) for at, rule in enumerate(requirements) for clause in _clauses(rule)]

@@ -10,7 +10,7 @@ from monocf.formulas.comparisons import Inexact, error_of
 from monocf.model.graph import Node, Op, apply
 
 _TINY = math.ulp(0.0)
-_LARGEST_EXPONENT = 700.0  # `Op.EXP` is level from here on
+_LARGEST_EXPONENT = 700.0  # `Op.EXP` stays constant above this, so as not to overflow
 
 
 class Functions:

@@ -150,12 +150,12 @@ class _Parser:
                 self.fail("'in'")
             among = self.membership(left)
             return self.truth(among if word == "in" else among.negated())
-        links = []
+        chain = []
         while symbol := self.take(*_COMPARISONS):
             right = self.sum()
-            links.append(self.compare(symbol, left, right))
+            chain.append(self.compare(symbol, left, right))
             left = right
-        return self.truth(Junction(True, tuple(links)) if len(links) > 1 else links[0]) if links else left
+        return self.truth(Junction(True, tuple(chain)) if len(chain) > 1 else chain[0]) if chain else left
 
     def membership(self, value: _Value) -> Condition:
         opening = self.take(*_BRACKETS)
@@ -262,7 +262,7 @@ class _Parser:
         return value
 
     def truth(self, condition: Condition) -> _Value:
-        # A choice between conditions holds its test twice, so choices within tests double at each level.
+        # A choice between conditions holds its test twice, so the size doubles with each choice nested in a test.
         if len(condition.comparisons()) > MAX_TOKENS:
             self.refuse(f"it comes to more than {MAX_TOKENS} comparisons")
         return _Value(condition.truth(), condition)

@@ -8,6 +8,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from monocf.errors import counted
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
 from monocf.surface import read_row
@@ -58,6 +59,6 @@ def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **optio
     ax.tick_params(labelsize=SMALL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(False)
-    shown = f"The first {MAX_SHOWN} of {total:,} answers" if total > MAX_SHOWN else f"{total} answer{'s' * (total > 1)}"
-    head(ax, f"{title} {shown}{', cheapest first' * (total > 1)}.", key)
+    shown = f"The first {MAX_SHOWN} of {total:,} answers" if total > MAX_SHOWN else counted(total, "answer")
+    head(ax, f"{title} {shown}, cheapest first." if total > 1 else f"{title} {shown}.", key)
     return ax

@@ -11,7 +11,7 @@ from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Bbox
 
 from monocf.arrays import Floats
-from monocf.errors import DataError, SettingError
+from monocf.errors import DataError, SettingError, counted
 from monocf.explainer.core import Explainer, problem_of
 from monocf.plots.style import BLUE, GREY, INK, PLAIN, SMALL, fitted, standing
 from monocf.results.sentences import show
@@ -41,7 +41,7 @@ def chosen(explainer: Explainer, row: Any, features: Sequence[str] | None, count
 def summary(explainer: Explainer, surface: Surface) -> str:
     result, count = surface.explanation, len(surface.corners)
     if count:
-        ending = f"The {count} cheapest corners" if surface.more_corners else f"{count} corner{'s' * (count > 1)}"
+        ending = f"The {count} cheapest corners" if surface.more_corners else counted(count, "corner")
     elif result.status == "already":
         ending = "Nothing needs to change"
     elif all(axis.allowed[0] == axis.allowed[1] for axis in surface.axes):
@@ -105,8 +105,8 @@ class Labels(Artist):
             # Labels prefer the side away from the row, where they cover no boundary.
             away = np.where(marks[rank] >= marks[-1] - point, 1, -1)
             turns = away * np.array([(1, 1), (1, 0), (0, 1), (1, -1), (-1, 1), (-1, -1), (-1, 0), (0, -1)])
-            gaps = [(gap, gap) for gap in (7, 16, 28)] + [(16, gap) for gap in range(40, 160, 14)]
-            offsets = [turn * (half + np.multiply(gap, point)) for gap in gaps for turn in turns]
+            distances = [(x, x) for x in (7, 16, 28)] + [(16, y) for y in range(40, 160, 14)]
+            offsets = [turn * (half + np.multiply(pair, point)) for pair in distances for turn in turns]
             boxes = [Bbox([marks[rank] + offset - half, marks[rank] + offset + half]) for offset in offsets]
             faults = [box.count_overlaps(taken) + 100 * (4 - frame.count_contains(box.corners())) for box in boxes]
             best = int(np.argmin(faults))

@@ -51,7 +51,7 @@ def compare(
     views = {a.name: _shared_view(constrained, a, b) for a, b in zip(first, second, strict=True)}
     pictures = [decision_surface(problem_of(explainer), row, names, views=views) for explainer in explainers]
     left, right = new_axes((12.4, 5.6), 2) if axes is None else axes
-    # Which way is better is the constrained explainer's to say: the other may declare no direction.
+    # Take each feature's good direction from the constrained explainer, since the other may declare none.
     keys = [_draw(ax, constrained, picture) for ax, picture in zip((left, right), pictures, strict=True)]
     for ax, name, explainer, picture in zip(
         (left, right), ("Constrained", "Unconstrained"), explainers, pictures, strict=True
@@ -70,7 +70,7 @@ def _shared_view(explainer: Explainer, first: Axis, second: Axis) -> Interval:
 
 
 def _draw(ax: Axes, explainer: Explainer, picture: Surface) -> dict[str, Artist]:
-    """Gives the entries for the legend."""
+    """Draw the surface, and return the entries for its legend."""
     x, y = picture.axes
     unusable = picture.accepted & ~picture.valid
     kinds = np.ma.masked_where(np.isnan(picture.probability), picture.accepted * 1 + unusable)
@@ -102,7 +102,7 @@ def _draw(ax: Axes, explainer: Explainer, picture: Surface) -> dict[str, Artist]
 
 
 def _draw_limits(ax: Axes, x: Axis, y: Axis) -> None:
-    """Frame what the row may reach, and veil the rest."""
+    """Outline the region that the limits allow the row, and grey out the rest."""
     (left, right), (bottom, top) = _reach(x), _reach(y)
     ax.plot([left, right, right, left, left], [bottom, bottom, top, top, bottom], zorder=3, gid="allowed", **_BOX)
     (west, east), (south, north) = x.edges[[0, -1]], y.edges[[0, -1]]

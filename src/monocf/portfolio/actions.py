@@ -13,7 +13,7 @@ from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError
 from monocf.frames.columns import column_of, frame_of
 from monocf.portfolio.cover import MOST_SUBSETS, Cover
-from monocf.portfolio.moves import Trial, sentence
+from monocf.portfolio.shifts import Trial, sentence
 from monocf.problem.problem import Problem
 from monocf.problem.settings import count
 from monocf.results.display import Line, Tabular

@@ -122,7 +122,8 @@ def compare(
 
 def _accepted(taken: TakenRows) -> Bools:
     accepted = ~np.isin(np.arange(len(taken.points)), list(taken.faults))
-    accepted[accepted] = taken.decision.decide(taken.points[accepted], taken.original and taken.original[accepted])[1]
+    original = None if taken.original is None else taken.original[accepted]
+    accepted[accepted] = taken.decision.decide(taken.points[accepted], original)[1]
     return accepted
 
 

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
 
 from monocf.arrays import Floats
 from monocf.decision.decision import Decision
-from monocf.errors import suggest
+from monocf.errors import counted, suggest
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.table import Records, Table, find
@@ -17,6 +18,7 @@ from monocf.problem.settings import Settings
 
 SAMPLE = 20_000
 OUTLIER_RATIO = 100
+_SELDOM = 0.1
 _TRIALS = 50  # rows on which a change of category is tried against the rules
 
 
@@ -37,6 +39,11 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
     for limit in limits:
         yield from _about_limit(limit, settings)
     yield from _undeclared_groups(decision.schema, sample, limits)
+    for name, (free, ties) in held_by_rules(decision, limits).items():
+        yield (
+            f"{name} can change in {free:.0%} of the cases, because the rules tie it to {' and '.join(ties)}. "
+            "Let them change together, or delete those rules."
+        )
     yield from _unseen_combinations(decision, limits)
     if decision.why_inexact is not None:
         proofs = "but nothing is proved" if decision.misread else "and proved for each row that is within effort"
@@ -83,6 +90,31 @@ def _about_limit(limit: Limit, settings: Settings) -> Iterator[str]:
         )
 
 
+def held_by_rules(decision: Decision, limits: Sequence[Limit]) -> dict[str, tuple[float, list[str]]]:
+    """Changeable columns that rules tie so tightly to fixed ones that next to nobody can change them.
+
+    Each comes with the share of cases that can, and those fixed columns.
+    """
+    schema, held = decision.schema, {}
+    changeable, cases = {limit.index for limit in limits}, decision.cases[:: -(-len(decision.cases) // 1000)]
+    sources = {rule: schema.expression(rule).sources for rule in schema.rules}
+    for limit in limits:
+        rules = tuple(rule for rule, read in sources.items() if read & changeable == {limit.index} != read)
+        if not rules or limit.values is None or len(limit.values) > MOST_LEVELS:
+            continue
+        alone, (allowed, free) = replace(schema, rules=rules, requirements={}), np.zeros((2, len(cases)), dtype=bool)
+        for value in limit.values:
+            after = cases.copy()
+            after[:, limit.index] = value
+            within = limit.allows(cases, after[:, limit.index])
+            allowed |= within
+            free |= within & alone.keeps_rules(cases, schema.follow(cases, after))
+        if free.sum() < _SELDOM * allowed.sum():
+            fixed = sorted(set[int]().union(*(sources[rule] for rule in rules)) - changeable)
+            held[limit.column.name] = float(free.mean()), [schema.columns[at].name for at in fixed]
+    return held
+
+
 def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterator[str]:
     """One warning for all the pairs of categories that advice could join and the case base keeps apart."""
     schema, cases = decision.schema, decision.cases
@@ -106,7 +138,7 @@ def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterato
         first, second = (
             f"{schema.columns[x].name} {schema.columns[x].decode(y)!r}" for x, y in ((at, new), (other, level))
         )
-        more = f" The same goes for {len(found) - 1} more pair{'s' * (len(found) > 2)} of columns." * (len(found) > 1)
+        more = f" The same goes for {counted(len(found) - 1, 'more pair')} of columns." if len(found) > 1 else ""
         yield (
             f"Advice could combine {first} with {second}, which next to none of the {len(cases):,} cases do.{more} "
             "If that cannot happen, forbid it in rules. `monocf init` drafts them."

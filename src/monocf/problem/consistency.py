@@ -65,11 +65,9 @@ class Consistency:
 
     def undeclared(self, features: Mapping[str, Feature], checked: Collection[str] = ()) -> Iterator[str]:
         """A message for each relation that advice would break. Columns in `checked` are known to break none."""
-        for dependence, is_held in self._at_stake(features, checked):
-            if not is_held:
-                column, columns = self.schema.columns[dependence.result], self.schema.columns
-                formula = spelt(dependence, columns) if dependence.operators else None
-                yield _message(column, self._name(dependence.sources[0]), formula)
+        for dependence in self._at_stake(features, checked):
+            formula = spelt(dependence, self.schema.columns) if dependence.operators else None
+            yield _message(self.schema.columns[dependence.result], self._name(dependence.sources[0]), formula)
         if self.implied:
             index, moving = self.schema.index, self._moving(features)
             new = moving - self._moving({name: features[name] for name in checked})
@@ -77,13 +75,6 @@ class Consistency:
                 is_vouched = name in features and features[name].independent
                 if index[source] in new and index[name] not in moving and not is_vouched:
                     yield _message(self.schema.column_named(name), source, formula)
-
-    def held(self, features: Mapping[str, Feature]) -> dict[str, str]:
-        """The columns that may change and never will, each with the fixed columns to which the rules tie it."""
-        if not self.schema.rules:
-            return {}
-        found = [dependence for dependence, is_held in self._at_stake(features, ()) if is_held]
-        return {self._name(x.result): " and ".join(map(self._name, x.sources)) for x in found}
 
     @cached_property
     def _sample(self) -> Sample:
@@ -100,8 +91,8 @@ class Consistency:
         free = {self.schema.index[name] for name, feature in features.items() if feature.change != "never"}
         return free | {at for at, sources in self.schema.followers.items() if sources & free}
 
-    def _at_stake(self, features: Mapping[str, Feature], checked: Collection[str]) -> Iterator[tuple[Dependence, bool]]:
-        """The relations that nothing follows, and whether rules at least keep a changeable result where it is."""
+    def _at_stake(self, features: Mapping[str, Feature], checked: Collection[str]) -> Iterator[Dependence]:
+        """The relations that advice could break."""
         schema = self.schema
         moving = self._moving(features)
         new = self._moving({name: feature for name, feature in features.items() if name not in checked})
@@ -112,11 +103,9 @@ class Consistency:
             if any(x.result in vouched for x in relation) or self._is_declared(relation[0], moving):
                 continue
             dependence = self._as_meant(relation, moving)
-            result, sources = dependence.result, set(dependence.sources)
-            if result not in moving or not self._is_kept_by_rules(dependence, moving):
-                yield dependence, False
-            elif not sources & moving:
-                yield dependence, True
+            # Rules that keep a fixed band true do so by holding income back, so "impossible" would still mislead.
+            if dependence.result not in moving or not self._is_kept_by_rules(dependence, moving):
+                yield dependence
 
     def _as_meant(self, relation: Relation, moving: Collection[int]) -> Dependence:
         """Of two columns that determine each other, it is the fixed one that would be left behind."""

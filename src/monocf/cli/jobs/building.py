@@ -25,7 +25,7 @@ from monocf.readers.points.table import PointsTable
 from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions", "plausible")
-_LINKS = ("id", "derived", "rules", "one_hot")
+_SCHEMA_KEYS = ("id", "derived", "rules", "one_hot")
 _FORMULA_KEYS = ("derived", "rules", "require", "cutoff", "at_least", "at_most")
 CLEAR_AUC = 0.55
 _NOT_COMPARED = "Not compared with recorded scores. To confirm that it reads the table rightly, pass --scores COLUMN."
@@ -159,7 +159,7 @@ def _desired_class(
     for path, model in models.items():
         if model.kind == "label" and chosen:  # an outlier detector in also has no class for the outcome
             continue
-        settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _LINKS if key in spec})
+        settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _SCHEMA_KEYS if key in spec})
         decision = assemble([model], cases, None, settings)
         usable = decision.takes(decision.cases) & ~np.isnan(outcomes)
         scores = decision.model.outputs(decision.schema, decision.cases[usable])

@@ -2,7 +2,6 @@
 
 import math
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
@@ -16,7 +15,7 @@ import tomlkit
 from monocf.arrays import Floats
 from monocf.cli.jobs.ties import Observed, Ties, find_ties
 from monocf.cli.terminal import safe
-from monocf.errors import DataError, MonocfWarning, SettingError, suggest, warn
+from monocf.errors import DataError, SettingError, counted, suggest, warn
 from monocf.features.column import Column, describe, likely_codes
 from monocf.features.feature import Feature, Level
 from monocf.frames.table import Table
@@ -93,7 +92,7 @@ def draft_spec(raw: pl.DataFrame, target: str, desired: str | None, id: str | No
     if id is not None:
         lines.append(_line("id", id, "names the rows in results"))
         if len(blank := raw[id].is_null().arg_true()):
-            more = f" (and {len(blank) - 1:,} more)" * (len(blank) > 1)
+            more = f" (and {len(blank) - 1:,} more)" if len(blank) > 1 else ""
             warn(f"Row {blank[0] + 1} of the data{more} has no {id}, so its results will have no id.")
     unusable = {column.name: why for column in columns if column.name != id and (why := _why_unusable(column))}
     lines += ["", "# Columns to keep from the model, such as protected attributes.", "ignore = ["]
@@ -121,7 +120,8 @@ def _tie_lines(ties: Ties) -> Iterator[str]:
     if ties.rules:
         yield "\n# The table keeps these rules, and so will advice. Delete any that holds only by custom or chance."
         yield "rules = ["
-        yield from (f"  {'# ' * (at >= MOST_RULES)}{_value(rule)}," for at, rule in enumerate(ties.rules))
+        yield from (f"  {_value(rule)}," for rule in ties.rules[:MOST_RULES])
+        yield from (f"  # {_value(rule)}," for rule in ties.rules[MOST_RULES:])
         yield "]"
     else:
         yield '# rules = ["debt <= income"]  # conditions that advice may not break'
@@ -145,7 +145,7 @@ def _typed(column: pl.Series) -> pl.Series:
     try:
         return infer_types(column.to_frame()).to_series()
     except DataError as error:
-        warnings.warn(f"{error} Until then, monocf fit will stop there.", MonocfWarning, stacklevel=2)
+        warn(f"{error} Until then, monocf fit will stop there.")
         return pl.Series(column.name, parse_numbers(column)[0], nan_to_null=True)
 
 
@@ -194,14 +194,15 @@ def _suggestions(cells: pl.Series) -> tuple[Observed, dict[str, Any], list[str]]
         options = dict(_category_options(column, filled))
         levels = ", ".join(_value(level) for level in column.levels[: min(column.offered, FEW_VALUES)])
         more = f" and {column.offered - FEW_VALUES:,} more" if column.offered > FEW_VALUES else ""
-        notes = [f"{'ordered ' * column.ordered}category: {levels}{more}"]
-        # Only a hint, since `levels` also says how a model without category names was coded.
+        notes = [f"{column.kind}: {levels}{more}"]
+        # A comment and not a setting: `levels` also gives the codes of a model that stores no category names.
         if column.nominal and (order := _natural_order(column.levels)):
-            notes.append(f"to go up or down, add levels = {_value(order)}" + ", max_move = 1" * (len(order) > 2))
+            one_at_a_time = ", max_move = 1" if len(order) > 2 else ""
+            notes.append(f"to go up or down, add levels = {_value(order)}{one_at_a_time}")
         notes += islice(_stray_spellings(cells), FEW_VALUES)
     else:
         zeros_apart, zeros_heaped = _odd_zeros(filled)
-        codes = sorted([*likely_codes(filled), *[0] * zeros_apart])
+        codes = sorted([*likely_codes(filled), 0] if zeros_apart else likely_codes(filled))
         column = describe(cells.name, series, Feature("never", missing=codes))
         options = dict(_limits(column, values[~column.is_missing(values)]))
         low, high = (show(column.decode(end), digits=6) for end in (column.low, column.high))
@@ -285,7 +286,7 @@ def _stray_spellings(cells: pl.Series) -> Iterator[str]:
         common = {bare[x]: x for x, n in counts[:100] if n >= _RARER * count and digits[x] == digits[level]}
         # The cutoff lets "goood" match "good", but not "BBB+" match "BBB", nor "unmarried" "married".
         for near in get_close_matches(bare[level], common, n=1, cutoff=0.88):
-            rows = f"{count:,} row{'s' * (count != 1)}"
+            rows = counted(count, "row")
             yield f"{_value(level)} ({rows}) may be a slip for {_value(common[near])}: correct it in the table"
 
 
@@ -298,7 +299,7 @@ def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:
     if len(distinct) <= FEW_VALUES:
         yield "values", [column.decode(value) for value in distinct]
         if len(distinct) > 3:
-            # A third of the scale, and at least the widest gap, so that everyone can reach a neighbouring value.
+            # A third of the scale, and at least the widest step, so that everyone can reach a neighbouring value.
             yield "max_move", _round(max(np.diff(distinct).max(), np.ptp(distinct) // 3), 10)
     else:
         step = max(float(f"1e{math.floor(math.log10(spread)) - 1}"), 1.0 if column.step == 1 else 0.0)
@@ -306,7 +307,7 @@ def _limits(column: Column, amounts: Floats) -> Iterator[tuple[str, Any]]:
         yield "step", _round(step)
         if column.low < 0 and len(distinct) > 2 * FEW_VALUES and np.mean(amounts < 0) <= _FEW_NEGATIVES:
             yield "min", 0
-        is_elapsed = bool(_ELAPSED.search(_in_words(column.name).lower()))  # time cannot be hurried
+        is_elapsed = bool(_ELAPSED.search(_in_words(column.name).lower()))  # such as age, which gets a small max_move
         # A percentage would hold everyone at zero in place, and would be a leap on a scale that starts far from zero.
         if np.mean(amounts > 2 * step) > 0.95 and spread > np.median(amounts) / 3 and not is_elapsed:
             yield "max_move", "50%"

@@ -23,7 +23,7 @@ _SAMPLE, _FIRST_LOOK = 20_000, 32  # rows
 _MOST_COLUMNS = 200  # Pairs and triples of more take too long to try.
 _MOST_STEPS = 100_000  # A column that a formula reads is searched at every step of its range.
 _FEW_VALUES = 10
-_BREACHES, _TIES = 0.005, 0.001  # shares of the rows
+_BREACHES, _EQUAL = 0.005, 0.001  # shares of the rows
 
 
 class Observed(NamedTuple):
@@ -164,11 +164,11 @@ def _bounds(numbers: Sequence[Observed], related: Sequence[set[str]]) -> Iterato
         low, high = part.values[known], whole.values[known]
         # The rows are shuffled, so a neighbour's value is an independent one.
         breaches, by_chance = (low > high).sum(), (low > np.roll(high, 1)).sum()
-        # A scale that starts at 1 ties with any count there.
-        ties = ((low == high) & (low > 1)).sum()
+        # Equal values of 0 or 1 say nothing: a rating from 1 to 5 and any count are often both 1.
+        equal = ((low == high) & (low > 1)).sum()
         is_bound = by_chance >= max(EXPECTED, 20 * breaches) and breaches <= _BREACHES * len(low)
         names = {part.column.name, whole.column.name}
-        below[a, b] = is_bound and ties >= max(_TIES * len(low), 5) and not any(names <= group for group in related)
+        below[a, b] = is_bound and equal >= max(_EQUAL * len(low), 5) and not any(names <= group for group in related)
     for a, b in np.argwhere(below).tolist():
         if not (below[a] & below[:, b]).any():
             yield f"{numbers[a].name} <= {numbers[b].name}"
@@ -207,13 +207,18 @@ def _exclusions(columns: Sequence[Observed], protected: Collection[str]) -> Iter
         if not may_tie(a, b):
             continue
         absent, striking = absent_pairs(cases[a].codes, cases[b].codes)
-        sides, open_pairs = ((a, b, absent), (b, a, absent.T)), np.ones_like(absent)
+        open_pairs = np.ones_like(absent)
         for own, other, flags in ((a, b, open_pairs), (b, a, open_pairs.T)):
             for level in range(len(flags)):
                 flags[level] &= (own, level) not in followers and other not in settled.get((own, level), ())
         absent &= open_pairs
         if (striking & absent).any():
-            ways = [list(_implications(cases[own], cases[other], flags)) for own, other, flags in sides]
+            # A rare level lacks many partners by chance, and gets no rule unless one absence is striking.
+            sides = (a, b, absent, striking), (b, a, absent.T, striking.T)
+            ways = [
+                list(_implications(cases[own], cases[other], flags & (flags & odd).any(axis=1, keepdims=True)))
+                for own, other, flags, odd in sides
+            ]
             yield from min(ways, key=lambda rules: sum(rule.count("=") for rule in rules))
             written.add((a, b))
 
