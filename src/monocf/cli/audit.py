@@ -12,6 +12,7 @@ from monocf.errors import SettingError
 
 
 @app.command()
+@common.reads_tables
 def audit(
     explainer_file: common.ExplainerFile,
     rows: common.Rows,
@@ -36,18 +37,12 @@ def audit(
     time_limit: common.TimeLimit = "10",
     effort: common.Effort = "300000",
     threads: common.Threads = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Report who has recourse and at what cost, by group, as one HTML page and as JSON."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     points = common.count_or_all("--effort", effort)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     groups = dict(_column_and_group(given, by or []) for given in reference or ())
     _check_output("--output", output, (".html", ".htm"), explainer_file, rows)
     json = json or output.with_suffix(".json")

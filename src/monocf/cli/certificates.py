@@ -16,6 +16,7 @@ _BATCH = 50
 
 
 @app.command()
+@common.reads_tables
 def certify(
     explainer_file: common.ExplainerFile,
     rows: common.Rows,
@@ -26,17 +27,11 @@ def certify(
     replace: Annotated[bool, typer.Option("--replace", help="Remove an earlier run's certificates from DIR.")] = False,
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "60",
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Write a proof of each refused row's cheapest answer, or that it has none. Exits 1 if one could not be made."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
 
     from monocf.certificates.folder import staged_folder
     from monocf.explainer.rows import row_batches

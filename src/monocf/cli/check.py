@@ -56,7 +56,7 @@ def _against(result: "Monotonicity") -> "Pair | None":
 def _as_json(result: "Monotonicity", verdict: str | None) -> dict[str, Any]:
     pairs = {"falls": result.falls, "rises": result.rises}
     fields = {"direction": result.direction, "declared": result.declared, "verdict": verdict, "witness": result.witness}
-    return fields | {name: pair and pair._asdict() for name, pair in pairs.items()}
+    return fields | {name: None if pair is None else pair._asdict() for name, pair in pairs.items()}
 
 
 def _show(explainer: "Explainer", results: "dict[str, Monotonicity]", verdicts: dict[str, str | None]) -> None:

@@ -1,14 +1,13 @@
-"""The arguments that commands share, and the files behind them. Printing is in `terminal`.
+"""The arguments that commands share, and the files behind them. Printing is in `terminal`."""
 
-A command that reads rows takes `separator: Separator = None` and its six companions, and passes them in this order to
-`read_options`.
-"""
-
+import inspect
 import os
 import shlex
+from collections.abc import Callable
 from contextlib import suppress
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias
 
 import typer
 
@@ -21,20 +20,9 @@ if TYPE_CHECKING:
 TABLE_HELP = "CSV, TSV, Parquet, xlsx or JSON Lines, or - for standard input."
 
 
-def _reading(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="Reading a table (found from the file if left out)")
-
-
 ExplainerFile = Annotated[Path, typer.Argument(metavar="MODEL.mcf", help="The file that `monocf fit` wrote.")]
 Rows = Annotated[str, typer.Argument(metavar="ROWS", help=f"The rows: {TABLE_HELP}")]
 Data = Annotated[str, typer.Argument(metavar="DATA", help=f"The training rows: {TABLE_HELP}")]
-Separator = Annotated[str | None, _reading("MARK", "One character, or comma, semicolon, tab, pipe or space.")]
-Decimal = Annotated[str | None, _reading("MARK", "The decimal mark: point or comma.")]
-Encoding = Annotated[str | None, _reading("NAME", "Such as utf-8 or cp1252.")]
-HeaderRow = Annotated[int | None, _reading("N", "The row with the column names, from 1.")]
-ColumnNames = Annotated[str | None, _reading("A,B,C", "The names of the columns, for a file with no header.")]
-Sheet = Annotated[str | None, _reading("NAME", "An xlsx sheet's name, or its position from 1.")]
-Format = Annotated[str | None, _reading("NAME", "csv, tsv, parquet, xlsx or jsonl.")]
 MaxChanges = Annotated[str, typer.Option(metavar="N|all", help="How many features an answer may change.")]
 Threads = Annotated[int | None, typer.Option(metavar="N", min=1, help="By default, one for each core.")]
 Effort = Annotated[
@@ -45,18 +33,39 @@ Locale = Annotated[str | None, typer.Option(metavar="NAME", help="The letters' l
 Wording = Annotated[Path | None, typer.Option(metavar="FILE.toml", help="Your own sentences, labels and units.")]
 
 
-def read_options(
-    separator: str | None,
-    decimal: str | None,
-    encoding: str | None,
-    header_row: int | None,
-    sheet: str | None,
-    format: str | None,
-    column_names: str | None,
-) -> "ReadOptions":
-    from monocf.tables import ReadOptions
+Reading: TypeAlias = "ReadOptions"
 
-    return ReadOptions(separator, decimal, encoding, header_row, sheet, format, column_names)
+# The fields of `ReadOptions`, each with its type, its metavar and its help.
+_READING = {
+    "separator": (str, "MARK", "One character, or comma, semicolon, tab, pipe or space."),
+    "decimal": (str, "MARK", "The decimal mark: point or comma."),
+    "encoding": (str, "NAME", "Such as utf-8 or cp1252."),
+    "header_row": (int, "N", "The row with the column names, from 1."),
+    "sheet": (str, "NAME", "An xlsx sheet's name, or its position from 1."),
+    "format": (str, "NAME", "csv, tsv, parquet, xlsx or jsonl."),
+    "column_names": (str, "A,B,C", "The names of the columns, for a file with no header."),
+}
+
+
+def reads_tables(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --separator and the other options for reading, as its last parameter: one `Reading`."""
+    *parameters, last = inspect.signature(command).parameters.values()
+    panel = "Reading a table (found from the file if left out)"
+    for name, (kind, metavar, text) in _READING.items():
+        option = typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
+        parameters.append(last.replace(name=name, default=None, annotation=Annotated[kind | None, option]))
+
+    @wraps(command)
+    def wrapper(**given: Any) -> None:
+        from monocf.tables import ReadOptions
+
+        options = ReadOptions(**{name: given.pop(name) for name in _READING})
+        command(**given, **{last.name: options})
+
+    # Typer builds the options from these two.
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return wrapper
 
 
 def count_or_all(option: str, given: str) -> int | None:

@@ -27,6 +27,7 @@ _LINES = {
 
 
 @app.command()
+@common.reads_tables
 def evaluate(
     model: common.ExplainerFile,
     rows: common.Rows,
@@ -47,13 +48,8 @@ def evaluate(
     ] = 0.01,
     time_limit: common.TimeLimit = "10",
     threads: common.Threads = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    reading: common.Reading,
 ) -> None:
     """Compare exact, MBC and GCF on your own rows.
 
@@ -82,9 +78,7 @@ def evaluate(
         check_output(output)
         common.check_destination(output, rows, model)
     explainer = common.open_explainer(model)
-    table = read_rows(
-        explainer, rows, common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
-    )
+    table = read_rows(explainer, rows, reading)
     with progress("Comparing"):
         chosen = list((methods | tuned).values())
         results = measures.evaluate(

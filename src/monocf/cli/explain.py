@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 @app.command()
+@common.reads_tables
 def explain(
     model: common.ExplainerFile,
     rows: common.Rows,
@@ -54,13 +55,8 @@ def explain(
     batch_size: Annotated[
         int, typer.Option(metavar="N", min=1, help="How many rows to hold in memory, and to save at a time.")
     ] = 20_000,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Find the cheapest changes that get each rejected row accepted.
 
@@ -77,7 +73,6 @@ def explain(
         "effort": common.count_or_all("--effort", effort),
         "distinct": not all_corners,
     }
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     file = None if str(output) == "-" else output
     is_stream = rows == "-" or (os.path.exists(rows) and not (os.path.isfile(rows) or os.path.isdir(rows)))  # noqa: PTH110, PTH112, PTH113
     total = count_rows(rows)

@@ -12,6 +12,7 @@ from monocf.errors import warn
 
 
 @app.command()
+@common.reads_tables
 def fit(
     data: common.Data,
     spec: Annotated[Path, typer.Option(metavar="spec.toml", help="What may change. `monocf init` drafts one.")],
@@ -23,13 +24,8 @@ def fit(
         str | None,
         typer.Option(metavar="COLUMN", help="With --model: a column of recorded scores that it must reproduce."),
     ] = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Train a monotone model, or take your own, and save its explainer.
 
@@ -40,7 +36,6 @@ def fit(
 
     settings = read_spec(spec)
     common.check_destination(output, data, spec, model, *settings.get("also", ()))
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     with progress("Reading the table"):
         table = read_table(
             data,

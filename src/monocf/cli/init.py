@@ -12,6 +12,7 @@ from monocf.errors import SettingError
 
 
 @app.command()
+@common.reads_tables
 def init(
     data: common.Data,
     target: Annotated[str, typer.Option(metavar="COLUMN", help="The column with the outcome.")],
@@ -23,13 +24,8 @@ def init(
         Path | None, typer.Option("-o", "--output", metavar="spec.toml", help="By default, standard output.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Draft a spec for a table.
 
@@ -38,7 +34,6 @@ def init(
     from monocf.cli.jobs.draft import draft_spec
     from monocf.tables import atomic_path, read_table
 
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     if output is not None:
         common.check_destination(output, data)
     with progress("Reading the table"):

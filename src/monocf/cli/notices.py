@@ -31,6 +31,7 @@ def _print_wording(language: str | None) -> None:
 
 
 @app.command()
+@common.reads_tables
 def notices(
     explainer_file: common.ExplainerFile,
     rows: common.Rows,
@@ -57,13 +58,8 @@ def notices(
     time_limit: common.TimeLimit = "10",
     effort: common.Effort = "300000",
     threads: common.Threads = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Write a printable letter for each refused row, and one table of reason codes.
 
@@ -72,7 +68,6 @@ def notices(
     reasons = common.count_or_all("--max-reasons", max_reasons)
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     points = common.count_or_all("--effort", effort)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
 
     from monocf.cli.jobs.explaining import has_ids
     from monocf.cli.jobs.interrupts import interruptible

@@ -16,6 +16,7 @@ Output = Annotated[
 
 
 @app.command()
+@common.reads_tables
 def actions(
     explainer_file: common.ExplainerFile,
     rows: common.Rows,
@@ -28,18 +29,12 @@ def actions(
     time_limit: common.TimeLimit = "10",
     effort: common.Effort = "300000",
     threads: common.Threads = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Find the few common actions that turn the most refusals."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     points = common.count_or_all("--effort", effort)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     _check(output, explainer_file, rows)
 
     from monocf.explainer.rows import read_rows
@@ -54,6 +49,7 @@ def actions(
 
 
 @app.command()
+@common.reads_tables
 def compare(
     explainer_file: common.ExplainerFile,
     challenger_file: Annotated[
@@ -66,19 +62,13 @@ def compare(
     time_limit: common.TimeLimit = "10",
     effort: common.Effort = "300000",
     threads: common.Threads = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    options: common.Reading,
 ) -> None:
     """Show whose decision a challenger changes, and how much of the advice already given still holds."""
     answers = common.count_or_all("-k", k)
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
     points = common.count_or_all("--effort", effort)
-    options = common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names)
     _check(output, explainer_file, challenger_file, rows)
 
     from monocf.explainer.rows import read_rows

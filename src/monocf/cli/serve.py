@@ -22,6 +22,7 @@ _HOST, _PORT = "127.0.0.1", 8000
 
 
 @app.command()
+@common.reads_tables
 def serve(
     model: common.ExplainerFile,
     rows: Annotated[
@@ -36,13 +37,8 @@ def serve(
     ] = None,
     locale: common.Locale = None,
     wording: common.Wording = None,
-    separator: common.Separator = None,
-    decimal: common.Decimal = None,
-    encoding: common.Encoding = None,
-    header_row: common.HeaderRow = None,
-    sheet: common.Sheet = None,
-    format: common.Format = None,
-    column_names: common.ColumnNames = None,
+    *,
+    reading: common.Reading,
 ) -> None:
     """Serve a what-if page and an HTTP API.
 
@@ -53,7 +49,7 @@ def serve(
         rows,
         host,
         port,
-        common.read_options(separator, decimal, encoding, header_row, sheet, format, column_names),
+        reading,
         template=template,
         locale=locale,
         wording=wording,

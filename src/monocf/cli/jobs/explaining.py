@@ -14,7 +14,7 @@ import polars as pl
 from rich.text import Text
 
 from monocf.cli.terminal import err, out, safe, say
-from monocf.errors import MonocfWarning
+from monocf.errors import MonocfWarning, counted
 from monocf.explainer.core import Explainer, problem_of
 from monocf.reasons.reasons import RowReasons, principal_reasons
 from monocf.results.display import outcome, standing
@@ -167,7 +167,7 @@ def has_ids(explainer: Explainer, rows: pl.DataFrame) -> bool:
 def summary(counts: Mapping[str, int]) -> str:
     total = sum(counts.values())
     parts = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts.get(status))
-    return f"{total:,} row{'s' * (total != 1)}{': ' * bool(parts)}{parts}"
+    return f"{counted(total, 'row')}: {parts}" if parts else counted(total, "row")
 
 
 def _texts(account: RowReasons | None) -> list[str]:
