@@ -7,6 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy.special import expit
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from xgboost import XGBClassifier
 
 import monocf
@@ -90,6 +95,31 @@ def test_contributions_are_the_shapley_values_of_the_margin(classes, desired):
         assert_ranked(result, {name: -x for name, x in truth.items()})
         assert not result.estimated
         assert all(x.contribution == pytest.approx(truth[x.name], abs=1e-5) for x in result.reasons)
+
+
+@pytest.mark.parametrize(("classes", "desired"), [(2, 1), (2, 0), (3, 2)])
+def test_a_linear_model_gets_exact_values_too(classes, desired):
+    table, score = applicants(120)
+    table = table.drop(columns="defaults")
+    steps = make_column_transformer(
+        (make_pipeline(SimpleImputer(), StandardScaler()), ["income", "debt"]),
+        (FunctionTransformer(np.log1p), ["years"]),
+        (OneHotEncoder(), ["region"]),
+    )
+    model = make_pipeline(steps, LogisticRegression()).fit(table, np.digitize(score, [1, 3][: classes - 1]))
+
+    def raw(rows):
+        logits = model.decision_function(rows)
+        if classes == 2:
+            return logits if desired else -logits
+        return logits[:, desired] - np.delete(logits, desired, axis=1).mean(axis=1)
+
+    rows = table[model.predict(table) != desired][:4]
+    results = Explainer(model, table, desired=desired).reasons(rows, k=None)
+    for (_, row), result in zip(rows.iterrows(), results, strict=True):
+        expected = by_enumeration(raw, row, table, alone(table))
+        assert not result.estimated
+        assert_ranked(result, {name: -value for name, value in expected.items()})
 
 
 def test_deep_trees_whose_patterns_collide_still_add_up():

@@ -3,6 +3,8 @@
 A point and a case make hybrids, which take some columns from each. A hybrid reaches a leaf when every column on the
 path comes from a side that passes that column's splits. So all that matters to a leaf is which columns the point
 fails and which the case fails, and its Shapley values have a closed form in the sizes of those two sets.
+
+A linear model's term reads one column, so that column gets all of it: the term at the point, less its mean.
 """
 
 import math
@@ -52,7 +54,7 @@ def _prepare(decision: Decision) -> Shapley:
     if decision.parsed is not None:
         ensemble = Ensemble.build(decision.schema, decision.parsed.scores[0].raw)
         steps = _steps(ensemble.trees)
-        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH and not ensemble.terms:
+        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH:
             return _Exact.build(ensemble, steps, cases)
     return _Estimate.build(decision, cases[:WALKS])
 
@@ -71,6 +73,7 @@ class _Exact:
     ensemble: Ensemble
     leaves: Leaves
     sample: Floats
+    weights: Floats  # of each sum in the score
     exact = True
 
     @classmethod
@@ -81,19 +84,23 @@ class _Exact:
             cases = cases[: len(cases) // 2]
         # The score is linear in the sums, so moving one at a time gives its weight.
         scores = np.mean(ensemble.apply_link(np.eye(len(trees.single) + 1, len(trees.single), k=-1)), axis=0)
+        weights = scores[1:] - scores[0]
         sizes = np.diff(np.append(trees.roots, len(trees.top))[trees.sum_starts])
-        value = trees.top * np.repeat(scores[1:] - scores[0], sizes) / len(cases)
+        value = trees.top * np.repeat(weights, sizes) / len(cases)
         counts = range(steps[:, WIDTH].max(initial=0) + 1)
         shares = np.array([[1 / (a * math.comb(a + b, a)) if a else 0.0 for b in counts] for a in counts])
         starts, patterns = np.zeros(len(steps) + 1, dtype=np.int64), np.empty(room, dtype=np.int64)
         leaves = Leaves(steps, value, starts, patterns, np.zeros(room), shares)
         _walk(ensemble, leaves, cases).count_patterns()
-        return cls(ensemble, leaves, cases)
+        return cls(ensemble, leaves, cases, weights)
 
     def values(self, points: Floats) -> Floats:
         values = np.zeros(points.shape)
         for start in range(0, len(points), _BLOCK):
             values[start : start + _BLOCK] = _walk(self.ensemble, self.leaves, points[start : start + _BLOCK]).values()
+        for at, term in self.ensemble.terms:
+            mean = term.value(self.sample[:, term.column]).mean()
+            values[:, term.column] += self.weights[at] * (term.value(points[:, term.column]) - mean)
         return values
 
 
