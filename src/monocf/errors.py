@@ -27,6 +27,10 @@ class ModelError(MonocfError, ValueError):
     """A model that cannot be used."""
 
 
+class NotExact(ModelError):
+    """A model that predicts, but cannot be read exactly. The message completes "because ..."."""
+
+
 class KeywordError(MonocfError, TypeError):
     """A keyword argument that a function does not take."""
 

@@ -6,18 +6,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from monocf.arrays import Floats, Ints
+from monocf.caching import kept
 from monocf.deadline import check_time_limit, current, time_limited, within_seconds
-from monocf.decision.agreement import takes
 from monocf.decision.decision import REFITTED, Decision
 from monocf.ensemble.splits import COLUMN, LEFT
 from monocf.errors import ModelError, SettingError, suggest
 from monocf.features.feature import Feature
 from monocf.model.trees import LEAF
-from monocf.predictor.domain import within
 from monocf.problem.problem import Problem
 from monocf.results.display import Line, Tabular
 from monocf.search.arrays import UNLIMITED
-from monocf.search.bins import ModelInputs
+from monocf.search.bins import takes_value
 from monocf.search.feasibility import find_accepted
 from monocf.search.proof import Prover, Step, spread
 
@@ -98,8 +97,8 @@ def monotonicity(problem: Problem, time_limit: float | None) -> dict[str, Monoto
 
 def direction_of(decision: Decision, at: int, seconds: float) -> Direction:
     """The same for one column of the schema, worked out once."""
-    examiner = decision.once("monotonicity examiner", lambda: _Examiner(decision))
-    known = decision.once("directions", dict[int, Direction])
+    examiner = _examiner(decision)
+    known = examiner.directions
     if at not in known:
         with time_limited(seconds):
             direction = examiner.examine(at, None).direction
@@ -107,6 +106,11 @@ def direction_of(decision: Decision, at: int, seconds: float) -> Direction:
             return direction
         known[at] = direction
     return known[at]
+
+
+@kept
+def _examiner(decision: Decision) -> "_Examiner":
+    return _Examiner(decision)
 
 
 def declared_direction(feature: Feature) -> Direction | None:
@@ -118,16 +122,14 @@ class _Examiner:
 
     def __init__(self, decision: Decision) -> None:
         self.decision, self.schema, self.model = decision, decision.schema, decision.model
-        cases = decision.cases[takes(self.model, self.schema, decision.cases)]
-        self.inputs = ModelInputs(self.schema, [self.model])
-        for at, gaps in self.model.out_of_range(self.schema).items():
-            cases = cases[~within(gaps, cases[:, at])]
+        self.directions: dict[int, Direction] = {}
+        cases = decision.cases[self.model.domain.takes(decision.cases)]
         self.rows = cases[np.random.default_rng(0).permutation(len(cases))[: _PROBE_ROWS * _BLACK_BOX_ROUNDS]]
         if decision.has_drifted(self.rows, decision.score(self.rows)):
             raise ModelError(REFITTED)
-        self.ensemble = None if decision.parsed is None else decision.parsed.score
+        self.ensemble = None if decision.graph is None else decision.graph.score_ensemble
         if self.ensemble is not None:
-            self.prover = Prover(self.ensemble, self.inputs, decision.cases)
+            self.prover = Prover(self.ensemble, self.schema, self.model.domain, decision.cases)
             self.bins = self.prover.bins
 
     def examine(self, at: int, declared: Direction | None) -> Monotonicity:
@@ -162,7 +164,7 @@ class _Examiner:
             values = np.unique(self.decision.cases[:, at])
         else:
             values = np.arange(column.offered if column.ordered else len(column.levels), dtype=np.float64)
-        values = values[~column.is_missing(values) & self.inputs.takes(at, values)]
+        values = values[~column.is_missing(values) & takes_value(self.schema, self.model.domain, at, values)]
         if self.ensemble is not None:
             values = values[np.isin(self.bins[at].of(values), self.bins[at].order())]
         if len(values) < 2:
@@ -175,6 +177,8 @@ class _Examiner:
     def _search(self, at: int, sign: int) -> tuple[bool, Pair | None]:
         """Whether it is proved that there is no such pair, and else the pair if one is found in time."""
         prover, order = self.prover, self.bins[at].order()
+        if at in prover.ensemble.mixed:  # the steps of its own bins are then only a part of what it does
+            return False, None
         steps = list(prover.steps(at, order[prover.allowed[at][order]][::sign]))
         # A first look at every step, so that a hard one does not use up the time while an easy one has a witness.
         for work, tries in ((_GLANCE, 1), (UNLIMITED, _TRIES)):
@@ -206,7 +210,8 @@ class _Examiner:
                     return None
                 used = losses.trees.nodes[losses.trees.nodes[:, LEFT] != LEAF, COLUMN]
                 bins[:, used], found = known[:, used], ~found
-            rows = self._moved(rows[found], starts[found], bins[found])
+            width = rows.shape[1]  # a computed column cannot be set, and follows where it will
+            rows = self._moved(rows[found], starts[found, :width], bins[found, :width])
             if pair := self._confirm(step, rows, sign):
                 return pair
             least += float(np.median(losses.sums(rows)))
@@ -217,7 +222,7 @@ class _Examiner:
         for at in np.flatnonzero((starts != ends).any(axis=0)).tolist():
             for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
                 value = self.bins[at].value_in(bin, amount=False)
-                if not self.inputs.takes(at, np.array([value]))[0]:
+                if not takes_value(self.schema, self.model.domain, at, np.array([value]))[0]:
                     value = float(
                         self.bins[at].missing_ranges[0].mean()
                     )  # the model's code for missing, where it refuses NaN

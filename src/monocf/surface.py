@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monocf.advice.batch import read_rows
 from monocf.arrays import Bools, Floats
 from monocf.decision.decision import Decision
+from monocf.decision.intake import take_in
 from monocf.errors import DataError, SettingError
 from monocf.features.feature import Feature
 from monocf.features.limits import Limit
@@ -166,7 +166,7 @@ def decision_surface(
 
 def read_row(problem: Problem, row: Any) -> Floats:
     """The point of one row, which must be readable."""
-    points, faults = read_rows(problem.decision, problem.table_of_one(row))
+    _, points, faults, _ = take_in(problem.decision, problem.table_of_one(row), problem.limits)
     if faults:
         raise DataError(f"The row cannot be read. {faults[0]}")
     return np.asarray(points[0])
@@ -204,18 +204,21 @@ class _Plan(NamedTuple):
         allowed = self._allowed()
         view = view or self._view(allowed)
         low, high = min(view[0], allowed[0]), max(view[1], float(np.nextafter(allowed[1], np.inf)))
-        cuts = np.empty(0) if decision.parsed is None else decision.parsed.goal.edges(self.at)
+        cuts = np.empty(0) if decision.graph is None else decision.graph.ensemble.edges(self.at)
         cuts = cuts[(cuts > low) & (cuts < high)]
         # The verdict also changes between the trees' cuts where a formula or a smooth term reads the feature.
         linked = self.at in decision.schema.linked
         linked |= self.at in decision.threshold.sources(decision.schema)
-        linked |= decision.parsed is not None and any(term.column == self.at for _, term in decision.parsed.goal.terms)
-        exact = decision.parsed is not None and not linked and len(cuts) < self.most
+        linked |= decision.graph is not None and self.at in decision.graph.ensemble.mixed
+        linked |= decision.graph is not None and any(
+            term.column == self.at for _, term in decision.graph.ensemble.terms
+        )
+        exact = decision.graph is not None and not linked and len(cuts) < self.most
         if not exact:
             # Most cells go to the view. Between thresholds, even cells are needed only where the model is not constant.
             in_view, spare = (cuts > view[0]) & (cuts < view[1]), self.most // 8
             inner, outer = _thinned(cuts[in_view], self.most - spare - 3), _thinned(cuts[~in_view], spare)
-            if decision.parsed is None or linked:
+            if decision.graph is None or linked:
                 inner = _thinned(inner, self.most // 2)
                 inner = np.append(inner, np.linspace(*view, self.most - spare - 1 - len(inner)))
                 outer = np.linspace(low, high, spare)
@@ -227,7 +230,7 @@ class _Plan(NamedTuple):
 
     def category(self) -> tuple[Axis, Floats]:
         column = self.decision.schema.columns[self.at]
-        others = np.setdiff1d(np.arange(column.offered), self.decision.refused.get(self.at, []))
+        others = np.flatnonzero(~self.decision.domain.refuses(self.at, np.arange(float(column.offered))))
         values = np.sort(
             list(dict.fromkeys([self.own, *self.marks, *others]))[: max(self.most, len({*self.marks}) + 1)]
         )

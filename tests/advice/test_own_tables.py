@@ -275,7 +275,7 @@ def test_an_infinite_ratio_passes_through_to_a_model_that_takes_it(in_cases, tmp
         DecisionTreeClassifier().fit(finite, APPROVED), rows if in_cases else finite, {"income": "up"}
     )
     first, second = explainer.explain(rows[:2])
-    assert (first.message, second.proved) == ("ratio is inf, which the model cannot take.", True)
+    assert (first.message, second.proved) == ("ratio is inf, for which the model has no score.", True)
 
 
 class ReadsNotes:

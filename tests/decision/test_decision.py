@@ -18,7 +18,7 @@ from problems import (
 from stumps import income_and_debt, whole_numbers
 
 import monocf
-from monocf import Explainer, Feature, MonocfWarning, SettingError
+from monocf import Explainer, Feature, SettingError
 
 seeds = st.integers(0, 2**32 - 1)
 POLICY = {
@@ -91,8 +91,7 @@ def test_failed_rules_are_named_everywhere(tmp_path):
     rows = pd.DataFrame({"income": [60, 60, 90, None], "debt": [20, 20, 10, 10], "age": [30, 17, 30, 30]})
     Explainer(MODEL, CASES, FEATURES, require=REQUIRE).save(tmp_path / "policy.mcf")
     explainer = monocf.load(tmp_path / "policy.mcf")
-    with pytest.warns(MonocfWarning, match="missing values"):
-        explanations = explainer.explain(rows, k=1)
+    explanations = explainer.explain(rows, k=1)
     frame = explanations.to_frame()
     assert frame["status"].tolist() == ["found", "impossible", "already", "impossible"]
     assert frame["failed"].fillna("").tolist() == ["Debt burden", "Debt burden; Adult", "", "Debt burden"]

@@ -24,8 +24,6 @@ BOTH = {"income": "up", "debt": "down"}
 ROWS = {"income": [40, 60, 40, None], "debt": [40, 20, 20, 20]}
 COLUMNS = ["id", "status", "proved", "rank", "cost", "probability_before", "probability", "holds_beyond", "advice"]
 
-pytestmark = pytest.mark.filterwarnings("ignore:'income' has missing values here")
-
 
 @pytest.fixture(scope="module")
 def explainer():
@@ -296,12 +294,11 @@ print({"catboost", "dask", "fastapi", "lightgbm", "matplotlib", "pyspark", "skop
 
 
 def test_a_missing_value_that_the_model_never_met_is_pointed_out(explainer):
-    with pytest.warns(MonocfWarning, match="'income' has missing values here and none in the case base"):
-        explainer.explain_one({"income": None, "debt": 20})
-    with warnings.catch_warnings(action="error", category=MonocfWarning):
-        assert explainer.explain_one({"income": "lots", "debt": 20}).status == "unreadable"
-        with_gaps = CASES.assign(income=CASES["income"].shift())
-        Explainer(income_and_debt(), with_gaps, BOTH).explain_one({"income": None, "debt": 20})
+    assert "income is missing, as in no row" in explainer.explain_one({"income": None, "debt": 20}).message
+    assert "missing" not in explainer.explain_one({"income": "lots", "debt": 20}).message
+    with_blanks = CASES.assign(income=CASES["income"].shift())
+    result = Explainer(income_and_debt(), with_blanks, BOTH).explain_one({"income": None, "debt": 20})
+    assert "missing" not in (result.message or "")
 
 
 def test_one_calls_limits_keep_the_direction(explainer):

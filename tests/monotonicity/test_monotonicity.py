@@ -18,7 +18,6 @@ from monocf import monotonicity as analysis
 from monocf.cli import commands
 from monocf.explainer.core import problem_of
 from monocf.search import proof
-from monocf.search.bins import ModelInputs
 
 NAMES = ["a", "b", "c"]
 SMALL = pd.DataFrame({name: np.arange(5.0) for name in NAMES})
@@ -33,7 +32,7 @@ def quietly(*arguments, **options):
 
 def trends(explainer, name):
     problem = problem_of(explainer).decision
-    prover = proof.Prover(problem.parsed.goal, ModelInputs(problem.schema, [problem.model]), problem.cases)
+    prover = proof.Prover(problem.graph.ensemble, problem.schema, problem.model.domain, problem.cases)
     return tuple(prover.stretch(problem.schema.index[name], sign) != proof.NOWHERE for sign in (1, -1))
 
 
@@ -104,7 +103,7 @@ def test_random_forests_match_brute_force(without_probing):
             assert_shown(model, name, result)
             proved = (expected[name] in ("increasing", "constant"), expected[name] in ("decreasing", "constant"))
             assert trends(explainer, name) == proved, (seed, name)
-        seen.append((expected["a"], bool(problem_of(explainer).decision.parsed.goal.trends[0][0])))
+        seen.append((expected["a"], bool(problem_of(explainer).decision.graph.ensemble.trends[0][0])))
     assert seen.count(("increasing", False)) > 15
     assert seen.count(("neither", False)) > 15
 

@@ -41,7 +41,7 @@ def rewrite():
 
 @pytest.fixture
 def spoil_the_library_file(rewrite):
-    """Make the main model of a file unreadable, so that it loads from its stored trees."""
+    """Make the main model of a file unreadable, so that it loads from its stored graph."""
 
     def spoil(entries):
         for name in entries:

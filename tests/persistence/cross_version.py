@@ -39,7 +39,7 @@ def assert_same(explainer, expected):
 
 
 def load_noting(path):
-    """The explainer, and the warning if it runs on stored trees."""
+    """The explainer, and the warning if it runs on stored graph."""
     with warnings.catch_warnings(record=True, action="always") as caught:
         explainer = monocf.load(path)
     return explainer, next((str(x.message) for x in caught if x.category is monocf.MonocfWarning), None)
@@ -74,8 +74,8 @@ def read(folder):
         explainer, warning = load_noting(path)
         assert_same(explainer, json.loads(path.with_suffix(".json").read_text()))
         stored += warning is not None
-        print("same answers" + (f" from its stored trees ({warning.partition(' Going on')[0]})" if warning else ""))
-    print(f"All {len(paths)} give the same answers, {stored} of them from their stored trees")
+        print("same answers" + (f" from its stored graph ({warning.partition(' Going on')[0]})" if warning else ""))
+    print(f"All {len(paths)} give the same answers, {stored} of them from their stored graph")
 
 
 if __name__ == "__main__":

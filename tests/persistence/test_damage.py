@@ -56,9 +56,9 @@ def test_foreign_files(path):
 
 
 def test_a_newer_file_asks_for_an_upgrade_whatever_else_it_holds(path, rewrite):
-    header = json.dumps({"format": "monocf", "version": 3, "written_by": "9.0"})
+    header = json.dumps({"format": "monocf", "version": 99, "written_by": "9.0"})
     rewrite(path, lambda entries: (entries.clear(), entries.update({"monocf.json": header})), checksums=False)
-    with pytest.raises(DataError, match=r"version 3, from monocf 9\.0.*upgrade"):
+    with pytest.raises(DataError, match=r"version 99, from monocf 9\.0.*upgrade"):
         monocf.load(path)
 
 
@@ -161,5 +161,5 @@ def test_the_edits_above_fail_for_what_they_change(path, rewrite):
     rewrite(path, lambda entries: entries.update({"models/0/model.ubj": b"{}"}))
     rewrite(path, in_table(NODES, "left", 1, 1))
     rewrite(path, in_json(TREES, "steps", 0, "numbers", value=[0]))
-    with pytest.warns(MonocfWarning, match="stored trees"):
+    with pytest.warns(MonocfWarning, match="stored graph"):
         monocf.load(path)

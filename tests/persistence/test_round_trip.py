@@ -56,7 +56,7 @@ def test_a_model_comes_back_and_its_stored_trees_can_stand_in(kind, explainer_of
     assert answers(loaded, rows) == expected
 
     spoil_the_library_file(path)
-    with pytest.warns(MonocfWarning, match="cannot be restored.*Going on with its stored trees"):
+    with pytest.warns(MonocfWarning, match="cannot be restored.*Going on with its stored graph"):
         stored = monocf.load(path)
     assert_same(stored, expected)
     directions = [[x.direction for x in either.monotonicity().values()] for either in (stored, explainer)]
@@ -124,7 +124,7 @@ def test_without_its_library_a_file_opens_and_can_be_saved_again(explainer_of, p
         assert_same(pickle.loads(pickle.dumps(stored)), expected)
         stored.save(path.with_name("again.mcf"))
     assert path.with_name("again.mcf").read_bytes() == path.read_bytes()
-    with pytest.raises(ModelError, match="only the class"):
+    with pytest.raises(ModelError, match="only the columns and class"):
         Explainer(stored.model, build("lightgbm").cases, desired="grant")
 
 
@@ -187,7 +187,7 @@ def test_a_subclass_is_left_out_but_its_trees_are_not(path):
     model = copy.copy(model)
     model.__class__ = type("OurForest", (type(model),), {"__module__": "bank"})
     explainer = Explainer(model, cases, features)
-    with pytest.warns(MonocfWarning, match="will use its stored trees"):
+    with pytest.warns(MonocfWarning, match="will use its stored graph"):
         explainer.save(path)
     with pytest.warns(MonocfWarning, match="was left out"):
         assert_same(monocf.load(path), answers(explainer, records(cases)))

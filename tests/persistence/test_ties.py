@@ -35,7 +35,7 @@ def test_a_tie_that_no_trial_row_shows(name, desired, tmp_path, spoil_the_librar
     monkeypatch.setattr(saved, "probe_points", lambda *_: np.array([[0.0], [2.0]]))
     Explainer(model, ROWS, {"x": Feature("any", step=1)}, desired=desired).save(path)
     spoil_the_library_file(path)
-    with pytest.warns(MonocfWarning, match="stored trees"):
+    with pytest.warns(MonocfWarning, match="stored graph"):
         stored = monocf.load(path)
     explanation = stored.explain_one({"x": 2 - 2 * desired})
     nearest = 1 if model.predict(tie)[0] == desired else 2 * desired

@@ -165,7 +165,7 @@ def test_a_saved_model_answers_as_before_without_its_library(problem, tmp_path, 
         raise monocf.ModelError("it cannot be imported")
 
     monkeypatch.setattr("monocf.persistence.archive.unpack", absent)
-    with pytest.warns(MonocfWarning, match="stored trees"):
+    with pytest.warns(MonocfWarning, match="stored graph"):
         loaded = monocf.load(tmp_path / "model.mcf")
     assert summary(loaded.explain(rows)) == summary(explainer.explain(rows))
 

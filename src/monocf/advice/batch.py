@@ -9,24 +9,19 @@ import numpy as np
 from monocf.advice.narrowing import attainable, passes_beyond, why_impossible
 from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import REFITTED, Decision
-from monocf.decision.intake import refusals, take_in
+from monocf.decision.intake import take_in, unfamiliar_blanks
 from monocf.features.feature import Feature
 from monocf.features.limits import MAX_GRID
 from monocf.frames.ids import ids_of
 from monocf.frames.table import Records, Table
+from monocf.predictor.original import some_of
 from monocf.results.explanations import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
 from monocf.search.corners import lists_every_value
 
 _ROWS_A_THREAD = 2_000
-_MISREAD = "The model and its trees, as read, score this row differently. This is a bug in monocf: please report it."
-
-
-def read_rows(decision: Decision, table: Table | Records) -> tuple[Floats, dict[int, str]]:
-    """A table's points, and why the model cannot be asked about each unreadable row."""
-    points, faults = decision.schema.encode(table)
-    return points, refusals(decision, points) | faults
+_MISREAD = "The model and its graph score this row differently. This is a bug in monocf: please report it."
 
 
 def explain_rows(
@@ -37,20 +32,17 @@ def explain_rows(
     method: Method,
     request: Request,
 ) -> Batch:
-    standing = decision.schema
-    decision, points, messages, original = take_in(decision, table, request.limits)
-    if decision.schema is not standing:
-        limits = tuple(replace(limit, column=decision.schema.columns[limit.index]) for limit in request.limits)
-        request = replace(request, limits=limits)
+    taken = take_in(decision, table, request.limits)
+    (decision, points, messages, original), request = taken, replace(request, limits=taken.fitted(request.limits))
     readable = np.ones(len(points), dtype=bool)
     readable[list(messages)] = False
     before, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
     asked = np.flatnonzero(readable)
     # Only a tree library's own predict is known to be safe on several threads, and to gain by them.
-    threads = 1 if any(model.computes for model in decision.models) else request.threads
+    threads = 1 if any(model.reader.needs.computes for model in decision.models) else request.threads
 
     def decide(part: slice) -> tuple[Floats, Bools]:
-        return decision.decide(points[asked[part]] if messages else points[part], original and original[asked[part]])
+        return decision.decide(points[asked[part]] if messages else points[part], some_of(original, asked[part]))
 
     before[asked], accepted[asked] = _in_parts(decide, len(asked), threads)
     rejected = np.flatnonzero(readable & ~accepted)
@@ -66,7 +58,8 @@ def explain_rows(
 
     def check(part: slice) -> tuple[Floats, Bools]:
         changes = found.columns[part], found.values[part], answers[part]
-        return decision.validate(answers[part], original and original[rejected[found.row[part]]].changed(*changes))
+        cells = None if original is None else original[rejected[found.row[part]]].changed(*changes)
+        return decision.validate(answers[part], cells)
 
     after, valid = _in_parts(check, len(answers), threads)
     if decision.schema.rules:
@@ -78,7 +71,7 @@ def explain_rows(
     if decision.has_drifted(rows, before[rejected]):
         outcome[:] = ERROR
         notes[ERROR] = REFITTED
-    elif decision.model.computes and (misread := decision.disagrees(rows, before[rejected])).any():
+    elif decision.model.reader.needs.computes and (misread := decision.disagrees(rows, before[rejected])).any():
         outcome[misread] = ERROR
         notes[ERROR] = _MISREAD
     stuck, reachable = rejected[outcome == IMPOSSIBLE], np.full(len(points), np.nan)
@@ -90,6 +83,10 @@ def explain_rows(
         else:
             messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
 
+    for row, note in unfamiliar_blanks(decision, points).items():
+        if readable[row] and not np.isnan(before[row]):
+            messages[row] = f"{messages[row]} {note}" if row in messages else note
+
     status, proved = np.where(readable, ALREADY, UNREADABLE), readable
     status[rejected] = outcome
     proved[rejected] = (outcome != ERROR) & found.proved
@@ -100,7 +97,7 @@ def explain_rows(
     probability_before, probability = before, after[kept]
     if decision.by_score:
         probability_before = np.full(len(points), np.nan)
-        probability_before[asked] = decision.probability(points[asked], before[asked], original and original[asked])
+        probability_before[asked] = decision.probability(points[asked], before[asked], some_of(original, asked))
         probability = decision.probability(answers[kept], after[kept])
     return Batch(
         decision.schema,

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from monocf.arrays import Bools, Floats
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.results.sentences import listed
 from monocf.search.base import Found, Request
@@ -29,14 +30,12 @@ def narrowings(decision: Decision) -> list[str]:
     return phrases
 
 
+@kept
 def acceptance_alone(decision: Decision) -> Decision:
     """The decision under which every accepted point is a valid answer."""
     if not narrowings(decision):
         return decision
-    return decision.once(
-        "acceptance alone",
-        lambda: replace(decision, schema=replace(decision.schema, rules=()), models=decision.models[:1], margin=0.0),
-    )
+    return replace(decision, schema=replace(decision.schema, rules=()), models=decision.models[:1], margin=0.0)
 
 
 def attainable(decision: Decision, request: Request, rows: Floats) -> Floats:

@@ -13,6 +13,7 @@ import numpy as np
 
 from monocf._core.distance import count_differences
 from monocf.arrays import Bools, Floats, Ints
+from monocf.caching import kept
 from monocf.case_based.distance import Metric
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
@@ -141,18 +142,15 @@ def explanation_cases(decision: Decision, method: Method, max_changes: int | Non
 def pairing_for(decision: Decision, method: CaseMethod, max_changes: int | None) -> Pairing:
     width = len(_features(decision))
     settings = (method.tolerance, method.min_share, int(min(max_changes or width, width)))
-    return decision.once(("explanation cases", *settings), lambda: _eliminate(decision, *settings))
+    return _eliminate(decision, *settings)
 
 
+@kept
 def cases_by_class(decision: Decision) -> tuple[Ints, Ints]:
     """The positions of the cases that the model rejects, and of those it accepts."""
-
-    def split() -> tuple[Ints, Ints]:
-        usable = np.flatnonzero(decision.takes(decision.cases))
-        accepted = decision.decide(decision.cases[usable])[1]
-        return usable[~accepted], usable[accepted]
-
-    return decision.once("cases by class", split)
+    usable = np.flatnonzero(decision.takes(decision.cases))
+    accepted = decision.decide(decision.cases[usable])[1]
+    return usable[~accepted], usable[accepted]
 
 
 def _features(decision: Decision) -> list[int]:
@@ -160,8 +158,9 @@ def _features(decision: Decision) -> list[int]:
     return [at for at in decision.schema.independent if not decision.schema.columns[at].virtual]
 
 
+@kept
 def _eliminate(decision: Decision, tolerance: float, min_share: float, max_differences: int) -> Pairing:
-    full, rejected, accepted = decision.once("ranked cases", lambda: _rank(decision))
+    full, rejected, accepted = _rank(decision)
     # A gap of exactly the tolerance is a difference, even where binary fractions put it a hair below.
     thresholds = np.maximum(full.ranges * tolerance * (1 - 1e-9), np.finfo(np.float64).tiny)
     counts, estimated = _count_pairs(rejected.profiles, accepted.profiles, thresholds, max_differences)
@@ -196,6 +195,7 @@ def _count_pairs(rejected: Floats, accepted: Floats, thresholds: Floats, max_dif
     return counts * (total / _MAX_PAIRS if estimated else 1), estimated
 
 
+@kept
 def _rank(decision: Decision) -> tuple[Metric, Side, Side]:
     """The case base with its most important feature first, so that what elimination keeps is a prefix."""
     importance = _own_importance(decision)

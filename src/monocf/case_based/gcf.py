@@ -120,7 +120,7 @@ class _Run:
 
     def _hopeless(self, row: int, partners: Partners) -> bool:
         """Whether no donor can work. This changes no result, and saves going through a large case base in vain."""
-        if self.decision.parsed is None:
+        if self.decision.graph is None:
             return False
         request = replace(self.request, k=1, threads=1)
         with within_seconds(self.time_left[row] / 2):

@@ -7,10 +7,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from monocf.caching import kept
 from monocf.certificates import checker
 from monocf.certificates.prover import prove
 from monocf.certificates.terms import cannot, check_covered, model_file, terms_of
 from monocf.deadline import time_limited
+from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
 from monocf.errors import MonocfError
 from monocf.frames.table import Records, Table
@@ -85,9 +87,9 @@ def _certify(
 ) -> Certificates:
     features, limits = problem.limits_with(overrides)
     check_covered(problem.settings, features)
-    dump, reading, stops_early = problem.decision.once("model file", lambda: model_file(problem.decision))
+    dump, reading, stops_early = model_file(problem.decision)
     try:
-        model = problem.decision.once("checker's model", lambda: checker.Model(dump))
+        model = _checkers_model(problem.decision)
     except checker.Rejected as reason:
         cannot(f"the checker refuses its model: {reason}")
     explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
@@ -128,3 +130,8 @@ def _certificate(explanation: Explanation, row: dict[str, Any], terms: Any, mode
 def _write(path: str | PathLike[str], data: bytes) -> None:
     with atomic_path(Path(path)) as temporary:
         temporary.write_bytes(data)
+
+
+@kept
+def _checkers_model(decision: Decision) -> checker.Model:
+    return checker.Model(model_file(decision)[0])

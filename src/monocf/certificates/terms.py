@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from monocf.caching import kept
 from monocf.certificates.checker import fold
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
@@ -16,10 +17,10 @@ from monocf.features.column import Column
 from monocf.features.feature import Feature, options_of, plain
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.predictor.trained import TrainedModel
 from monocf.problem.settings import Settings
 from monocf.readers.points.table import PointsTable
 from monocf.readers.registry import overridden
+from monocf.readers.trained import TrainedModel
 
 # Any other option is refused, so that a certificate never leaves out a way of changing.
 _COVERED = {"change", "min", "max", "step", "values", "max_move", "weight", "scale", "kind", "levels", "missing"}
@@ -33,6 +34,7 @@ def cannot(reason: str) -> NoReturn:
     )
 
 
+@kept
 def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bool]:
     """The library's own dump, how the model reads each column that it recodes, and whether it stops early."""
     model, schema = decision.model, decision.schema
@@ -49,7 +51,7 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
         booster.set_attr(monocf_columns=json.dumps(known))
         return bytes(booster.save_raw("json")), dict(zip(model.inputs, known, strict=True)), True
     libraries = {base.__module__.partition(".")[0] for base in type(native).__mro__}
-    reader: Any = getattr(model, "reader", None)
+    reader: Any = model.reader
     if overridden(native) or libraries.isdisjoint(("xgboost", "lightgbm")) or not hasattr(reader, "booster"):
         cannot(f"its model is a {type(native).__name__}")
     if "lightgbm" in libraries:
@@ -60,7 +62,7 @@ def model_file(decision: Decision) -> tuple[bytes, dict[str, dict[str, Any]], bo
         if at in reader.stored_levels and (coding := reader.coding(at, column)):
             reading[column.name]["coding"] = list(coding)
         codes = enumerate(reading[column.name]["coding"]) if reading[column.name] else ()
-        gaps = [level for code, level in codes if code in model.missing_codes] if codes else list(model.missing_codes)
+        gaps = [level for code, level in codes if code in reader.missing_codes] if codes else list(reader.missing_codes)
         reading[column.name] |= {"read_as_missing": gaps} if gaps else {}
     booster = reader.booster.copy()
     if reader.wrapped:  # the mark by which an estimator's own `save_model` says that it stops at its best round
@@ -157,8 +159,8 @@ def _limit(limit: Limit, feature: Feature, decision: Decision) -> dict[str, Any]
         low, high = (limit.low, limit.high) if limit.low <= limit.high else (1.0, 0.0)
         stated |= {"step": limit.step, "min": low, "max": high}
     else:
-        refused = decision.refused.get(limit.index, ())
-        stated["values"] = _cells(column, [value for value in limit.values if value not in refused])
+        values = np.array(limit.values)
+        stated["values"] = _cells(column, values[~decision.domain.refuses(limit.index, values)].tolist())
     if np.isfinite(limit.max_amount):
         stated["max_move"] = limit.max_amount
     if np.isfinite(limit.max_share):

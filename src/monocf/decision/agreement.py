@@ -3,34 +3,26 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats
+from monocf.caching import kept
 from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.lowering import lower
+from monocf.errors import ModelError, NotExact
 from monocf.features.schema import Schema
-from monocf.predictor.base import Model, NotExact
-from monocf.predictor.domain import within
+from monocf.predictor.predictor import Predictor
+from monocf.readers.reader import title
 
 CASE_PROBES = 1_000
 EDGE_PROBES = 3_000
 # Sums match to the last bit where monocf is tested. Another platform's compiler may round them differently.
 PLATFORM_SLACK = 2e-6
-
-
-def takes(model: Model, schema: Schema, points: Floats) -> Bools:
-    """Which points the model can be given."""
-    fine = np.ones(len(points), dtype=bool)
-    for column, values in model.refused(schema).items():
-        fine &= ~among(points[:, column], np.array(values))
-    return fine
+_BATCH_PROBES = 200
+_BATCH_ROUNDING = 1e-4  # of the range of the scores: a float32 matrix product rounds by a row's place in its batch
 
 
 def disagree(theirs: Floats, low: Floats, high: Floats) -> Bools:
     """Where a model's own outputs lie outside the intervals that its trees give."""
     slack = PLATFORM_SLACK * np.fmax(np.abs(theirs), 1)
     return ~((theirs >= low - slack) & (theirs <= high + slack))
-
-
-def among(cells: Floats, values: Floats) -> Bools:
-    found: Bools = np.isin(cells, values) | (np.isnan(cells) & np.isnan(values).any())
-    return found
 
 
 def probe_points(schema: Schema, ensemble: Ensemble, cases: Floats) -> Floats:
@@ -52,28 +44,53 @@ def probe_points(schema: Schema, ensemble: Ensemble, cases: Floats) -> Floats:
     return np.concatenate(probes)
 
 
-def check_parsed(
-    model: Model, schema: Schema, desired: int, cases: Floats, probability: Ensemble, margin: Ensemble | None
-) -> None:
-    """Raise `NotExact` unless the ensembles agree with the model. `margin` is given where its own predict decides."""
-    points = probe_points(schema, probability, cases)
-    points = points[takes(model, schema, points)]
-    theirs = model.outputs(schema, points)[:, desired]
-    for column, gaps in model.out_of_range(schema).items() if model.kind != "probability" else ():
-        has_score = ~within(gaps, points[:, column])
-        points, theirs = points[has_score], theirs[has_score]
-    low, high = probability.apply_link(probability.sums(points))
-    wrong = disagree(theirs, low, high)
-    if wrong.any():
+@kept
+def checked_output(model: Predictor) -> Ensemble:
+    """The model's output as the engine reads it. Raises `NotExact` unless that agrees with the model."""
+    ensemble = lower(model.schema, model.scores().output)
+    points = _trial_points(model, ensemble)
+    theirs, (low, high) = model.outputs(points)[:, model.desired], ensemble.at(points)
+    if (wrong := disagree(theirs, low, high)).any():
         at = wrong.argmax()
         raise NotExact(
             f"its trees disagree with its own {'probabilities' if model.kind == 'probability' else 'scores'} "
             f"on {wrong.sum():,} of {len(points):,} trial rows "
             f"({(low[at] + high[at]) / 2:.6f} against {theirs[at]:.6f}, for one)"
         )
-    if margin is None:
-        return
-    low, high = margin.apply_link(margin.sums(points))
-    wrong = np.where(model.predictions(schema, points) == desired, high < -PLATFORM_SLACK, low > PLATFORM_SLACK)
+    return ensemble
+
+
+@kept
+def checked_lead(model: Predictor) -> Ensemble:
+    """The same for the model's own predict."""
+    ensemble, points = lower(model.schema, model.scores().lead), _trial_points(model, checked_output(model))
+    low, high = ensemble.at(points)
+    wrong = np.where(model.predictions(points) == model.desired, high < -PLATFORM_SLACK, low > PLATFORM_SLACK)
     if wrong.any():
         raise NotExact(f"its trees disagree with its own predict on {wrong.sum():,} of {len(points):,} trial rows")
+    return ensemble
+
+
+def check_row_by_row(model: Predictor) -> None:
+    """Raise if a row's score depends on the other rows of its batch, or on chance. There is then no one decision."""
+    cases = model.cases[model.domain.takes(model.cases)]
+    cases = cases[np.random.default_rng(0).permutation(len(cases))[:_BATCH_PROBES]]
+    together = model.outputs(cases)
+    # Batches of low scores and of high ones differ most from the whole.
+    order = np.argsort(together[:, model.desired], kind="stable")
+    spread = np.ptp(together[np.isfinite(together)]) if np.isfinite(together).any() else 0
+    for rows in (*np.array_split(order, 2), order[:1], order[len(order) // 2 :][:1], order[-1:]):
+        apart = model.outputs(cases[rows])
+        if (differs := np.abs(apart - together[rows]) > _BATCH_ROUNDING * spread + PLATFORM_SLACK).any():
+            raise ModelError(
+                f"The {title(model.native)} gives one row {together[rows][differs][0]:.6g} in one batch, and "
+                f"{apart[differs][0]:.6g} in another. Expected a score that depends on the row alone. Look for a step "
+                "that reads other rows, such as X - X.mean(), and learn that value in its fit; or fix its random seed."
+            )
+
+
+def _trial_points(model: Predictor, ensemble: Ensemble) -> Floats:
+    points = probe_points(model.schema, ensemble, model.cases[model.domain.takes(model.cases)])
+    points = points[model.domain.takes(points)]
+    gate = model.scores().gate
+    return points if gate is None else points[lower(model.schema, gate).at(points)[0] >= 0]

@@ -1,45 +1,36 @@
 """`Decision`: is this row accepted, and by how much?
 
 A row is *accepted* when the main model's score meets the threshold and every requirement holds. An answer must also be
-*valid*: it clears the threshold by the margin, and every companion model accepts it too.
+*valid*: it clears the threshold by the margin, and every companion model accepts it too. The user's own models give
+each verdict. The search works on `graph`, which says the same as data.
 """
 
-import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
-from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, among, check_parsed, disagree, takes
+from monocf.arrays import Bools, Floats
+from monocf.caching import Owner, kept
+from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, checked_lead, checked_output, disagree
+from monocf.decision.graph import Graph, between
 from monocf.decision.threshold import Threshold
-from monocf.ensemble.ensemble import Ensemble
+from monocf.errors import NotExact
 from monocf.features.schema import Schema
-from monocf.model.graph import Node, Op, constant, reduce_with
-from monocf.model.trees import Scores
-from monocf.predictor.base import Model, NotExact
-from monocf.predictor.original import OriginalRows
+from monocf.model.domain import Domain
+from monocf.model.graph import Node, Op, apply, constant, reduce_with
+from monocf.model.intervals import Program, compile_formulas, evaluate
+from monocf.predictor.original import OriginalRows, some_of
+from monocf.predictor.predictor import Predictor
 
 REFITTED = "A model no longer predicts as it did when the explainer was built. Build a new explainer."
 
-_Built = TypeVar("_Built")
 _DRIFT_PROBES = 16
-_RECENT = 24
-
-
-class ParsedModel(NamedTuple):
-    """The models as trees, checked against their own predictions."""
-
-    scores: tuple[Scores, ...]  # by model
-    score: Ensemble  # the main model's
-    goal: Ensemble  # at least 0 where the models make an answer valid. A threshold that varies takes a typical value
-    close_calls: tuple[tuple[Model, Floats, Bools], ...]  # cases on both sides of a model's threshold, and its verdicts
 
 
 @dataclass(frozen=True, eq=False)
-class Decision:
+class Decision(Owner):
     """The methods take *points*: rows as floats, one column for each of the schema's. The schema has the requirements.
 
     A method that is also given `original`, the user's own cells for the same rows, asks the models about those.
@@ -47,21 +38,14 @@ class Decision:
 
     schema: Schema
     cases: Floats
-    models: tuple[Model, ...]  # the main model, then its companions
+    models: tuple[Predictor, ...]  # the main model, then its companions
     threshold: Threshold
     margin: float
     misread: str | None = None  # how a model's answers for the case base's own cells differ from those for its points
     reads_files: bool = False  # its rows come from files, so their frame library says nothing about the user's
-    parent: "Decision | None" = None  # set on a segment: see `segments`
-    _recent: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-    _built: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
-    _lock: threading.RLock = field(default_factory=threading.RLock, init=False, repr=False)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Decision, tuple(getattr(self, each.name) for each in fields(self) if each.init)
 
     @property
-    def model(self) -> Model:
+    def model(self) -> Predictor:
         return self.models[0]
 
     @property
@@ -74,43 +58,34 @@ class Decision:
         """-1 where lower scores are better, and otherwise 1."""
         return -1 if self.threshold.at_least is None and self.threshold.at_most is not None else 1
 
+    @cached_property
+    def domain(self) -> Domain:
+        """What every model can be given."""
+        return Domain.shared(model.domain for model in self.models)
+
     def describe(self) -> str:
         """When a row is accepted, in words."""
         desired = self.model.classes[self.model.desired]
         test = f"the model predicts {desired}"
         if self.threshold.is_set:
             test = self.threshold.describe("the score" if self.by_score else f"P({desired})")
-        names = ", ".join(self.schema.requirements)
-        return f"accepted when {test}" + f", and policy is met ({names})" * bool(names)
+        if self.schema.requirements:
+            test += f", and policy is met ({', '.join(self.schema.requirements)})"
+        return f"accepted when {test}"
 
-    def once(self, key: Hashable, build: Callable[[], _Built]) -> _Built:
-        """Build something when it is first asked for, and share it between calls and threads."""
-        if key not in self._built:
-            with self._lock:
-                if key not in self._built:
-                    self._built[key] = build()
-        built: _Built = self._built[key]
-        return built
-
-    def recent(self, key: Hashable, build: Callable[[], _Built]) -> _Built:
-        """As `once`, for things of which there is no end. Only the latest are kept."""
-        with self._lock:
-            built: _Built = self._recent.pop(key) if key in self._recent else build()
-            self._recent[key] = built
-            if len(self._recent) > _RECENT:
-                del self._recent[next(iter(self._recent))]
-        return built
+    def takes(self, points: Floats) -> Bools:
+        return self.domain.takes(points)
 
     def score(self, points: Floats, original: OriginalRows | None = None) -> Floats:
-        """The main model's own P(desired), prediction or points."""
-        return self.model.outputs(self.schema, points, original)[:, self.model.desired] if len(points) else np.empty(0)
+        """The main model's own P(desired), prediction or points. NaN where it gives none."""
+        return self.model.outputs(points, original)[:, self.model.desired]
 
     def probability(self, points: Floats, scores: Floats, original: OriginalRows | None = None) -> Floats:
         """P(desired) for points with these scores. It is NaN where the model has none."""
         if not self.by_score:
             return scores
-        beside = self.model.probability_beside(self.schema, points, original) if len(points) else None
-        return np.full(len(points), np.nan) if beside is None else beside if self.sign > 0 else 1 - beside
+        beside = self.model.probability_beside(points, original)
+        return beside if self.sign > 0 else 1 - beside
 
     def failed(self, points: Floats) -> Bools:
         """By point and requirement: whether it is broken."""
@@ -129,151 +104,143 @@ class Decision:
         return scores, accepted & ~self.failed(points).any(axis=1) if self.schema.requirements else accepted
 
     def validate(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
-        """The scores, and which points are valid answers. A point that some model cannot take has the score NaN."""
-        scores, valid = np.full(len(points), np.nan), self.takes(points)
-        if not valid.all():
-            points, original = points[valid], original and original[valid]
-        scores[valid], accepted = self.decide(points, original)
+        """The scores, and which points are valid answers."""
+        scores, valid = self.decide(points, original)
         if self.margin:
             low, high = self.needed(points)
-            accepted &= (scores[valid] >= low) & (scores[valid] <= high)
+            valid &= (scores >= low) & (scores <= high)
         for model in self.models[1:]:
-            accepted &= self._accepts(model, points, original)
-        valid[valid] = accepted
+            valid[valid] = self._accepts(model, points[valid], some_of(original, valid))
         return scores, valid
 
     def needed(self, points: Floats | None = None) -> tuple[Any, Any]:
-        """The lowest and highest score of a valid answer. Without points, a formula takes its typical value."""
-        low, high = self._typical_ends if points is None else self.threshold.ends(self.schema, points)
-        if self.by_score:
-            return (np.round(low + self.margin, 12), np.round(high - self.margin, 12)) if self.margin else (low, high)
-        low = low if self.threshold.is_set else 0.5
-        return np.minimum(np.round(low + self.margin, 15), np.maximum(low, 1)), high
+        """The lowest and highest score of a valid answer. Without points, a formula takes its median over the cases."""
+        if points is None or not self.threshold.formulas:
+            return self._usually_needed()
+        return self._needed_at(points)
 
-    def segments(self, rows: Floats) -> Iterator[tuple[Ints, "Decision"]]:
-        """Groups of rows that share a threshold, each with the decision in which that threshold is a constant."""
-        if not self.threshold.formulas:
-            yield np.arange(len(rows)), self
-            return
-        ends = np.column_stack(np.broadcast_arrays(*self.threshold.ends(self.schema, rows)))
-        distinct, group, counts = np.unique(ends, axis=0, return_inverse=True, return_counts=True)
-        groups = np.split(np.argsort(group.ravel(), kind="stable"), np.cumsum(counts))
-        for pair, positions in zip(distinct.tolist(), groups, strict=False):
-            fixed = Threshold(*(None if end is None else x for end, x in zip(self.threshold, pair, strict=True)))
-            yield positions, self.recent(fixed, partial(replace, self, threshold=fixed, parent=self))
+    def held_to(self, model: Predictor) -> tuple[bool, bool]:
+        """Whether a model must meet the threshold, and whether its own predict must give the desired class.
 
-    @cached_property
-    def refused(self) -> dict[int, Floats]:
-        """For each column, the point values that some model cannot take."""
-        refused: dict[int, Floats] = {}
-        for model in self.models:
-            for column, values in model.refused(self.schema).items():
-                if len(values):
-                    refused[column] = np.append(refused.get(column, []), values)
-        return refused
-
-    def takes(self, points: Floats) -> Bools:
-        """Which points every model can be given."""
-        fine = np.ones(len(points), dtype=bool)
-        for column, values in self.refused.items():
-            fine &= ~among(points[:, column], values)
-        return fine
+        The threshold replaces the main model's own. A companion that was given one keeps it as well.
+        """
+        if not self.threshold.is_set or model.kind != self.model.kind:
+            return False, True
+        return True, model is not self.model and model.has_own_threshold()
 
     @property
-    def parsed(self) -> ParsedModel | None:
+    def graph(self) -> Graph | None:
         """None where some model cannot be read exactly."""
-        parsed = self.once("parsed", self._parse)
-        return parsed if isinstance(parsed, ParsedModel) else None
+        graph = self._read()
+        return graph if isinstance(graph, Graph) else None
 
     @property
     def why_inexact(self) -> str | None:
-        parsed = self.once("parsed", self._parse)
-        return parsed if isinstance(parsed, str) else None
+        reason = self._read()
+        return reason if isinstance(reason, str) else None
 
     def disagrees(self, points: Floats, scores: Floats) -> Bools:
-        """Where the main model's own score is not the one that its trees give."""
-        if self.parsed is None or not len(points):
+        """Where the main model's own score is not the one that its graph gives."""
+        if self.graph is None or not len(points):
             return np.zeros(len(points), dtype=bool)
-        return disagree(scores, *self.parsed.score.apply_link(self.parsed.score.sums(points)))
+        wrong = disagree(scores, *self.graph.score_ensemble.at(points))
+        return wrong & self.model.domain.takes(points) if wrong.any() else wrong
 
     def has_drifted(self, points: Floats, scores: Floats) -> bool:
-        """The user still holds the models, and may have refitted one. The old trees would then give false proofs."""
-        if self.parsed is None or not len(points):
+        """The user still holds the models, and may have refitted one. The old graph would then give false proofs."""
+        if self.graph is None or not len(points):
             return False
         return bool(self.disagrees(points[:_DRIFT_PROBES], scores[:_DRIFT_PROBES]).any()) or any(
-            (self._accepts(model, cases) != verdicts).any() for model, cases, verdicts in self.parsed.close_calls
+            (self._accepts(model, cases) != verdicts).any() for model, cases, verdicts in self._close_calls()
         )
-
-    def predict_decides(self, model: Model) -> bool:
-        """A model is held to the threshold if there is one, and it gives the same kind of score as the main model."""
-        return not self.threshold.is_set or model.kind != self.model.kind
-
-    @cached_property
-    def _typical_ends(self) -> tuple[float, float]:
-        low, high = (float(np.nanmedian(end)) for end in self.threshold.ends(self.schema, self.cases))
-        return low, high
 
     def _accepts(
-        self, model: Model, points: Floats, original: OriginalRows | None = None, scores: Floats | None = None
+        self, model: Predictor, points: Floats, original: OriginalRows | None = None, scores: Floats | None = None
     ) -> Bools:
-        if not len(points):
-            return np.empty(0, dtype=bool)
-        if self.predict_decides(model):
-            return np.asarray(model.predictions(self.schema, points, original) == model.desired)
-        scores = model.outputs(self.schema, points, original)[:, model.desired] if scores is None else scores
-        low, high = self.threshold.ends(self.schema, points)
-        return np.asarray((scores >= low) & (scores <= high))
+        (by_threshold, by_predict), accepted = self.held_to(model), np.ones(len(points), dtype=bool)
+        if by_threshold:
+            scores = model.outputs(points, original)[:, model.desired] if scores is None else scores
+            low, high = self.threshold.ends(self.schema, points)
+            accepted &= (scores >= low) & (scores <= high)
+        if by_predict:
+            accepted &= model.predictions(points, original) == model.desired
+        return accepted
 
-    def _parse(self) -> ParsedModel | str:
-        if self.parent is not None:
-            if (whole := self.parent.parsed) is None:
-                return str(self.parent.why_inexact)
-            return whole._replace(goal=whole.goal.with_link(self._goal(whole.scores)))
+    def _with_margin(self) -> list[Node | None]:
+        """The ends of the threshold, each moved in by the margin, and rounded so that 0.1 + 0.2 is 0.3."""
+        low, high = self.threshold.nodes(self.schema)
+        if not self.by_score:
+            low = low or constant(0.5)
+            return [apply(Op.MIN, _rounded(low + self.margin, 15), apply(Op.MAX, low, 1.0)), None]
+        if not self.margin:
+            return [low, high]
+        return [low and _rounded(low + self.margin, 12), high and _rounded(high - self.margin, 12)]
+
+    def _needed_at(self, points: Floats) -> tuple[Any, Any]:
+        low, high = (None if x is None else evaluate(x, 0, points) for x in self._programs_with_margin())
+        return -np.inf if low is None else low, np.inf if high is None else high
+
+    @kept
+    def _programs_with_margin(self) -> list[Program | None]:
+        return [None if end is None else compile_formulas([end]) for end in self._with_margin()]
+
+    @kept
+    def _usually_needed(self) -> tuple[float, float]:
+        low, high = self._needed_at(self.cases if self.threshold.formulas else self.cases[:1])
+        return float(np.nanmedian(low)), float(np.nanmedian(high))
+
+    @kept
+    def _read(self) -> Graph | str:
+        """The graph, or why there is none."""
         if self.misread:
             return self.misread
-        scores, outputs, close_calls = [], [], []
+        ends, tests = self.threshold.nodes(self.schema), []
+        try:
+            for model in self.models:
+                (by_threshold, by_predict), scores = self.held_to(model), model.scores()
+                checked_output(model)
+                if by_predict:
+                    checked_lead(model)
+                own = between(scores, ends) if by_threshold else []
+                own += [scores.lead] if by_predict else []
+                tests.append(reduce_with(Op.MIN, own if scores.gate is None else [*own, scores.gate]))
+        except NotExact as reason:
+            return str(reason)
+        if self.margin:
+            ends_with_margin = self._with_margin()
+            if not self.threshold.formulas:
+                ends_with_margin = [x and constant(y) for x, y in zip(ends_with_margin, self.needed(), strict=True)]
+            tests += between(self.model.scores(), ends_with_margin)
+        self._close_calls()
+        fixed = {at for end in ends if end is not None for at in end.variables()}
+        scores_by_model = tuple(model.scores() for model in self.models)
+        valid = reduce_with(Op.MIN, tests)
+        return Graph(self.schema, scores_by_model, tests[0], valid, frozenset(fixed), checked_output(self.model))
+
+    @kept
+    def _close_calls(self) -> list[tuple[Predictor, Floats, Bools]]:
+        """Cases just on both sides of a model's threshold, with its verdicts while it was as it was read.
+
+        The main model's scores come with each call. They show neither a new `predict` nor a refitted companion.
+        """
+        close_calls = []
         for model in self.models:
-            try:
-                scores.append(model.read(self.schema, model.desired))
-                outputs.append(Ensemble.build(self.schema, scores[-1].output))
-                usable = self.cases[takes(model, self.schema, self.cases)]
-                margin = Ensemble.build(self.schema, scores[-1].margin) if self.predict_decides(model) else None
-                check_parsed(model, self.schema, model.desired, usable, outputs[-1], margin)
-            except NotExact as reason:
-                return str(reason)
-            # The main model's scores come with each call. They show neither a new `predict` nor a new companion.
-            if margin is not None or len(scores) > 1:
-                level = 0.0 if margin else self._typical_ends[self.sign < 0]
-                cases = _nearest(usable, margin or outputs[-1], level)
+            by_predict = self.held_to(model)[1]
+            if by_predict or model is not self.model:
+                cases = self.cases[model.domain.takes(self.cases)]
+                cases = cases[:: -(-len(cases) // CASE_PROBES)]
+                low, high = (checked_lead if by_predict else checked_output)(model).at(cases)
+                bar = 0.0 if by_predict else self.threshold.ends(self.schema, cases)[self.sign < 0]
+                cases = cases[np.concatenate([_least_clear(low - bar), _least_clear(bar - high)])]
                 close_calls.append((model, cases, self._accepts(model, cases)))
-        return ParsedModel(
-            tuple(scores), outputs[0], Ensemble.build(self.schema, self._goal(scores)), tuple(close_calls)
-        )
-
-    def _goal(self, scores: Sequence[Scores]) -> Node:
-        # A calibrated probability meets a number in a way that depends on the number, and a formula always alike.
-        level = constant if (self.parent or self).threshold.formulas else float
-
-        def within(output: Node, low: float, high: float) -> list[Node]:
-            has_low, has_high = (
-                self.threshold.at_least is not None or not self.by_score,
-                self.threshold.at_most is not None,
-            )
-            return [output - level(low)] * has_low + [-(output - level(high))] * has_high
-
-        tests = []
-        for model, own in zip(self.models, scores, strict=True):
-            tests += [own.margin] if self.predict_decides(model) else within(own.output, *self._typical_ends)
-            tests += [own.gate] if own.gate else []
-        return reduce_with(Op.MIN, tests + (within(scores[0].output, *self.needed()) if self.margin else []))
+        return close_calls
 
 
-def _nearest(cases: Floats, ensemble: Ensemble, level: float) -> Floats:
-    """Cases that score just above and just below a level, but not so near that rounding decides."""
-    cases = cases[:: -(-len(cases) // CASE_PROBES)]
-    low, high = ensemble.apply_link(ensemble.sums(cases))
-    nearest = []
-    for gap in (low - level, level - high):
-        order = np.argsort(gap, kind="stable")
-        nearest.append(order[gap[order] > PLATFORM_SLACK][: _DRIFT_PROBES // 2])
-    return cases[np.concatenate(nearest)]
+def _rounded(node: Node, decimals: int) -> Node:
+    return apply(Op.ROUND, node * 10.0**decimals) / 10.0**decimals
+
+
+def _least_clear(distances: Floats) -> Any:
+    """The positions of the smallest distances, but for those so small that rounding decides."""
+    order = np.argsort(distances, kind="stable")
+    return order[distances[order] > PLATFORM_SLACK][: _DRIFT_PROBES // 2]

@@ -1,10 +1,9 @@
-"""Take in a table of rows: its points, and the decision as it stands for that table's dtypes and cells.
+"""Take in a table of rows: its points, the rows that cannot be asked about, and the decision for its dtypes and cells.
 
-Nearly always that is the explainer's own. But rows can be float32 where the case base is float64, or hold a new
-phrase in a column of free text. The models are then read again, once, for tables like that.
+Nearly always that decision is the explainer's own. But rows can be float32 where the case base is float64, or hold a
+new phrase in a column of free text. The models are then read again, once, for tables like that.
 """
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,7 +12,7 @@ import narwhals as nw
 import numpy as np
 
 from monocf.arrays import LARGEST, Floats
-from monocf.decision.agreement import among
+from monocf.caching import kept, kept_recently
 from monocf.decision.decision import Decision
 from monocf.features.column import Column
 from monocf.features.derivation import misfits
@@ -21,17 +20,26 @@ from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS, Dtypes, SmallType
 from monocf.frames.table import Cells, Numbers, Records, Table
-from monocf.predictor.base import Model
-from monocf.predictor.domain import within
-from monocf.predictor.original import OriginalRows
-from monocf.predictor.widening import Overflow, Widening
+from monocf.model.graph import Node, Op
+from monocf.predictor.original import OriginalRows, some_of
+from monocf.predictor.predictor import Predictor
+from monocf.predictor.widening import Overflow
+
+# Of whole numbers, these give whole numbers.
+_KEEP_WHOLE = {Op.VARIABLE, Op.ADD, Op.SUBTRACT, Op.MULTIPLY, Op.MIN, Op.MAX, Op.ABS, Op.MISSING_IN, Op.FILL}
+_GIVE_WHOLE = {Op.LESS, Op.AT_MOST, Op.EQUAL, Op.IS_MISSING, Op.FLOOR, Op.ROUND}
 
 
 class TakenRows(NamedTuple):
-    decision: Decision
+    decision: Decision  # ask this one about the points, and not the explainer's own
     points: Floats
     faults: dict[int, str]  # why the models cannot be asked about each unreadable row
     original: OriginalRows | None
+
+    def fitted(self, limits: Sequence[Limit]) -> tuple[Limit, ...]:
+        """The limits, on the columns as this table has them."""
+        columns = self.decision.schema.columns
+        return tuple(x if x.column is columns[x.index] else replace(x, column=columns[x.index]) for x in limits)
 
 
 def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] = ()) -> TakenRows:
@@ -39,48 +47,52 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
     schema = decision.schema
     found = schema.columns_in(table)
     columns = [x.stored_as(found[x.name]) if x.name in found else x for x in schema.columns]
-    passed = _passed_through(decision, limits) & found.keys()
+    read = [at for limit in limits for _, source in limit.formulas for at in schema.expression(source).sources]
+    in_limits = {schema.columns[at].name for at in (*read, *(limit.index for limit in limits))}
+    passed = (_passed_through(decision) - in_limits) & found.keys()
     texts = {name for name in passed if schema.column_named(name).levels is not None}
 
     def attempt(admitted: set[str], exactly: bool) -> TakenRows:
         new = tuple(x.admitting(found[x.name], exactly) if x.name in admitted else x for x in columns)
-        typed = schema if new == schema.columns else decision.recent(new, lambda: replace(schema, columns=new))
+        typed = schema if new == schema.columns else _with_columns(decision, new)
         points, faults = typed.encode(table, found)
-        original = OriginalRows.of(typed, table, found)
-        models = [
-            (model, *_typing(decision, model, typed, found, original, points, limits)) for model in decision.models
-        ]
-        variant = _variant(decision, typed, models)
-        return TakenRows(variant, points, refusals(variant, points) | faults, original)
+        original, models = OriginalRows.of(typed, table, found), []
+        for model in decision.models:
+            fitted = model.schema if typed is schema else typed
+            dtypes, overflows = model.dtypes, tuple[Overflow, ...]()
+            if model.reader.needs.computes:
+                given = dtypes_of(model, typed, found, original, points, decision.reads_files)
+                dtypes = model.retyped(fitted, dtypes).usable(given)
+                overflows = tuple(_overflows(typed, dict(dtypes.small), limits, points))
+            models.append(model.retyped(fitted, dtypes, overflows))
+        variant = decision if tuple(models) == decision.models else _with_models(decision, typed, tuple(models))
+        return TakenRows(variant, points, _refusals(variant, points, limits) | faults, original)
 
     taken = attempt(texts, exactly=not decision.reads_files and isinstance(table, Table))
-    # A model may take an infinite number, and one that refuses "oslo " may know "Oslo".
-    return attempt(passed, exactly=False) if taken.faults and passed else taken
+    if taken.faults and passed:  # a model may take an infinite number, and one that refuses "oslo " may know "Oslo"
+        taken = attempt(passed, exactly=False)
+    if taken.decision.graph is None or taken.decision.model.reading().gate is not None:
+        # What the model fails on is more than single values, such as a ratio of two zeros, so it has to be asked.
+        rows = np.setdiff1d(np.flatnonzero(taken.decision.takes(taken.points)), list(taken.faults))
+        for row in rows[np.isnan(taken.decision.score(taken.points[rows], some_of(taken.original, rows)))].tolist():
+            taken.faults[row] = "The model fails on this row, or gives it no score."
+    return taken
 
 
-def refusals(decision: Decision, points: Floats) -> dict[int, str]:
-    """Why some model cannot take each row that it cannot."""
-    faults: dict[int, str] = {}
-    for at, values in decision.refused.items():
-        column = decision.schema.columns[at]
-        for row in np.flatnonzero(among(points[:, at], values)).tolist():
-            cell = column.decode(points[row, at])
-            why = "cannot take" if cell is None or column.levels is None else "never saw"
-            faults.setdefault(
-                row, f"{column.name} is {'missing' if cell is None else repr(cell)}, which the model {why}."
+def unfamiliar_blanks(decision: Decision, points: Floats) -> dict[int, str]:
+    """A note for each row that the model scores despite a blank of a kind that it may never have met."""
+    notes: dict[int, str] = {}
+    for at in _never_blank(decision) if np.isnan(points).any() else ():
+        for row in np.flatnonzero(np.isnan(points[:, at])).tolist():
+            name = decision.schema.columns[at].name
+            notes.setdefault(
+                row, f"{name} is missing, as in no row of the case base, so the model may misjudge this row."
             )
-    for at, gaps in decision.model.out_of_range(decision.schema).items() if decision.by_score else ():
-        column = decision.schema.columns[at]
-        for row in np.flatnonzero(within(gaps, points[:, at])).tolist():
-            faults.setdefault(row, f"{column.name} is {points[row, at]:.15g}, for which the model has no score.")
-    for source in decision.threshold.formulas:
-        for row in np.flatnonzero(~np.isfinite(decision.schema.evaluate(source, points))).tolist():
-            faults.setdefault(row, f"The threshold {source} has no value, since an input is missing or a divisor is 0.")
-    return misfits(decision.schema, decision.cases, points) | faults
+    return notes
 
 
 def dtypes_of(
-    model: Model,
+    model: Predictor,
     schema: Schema,
     found: Mapping[str, Cells | Numbers],
     original: OriginalRows | None,
@@ -112,30 +124,66 @@ def dtypes_of(
     return Dtypes(library, tuple(small), tuple(nones))
 
 
-def _typing(
-    decision: Decision,
-    model: Model,
-    schema: Schema,
-    found: Mapping[str, Cells | Numbers],
-    original: OriginalRows | None,
-    points: Floats,
-    limits: Sequence[Limit],
-) -> tuple[Dtypes, tuple[Overflow, ...]]:
-    if not model.computes:
-        return model.dtypes, ()
-    given = dtypes_of(model, schema, found, original, points, decision.reads_files)
-    dtypes = decision.recent((id(model), schema, given), lambda: model.usable(given, schema, decision.cases))
-    return dtypes, tuple(_overflows(schema, dict(dtypes.small), [limit.covering(points) for limit in limits]))
+def _refusals(decision: Decision, points: Floats, limits: Sequence[Limit]) -> dict[int, str]:
+    """Why some model cannot take each row that it cannot."""
+    faults: dict[int, str] = {}
+    schema, domain = decision.schema, decision.domain
+    rows = np.flatnonzero(~domain.takes(points))
+    refused = _supplied(decision, points[rows], limits) if len(rows) else points[rows]
+    for at in sorted(domain.columns, key=lambda at: at not in schema.independent) if len(rows) else ():
+        column = schema.columns[at]
+        for position in np.flatnonzero(domain.refuses(at, refused[:, at])).tolist():
+            if (cell := column.decode(refused[position, at])) is None:
+                fault = "missing, which the model cannot take"
+            elif column.levels is None:
+                fault = f"{cell:.15g}, for which the model has no score"
+            else:
+                fault = f"{cell!r}, which the model never saw"
+            faults.setdefault(int(rows[position]), f"{column.name} is {fault}.")
+    for source in decision.threshold.formulas:
+        for row in np.flatnonzero(~np.isfinite(schema.evaluate(source, points))).tolist():
+            faults.setdefault(row, f"The threshold {source} has no value, since an input is missing or a divisor is 0.")
+    return misfits(schema, decision.cases, points) | faults
 
 
-def _overflows(schema: Schema, small: Mapping[str, SmallType], limits: Sequence[Limit]) -> Iterator[Overflow]:
+def _supplied(decision: Decision, points: Floats, limits: Sequence[Limit]) -> Floats:
+    """The points with some value in each blank that advice may fill, where the models wait for that."""
+    filled = points.copy()
+    if all(model.reader.waits_for_blanks for model in decision.models if model.domain.blanks):
+        for limit in (limit for limit in limits if limit.supply is not None):
+            filled[np.isnan(points[:, limit.index]), limit.index] = limit.floor(np.array([np.inf]))[0]
+    return decision.schema.follow(points, filled)
+
+
+@kept
+def _never_blank(decision: Decision) -> list[int]:
+    """The columns that the main model reads, that are complete in the case base, and that nothing imputes."""
+    schema, model = decision.schema, decision.model
+    read = {schema.index[name] for at, name in enumerate(model.inputs) if at not in model.reader.needs.imputed}
+    read = {source for at in read for source in (at, *schema.followers.get(at, ()))}
+    return [at for at in schema.independent if at in read and not np.isnan(decision.cases[:, at]).any()]
+
+
+@kept_recently
+def _with_columns(decision: Decision, columns: tuple[Column, ...]) -> Schema:
+    return replace(decision.schema, columns=columns)
+
+
+@kept_recently
+def _with_models(decision: Decision, schema: Schema, models: tuple[Predictor, ...]) -> Decision:
+    return replace(decision, schema=schema, models=models)
+
+
+def _overflows(
+    schema: Schema, small: Mapping[str, SmallType], limits: Sequence[Limit], points: Floats
+) -> Iterator[Overflow]:
+    limits = [limit.covering(points) for limit in limits] if small else []
     ranges = {x.column.name: (x.low, x.high, x.whole) for x in limits if x.column.levels is None}
     changeable = {limit.index for limit in limits}
-    for expression in schema.expressions:
-        if expression.column >= 0 and expression.sources & changeable:
+    for expression in schema.derivations:
+        if expression.sources & changeable:
             column = schema.columns[expression.column]
-            whole = not re.search(r"[/.]", schema.derived[column.name])
-            whole &= all(x.whole for x in limits if x.index in expression.sources)
+            whole = _keeps_whole(expression.formula) and all(x.whole for x in limits if x.index in expression.sources)
             ranges[column.name] = (column.low, column.high, True) if whole else (-LARGEST, LARGEST, False)
     for at, actions in schema.moves.actions_of.items():
         if changeable.intersection(actions):
@@ -147,36 +195,29 @@ def _overflows(schema: Schema, small: Mapping[str, SmallType], limits: Sequence[
                 yield Overflow(name, dtype, low, high, whole)
 
 
-def _variant(
-    decision: Decision, schema: Schema, models: Sequence[tuple[Model, Dtypes, tuple[Overflow, ...]]]
-) -> Decision:
-    if schema is decision.schema and all(model.dtypes == dtypes and not more for model, dtypes, more in models):
-        return decision
-
-    def build() -> Decision:
-        retyped = [Widening(x.retyped(dtypes), more) if more else x.retyped(dtypes) for x, dtypes, more in models]
-        return replace(decision, schema=schema, models=tuple(retyped))
-
-    return decision.recent((schema, *(entry[1:] for entry in models)), build)
+def _keeps_whole(formula: Node) -> bool:
+    whole: set[Node] = set()
+    for part in formula.parts():
+        if part.op == Op.CONSTANT:
+            is_whole = part.data[0].is_integer()
+        else:
+            is_whole = part.op in _GIVE_WHOLE or (part.op in _KEEP_WHOLE and whole.issuperset(part.operands))
+        whole |= {part} if is_whole else set()
+    return formula in whole
 
 
-def _passed_through(decision: Decision, limits: Sequence[Limit]) -> set[str]:
-    """The columns that may hold what the case base does not: they never change, and only the models read them."""
+@kept
+def _passed_through(decision: Decision) -> set[str]:
+    """The columns that may hold what the case base does not, unless they may change: only the models read them."""
+    schema, models = decision.schema, decision.models
+    if not all(model.reader.takes_any_cell for model in models):
+        return set()
+    listed = {model.inputs[at] for model in models for at in model.reader.needs.levels}
+    in_formulas = {*schema.linked, *decision.threshold.sources(schema)}
 
-    def candidates() -> set[str]:
-        schema, models = decision.schema, decision.models
-        if not all(model.takes_any_cell for model in models):
-            return set()
-        listed = {model.inputs[at] for model in models for at in model.categories()}
-        in_formulas = {*schema.linked, *decision.threshold.sources(schema)}
+    def is_open(column: Column) -> bool:
+        is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members
+        return column.levels is None or (is_text and decision.graph is None)
 
-        def is_open(column: Column) -> bool:
-            is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members
-            return column.levels is None or (is_text and decision.parsed is None)
-
-        columns = [schema.columns[at] for at in schema.independent if at not in in_formulas]
-        return {column.name for column in columns if is_open(column)} - listed
-
-    read = [at for limit in limits for _, source in limit.formulas for at in decision.schema.expression(source).sources]
-    names = {decision.schema.columns[at].name for at in (*read, *(limit.index for limit in limits))}
-    return decision.once("passed through", candidates) - names
+    columns = [schema.columns[at] for at in schema.independent if at not in in_formulas]
+    return {column.name for column in columns if is_open(column)} - listed

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from monocf.arrays import Floats
 from monocf.features.schema import Schema
+from monocf.model.graph import Node, constant
 
 
 class Threshold(NamedTuple):
@@ -31,6 +32,13 @@ class Threshold(NamedTuple):
         """The lowest and the highest accepted score: each a number, infinite where open, or one for each point."""
         low, high = (schema.evaluate(end, points) if isinstance(end, str) else end for end in self)
         return -float("inf") if low is None else low, float("inf") if high is None else high
+
+    def nodes(self, schema: Schema) -> tuple[Node | None, Node | None]:
+        """The same ends as nodes of a graph. None where open."""
+        low, high = (
+            None if end is None else schema.rounded(end) if isinstance(end, str) else constant(end) for end in self
+        )
+        return low, high
 
     def describe(self, score: str) -> str:
         """As a condition on the score, which has this name."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from monocf.advice.narrowing import acceptance_alone
 from monocf.arrays import LARGEST, Bools, Floats, Ints
 from monocf.deadline import current
 from monocf.decision.decision import Decision
-from monocf.decision.threshold import Threshold
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.splits import COLUMN
 from monocf.model.intervals import HIGH, LOW, bound, compile_formulas, intervals_of
@@ -49,11 +47,12 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
 
 
 def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Bools) -> list[Facts]:
-    if decision.parsed is None or decision.parsed.goal.terms:
+    if decision.graph is None or decision.graph.ensemble.terms:
         return [None] * len(rows)
-    schema, ensemble = decision.schema, decision.parsed.goal
+    schema, ensemble = decision.schema, decision.graph.ensemble
     own = ensemble.bins(rows).astype(np.int64)
     allowed, unheld = _free_bins(decision, ensemble, request, own)
+    dependent = [*schema.derivations, *ensemble.computed_expressions(schema)]
     weights = _weights(decision, ensemble)
     actions = [at for at in schema.independent if schema.columns[at].virtual]
     setters = decision.threshold.sources(schema)
@@ -65,10 +64,10 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     asking = {row: next(search) for row, search in enumerate(searches)}
     results: list[Facts] = [None] * len(rows)
     while asking and not current().passed():
-        active, held = list(asking), np.zeros((len(asking), len(schema.columns)), dtype=bool)
+        active, held = list(asking), np.zeros((len(asking), own.shape[1]), dtype=bool)
         for flags, (row, facts) in zip(held, asking.items(), strict=True):
             fixed = {*facts, *(at for at in actions if not can_move[row, at])}
-            flags[facts + [x.column for x in schema.derivations if x.sources <= fixed]] = True
+            flags[facts + [x.column for x in dependent if x.sources <= fixed]] = True
         starts = np.where(held, own[active], unheld[active])
         ruled_out = np.zeros(len(active), dtype=bool)
         for these, lenient in _most_lenient(decision, rows[active], held):
@@ -90,30 +89,23 @@ def _most_lenient(decision: Decision, rows: Floats, held: Bools) -> Iterator[tup
 
     Someone who fails at the threshold of every term is then not told that their term is what blocks them.
     """
-    schema, threshold = decision.schema, decision.threshold
-    assert decision.parsed is not None
-    if not threshold.formulas:
-        yield np.arange(len(rows)), decision.parsed.goal
+    assert decision.graph is not None
+    schema, ensemble = decision.schema, decision.graph.ensemble
+    if not ensemble.inputs:
+        yield np.arange(len(rows)), ensemble
         return
     free = intervals_of(rows)
     free[..., LOW] = np.fmin(free[..., LOW], np.fmin.reduce(decision.cases))
     free[..., HIGH] = np.fmax(free[..., HIGH], np.fmax.reduce(decision.cases))
     free[:, list(schema.followers), LOW], free[:, list(schema.followers), HIGH] = -LARGEST, LARGEST
-    boxes, ends = np.where(held[..., None], intervals_of(rows), free), np.zeros((len(rows), 2))
-    for side, end in zip((LOW, HIGH), threshold, strict=True):
-        if isinstance(end, str):
-            ends[:, side] = bound(compile_formulas([schema.expression(end).formula]), 0, boxes)[:, side]
-        elif end is not None:
-            ends[:, side] = end
+    boxes, program = (
+        np.where(held[:, : rows.shape[1], None], intervals_of(rows), free),
+        compile_formulas(ensemble.inputs),
+    )
+    ends = np.hstack([bound(program, at, boxes)[:, [LOW, HIGH]] for at in range(len(ensemble.inputs))])
     distinct, group = np.unique(ends.clip(-LARGEST, LARGEST), axis=0, return_inverse=True)
-    for at, pair in enumerate(distinct.tolist()):
-        # To 15 digits, as `Schema.evaluate` has a threshold.
-        fixed = Threshold(
-            *(None if end is None else float(f"{x:.15g}") for end, x in zip(threshold, pair, strict=True))
-        )
-        parsed = decision.recent(fixed, partial(replace, decision, threshold=fixed, parent=decision)).parsed
-        assert parsed is not None
-        yield np.flatnonzero(group.ravel() == at), parsed.goal
+    for at, own in enumerate(distinct):
+        yield np.flatnonzero(group.ravel() == at), ensemble.given(own.reshape(-1, 2).tolist())
 
 
 def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:
@@ -139,10 +131,9 @@ def _weights(decision: Decision, ensemble: Ensemble) -> Floats:
     trees = ensemble.trees
     splits = ensemble.reached[trees.nodes[ensemble.reached, COLUMN] >= 0]
     swing = trees.top[splits] - ensemble.bottom[splits]
-    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(decision.schema.columns))
-    for expression in decision.schema.expressions:
-        if expression.column >= 0:
-            weights[list(expression.sources)] += weights[expression.column]
+    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(trees.edge_starts) - 1)
+    for expression in (*decision.schema.derivations, *ensemble.computed_expressions(decision.schema)):
+        weights[list(expression.sources)] += weights[expression.column]
     return np.asarray(weights)
 
 
@@ -157,10 +148,10 @@ def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: In
             first, last = np.searchsorted(ensemble.edges(limit.index), [limit.low, limit.high], "right")
             low[limit.index], high[limit.index] = min(low[limit.index], first), max(high[limit.index], last)
     # New mixes of features can give a moved or derived column any value.
-    for at in decision.schema.followers:
+    for at in (*decision.schema.followers, *range(len(decision.schema.columns), len(low))):
         low[at], high[at], may_be_missing[at] = 0, missing[at] - 1, True
     # Where the result is monotone, the best end stands for the whole range.
-    rising, falling = ensemble.trends
+    rising, falling = ensemble.own_trends
     covered = (low <= high) & (own != missing) & (rising | (own >= low)) & (falling | (own <= high))
     covered |= (low <= high) & (own == missing) & may_be_missing
     best, allowed = np.where(rising, high, low), np.zeros(offsets[-1], dtype=bool)

@@ -9,6 +9,7 @@ import numpy as np
 
 from monocf.advice.narrowing import acceptance_alone, narrowings
 from monocf.arrays import Floats
+from monocf.caching import kept
 from monocf.deadline import current, time_limited
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
@@ -160,14 +161,14 @@ def _diagnose(
             loosenings=tuple(loosenings[at]),
             proved=items[row].proved and at not in cut_short,
         )
-    search = best_of_grid if decision.parsed is None else best_points
+    search = best_of_grid if decision.graph is None else best_points
     asked, timed_out = search(acceptance_alone(decision), request, points)
     best, differs = decision.schema.follow(points, asked.copy()), (asked != points) & ~np.isnan(asked)
     for row in stuck[timed_out]:
         items[row] = replace(items[row], proved=False)
     scores, met = decision.score(best), ~decision.failed(best).any(axis=1)
     probabilities, meets_policy = decision.probability(best, scores), met | timed_out
-    for at in np.flatnonzero(met & (~timed_out | (decision.parsed is not None))).tolist():
+    for at in np.flatnonzero(met & (~timed_out | (decision.graph is not None))).tolist():
         row = stuck[at]
         moves = [(c, points[at, c], asked[at, c]) for c in np.flatnonzero(differs[at]).tolist()]
         items[row] = replace(
@@ -212,7 +213,7 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
     decision = acceptance_alone(problem.decision)
     schema = decision.schema
     broken = compress(schema.expressions[len(schema.derived) :], schema.constraints.unmet(point[None])[0])
-    if decision.parsed is None or any(clause.sources == {*facts} for clause in broken):
+    if decision.graph is None or any(clause.sources == {*facts} for clause in broken):
         return
     doubts: dict[str, list[str]] = {"not": [], "not proved": []}
     for at in facts:
@@ -244,28 +245,26 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
             yield f"The model is {degree} monotone in {listed(labels)}, so even a good value can count against a row."
 
 
+@kept
 def _usually_helps(decision: Decision, at: int, level: float) -> bool:
     """Whether cases do better on average with this category than with their own."""
+    cases = decision.cases[:: -(-len(decision.cases) // _TRIALS)]
+    moved = changed(decision.schema, cases, np.full((len(cases), 1), at), np.full((len(cases), 1), level))
+    return bool(decision.sign * np.nansum(decision.score(moved) - decision.score(cases)) > 0)
 
-    def gain() -> float:
-        cases = decision.cases[:: -(-len(decision.cases) // _TRIALS)]
-        moved = changed(decision.schema, cases, np.full((len(cases), 1), at), np.full((len(cases), 1), level))
-        return float(np.nansum(decision.validate(moved)[0] - decision.validate(cases)[0]))
 
-    return decision.sign * decision.once(("gain of a category", at, level), gain) > 0
+@kept
+def _amounts_and_blanks(decision: Decision, at: int) -> tuple[float, float, bool]:
+    cells = decision.cases[:, at]
+    blank = decision.schema.columns[at].is_missing(cells)
+    return cells[~blank].min(initial=np.inf), cells[~blank].max(initial=-np.inf), bool(blank.any())
 
 
 def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: float) -> bool:
     """Whether no amount of the case base lies in a better bin, where `sign` says which way is better."""
-
-    def ends() -> tuple[Floats, bool]:
-        cells = decision.cases[:, at]
-        blank = decision.schema.columns[at].is_missing(cells)
-        return np.array([cells[~blank].min(initial=np.inf), cells[~blank].max(initial=-np.inf)]), bool(blank.any())
-
-    assert decision.parsed is not None
-    (low, high), has_blanks = decision.once(("amounts and blanks", at), ends)
-    own, best = np.searchsorted(decision.parsed.goal.edges(at), [value, high if sign > 0 else low], "right")
+    assert decision.graph is not None
+    low, high, has_blanks = _amounts_and_blanks(decision, at)
+    own, best = np.searchsorted(decision.graph.ensemble.edges(at), [value, high if sign > 0 else low], "right")
     return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.threshold.sources(decision.schema)
 
 

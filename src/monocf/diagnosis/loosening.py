@@ -118,7 +118,7 @@ class Loosener:
             levels = sorted({*map(float, range(column.offered)), *(limit.values or ())})
             return replace(free, low=0, high=len(column.levels) - 1, values=tuple(levels))
         low, high = float(np.fmin(limit.low, column.low)), float(np.fmax(limit.high, column.high))
-        if self.decision.parsed is not None and len(edges := self.decision.parsed.goal.edges(limit.index)):
+        if self.decision.graph is not None and len(edges := self.decision.graph.ensemble.edges(limit.index)):
             # The case base may be narrower than the data that the model learnt from.
             low = edges[0] - limit.step if edges[0] < low - limit.step / 2 else low
             high = edges[-1] + limit.step if edges[-1] > high else high

@@ -3,9 +3,10 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.caching import kept
 from monocf.deadline import current
 from monocf.decision.decision import Decision
-from monocf.ensemble.ensemble import Ensemble
+from monocf.ensemble.lowering import lower
 from monocf.model.graph import Op, apply
 from monocf.search.base import Request, with_changes
 from monocf.search.corners import CornerSearch
@@ -15,37 +16,32 @@ _ANY_SCORE = -1e30
 _ROUNDING = 1e-12
 
 
+@kept
+def _search(decision: Decision) -> CornerSearch:
+    """It maximises the score, or the nearness to a range of accepted scores, among the points that the model takes."""
+    assert decision.graph is not None
+    scores, (low, high) = decision.graph.scores[0], decision.threshold.nodes(decision.schema)
+    output = scores.output
+    merit = output * decision.sign if low is None or high is None else apply(Op.MIN, output - low, high - output)
+    if scores.gate is not None:
+        merit = apply(Op.MIN, merit, apply(Op.AT_MOST, 0, scores.gate) * (-4 * _ANY_SCORE) + 2 * _ANY_SCORE)
+    return CornerSearch(decision, lower(decision.schema, merit, decision.graph.fixed).sharpened())
+
+
 def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
     """Each row with the cheapest changes that give the best score, and whether the search ran out of time.
 
     No other column has followed yet. The changes meet the requirements, or else there are none. The models
     must be read exactly.
     """
-    best, timed_out = rows.copy(), np.zeros(len(rows), dtype=bool)
-    # Only where scores are limited on both sides does the best one depend on the threshold.
-    has_both_ends = None not in decision.threshold
-    for positions, part in decision.segments(rows) if has_both_ends else [(np.arange(len(rows)), decision)]:
-        best[positions], timed_out[positions] = _bisect(part, request, rows[positions])
-    return best, timed_out
-
-
-def _search(decision: Decision) -> CornerSearch:
-    """It maximises the score, or the nearness to a range of accepted scores."""
-    assert decision.parsed is not None
-    output, (low, high) = decision.parsed.scores[0].output, decision.needed()
-    merit = output * decision.sign if None in decision.threshold else apply(Op.MIN, output - low, high - output)
-    return CornerSearch(decision, Ensemble.build(decision.schema, merit).sharpened())
-
-
-def _bisect(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
-    search = decision.once("best search", lambda: _search(decision))
+    search = _search(decision)
 
     def merit(points: Floats) -> Floats:
-        return search.ensemble.apply_link(search.ensemble.sums(points))[0]
+        return search.ensemble.at(points)[0]
 
     start = np.where(decision.failed(rows).any(axis=1), _ANY_SCORE, merit(rows))
     best, reached, ceiling = rows.copy(), start.copy(), np.full(len(rows), -np.inf if decision.by_score else 1.0)
-    stride = float(np.ptp(merit(decision.cases[:1_000]))) or 1.0
+    stride = float(np.ptp(merit(decision.cases[decision.takes(decision.cases)][:1_000]))) or 1.0
     timed_out, active, is_probe = np.zeros(len(rows), dtype=bool), np.arange(len(rows)), True
     noise = _ROUNDING * stride if search.ensemble.terms else 0.0
 

@@ -1,5 +1,9 @@
-"""The neutral model: several tree sums over binned columns, under one link function that rises with each of them."""
+"""The form of a graph that the engine reads: sums of trees on binned columns, under one link function.
 
+The link never falls as a sum rises, so a bound on each sum bounds the result. `lowering` makes this form.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,11 +13,11 @@ from numpy.typing import NDArray
 
 from monocf._core.ensemble import add_trees, find_bins
 from monocf.arrays import Bools, Floats, Ints
-from monocf.ensemble.splits import LEFT, RIGHT, bin_splits, by_depth
-from monocf.features.schema import Schema
-from monocf.model.graph import Node, Op, variable
-from monocf.model.intervals import Program, bound, compile_formulas, intervals_of
-from monocf.model.trees import LEAF, Term, TreeSum
+from monocf.ensemble.splits import LEFT, RIGHT
+from monocf.features.schema import Expression, Schema
+from monocf.model.graph import Node, Op, apply, sharpened, variable
+from monocf.model.intervals import Program, bound, compile_formulas, evaluate, intervals_of
+from monocf.model.trees import LEAF, by_depth
 
 
 class Trees(NamedTuple):
@@ -32,63 +36,100 @@ class Trees(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
+class Term:
+    """A summand that varies smoothly with one column, such as a coefficient times a scaled value."""
+
+    column: int
+    formula: Node
+    # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0. Missing codes are left aside.
+    trend: int
+
+    def value(self, values: Floats) -> Floats:
+        """At some values of the column. A term adds nothing where its formula is missing."""
+        return np.nan_to_num(evaluate(self._program, 0, values[:, None]), copy=False)
+
+    @cached_property
+    def _program(self) -> Program:
+        return compile_formulas([self.formula.substitute(lambda _: variable(0))])
+
+
+class Computed(NamedTuple):
+    """A column that the model itself makes from several of the table's, such as a ratio inside a pipeline."""
+
+    formula: Node
+    trends: dict[int, int]  # as `Term.trend`, for each column that it reads
+
+
+@dataclass(frozen=True, eq=False)
 class Ensemble:
-    trees: Trees
-    link: Node  # over the sums, by position
+    trees: Trees  # their columns are the schema's, and then those in `computed`
+    link: Node  # its variables are the sums, and then the inputs
     terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
-    summands: tuple[tuple[TreeSum, int], ...] = ()  # what each sum was built from, and its sign
-
-    @classmethod
-    def build(cls, schema: Schema, formula: Node) -> "Ensemble":
-        """`formula` is one of a model's `Scores`, or made of several."""
-        sums: dict[tuple[TreeSum, int], int] = {}
-        link = _orient(formula, 1, sums, {})
-        nodes, values, subsets, roots, edges, missing_ranges = bin_splits(schema, [tree_sum for tree_sum, _ in sums])
-        sizes = [sum(len(tree.left) for tree in tree_sum.trees) for tree_sum, _ in sums]
-        top = _over_leaves(nodes, roots, values * np.repeat([sign for _, sign in sums], sizes), np.maximum)
-        trees = Trees(
-            nodes,
-            top,
-            subsets,
-            roots,
-            sum_starts=np.cumsum([0, *(len(tree_sum.trees) for tree_sum, _ in sums)]),
-            single=np.array([tree_sum.single for tree_sum, _ in sums]),
-            edges=np.concatenate(edges),
-            edge_starts=np.cumsum([0, *map(len, edges)]),
-            missing_ranges=np.array([blank for column_blanks in missing_ranges for blank in column_blanks]).reshape(
-                -1, 2
-            ),
-            missing_starts=np.cumsum([0, *map(len, missing_ranges)]),
-        )
-        terms = [
-            (at, term if sign > 0 else term.times(-1.0))
-            for at, (tree_sum, sign) in enumerate(sums)
-            for term in tree_sum.terms
-        ]
-        return cls(trees, link, tuple(terms), tuple(sums))
-
-    def with_link(self, formula: Node) -> "Ensemble":
-        """The ensemble for a formula that differs from this one's only in its constants. It shares the trees."""
-        other = replace(self, link=_orient(formula, 1, {key: at for at, key in enumerate(self.summands)}, {}))
-        vars(other).update(trends=self.trends, sizes=self.sizes, bottom=self.bottom, levels=self.levels)
-        return other
+    computed: tuple[Computed, ...] = ()
+    inputs: tuple[Node, ...] = ()  # formulas of columns that stay as they are, such as a cutoff by product
 
     @cached_property
     def link_program(self) -> Program:
         return compile_formulas([self.link])
 
+    @cached_property
+    def mixed(self) -> frozenset[int]:
+        """The columns that a computed column reads."""
+        return frozenset(at for column in self.computed for at in column.trends)
+
     def edges(self, column: int) -> Floats:
         return self.trees.edges[self.trees.edge_starts[column] : self.trees.edge_starts[column + 1]]
 
+    def missing_ranges(self, column: int) -> Floats:
+        return self.trees.missing_ranges[self.trees.missing_starts[column] : self.trees.missing_starts[column + 1]]
+
+    def computed_expressions(self, schema: Schema) -> list[Expression]:
+        """The computed columns in the form of the schema's derived ones."""
+        return [
+            Expression(
+                at, x.formula, frozenset(y for read in x.trends for y in (read, *schema.followers.get(read, ())))
+            )
+            for at, x in enumerate(self.computed, start=len(schema.columns))
+        ]
+
+    def extended(self, points: Floats) -> Floats:
+        """Points with the computed columns after their own."""
+        return _beside(points, self._programs[0], points)
+
+    def inputs_at(self, points: Floats) -> Floats:
+        return _beside(np.empty((len(points), 0)), self._programs[1], points)
+
     def bins(self, points: Floats) -> NDArray[np.intc]:
-        return find_bins(self.trees, points)
+        return find_bins(self.trees, self.extended(points))
 
     def sums(self, points: Floats) -> Floats:
         """Each sum at each point. A sum that counts against the result is negated."""
-        sums = add_trees(self.trees, self.bins(points))
+        points = self.extended(points)
+        sums = add_trees(self.trees, find_bins(self.trees, points))
         for at, term in self.terms:
             sums[:, at] += term.value(points[:, term.column])
         return sums
+
+    def apply_link(self, variables: Floats) -> tuple[Floats, Floats]:
+        """The interval in which the library's own result lies."""
+        low, high, _ = bound(self.link_program, 0, intervals_of(variables)).T
+        return low, high
+
+    def at(self, points: Floats) -> tuple[Floats, Floats]:
+        """The same from points."""
+        return self.apply_link(_beside(self.sums(points), self._programs[1], points))
+
+    def sharpened(self) -> "Ensemble":
+        """The same ensemble with the library's rounding left out, so that its result is one number."""
+        return replace(self, link=sharpened([self.link])[0])
+
+    def given(self, inputs: Sequence[Sequence[float]]) -> "Ensemble":
+        """The ensemble for rows whose inputs lie between these ends."""
+        count = len(self.sizes)
+        link = self.link.substitute(lambda at: variable(at) if at < count else apply(Op.HULL, *inputs[at - count]))
+        other = replace(self, link=link, inputs=())
+        vars(other).update(own_trends=self.own_trends, sizes=self.sizes, bottom=self.bottom, layers=self.layers)
+        return other
 
     @cached_property
     def sizes(self) -> Floats:
@@ -101,37 +142,35 @@ class Ensemble:
         """How far rounding can take the library's sum of the leaves from the exact one."""
         return np.asarray(np.diff(self.trees.sum_starts) * self.sizes * np.where(self.trees.single, 2.0**-24, 2.0**-53))
 
-    def apply_link(self, sums: Floats) -> tuple[Floats, Floats]:
-        """The interval in which the library's own result lies."""
-        low, high, _ = bound(self.link_program, 0, intervals_of(sums)).T
-        return low, high
-
-    def sharpened(self) -> "Ensemble":
-        """The same ensemble with the library's rounding left out, so that its result is one number."""
-        exact: dict[Node, Node] = {}
-        for part in self.link.parts():
-            operands = tuple(exact[operand] for operand in part.operands)
-            exact[part] = operands[0] if part.op == Op.TOLERANCE else Node(part.op, operands, part.data)
-        return replace(self, link=exact[self.link])
-
     @cached_property
-    def levels(self) -> list[Ints]:
+    def layers(self) -> list[Ints]:
         """The nodes at each depth."""
         return by_depth(self.trees.nodes[:, LEFT], self.trees.nodes[:, RIGHT], self.trees.roots)
 
     @property
     def reached(self) -> Ints:
         """Every node that a root leads to."""
-        return np.concatenate(self.levels)
+        return np.concatenate(self.layers)
 
     @cached_property
     def bottom(self) -> Floats:
         """A leaf's value, or the lowest leaf below a node."""
-        return _over_leaves(self.trees.nodes, self.trees.roots, self.trees.top, np.minimum)
+        return over_leaves(self.trees.nodes, self.trees.roots, self.trees.top, np.minimum)
 
     @cached_property
     def trends(self) -> tuple[Bools, Bools]:
-        """Which columns provably never lower the result as they rise, and which never raise it.
+        """Which of the schema's columns provably never lower the result as they rise, and which never raise it."""
+        width = len(self.own_trends[0]) - len(self.computed)
+        rising, falling = (flags[:width].copy() for flags in self.own_trends)
+        for column, *flags in zip(self.computed, *(flags[width:] for flags in self.own_trends), strict=True):
+            for at, trend in column.trends.items():
+                rising[at] &= trend != 0 and flags[trend < 0]
+                falling[at] &= trend != 0 and flags[trend > 0]
+        return rising, falling
+
+    @cached_property
+    def own_trends(self) -> tuple[Bools, Bools]:
+        """The same for every column, the computed ones too, while all others stay as they are.
 
         It is enough that at every split on the column, no leaf on one side beats any leaf on the other. That is how
         most libraries enforce a constraint. A column can fail this test and still be monotone.
@@ -150,37 +189,19 @@ class Ensemble:
             falling[term.column] &= term.trend < 0
         return rising, falling
 
-
-def _orient(formula: Node, sign: int, sums: dict[tuple[TreeSum, int], int], done: dict[tuple[Node, int], Node]) -> Node:
-    """Negate the sums that count against the result. One that counts both ways becomes two."""
-    if (formula, sign) not in done:
-        if formula.op == Op.VARIABLE:
-            total = variable(sums.setdefault((formula.data, sign), len(sums)))
-            done[formula, sign] = total if sign > 0 else -total
-        else:
-            pairs = zip(formula.operands, _slopes(formula), strict=False)
-            operands = tuple(_orient(operand, sign * slope, sums, done) for operand, slope in pairs)
-            done[formula, sign] = Node(formula.op, operands, formula.data)
-    return done[formula, sign]
+    @cached_property
+    def _programs(self) -> tuple[Program, Program]:
+        return compile_formulas([column.formula for column in self.computed]), compile_formulas(self.inputs)
 
 
-def _slopes(formula: Node) -> tuple[int, int]:
-    if formula.op == Op.SUBTRACT:
-        return 1, -1
-    if formula.op in (Op.MULTIPLY, Op.DIVIDE) and formula.operands[1].op == Op.CONSTANT:
-        return (1 if formula.operands[1].data[0] >= 0 else -1), 1
-    if formula.op == Op.CURVE:
-        rises = np.diff(formula.data[:, 1])
-        if (rises >= 0).all() or (rises <= 0).all():
-            return (1 if (rises >= 0).all() else -1), 1
-    if formula.op in (Op.CONSTANT, Op.ADD, Op.MIN, Op.MAX, Op.EXP, Op.LOG, Op.SIGMOID, Op.SINGLE, Op.TOLERANCE):
-        return 1, 1
-    raise ValueError(f"{formula.op.name} does not keep order, so it cannot combine tree sums")
+def _beside(columns: Floats, program: Program, points: Floats) -> Floats:
+    more = [evaluate(program, number, points) for number in range(len(program.ends) - 1)]
+    return np.column_stack([columns, *more]) if more else columns
 
 
-def _over_leaves(nodes: NDArray[np.int32], roots: Ints, values: Floats, pick: np.ufunc) -> Floats:
+def over_leaves(nodes: NDArray[np.int32], roots: Ints, values: Floats, pick: np.ufunc) -> Floats:
     values = values.copy()
-    for level in reversed(by_depth(nodes[:, LEFT], nodes[:, RIGHT], roots)):
-        inner = level[nodes[level, LEFT] != LEAF]
+    for layer in reversed(by_depth(nodes[:, LEFT], nodes[:, RIGHT], roots)):
+        inner = layer[nodes[layer, LEFT] != LEAF]
         values[inner] = pick(values[nodes[inner, LEFT]], values[nodes[inner, RIGHT]])
     return values

@@ -1,26 +1,25 @@
-"""Restate a model's splits as splits on bins of the schema's columns.
+"""Restate the splits of tree sums as splits on bins of columns.
 
 A number's bin is the count of its column's edges at or below it. A category's bin is its level. Missing is one more.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
-from monocf.features.schema import Schema
-from monocf.frames.dtypes import SHORT_FLOATS
-from monocf.model.trees import LEAF, Input, Tree, TreeSum, first_reaching
+from monocf.ensemble.steps import Ranges, Steps, steps_of
+from monocf.features.column import Column
+from monocf.model.graph import Node, variable
+from monocf.model.intervals import along
+from monocf.model.trees import LEAF, Tree, by_depth, joined
 
 # The fields of a node. Bins below CUT go left, unless SUBSET is not -1: it then locates a running count, over the
 # column's bins, of those that go left.
 COLUMN, CUT, SUBSET, MISSING_LEFT, LEFT, RIGHT = range(6)
-
-Blanks = tuple[tuple[float, float], ...]
 
 
 class Binned(NamedTuple):
@@ -28,132 +27,111 @@ class Binned(NamedTuple):
     values: Floats
     subsets: NDArray[np.int32]
     roots: Ints
-    edges: list[Floats]
-    missing_ranges: list[Blanks]
+    edges: list[Floats]  # by column, up to the last that is split on
+    missing_ranges: list[Ranges]
 
 
 class _Use(NamedTuple):
-    """The nodes that split on one input."""
+    """The splits on one operand."""
 
-    input: Input
-    nodes: Ints
+    steps: Steps
+    splits: Ints
 
 
-def bin_splits(schema: Schema, sums: Sequence[TreeSum]) -> Binned:
-    """All trees of all sums, in order, as one array of nodes."""
-    trees = [tree for tree_sum in sums for tree in tree_sum.trees]
-    roots = np.cumsum([0, *(len(tree.left) for tree in trees)])
-    merged = _merge(trees, roots)
+def bin_splits(columns: Sequence[Column], sums: Sequence[Node], computed: Callable[[Node], int]) -> Binned:
+    """All trees of all tree sums, in order, as one array of nodes.
+
+    `computed` gives a column of its own to an operand that is no step function of one of `columns`.
+    """
+    merged, roots = joined([tree for tree_sum in sums for tree in tree_sum.data.trees])
     nodes = np.full((len(merged.left), 6), -1, dtype=np.int32)
     nodes[:, LEFT], nodes[:, RIGHT] = merged.left, merged.right
+    uses: dict[int, list[_Use]] = defaultdict(list)
+    for operand, splits in _splits_by_operand(sums, merged, roots):
+        at, steps = _on_a_column(columns, operand, _cuts(merged, splits), computed)
+        uses[at].append(_Use(steps, splits))
 
-    uses: list[list[_Use]] = [[] for _ in schema.columns]
-    for use in _uses(sums, merged, roots):
-        use = use._replace(input=_through_group(schema, use.input))
-        uses[use.input.column].append(use)
     subsets: dict[bytes, int] = {}
-    counts = [np.zeros(1, dtype=np.int32)]
-    all_edges, all_blanks, size = [], [], 1
-    for column, column_uses in zip(schema.columns, uses, strict=True):
-        # An interval is simply missing only if it is so for every input. Otherwise it is a bin like any other.
-        missing_ranges = (
-            set.intersection(*(set(use.input.missing_ranges) for use in column_uses)) if column_uses else set()
-        )
-        is_number = column.levels is None
-        edges = (
-            _edges(column_uses, merged.threshold, missing_ranges)
-            if is_number
-            else np.arange(1.0, len(column.levels or ()))
-        )
-        lowest = np.nextafter(edges[0], -np.inf) if is_number and len(edges) else 0.0
-        samples = np.concatenate([[lowest], edges, [np.nan]])  # a value from each bin
-        for use in column_uses:
-            seen = samples if use.input.read is None else use.input.read(samples)
-            for low, high in set(use.input.missing_ranges) - missing_ranges:
-                seen = np.where((samples >= low) & (samples <= high), np.nan, seen)
-            nodes[use.nodes, COLUMN] = use.input.column
-            for same, goes_left in _route(nodes, merged, use.nodes, seen):
+    counts, size = [np.zeros(1, dtype=np.int32)], 1
+    all_edges, all_ranges = [], []
+    for at in range(max([len(columns) - 1, *uses]) + 1):
+        # A range counts as the missing bin only if every operand takes it for missing. Otherwise it is a bin by itself.
+        shared = set.intersection(*(set(use.steps.missing_ranges) for use in uses[at])) if uses[at] else set()
+        if at < len(columns) and (levels := columns[at].levels) is not None:
+            edges = np.arange(1.0, len(levels))
+            samples = np.concatenate([[0.0], edges, [np.nan]])
+        else:
+            edges = _edges(uses[at], shared, LARGEST if at < len(columns) else np.finfo(np.float64).max)
+            samples = np.concatenate([np.nextafter(edges[:1], -np.inf) if len(edges) else [0.0], edges, [np.nan]])
+        for steps, splits in uses[at]:
+            given = samples.copy()  # a value from each bin
+            for low, high in set(steps.missing_ranges) - shared:
+                given[(samples >= low) & (samples <= high)] = np.nan
+            nodes[splits, COLUMN] = at
+            for same, goes_left in _route(nodes, merged, splits, along(steps.node, given)):
                 if (key := goes_left.tobytes()) not in subsets:
                     subsets[key] = size
                     counts.append(np.cumsum([0, *goes_left], dtype=np.int32))
                     size += len(goes_left) + 1
                 nodes[same, SUBSET] = subsets[key]
-        # A point's value is rounded to the column's dtype before the model sees it, unless it is too large for that.
-        if column.dtype in SHORT_FLOATS:
-            edges = np.where(
-                np.abs(edges) < float(np.finfo(column.dtype).max), first_reaching(edges, column.dtype), edges
-            )
         all_edges.append(edges)
-        all_blanks.append(tuple(sorted(missing_ranges)))
-    return Binned(nodes, merged.value, np.concatenate(counts), roots[:-1], all_edges, all_blanks)
+        all_ranges.append(tuple(sorted(shared)))
+    return Binned(nodes, merged.value, np.concatenate(counts), roots, all_edges, all_ranges)
 
 
-def _merge(trees: Sequence[Tree], roots: Ints) -> Tree:
-    def joined(field: str, dtype: type) -> Any:
-        return np.concatenate([getattr(tree, field) for tree in trees]).astype(dtype)
-
-    shift = np.repeat(roots[:-1], np.diff(roots))
-    left, right = joined("left", np.int64), joined("right", np.int64)
-    return Tree(
-        np.where(left == LEAF, LEAF, shift + left),
-        np.where(left == LEAF, LEAF, shift + right),
-        joined("input", np.int64),
-        joined("threshold", np.float64),
-        joined("missing_left", np.bool_),
-        joined("value", np.float64),
-        {int(root + node): x for tree, root in zip(trees, roots, strict=False) for node, x in tree.left_sets.items()},
-    )
+def column_steps(columns: Sequence[Column], node: Node, cuts: Floats | None) -> Steps | None:
+    """As `steps_of`, for any node. None also where it does not read exactly one column."""
+    if len(read := node.variables()) != 1:
+        return None
+    if read[0] < len(columns) and (levels := columns[read[0]].levels) is not None:
+        return Steps(node, np.arange(1.0, len(levels)))
+    return steps_of(node, cuts)
 
 
-def by_depth(left: NDArray[np.integer], right: NDArray[np.integer], roots: Ints) -> list[Ints]:
-    """The nodes at each depth. Pruned trees keep nodes that nothing leads to, and those are left out."""
-    levels = [np.asarray(roots, dtype=np.int64)]
-    while len(inner := levels[-1][left[levels[-1]] != LEAF]):
-        levels.append(np.concatenate([left[inner], right[inner]]).astype(np.int64))
-    return levels
+def _on_a_column(
+    columns: Sequence[Column], operand: Node, cuts: Floats, computed: Callable[[Node], int]
+) -> tuple[int, Steps]:
+    if (steps := column_steps(columns, operand, cuts)) is not None:
+        return operand.variables()[0], steps
+    at = computed(operand)
+    return at, Steps(variable(at), cuts)
 
 
-def _uses(sums: Sequence[TreeSum], merged: Tree, roots: Ints) -> Iterator[_Use]:
-    first = 0
+def _splits_by_operand(sums: Sequence[Node], merged: Tree, roots: Ints) -> Iterator[tuple[Node, Ints]]:
+    by_operand, first = defaultdict(list), 0
     for tree_sum in sums:
-        reached = np.concatenate(by_depth(merged.left, merged.right, roots[first : first + len(tree_sum.trees)]))
-        first += len(tree_sum.trees)
+        count = len(tree_sum.data.trees)
+        reached = np.concatenate(by_depth(merged.left, merged.right, roots[first : first + count]))
+        first += count
         inner = reached[merged.left[reached] != LEAF]
         inner = inner[np.argsort(merged.input[inner], kind="stable")]
         used, starts = np.unique(merged.input[inner], return_index=True)
-        for at, nodes in zip(used, np.split(inner, starts[1:]), strict=False):
-            yield _Use(tree_sum.inputs[at], nodes)
+        for at, splits in zip(used, np.split(inner, starts[1:]), strict=False):
+            by_operand[tree_sum.operands[at]].append(splits)
+    return ((operand, np.concatenate(parts)) for operand, parts in by_operand.items())
 
 
-def _through_group(schema: Schema, source: Input) -> Input:
-    """A split on one of the user's one-hot columns is a split on the group."""
-    if source.column not in schema.group_of:
-        return source
-
-    def read(levels: Floats) -> Floats:
-        flags = schema.member_values(source.column, levels)
-        for low, high in source.missing_ranges:
-            flags = np.where((flags >= low) & (flags <= high), np.nan, flags)
-        return flags if source.read is None else source.read(flags)
-
-    return replace(source, column=schema.group_of[source.column], read=read, missing_ranges=())
+def _cuts(merged: Tree, splits: Ints) -> Floats:
+    """The values at which one of the splits may change its outcome."""
+    listed = [at for at in splits.tolist() if at in merged.left_sets] if merged.left_sets else []
+    members = np.array([member for at in listed for member in merged.left_sets[at]], dtype=np.float64)
+    plain = merged.threshold[np.setdiff1d(splits, listed) if listed else splits]
+    return np.unique(np.concatenate([plain, members, np.nextafter(members, np.inf)]))
 
 
-def _edges(uses: Sequence[_Use], thresholds: Floats, shared_blanks: set[tuple[float, float]]) -> Floats:
+def _edges(uses: Sequence[_Use], shared_ranges: set[tuple[float, float]], largest: float) -> Floats:
     parts = [np.empty(0)]
-    for source, nodes in uses:
-        parts.append(thresholds[nodes] if source.edges is None else source.edges)
-        parts += [
-            np.array([low, np.nextafter(high, np.inf)]) for low, high in set(source.missing_ranges) - shared_blanks
-        ]
+    for steps, _ in uses:
+        parts.append(steps.edges)
+        parts += [np.array([low, np.nextafter(high, np.inf)]) for low, high in {*steps.missing_ranges} - shared_ranges]
     edges = np.unique(np.concatenate(parts))
-    return edges[np.abs(edges) <= LARGEST]
+    return edges[np.abs(edges) <= largest]
 
 
 def _route(nodes: NDArray[np.int32], merged: Tree, at: Ints, seen: Floats) -> Iterator[tuple[Ints, Bools]]:
     """Fill in the nodes that one cut describes, and yield the others with the bins that go left.
 
-    `seen` is the input's value in each bin, the missing bin last.
+    `seen` is the operand's value in each bin, the missing bin last.
     """
     present, thresholds = seen[:-1], merged.threshold[at]
     plain = np.array([node not in merged.left_sets for node in at.tolist()])

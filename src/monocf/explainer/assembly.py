@@ -1,6 +1,5 @@
 """Put a decision together from the user's models, case base and settings."""
 
-import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK
+from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, check_row_by_row
 from monocf.decision.decision import Decision
 from monocf.decision.intake import dtypes_of
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
@@ -16,60 +15,63 @@ from monocf.features.column import categories_of
 from monocf.features.inference import infer_schema, table_names
 from monocf.frames.table import Table
 from monocf.persistence.model_files import open_model
-from monocf.predictor.adapters import adapt
-from monocf.predictor.base import Model
 from monocf.predictor.original import OriginalRows
+from monocf.predictor.predictor import Predictor, transform_output
 from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings
 from monocf.readers.points.table import PointsTable
-from monocf.readers.reader import title
+from monocf.readers.reader import Needs, Reader, reader_for, title
 from monocf.tables import match_levels
 
 
 def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Decision:
     is_array = isinstance(data, np.ndarray)
     natives = [open_model(Path(native)) if isinstance(native, str | Path) else native for native in natives]
-    models = [copy.copy(adapt(native, is_array, settings.by_score)) for native in natives]
-    _check_kinds(models, settings)
+    readers = [reader_for(native, settings.by_score) for native in natives]
+    _check_kinds(readers, settings)
     if columns is not None and not is_array:
         raise SettingError("columns names the columns of a NumPy array. A data frame has its own names: leave it out.")
-    table = Table.wrap(data, models[0].names if columns is None else [str(name) for name in columns])
+    table = Table.wrap(data, readers[0].needs.names if columns is None else [str(name) for name in columns])
     if settings.id is not None and settings.id in settings.features:
         raise SettingError(f"{settings.id!r} is both the id and a feature. Take it out of one.")
-    models = [
-        x.settled(table, settings.features, settings.derived) if isinstance(x, PointsTable) else x for x in models
+    readers = [
+        x.settled(table, settings.features, settings.derived) if isinstance(x, PointsTable) else x for x in readers
     ]
-    for model in models:
-        model.inputs = _inputs(model, table, settings, models[0].inputs)
+    inputs: list[tuple[str, ...]] = []
+    for reader in readers:
+        inputs.append(_inputs(reader.needs, table, settings, inputs[0] if inputs else ()))
+    # Where several models know a column, the first has the last word.
+    needs = [(reader.needs, names) for reader, names in zip(readers, inputs, strict=True)][::-1]
     schema = infer_schema(
         table,
-        models[0].inputs,
+        inputs[0],
         settings.features,
-        more_inputs=[name for model in models[1:] for name in model.inputs],
-        model_levels={m.inputs[at]: levels for m in reversed(models) for at, levels in m.categories().items()},
-        model_codes=[code for model in models for code in model.missing_codes],
-        special_codes={m.inputs[at]: codes for m in reversed(models) for at, codes in m.special_codes().items()},
-        passes_through=all(model.takes_any_cell for model in models),
+        more_inputs=[name for names in inputs[1:] for name in names],
+        model_levels={names[at]: levels for own, names in needs for at, levels in own.categories.items()},
+        model_codes=[code for reader in readers for code in reader.missing_codes],
+        special_codes={names[at]: codes for own, names in needs for at, codes in own.codes.items()},
+        passes_through=all(reader.takes_any_cell for reader in readers),
         **settings.formulas,
     )
     cases, found = schema.encode_all(table), schema.columns_in(table)
-    original, ready = OriginalRows.of(schema, table, found), []
+    original, models = OriginalRows.of(schema, table, found), []
     ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
     ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
-    for model in models:
-        model.check_coding(schema, ordered)
-        if isinstance(model, PointsTable):
-            model.check_cases(schema, cases, settings.features)
-        if model.computes:
-            dtypes = dtypes_of(model, schema, found, original, cases, files=False)
-            model = model.retyped(model.usable(dtypes, schema, cases))
-        if model.kind == "probability":
-            model.desired = _position(settings.desired, model)
-        ready.append(model)
-    decision = Decision(schema, cases, tuple(ready), settings.threshold, settings.margin)
+    for reader, names in zip(readers, inputs, strict=True):
+        desired = _position(settings.desired, reader) if reader.kind == "probability" else 0
+        takes_arrays = reader.names is None and (is_array or reader.width is not None)
+        model = Predictor(reader, schema, cases, names, desired, takes_arrays, transform_output())
+        model.check_cases(ordered, settings.features)
+        if reader.needs.computes:
+            model = model.retyped(schema, model.usable(dtypes_of(model, schema, found, original, cases, files=False)))
+        models.append(model)
+    decision = Decision(schema, cases, tuple(models), settings.threshold, settings.margin)
     _try_out(decision)
     misread = None if original is None else _misreading(decision, original)
-    return replace(decision, misread=misread) if misread else decision
+    decision = replace(decision, misread=misread) if misread else decision
+    for model in models if decision.graph is None else ():
+        check_row_by_row(model)
+    return decision
 
 
 def with_model(problem: Problem, native: Any) -> Problem:
@@ -80,7 +82,7 @@ def with_model(problem: Problem, native: Any) -> Problem:
     return Problem(assemble([native], cases, columns, problem.settings), problem.settings)
 
 
-def _check_kinds(models: Sequence[Model], settings: Settings) -> None:
+def _check_kinds(models: Sequence[Reader], settings: Settings) -> None:
     name, kind = title(models[0].native), models[0].kind
     if kind == "label":
         raise ModelError(
@@ -97,21 +99,21 @@ def _check_kinds(models: Sequence[Model], settings: Settings) -> None:
             )
 
 
-def _inputs(model: Model, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
-    if model.names is not None:
-        return table_names(model.names, table, settings.derived)
+def _inputs(needs: Needs, table: Table, settings: Settings, main_inputs: tuple[str, ...]) -> tuple[str, ...]:
+    if needs.names is not None:
+        return table_names(needs.names, table, settings.derived)
     inputs = tuple(name for name in table.names if name != settings.id)
-    if model.width is not None and len(inputs) != model.width:
+    if needs.width is not None and len(inputs) != needs.width:
         inputs = main_inputs or inputs
-    if model.width is not None and len(inputs) != model.width:
+    if needs.width is not None and len(inputs) != needs.width:
         raise DataError(
-            f"The model reads {model.width} unnamed columns, and the case base has {len(inputs)}. "
+            f"The model reads {needs.width} unnamed columns, and the case base has {len(inputs)}. "
             "Pass exactly the columns that it was trained on, in that order, and name any id column with id=."
         )
     return inputs
 
 
-def _position(desired: Any, model: Model) -> int:
+def _position(desired: Any, model: Reader) -> int:
     position = match_levels([desired], model.classes)[0] if isinstance(desired, str | int | float) else -1
     if not position >= 0:
         raise SettingError(
@@ -125,16 +127,9 @@ def _misreading(decision: Decision, original: OriginalRows) -> str | None:
     rows = np.flatnonzero(decision.takes(decision.cases))
     rows = rows[:: -(-len(rows) // CASE_PROBES)]
     for model in decision.models:
-        ours, theirs = (model.outputs(decision.schema, decision.cases[rows], x) for x in (None, original[rows]))
-        if (
-            count := (
-                ~np.isclose(
-                    ours, theirs, rtol=PLATFORM_SLACK * (model.kind == "score"), atol=PLATFORM_SLACK, equal_nan=True
-                )
-            )
-            .any(axis=1)
-            .sum()
-        ):
+        ours, theirs = (model.outputs(decision.cases[rows], cells) for cells in (None, original[rows]))
+        relative = PLATFORM_SLACK if model.kind == "score" else 0
+        if count := (~np.isclose(ours, theirs, relative, PLATFORM_SLACK, equal_nan=True)).any(axis=1).sum():
             return f"it scores {count:,} of {len(rows):,} cases differently once their cells are converted"
     return None
 
@@ -143,7 +138,7 @@ def _try_out(decision: Decision) -> None:
     """Fail now, and clearly, if a model cannot score the case base."""
     usable = decision.cases[decision.takes(decision.cases)][:20]
     if not len(usable):
-        names = ", ".join(decision.schema.columns[at].name for at in decision.refused)
+        names = ", ".join(decision.schema.columns[at].name for at in decision.domain.columns)
         raise DataError(
             f"The model can take no row of the case base. Check the categories and empty cells of: {names}."
         )
@@ -152,7 +147,7 @@ def _try_out(decision: Decision) -> None:
             raise DataError(f"{source!r} has no value for any row of the case base. Check the columns that it reads.")
     for model in decision.models:
         try:
-            shape = model.outputs(decision.schema, usable).shape
+            shape = model.outputs(usable).shape
         except MonocfError:
             raise
         except Exception as error:
@@ -163,4 +158,4 @@ def _try_out(decision: Decision) -> None:
         if shape != (len(usable), len(model.classes)):
             raise ModelError(f"predict_proba gave the shape {shape}. Expected one row a case and one column a class.")
         if model.kind == "label":
-            model.predictions(decision.schema, usable)
+            model.predictions(usable)

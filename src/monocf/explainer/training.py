@@ -19,11 +19,11 @@ from monocf.features.feature import Feature, formulas_of
 from monocf.features.inference import infer_schema
 from monocf.features.schema import Schema
 from monocf.frames.table import Table, cells_of, typed
-from monocf.predictor.plausibility import PlausibilityModel
-from monocf.predictor.trained import TrainedModel, training_matrix
 from monocf.problem.problem import Overrides
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
+from monocf.readers.plausibility import PlausibilityModel
+from monocf.readers.trained import TrainedModel, training_matrix
 from monocf.tables import are_dates, match_levels
 
 DEFAULT_PARAMS = {"n_estimators": 100, "max_depth": 4, "learning_rate": 0.1}
@@ -130,8 +130,9 @@ def fit(
     trainer = _Trainer(schema, params or {}, seed)
     random = np.random.default_rng(seed)
     samples = [np.arange(len(wanted)), *(_resample(wanted, random) for _ in range(companions))]
+    complete = tuple(name for name, cells in zip(inputs, matrix.T, strict=True) if not np.isnan(cells).any())
     main, *others = (
-        TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes) for rows in samples
+        TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes, complete) for rows in samples
     )
     options = {**vars(settings), "desired": classes[1]}
     frame, also = cases.frame.to_native(), [*others, *(also or ())]

@@ -161,11 +161,13 @@ def describe(
     model_levels: Sequence[Level] | None = None,
     model_codes: Sequence[float] = (),
     passed_through: bool = False,
+    special_codes: Sequence[Any] = (),
 ) -> Column:
     """Learn a column from the case base.
 
     `model_levels` is not None where the model takes it as a category. A column that is `passed_through` never changes
-    and is read by the model alone, so it may hold anything.
+    and is read by the model alone, so it may hold anything. `model_codes` are the numbers that a model takes for
+    missing in every column, and `special_codes` the values that it knows as codes in this one.
     """
     feature = feature or Feature("never")
     dtype = series.dtype
@@ -173,11 +175,12 @@ def describe(
         raise DataError(f"{name} has the type {dtype}. Expected numbers or categories: convert it, or leave it out.")
     is_category = feature.levels is not None or model_levels is not None or not holds_numbers(series)
     if (feature.kind or ("category" if is_category else "number")) == "category":
-        return _describe_category(name, series, feature, model_levels or (), passed_through)
+        return _describe_category(name, series, feature, model_levels or (), passed_through, special_codes)
     if any(isinstance(code, str) for code in feature.missing or ()):
         raise SettingError(f"{name}: missing is {list(feature.missing or ())}. Expected numbers, as the column holds.")
     values, bad = _read_numbers(series)
-    codes = tuple(sorted({float(code) for code in (*(feature.missing or ()), *model_codes)}))
+    special = [code for code in special_codes if isinstance(code, int | float) and math.isfinite(code)]
+    codes = tuple(sorted({float(code) for code in (*(feature.missing or ()), *model_codes, *special)}))
     column = Column(name, (numpy_name(series) or "float64").replace("bool", "float64"), codes=codes)
     column = column.admitting(series, exactly=True) if passed_through and bad.any() else column
     amounts = values[~column.is_missing(values)]
@@ -210,7 +213,12 @@ def likely_codes(values: Floats) -> list[int]:
 
 
 def _describe_category(
-    name: str, series: Series, feature: Feature, model_levels: Sequence[Level], passed_through: bool
+    name: str,
+    series: Series,
+    feature: Feature,
+    model_levels: Sequence[Level],
+    passed_through: bool,
+    special_codes: Sequence[Any],
 ) -> Column:
     cells = [cell for cell in cells_of(series.unique()) if cell is not None]
     categories = categories_of(series)
@@ -224,6 +232,7 @@ def _describe_category(
     known = _sorted({*present, *(dtype_levels or ()), *map(_level, model_levels)})
     codes = [known[int(at)] for at in match_levels(feature.missing or (), known) if at >= 0]
     codes += [code for code in feature.missing or () if not match_levels([code], known)[0] >= 0]
+    codes += [level for level in known if level in special_codes and level not in codes]
 
     if feature.levels is not None:
         # The table's own spelling wins, since that is what the model knows.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import narwhals as nw
 import numpy as np
@@ -12,7 +13,7 @@ from monocf.features.column import Column, describe
 from monocf.features.feature import Feature, Level, formulas_of
 from monocf.features.schema import Schema
 from monocf.formulas.language import parse, parse_rule
-from monocf.frames.table import Table
+from monocf.frames.table import Series, Table
 from monocf.tables import match_names
 
 DROPPED_LEVEL = "other"
@@ -31,7 +32,7 @@ def infer_schema(
     more_formulas: Sequence[str],
     model_levels: Mapping[str, Sequence[Level]],
     model_codes: Sequence[float] = (),
-    special_codes: Mapping[str, Sequence[float]] | None = None,
+    special_codes: Mapping[str, Sequence[Any]] | None = None,
     passes_through: bool = False,
 ) -> Schema:
     """The columns that the models and formulas read, in the table's order.
@@ -55,17 +56,24 @@ def infer_schema(
         in_formula = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", formulas)
         return passes_through and is_fixed and name not in dependent and not in_formula
 
-    def codes_of(name: str) -> tuple[float, ...]:
-        return (*model_codes, *(special_codes or {}).get(name, ()))
+    def described(name: str, series: Series, is_passed: bool = False) -> Column:
+        codes = (special_codes or {}).get(name, ())
+        return describe(
+            name,
+            series,
+            features.get(name),
+            model_levels.get(name) if name in table.names else None,
+            model_codes,
+            is_passed,
+            codes,
+        )
 
     def learn(name: str) -> Column:
         if name not in columns:
             if name in table.names:
-                columns[name] = describe(
-                    name, table[name], features.get(name), model_levels.get(name), codes_of(name), is_passed(name)
-                )
+                columns[name] = described(name, table[name], is_passed(name))
             elif name in derived:
-                columns[name] = Column(name, codes=codes_of(name))
+                columns[name] = Column(name, codes=(*model_codes, *(special_codes or {}).get(name, ())))
             elif name in rates:
                 columns[name] = _virtual(name, features[name])
             else:
@@ -108,7 +116,7 @@ def infer_schema(
         points = schema.encode_all(table)
         for name in computed:
             series = nw.new_series(name, points[:, schema.index[name]], backend="polars")
-            ordered[schema.index[name]] = describe(name, series, features.get(name), None, codes_of(name))
+            ordered[schema.index[name]] = described(name, series)
     for at, column in enumerate(ordered):
         if column.virtual and (ends := formulas_of(features[column.name]).keys() - {"max_move"}):
             points = schema.encode_all(table)

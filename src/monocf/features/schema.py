@@ -18,7 +18,7 @@ from monocf.formulas.constraints import Constraints
 from monocf.formulas.language import parse, parse_rule
 from monocf.frames.dtypes import SHORT_FLOATS
 from monocf.frames.table import Cells, Numbers, Records, Table, cells_of, spellings, take
-from monocf.model.graph import Node, variable
+from monocf.model.graph import Node, Op, apply, variable
 from monocf.model.intervals import HIGH, LOW, Program, bound, compile_formulas, evaluate
 from monocf.tables.cells import BROKEN
 
@@ -117,8 +117,11 @@ class Schema:
 
     def evaluate(self, source: str, points: Floats) -> Floats:
         """The same formula's values, to 15 digits, so that 0.1 + 0.2 is 0.3. They are NaN where an input is missing."""
-        values, same = np.unique(evaluate(self._compiled(source)[1], 0, points), return_inverse=True)
-        return np.array([float(f"{value:.15g}") for value in values.tolist()])[same]
+        return evaluate(self._compiled(source)[1], 0, points)
+
+    def rounded(self, source: str) -> Node:
+        """The node that `evaluate` runs."""
+        return apply(Op.DECIMAL, self.expression(source).formula)
 
     def column_named(self, name: str) -> Column:
         if name not in self.index:
@@ -241,7 +244,8 @@ class Schema:
     def _compiled(self, source: str) -> tuple[Expression, Program]:
         if source not in self._formulas:
             formula = self._by_position(parse(source, self.column_named, self._errors))
-            self._formulas[source] = self._expression(-1, formula, self.derivations), compile_formulas([formula])
+            program = compile_formulas([apply(Op.DECIMAL, formula)])
+            self._formulas[source] = self._expression(-1, formula, self.derivations), program
         return self._formulas[source]
 
     def _expression(self, column: int, formula: Node, earlier: Sequence[Expression]) -> Expression:

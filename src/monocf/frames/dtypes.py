@@ -15,10 +15,8 @@ import pandas as pd
 import polars as pl
 
 from monocf.arrays import LARGEST, Bools, Floats
-from monocf.frames.convert import from_pandas
 from monocf.frames.table import Numbers, Series
 
-in_library = from_pandas
 SHORT_FLOATS = ("float16", "float32")
 _KINDS = {"i": "int", "u": "uint", "f": "float"}
 _SMALL = (*SHORT_FLOATS, "int8", "int16", "uint8", "uint16", "bool")

@@ -13,7 +13,7 @@ import numpy as np
 from monocf._core.intervals import bound as bound
 from monocf._core.intervals import evaluate as evaluate
 from monocf.arrays import Floats, Ints
-from monocf.model.graph import Node, Op, apply, constant, rewrite
+from monocf.model.graph import Node, Op, apply, constant, rewrite, variable
 
 LOW, HIGH, MAY_BE_MISSING = 0, 1, 2
 
@@ -55,6 +55,18 @@ def compile_formulas(formulas: Sequence[Node]) -> Program:
         np.concatenate(knots),
         np.array(ends, dtype=np.int64),
     )
+
+
+def along(node: Node, values: Floats) -> Floats:
+    """A node that reads one column, at some values of that column."""
+    if node.op == Op.VARIABLE:
+        return values
+    if node.op == Op.LOOKUP:
+        return np.asarray(node.data.at(along(node.operands[0], values)))
+    if node.op == Op.MISSING_IN:
+        values = along(node.operands[0], values)
+        return np.where((values >= node.data[0]) & (values <= node.data[1]), np.nan, values)
+    return evaluate(compile_formulas([node.substitute(lambda _: variable(0))]), 0, values[:, None])
 
 
 def _knots(node: Node) -> Floats:

@@ -1,22 +1,16 @@
-"""What a reader makes of a library's model: sums of trees, and formulas over those sums."""
+"""Decision trees, and the node that adds them up."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.model.graph import Node, Op, apply, reduce_with, variable
-from monocf.model.intervals import compile_formulas, evaluate
+from monocf.model.graph import Node, Op
 
 LEAF = -1
-
-# How far a library's own link function may land from ours, in probability.
-FLOAT32_ROUNDING = 5e-7
-FLOAT64_ROUNDING = 1e-13
-# Taken from a difference, this turns "at least" into "above" and changes nothing else.
-STRICTLY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Tree:
 
     left: Ints  # LEAF at a leaf
     right: Ints
-    input: Ints  # the position of the model's input that a node tests
+    input: Ints  # which of the tree sum's operands a split tests
     threshold: Floats
     missing_left: Bools  # whether NaN goes left
     value: Floats  # what a leaf adds to the sum, weights applied
@@ -73,190 +67,45 @@ class Tree:
         return cls(*map(np.array, zip(*nodes, strict=True)))  # type: ignore[arg-type]
 
 
-@dataclass(frozen=True)
-class Input:
-    """How one value that the trees compare follows from one column of the schema."""
-
-    column: int
-    # From the column's point values, NaN included. None passes them on as they are.
-    read: Callable[[Floats], Floats] | None = None
-    # Needed with `read` on a number: column values such that no split changes its outcome from one up to the next.
-    edges: Floats | None = None
-    # Closed intervals of column values that the model takes for missing.
-    missing_ranges: tuple[tuple[float, float], ...] = ()
-
-
-@dataclass(frozen=True)
-class Term:
-    """A summand that varies smoothly with one column of the schema, such as a coefficient times a scaled value."""
-
-    column: int  # of numbers, and not in a one-hot group
-    value: Callable[[Floats], Floats]  # from the column's point values, NaN included
-    # 1 if it never falls as the column rises, -1 if it never rises, and otherwise 0. Missing codes are left aside.
-    trend: int = 0
-    # The same function of `variable(column)`. It is needed for a derived column, whose values cannot be listed.
-    formula: Node | None = None
-
-    @classmethod
-    def of(cls, column: int, formula: Node, trend: int = 0) -> "Term":
-        """The term adds nothing where its formula is missing."""
-        program = compile_formulas([formula.substitute(lambda _: variable(0))])
-        return cls(
-            column, lambda values: np.nan_to_num(evaluate(program, 0, values[:, None]), copy=False), trend, formula
-        )
-
-    def times(self, factor: float) -> "Term":
-        trend = self.trend if factor > 0 else -self.trend
-        return Term(
-            self.column, lambda values: self.value(values) * factor, trend, self.formula and self.formula * factor
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class TreeSum:
-    """At least one tree, added up from zero in the order given, and any smooth terms.
-
-    This must reproduce the library's sum to the last bit, or else the formula that uses the sum must allow for the
-    library's rounding, through `Node.within`. A dot product has no fixed order of addition, and needs that.
-    """
+class Forest(NamedTuple):
+    """At least one tree. Their leaves are added from zero in this order, as the library adds them, to the last bit."""
 
     trees: Sequence[Tree]
-    inputs: Sequence[Input]
     single: bool = False  # added in float32
-    terms: Sequence[Term] = ()
-
-    @property
-    def total(self) -> Node:
-        return variable(self)
 
 
-@dataclass(frozen=True)
-class Scores:
-    """A model as formulas whose variables are `TreeSum`s.
-
-    Each operation must keep or reverse order: sums, differences, min, max, exp, log, sigmoid, monotone curves, and
-    products with constants. `Node.within` covers what the library rounds differently. Where that leaves the verdict
-    open, the search asks the model itself.
-    """
-
-    output: Node  # P(desired), or the prediction of a model that gives scores
-    # At least 0 where the model's own predict gives the desired class. Stored trees cannot ask the model about exactly
-    # 0, and give that to the first class, so a library that breaks ties otherwise needs `ties_to`.
-    margin: Node
-    raw: Node  # the score before the link, a weighted total of sums. Higher is better. Reasons divide it up
-    # For a model without probabilities whose steps refuse some numbers: at least 0 where it gives a result at all.
-    gate: Node | None = None
+def tree_sum(trees: Sequence[Tree], inputs: Sequence[Node], single: bool = False) -> Node:
+    return Node(Op.TREE_SUM, tuple(inputs), Forest(tuple(trees), single))
 
 
-@dataclass(frozen=True)
-class Outputs:
-    """A model as its reader gives it: one `Scores` for each class, and what a wrapper around it may need."""
+def joined(trees: Sequence[Tree]) -> tuple[Tree, Ints]:
+    """Several trees in one set of arrays, and where each has its root."""
 
-    classes: Sequence[Scores]
-    decisions: Sequence[Node] = ()  # its decision_function, where it has one
-    single: bool = False  # its outputs are float32
+    def whole(name: str, dtype: type) -> Any:
+        return np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
 
-
-def regression(prediction: Node, raw: Node | None = None, single: bool = False) -> Outputs:
-    """For a model that gives scores. `raw` is what a link function, if there is one, makes the prediction from."""
-    return Outputs([Scores(prediction, prediction, raw or prediction)], single=single)
-
-
-def log_linked(total: Node, single: bool = False) -> Outputs:
-    """For a regressor that predicts exp(total). A tolerance on the total is a relative one on the prediction."""
-    return regression(apply(Op.EXP, total.within(FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)), total, single)
-
-
-def binary_scores(logit: Node, desired: int, rounding: float) -> Scores:
-    """For a model whose second class has the probability sigmoid(logit)."""
-    raw = logit if desired == 1 else -logit
-    probability = apply(Op.SIGMOID, raw).within(rounding)
-    return Scores(probability, probability - 0.5, raw)
-
-
-def softmax_scores(logits: Sequence[Node], desired: int, rounding: float) -> Scores:
-    differences = [logits[desired] - logit for at, logit in enumerate(logits) if at != desired]
-    odds_against = reduce_with(Op.ADD, [apply(Op.EXP, -difference) for difference in differences])
-    probability = apply(Op.SIGMOID, -apply(Op.LOG, odds_against)).within(rounding * len(logits) / 2)
-    return Scores(
-        probability,
-        reduce_with(Op.MIN, differences).within(rounding * len(logits)),
-        reduce_with(Op.ADD, differences) / len(differences),
+    starts = np.cumsum([0, *(len(tree.left) for tree in trees)])
+    shift, left, right = np.repeat(starts[:-1], np.diff(starts)), whole("left", np.int64), whole("right", np.int64)
+    merged = Tree(
+        np.where(left == LEAF, LEAF, shift + left),
+        np.where(left == LEAF, LEAF, shift + right),
+        whole("input", np.int64),
+        whole("threshold", np.float64),
+        whole("missing_left", np.bool_),
+        whole("value", np.float64),
+        {int(root + at): x for tree, root in zip(trees, starts, strict=False) for at, x in tree.left_sets.items()},
     )
+    return merged, starts[:-1]
 
 
-def linked(logits: Sequence[Node], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
-    """Each class's scores under the usual link: sigmoid for one logit, and softmax for several."""
-    if len(logits) == 1:
-        return [binary_scores(logits[0], desired, rounding) for desired in (0, 1)]
-    return [softmax_scores(logits, desired, rounding) for desired in range(len(logits))]
-
-
-def one_versus_all(logits: Sequence[Node]) -> list[Scores]:
-    """For a model with a sigmoid for each class, whose probabilities need not add up to 1."""
-    return highest_wins([apply(Op.SIGMOID, logit).within(FLOAT64_ROUNDING) for logit in logits], logits)
-
-
-def highest_wins(probabilities: Sequence[Node], raws: Sequence[Node]) -> list[Scores]:
-    """For a model that predicts the most probable class, and the first of them in a tie. `raws` are as `Scores.raw`."""
-    scores = []
-    for desired, (own, raw) in enumerate(zip(probabilities, raws, strict=True)):
-        differences = [
-            own - other - STRICTLY * (at < desired) for at, other in enumerate(probabilities) if at != desired
-        ]
-        scores.append(Scores(own, reduce_with(Op.MIN, differences), raw))
-    return scores
-
-
-def ties_to(winner: int, classes: Sequence[Scores]) -> list[Scores]:
-    """The scores of two classes, of which `winner` is predicted where both margins are 0."""
-    return [replace(x, margin=x.margin + (STRICTLY if at == winner else -STRICTLY)) for at, x in enumerate(classes)]
-
-
-def gated(scores: Scores, gates: Sequence[Input], are_probabilities: bool) -> Scores:
-    """The scores where every gate reads 0. Where one reads 1, the row is refused, and any probability is 0."""
-    left, right, leaves = np.array([1, LEAF, LEAF]), np.array([2, LEAF, LEAF]), np.array([0.0, 0.0, -2.0])
-    stumps = [Tree(left, right, np.full(3, at), np.full(3, 0.5), left > 0, leaves) for at in range(len(gates))]
-    guard = TreeSum(stumps, gates).total
-    if not are_probabilities:  # no score is too low and too high at once
-        return replace(scores, gate=guard + 1.0)
-    ceiling = apply(Op.MAX, guard + 2.0, 0.0)
-    # `replace` keeps the type, in which a calibrated probability says how it meets a cutoff.
-    probability = replace(scores.output, op=Op.MIN, operands=(scores.output, ceiling), data=None)
-    return Scores(probability, apply(Op.MIN, scores.margin, guard + 1.0), scores.raw)
-
-
-def look_up(table: Floats, levels: Floats) -> Floats:
-    """The entry for each level. The last entry is for missing."""
-    return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
+def by_depth(left: NDArray[np.integer], right: NDArray[np.integer], roots: Ints) -> list[Ints]:
+    """The nodes at each depth. Pruned trees keep nodes that nothing leads to, and those are left out."""
+    layers = [np.asarray(roots, dtype=np.int64)]
+    while len(inner := layers[-1][left[layers[-1]] != LEAF]):
+        layers.append(np.concatenate([left[inner], right[inner]]).astype(np.int64))
+    return layers
 
 
 def set_bits(words: Any) -> list[int]:
     """The members of a bit set made of 32-bit words."""
     return np.flatnonzero(np.unpackbits(np.array(words, dtype="<u4").view(np.uint8), bitorder="little")).tolist()
-
-
-def first_above_float32(thresholds: Any) -> Floats:
-    """The lowest float64 that is above each threshold once it is rounded to float32."""
-    return first_reaching_float32(np.nextafter(np.asarray(thresholds, dtype=np.float64), np.inf))
-
-
-def first_reaching_float32(thresholds: Any) -> Floats:
-    return first_reaching(thresholds, "float32")
-
-
-def first_reaching(thresholds: Any, dtype: str) -> Floats:
-    """The lowest float64 that is at least each threshold once it is rounded to a shorter float."""
-    thresholds = np.asarray(thresholds, dtype=np.float64)
-    with np.errstate(over="ignore", invalid="ignore"):
-        above, infinity = thresholds.astype(dtype), np.array(np.inf, dtype=dtype)
-        above = np.where(above < thresholds, np.nextafter(above, infinity), above)
-        halfway = (above.astype(np.float64) + np.nextafter(above, -infinity)) / 2
-        return np.asarray(np.where(halfway.astype(dtype) == above, halfway, np.nextafter(halfway, np.inf)))
-
-
-def rounding_to(code: float) -> tuple[float, float]:
-    """The closed interval of float64 values that equal `code` in float32."""
-    single = np.float32(code)
-    low, past = first_reaching_float32([single, np.nextafter(single, np.float32(np.inf))])
-    return float(low), float(np.nextafter(past, -np.inf))

@@ -10,22 +10,20 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
-from monocf.frames.dtypes import as_printed
 from monocf.persistence.container import damage_in, read_entries, write_entries
 from monocf.persistence.model_files import open_model
 from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
-from monocf.persistence.saved import ModelRecord, SavedModel, StoredModel
-from monocf.predictor.base import Model
+from monocf.persistence.saved import SavedModel
+from monocf.persistence.stored import ModelRecord, StoredModel
+from monocf.predictor.predictor import Predictor
 from monocf.problem.consistency import Implied
 from monocf.problem.problem import Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
-
-_HASH = "model_hash"
-_BINOMIAL = ("GLMResultsWrapper", "GEEResultsWrapper")
 
 
 class _Spec(Record):
@@ -38,7 +36,6 @@ class _Spec(Record):
     one_hot: dict[str, tuple[str, ...]]
     margin: float
     reason_groups: dict[str, tuple[str, ...]]
-    # Since format version 2
     require: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     at_least: float | str | None = None
     at_most: float | str | None = None
@@ -71,9 +68,9 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
     decision, models = problem.decision, []
     for at, (saved, model) in enumerate(zip(_saved(decision), decision.models, strict=True)):
         models.append(saved := saved.with_file(model.native))
-        if saved.packed is None and not isinstance(model, StoredModel):
+        if saved.packed is None and not isinstance(model.reader, StoredModel):
             outcome = (
-                "Loading will use its stored trees, unless you pass it" if saved.trees else "Pass it when you load"
+                "Loading will use its stored graph, unless you pass it" if saved.graph else "Pass it when you load"
             )
             message = (
                 f"{_name(at)} is left out of {str(path)!r}, because {saved.record.left_out}. {outcome}: {_how(at)}."
@@ -86,7 +83,7 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
         implied=problem.implied,
         report=None if problem.report is None else _Report(**vars(problem.report)),
         models=tuple(saved.record for saved in models),
-        model_hash=decision.once(_HASH, lambda: _hash(models)),
+        model_hash=problem.saved_hash or _hash(models),
     )
     entries = {"explainer.json": manifest.dump(indent=1), "cases.parquet": dump_points(decision.schema, decision.cases)}
     entries |= {f"models/{at}/{name}": data for at, saved in enumerate(models) for name, data in saved.files()}
@@ -103,32 +100,30 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
         manifest = _Manifest.parse(entries["explainer.json"])
         settings, schema = Settings(**vars(manifest.spec)), manifest.table.restore()
         cases, models = parse_points(schema, entries["cases.parquet"]), []
-        for at, column in enumerate(schema.columns):
-            # Version 1 held a float32 0.7 as 0.699999988.
-            if column.dtype == "float32" and manifest.models[0].dtypes is None:
-                cases[:, at] = as_printed(cases[:, at].astype("float32"))
         for at, record in enumerate(manifest.models):
             files = {name.removeprefix(f"models/{at}/"): data for name, data in entries.items()}
-            models.append(
-                SavedModel.parse(
-                    record, files, schema, not settings.threshold.is_set or record.gives != manifest.models[0].gives
-                )
-            )
+            is_held = settings.threshold.is_set and record.gives == manifest.models[0].gives
+            uses_predict = not is_held or (at > 0 and record.has_own_threshold)
+            models.append(SavedModel.parse(record, files, schema, cases, uses_predict))
     if also is not None and (not isinstance(also, list | tuple) or len(also) != len(models) - 1):
         raise SettingError(
             f"also must be a list of {len(models) - 1}, since {str(path)!r} was saved with that many more models. "
             "Put None for each that the file holds."
         )
-    adapters = []
+    predictors = []
     for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
-        restored = _restored(saved, cases, at, path) if given is None else _taken_back(saved, given, at, path)
-        adapters.append(restored)
-    decision = Decision(schema, cases, tuple(adapters), settings.threshold, settings.margin, reads_files=reads_files)
-    decision.once(_HASH, lambda: manifest.model_hash)
+        restored = _restored(saved, at, path) if given is None else _taken_back(saved, given, at, path)
+        predictors.append(restored)
+    decision = Decision(schema, cases, tuple(predictors), settings.threshold, settings.margin, reads_files=reads_files)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
         problem = Problem(
-            decision, settings, manifest.array_columns, report, tuple(Implied(*x) for x in manifest.implied)
+            decision,
+            settings,
+            manifest.array_columns,
+            report,
+            tuple(Implied(*x) for x in manifest.implied),
+            saved_hash=manifest.model_hash,
         )
         faults = problem.faults()
     for fault in faults:
@@ -138,7 +133,7 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
 
 def model_hash(problem: Problem) -> str:
     """The SHA-256 of the explainer's models as it reads them. Saving and loading keep it."""
-    return problem.decision.once(_HASH, lambda: _hash(_saved(problem.decision)))
+    return problem.saved_hash or _hash_of(problem.decision)
 
 
 def fingerprint(problem: Problem) -> str:
@@ -149,27 +144,29 @@ def fingerprint(problem: Problem) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
+@kept
+def _hash_of(decision: Decision) -> str:
+    return _hash(_saved(decision))
+
+
 def _hash(models: Sequence[SavedModel]) -> str:
     return hashlib.sha256(b"".join(saved.fingerprint() for saved in models)).hexdigest()
 
 
 def _saved(decision: Decision) -> list[SavedModel]:
-    return [
-        SavedModel.of(x, x.desired, decision.schema, decision.cases, decision.predict_decides(x))
-        for x in decision.models
-    ]
+    return [SavedModel.of(model, decision.held_to(model)[1]) for model in decision.models]
 
 
-def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
-    """The library's own model where it comes back as it was, and else the stored trees."""
+def _restored(saved: SavedModel, at: int, path: Path) -> Predictor:
+    """The library's own model where it comes back as it was, and else the stored graph."""
     trouble = f"{_name(at)} was left out of {str(path)!r}, because {saved.record.left_out}."
     if saved.packed:
         try:
             model = saved.adopt(unpack(saved.packed))
             # Another version of the library may predict the same, and yet lay out its trees in a way new to monocf.
-            if saved.trees and not saved.packed.record.is_current():
-                again = SavedModel.of(model, saved.record.desired, saved.schema, cases, saved.predict_decides)
-                if again.trees is None:
+            if saved.graph and not saved.packed.record.is_current():
+                again = SavedModel.of(model, saved.uses_predict)
+                if again.graph is None:
                     raise ModelError("monocf cannot read the trees of the version that is installed")
             return model
         except ModelError as reason:
@@ -178,16 +175,16 @@ def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
                 f"{_name(at)} in {str(path)!r}, saved by {library.name} {library.version}, cannot be restored, "
                 f"because {reason}."
             )
-    if saved.trees is None:
+    if saved.graph is None:
         raise ModelError(f"{trouble} Pass it from Python: {_how(at)}.")
     with damage_in(path):
-        model = StoredModel(saved)
+        model = saved.stand_in()
     message = (
-        f"{trouble} Going on with its stored trees, which match its predictions on {len(saved.probes.points):,} trial "
-        f"rows. To have answers checked by the model itself, pass it: {_how(at)}."
+        f"{trouble} Going on with its stored graph, which matches its predictions on {len(saved.probes.points):,} "
+        f"trial rows. To have answers checked by the model itself, pass it: {_how(at)}."
     )
     warnings.warn(message, MonocfWarning, stacklevel=4)
-    if saved.record.kind in _BINOMIAL and saved.record.classes == (0, 1):
+    if saved.record.may_be_inverted:
         message = (
             f"The advice of {str(path)!r} may be inverted. It holds a binomial statsmodels GLM, and does not say what "
             "the outcome was. If that was a bool, a text or a category, or the fit had an offset, build the explainer "
@@ -197,7 +194,7 @@ def _restored(saved: SavedModel, cases: Any, at: int, path: Path) -> Model:
     return model
 
 
-def _taken_back(saved: SavedModel, given: Any, at: int, path: Path) -> Model:
+def _taken_back(saved: SavedModel, given: Any, at: int, path: Path) -> Predictor:
     given = open_model(Path(given)) if isinstance(given, str | PathLike) else given
     try:
         return saved.adopt(given)

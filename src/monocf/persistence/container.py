@@ -12,10 +12,11 @@ from pydantic import ValidationError
 
 from monocf import __version__
 from monocf.errors import DataError
-from monocf.persistence.records import MAX_UNPACKED, require
+from monocf.model.storage import require
+from monocf.persistence.records import MAX_UNPACKED
 from monocf.tables.atomic import atomic_path
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_ENTRIES = 10_000
 _HEADER, _CHECKSUMS = "monocf.json", "SHA256SUMS"
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, OSError)
@@ -34,7 +35,7 @@ def write_entries(path: Path, entries: Mapping[str, bytes]) -> None:
 
 
 def read_entries(path: Path) -> dict[str, bytes]:
-    """Every entry, checked first: libraries' own readers can crash on damaged bytes."""
+    """Every entry, as today's version has it. Checksums come first: libraries can crash on damaged bytes."""
     foreign = DataError(f"{str(path)!r} is not a monocf file. Expected a .mcf from `monocf fit` or `Explainer.save`.")
     try:
         file = path.open("rb")
@@ -64,6 +65,10 @@ def read_entries(path: Path) -> dict[str, bytes]:
         recorded = entries.pop(_CHECKSUMS).splitlines()
         for line in sorted({*recorded} ^ {*_checksums(entries).splitlines()}):
             require(False, f"{line[66:].decode(errors='replace')} does not match its checksum")
+        if header["version"] < 3:
+            from monocf.persistence.migration import migrate
+
+            migrate(entries)
         return entries
 
 

@@ -17,10 +17,10 @@ import numpy as np
 from monocf.errors import ModelError
 from monocf.features.feature import plain
 from monocf.persistence.records import Count, Finite, Label, Record, SchemaRecord
-from monocf.predictor.plausibility import PlausibilityModel
-from monocf.predictor.trained import TrainedModel
+from monocf.readers.plausibility import PlausibilityModel
 from monocf.readers.points.bins import Entry
 from monocf.readers.points.table import PointsTable
+from monocf.readers.trained import TrainedModel
 
 _SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops", "monocf": "json"}
 _TYPES = {
@@ -37,6 +37,7 @@ class PackedRecord(Record):
     missing: float | None = None  # XGBoost's
     classes: tuple[Label, ...] | None = None  # of a LightGBM wrapper, or of the model that `fit` trained
     encoding: SchemaRecord | None = None  # of a model that `fit` trained
+    complete: tuple[str, ...] = ()  # of the same model
     stand_ins: tuple[tuple[Finite, ...], ...] | None = None  # of the isolation forest that `fit` trained
     params: dict[str, Label | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     fitted: bool = True  # a calibrator also holds the model that it fitted copies of
@@ -75,7 +76,7 @@ def is_boosted(native: Any) -> bool:
 def pack(native: Any) -> Packed:
     if isinstance(native, TrainedModel):
         record, files = pack(native.xgboost)
-        extras = {"classes": native.classes_, "encoding": SchemaRecord.of(native.schema)}
+        extras = {"classes": native.classes_, "encoding": SchemaRecord.of(native.schema), "complete": native.complete}
         return Packed(record.model_copy(update=extras), files)
     if isinstance(native, PlausibilityModel):
         record, files = pack(native.forest)
@@ -168,7 +169,7 @@ def _xgboost(xgboost: Any, record: PackedRecord, data: bytes) -> Any:
     )
     native.load_model(bytearray(data))
     if record.encoding and record.classes:
-        return TrainedModel(native, record.encoding.restore(), (record.classes[0], record.classes[-1]))
+        return TrainedModel(native, record.encoding.restore(), (record.classes[0], record.classes[-1]), record.complete)
     return native
 
 

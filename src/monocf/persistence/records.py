@@ -22,6 +22,7 @@ from monocf.features.column import Column
 from monocf.features.feature import plain
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SmallType
+from monocf.model.storage import require
 
 _BATCH_CELLS = 1_000_000
 MAX_UNPACKED = 4 * 2**30  # bytes, of a whole file and of each table in it
@@ -59,7 +60,6 @@ class ColumnRecord(Record):
     dtype_ordered: bool
     members: tuple[str, ...]
     codes: tuple[float, ...]
-    # Since format version 2
     infinite: bool = False
     virtual: bool = False
     intervals: tuple[tuple[str, _End, _End, Literal["left", "right", "both", "neither"]], ...] = ()
@@ -91,7 +91,6 @@ class SchemaRecord(Record):
     inputs: tuple[str, ...]
     derived: dict[str, str]
     rules: tuple[str, ...]
-    # Since format version 2
     requirements: dict[str, str] = {}
     moves: dict[str, dict[str, Finite]] = {}
 
@@ -124,11 +123,6 @@ class SchemaRecord(Record):
         require(len(schema.moves.rates) == len(self.moves), "an action is unreadable")
         require(len(schema.expressions) >= len(self.derived) + len(self.rules), "a formula is unreadable")
         return schema
-
-
-def require(condition: Any, otherwise: str) -> None:
-    if not condition:
-        raise ValueError(otherwise)
 
 
 def dump_table(columns: Mapping[str, NDArray[Any]]) -> bytes:

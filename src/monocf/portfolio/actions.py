@@ -130,7 +130,7 @@ def common_actions(
     cap = min(count("max_changes", max_changes) or width, width)
     subsets = sum(math.comb(width, size) for size in range(1, cap + 1))
     decision, _, _, original = take_in(problem.decision, table, problem.limits)
-    is_complete = decision.parsed is not None and subsets <= min(MOST_SUBSETS, _MOST_CELLS // max(len(table), 1))
+    is_complete = decision.graph is not None and subsets <= min(MOST_SUBSETS, _MOST_CELLS // max(len(table), 1))
     k = None if is_complete else _ANSWERS
     with time_limited(time_limit, len(table)) as deadline:
         batch = batch_of(problem.explain(table, k, max_changes, "exact", threads, time_limit))

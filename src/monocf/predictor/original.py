@@ -22,8 +22,6 @@ from monocf.frames.convert import from_pandas, to_pandas
 from monocf.frames.dtypes import numpy_name
 from monocf.frames.table import Cells, Numbers, Records, Series, Table, cells_of
 
-in_pandas = to_pandas
-
 
 @dataclass(frozen=True)
 class OriginalRows:
@@ -86,6 +84,10 @@ class OriginalRows:
         if library == "pandas":
             return pd.DataFrame({name: to_pandas(x) for name, x in cells.items()}, copy=False)
         return frame_of(cells | {name: from_pandas(x, library) for name, x in others.items()}, library)
+
+
+def some_of(original: OriginalRows | None, which: Ints | Bools) -> OriginalRows | None:
+    return None if original is None else original[which]
 
 
 def _needs_no_reading(column: Column, series: Series | Numbers) -> bool:

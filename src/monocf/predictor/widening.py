@@ -5,22 +5,19 @@ It is in effect one model for each set of widened columns, and a point's own val
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Floats, Ints
-from monocf.features.feature import Level
+from monocf.arrays import Bools, Floats
+from monocf.errors import NotExact
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS, SmallType
-from monocf.model.graph import Op, apply
-from monocf.model.trees import Input, Scores, gated
-from monocf.predictor.base import Model, NotExact
-from monocf.predictor.original import OriginalRows
+from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable, weighted_sum
+from monocf.model.scores import Scores
 
 MAX_COLUMNS = 4  # each doubles the number of trees
 MAX_WHOLE_NUMBERS = 20_000  # of a column that also takes fractions: each is a bin
@@ -53,76 +50,34 @@ class Overflow(NamedTuple):
         return ~self.dtype.holds(np.where(is_new, values, np.floor(values))) & ~np.isnan(values)
 
 
-class Widening(Model):
-    def __init__(self, model: Model, overflows: Sequence[Overflow]) -> None:
-        self.overflows, self.model = overflows, model
-        self.native, self.classes, self.inputs = model.native, model.classes, model.inputs
-        self.names, self.width, self.dtypes, self.computes = model.names, model.width, model.dtypes, True
-        self.kind, self.desired = model.kind, model.desired
-        self._parts: dict[tuple[bool, ...], Model] = {}
-
-    def categories(self) -> Mapping[int, Sequence[Level]]:
-        return self.model.categories()
-
-    def refused(self, schema: Schema) -> Mapping[int, Sequence[float]]:
-        return self.model.refused(schema)
-
-    def out_of_range(self, schema: Schema) -> Mapping[int, Floats]:
-        return self._part((True,) * len(self.overflows)).out_of_range(schema)
-
-    def importances(self) -> Floats | None:
-        return self.model.importances()
-
-    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        result = np.empty((len(points), len(self.classes)))
-        self._fill(result, lambda model: model.outputs, schema, points, original)
-        return result
-
-    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
-        result = np.empty(len(points), dtype=np.int64)
-        self._fill(result, lambda model: model.predictions, schema, points, original)
-        return result
-
-    def probability_beside(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats | None:
-        return self._part((True,) * len(self.overflows)).probability_beside(schema, points)
-
-    def read(self, schema: Schema, desired: int) -> Scores:
-        if len(self.overflows) > MAX_COLUMNS:
-            names = ", ".join(overflow.name for overflow in self.overflows)
-            raise NotExact(f"new values do not fit the dtypes of {names} (convert them to float64)")
-        parts = []
-        for widened in product((False, True), repeat=len(self.overflows)):
-            gates = [
-                Input(schema.index[overflow.name], partial(_differs, overflow, wide), overflow.edges())
-                for overflow, wide in zip(self.overflows, widened, strict=True)
-            ]
-            scores = self._part(widened).read(schema, desired)
-            part = gated(scores, gates, self.kind == "probability")
-            if part.gate:  # the highest output must be that of the one part whose gate is open
-                part = Scores(
-                    apply(Op.MIN, part.output, part.gate * _HUGE), apply(Op.MIN, part.margin, part.gate), part.raw
-                )
-            parts.append(part)
-        probability, margin, raw = parts[0].output, parts[0].margin, parts[0].raw
-        for part in parts[1:]:
-            probability = replace(probability, op=Op.MAX, operands=(probability, part.output), data=None)
-            margin = apply(Op.MAX, margin, part.margin)
-        return Scores(probability, margin, raw, scores.gate)
-
-    def _part(self, widened: tuple[bool, ...]) -> Model:
-        if widened not in self._parts:
-            names = [overflow.name for overflow in compress(self.overflows, widened)]
-            self._parts[widened] = self.model.retyped(self.dtypes.widened(names))
-        return self._parts[widened]
-
-    def _fill(
-        self, result: Any, method: Callable[[Model], Any], schema: Schema, points: Floats, original: OriginalRows | None
-    ) -> None:
-        flags = np.column_stack([x.widens(points[:, schema.index[x.name]]) for x in self.overflows])
-        for widened in np.unique(flags, axis=0).tolist():
-            which = (flags == widened).all(axis=1)
-            result[which] = method(self._part(tuple(widened)))(schema, points[which], original and original[which])
+def by_widening(schema: Schema, overflows: Sequence[Overflow], points: Floats) -> Iterator[tuple[list[str], Bools]]:
+    """Each set of columns that some of the points need widened, and those points."""
+    flags = np.column_stack([x.widens(points[:, schema.index[x.name]]) for x in overflows])
+    for widened in np.unique(flags, axis=0).tolist():
+        yield [overflow.name for overflow in compress(overflows, widened)], (flags == widened).all(axis=1)
 
 
-def _differs(overflow: Overflow, wide: bool, values: Floats) -> Floats:
-    return np.asarray(overflow.widens(values) != wide, dtype=np.float64)
+def widened_scores(schema: Schema, overflows: Sequence[Overflow], read: Callable[[list[str]], Scores]) -> Scores:
+    """One graph for all those models. `read` gives the one for a set of widened columns."""
+    if len(overflows) > MAX_COLUMNS:
+        names = ", ".join(overflow.name for overflow in overflows)
+        raise NotExact(f"new values do not fit the dtypes of {names} (convert them to float64)")
+    parts, ceilings = [], []
+    for widened in product((False, True), repeat=len(overflows)):
+        parts.append(read([overflow.name for overflow in compress(overflows, widened)]))
+        mismatches = [_mismatch(schema, *pair) for pair in zip(overflows, widened, strict=True)]
+        ceilings.append(weighted_sum(mismatches, [-2.0] * len(mismatches), 1.0) * _HUGE)
+
+    def chosen(nodes: Sequence[Node]) -> Node:
+        """Every part but the one that applies is held down far below any score."""
+        return reduce_with(Op.MAX, [apply(Op.MIN, *pair) for pair in zip(nodes, ceilings, strict=True)])
+
+    gate = chosen([part.gate or constant(1) for part in parts]) if any(part.gate for part in parts) else None
+    return replace(parts[0], output=chosen([x.output for x in parts]), lead=chosen([x.lead for x in parts]), gate=gate)
+
+
+def _mismatch(schema: Schema, overflow: Overflow, is_widened: bool) -> Node:
+    """1 at the values for which the column is not as `is_widened` says."""
+    edges = overflow.edges()
+    samples = np.concatenate([np.nextafter(edges[:1], -np.inf), edges, [np.nan]])
+    return variable(schema.index[overflow.name]).lookup(edges, overflow.widens(samples) != is_widened)

@@ -53,20 +53,6 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
         )
 
 
-def unfamiliar_gaps(decision: Decision, points: Floats) -> Iterator[str]:
-    """A model gives a missing value some score even if it never met one, and a forgotten income can then earn a yes."""
-    if not (gaps := np.isnan(points)).any():
-        return
-    schema = decision.schema
-    complete = decision.once("complete columns", lambda: ~np.isnan(decision.cases).any(axis=0))
-    for at in np.flatnonzero(gaps.any(axis=0) & complete).tolist():
-        if at in schema.independent:
-            yield (
-                f"{schema.columns[at].name!r} has missing values here and none in the case base, so the model may "
-                "misjudge a row with one. Fill them in if you can."
-            )
-
-
 def misspelt_id(name: str | None, table: Table | Records, schema: Schema) -> Iterator[str]:
     """Rows may do without the id column. But where they have one much like it, positions were not what was meant."""
     if name is None or name in table.names or isinstance(table, Records) or find(table, [], [name]):

@@ -17,11 +17,11 @@ from monocf.errors import DataError, SettingError, suggest, warn
 from monocf.features.feature import Feature, FeatureLike, overridden, read_features
 from monocf.features.limits import Limit, resolve_limits
 from monocf.frames.table import Records, Table, rows_of
-from monocf.problem.cautions import misspelt_id, unfamiliar_gaps
+from monocf.problem.cautions import misspelt_id
 from monocf.problem.consistency import Consistency, Implied
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings, count, make_request
-from monocf.results.explanations import ERROR, UNREADABLE, Explanations
+from monocf.results.explanations import ERROR, Explanations
 from monocf.search.base import EFFORT, Method
 from monocf.wording.vocabulary import display_names
 
@@ -36,6 +36,7 @@ class Problem:
     report: FitReport | None = None
     implied: tuple[Implied, ...] = ()
     effort: int | None = EFFORT  # a call's own: see `with_effort`
+    saved_hash: str | None = None  # of the models, where it came from a file: letters carry it, so it must not change
     limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
 
     def __post_init__(self) -> None:
@@ -77,8 +78,7 @@ class Problem:
         decision, table, id = self.decision, self.table(rows), self.settings.id
         with time_limited(time_limit, len(table)):
             batch = explain_rows(decision, table, id, merged, method_for(method), request)
-        gaps = unfamiliar_gaps(decision, batch.rows[batch.status != UNREADABLE])
-        for caution in (*misspelt_id(id, table, decision.schema), *gaps):
+        for caution in misspelt_id(id, table, decision.schema):
             warn(caution)
         if len(failed := np.flatnonzero(batch.status == ERROR)):
             message = (

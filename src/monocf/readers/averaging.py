@@ -2,25 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from monocf.ensemble.ensemble import Ensemble
-from monocf.errors import ModelError
+from monocf.ensemble.lowering import lower
+from monocf.errors import ModelError, NotExact
 from monocf.features.schema import Schema
-from monocf.model.graph import Node, Op, apply, reduce_with
-from monocf.model.trees import FLOAT64_ROUNDING, Outputs, highest_wins, regression
-from monocf.predictor.base import NotExact
-from monocf.readers.calibration import Jittery, jittery
+from monocf.model.graph import Node, Op, apply, weighted_sum
+from monocf.model.rounding import FLOAT64_ROUNDING
+from monocf.readers.calibration import unsteady
+from monocf.readers.links import Outputs, highest_wins, regression
 from monocf.readers.reader import Reader, reader_for
 from monocf.readers.steps.lineage import Lineage, take
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.wrappers import Wrapper
 
 
 class Voting(Wrapper):
+    hands_on_predict = False
+
     def __init__(self, native: Any) -> None:
         super().__init__(native)
         if self.hands_on() and self.names:  # it may have taken them from LightGBM, which turns spaces into underscores
@@ -55,10 +58,10 @@ class Voting(Wrapper):
         for reader, own in zip(self.inner, self.lineages(lineage), strict=True):
             yield from reader.innermost(own)
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         if min(self.weights()) < 0:
             raise NotExact("one of its weights is below 0")
-        members = [reader.read(mapper, own) for reader, own in zip(self.inner, self.lineages(lineage), strict=True)]
+        members = [reader.read(probe, own) for reader, own in zip(self.inner, self.lineages(lineage), strict=True)]
         single = any(member.single for member in members)
         rounding, by_class = self.rounding(single), list(zip(*(member.classes for member in members), strict=True))
         raws = [self._mean([scores.raw for scores in own]) for own in by_class]
@@ -66,17 +69,16 @@ class Voting(Wrapper):
         if self.kind == "score":
             # An exponential has no useful ceiling, and takes its share of the rounding as a relative tolerance.
             parts = [apply(Op.EXP, x.operands[0].within(rounding)) if x.op == Op.EXP else x for x in outputs[0]]
-            size = max((_size(mapper.schema, part) for part in parts if part.op != Op.EXP), default=0.0)
+            size = max((_size(probe.schema, part) for part in parts if part.op != Op.EXP), default=0.0)
             return regression(self._mean(parts).within(rounding * size), raws[0], single)
         classes = highest_wins([self._mean(own).within(rounding) for own in outputs], raws)
-        if any(isinstance(output, Jittery) for output in outputs[0]):
-            classes = [jittery(scores, None) for scores in classes]
+        if any(scores.unsteady != () for scores in by_class[0]):
+            classes = [unsteady(scores, None) for scores in classes]
         return Outputs(classes, single=single)
 
     def _mean(self, formulas: Sequence[Node]) -> Node:
         weights = self.weights()
-        parts = [x if weight == 1 else x * weight for x, weight in zip(formulas, weights, strict=True) if weight]
-        return reduce_with(Op.ADD, parts) / sum(weights)
+        return weighted_sum(list(compress(formulas, weights)), list(filter(None, weights))) / sum(weights)
 
 
 class Bagging(Voting):
@@ -104,9 +106,9 @@ def _columns(positions: Sequence[int], data: Any) -> Any:
 
 def _size(schema: Schema, prediction: Node) -> float:
     """The most that a prediction can be in magnitude, with smooth terms taken over the case base's range."""
-    ensemble = Ensemble.build(schema, prediction)
+    ensemble = lower(schema, prediction)
     reach = ensemble.sizes.copy()
+    ends = ensemble.extended(np.array([(column.low, column.high) for column in schema.columns]).T)
     for at, term in ensemble.terms:
-        column = schema.columns[term.column]
-        reach[at] += np.nanmax(np.abs(term.value(np.array([column.low, column.high]))), initial=0.0)
+        reach[at] += np.abs(term.value(ends[:, term.column])).max()
     return float(np.abs(ensemble.apply_link(np.array([-reach, reach]))).max())

@@ -1,18 +1,20 @@
 """`CalibratedClassifierCV`: the mean of one or more models, each with a curve for its scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sklearn
 
 from monocf.arrays import Floats
-from monocf.model.graph import Node, Op, apply, reduce_with
-from monocf.model.trees import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, highest_wins, linked
-from monocf.predictor.base import NotExact
+from monocf.errors import NotExact
+from monocf.model.graph import Node, Op, apply, constant, reduce_with, weighted_sum
+from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from monocf.model.scores import Scores
+from monocf.readers.links import Outputs, highest_wins, linked
 from monocf.readers.steps.lineage import Lineage
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.wrappers import Wrapper
 
 # From 1.10 it calibrates the logits of probabilities. Before, it took decision_function, or else bare probabilities.
@@ -22,14 +24,16 @@ _LOGIT_ROUNDING = 10
 
 
 class Calibrated(Wrapper):
+    hands_on_predict = False
+
     def estimators(self) -> Sequence[Any]:
         return [part.estimator for part in self.native.calibrated_classifiers_]
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         if any(len(reader.classes) != len(self.classes) for reader in self.inner):
             raise NotExact("one of its calibration folds lacks a class")
         parts = self.native.calibrated_classifiers_
-        outputs = [reader.read(mapper, lineage) for reader in self.inner]
+        outputs = [reader.read(probe, lineage) for reader in self.inner]
         # Only temperature scaling keeps the precision of the model inside.
         single = outputs[0].single and parts[0].method == "temperature"
         folds = [_calibrate(part, own) for part, own in zip(parts, outputs, strict=True)]
@@ -39,28 +43,9 @@ class Calibrated(Wrapper):
         if any(map(_jitters, (curve for part in parts for curve in part.calibrators))):
             steps = parts[0].calibrators[0].y_thresholds_ if len(parts) == 1 and len(classes) == 2 else None
             classes = [
-                jittery(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
+                unsteady(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
             ]
         return Outputs(classes, single=single)
-
-
-@dataclass(frozen=True, eq=False)
-class Jittery(Node):
-    """A probability whose last bit goes up and down along the flat steps of an isotonic curve.
-
-    Against a cutoff on such a step, the model's verdict on one point says nothing about a better one. The difference
-    from that cutoff therefore counts each sum both ways, which makes the search ask about each point.
-    """
-
-    steps: Floats | None = None  # the probabilities at which that can happen. None where they cannot be listed
-
-    def __sub__(self, other: Node | float) -> Node:
-        return self.near(other, super().__sub__(other))
-
-    def near(self, cutoff: Node | float, margin: Node) -> Node:
-        if isinstance(cutoff, Node) or self.steps is None or np.abs(self.steps - cutoff).min() < FLOAT32_ROUNDING:
-            return margin + (margin - margin) * STRICTLY
-        return margin
 
 
 def _jitters(calibrator: Any) -> bool:
@@ -72,9 +57,10 @@ def _jitters(calibrator: Any) -> bool:
     return bool(len(flat) and np.ptp(calibrator.predict(trials.ravel()).reshape(trials.shape), axis=0).any())
 
 
-def jittery(scores: Scores, steps: Floats | None) -> Scores:
-    probability = Jittery(scores.output.op, scores.output.operands, scores.output.data, steps)
-    return Scores(probability, probability.near(0.5, scores.margin), scores.raw)
+def unsteady(scores: Scores, outputs: Floats | None) -> Scores:
+    """For a probability whose last bit goes up and down along the flat steps of an isotonic curve."""
+    scores = replace(scores, unsteady=None if outputs is None else tuple(outputs.tolist()))
+    return replace(scores, lead=scores.near(constant(0.5), scores.lead))
 
 
 def _calibrate(part: Any, outputs: Outputs) -> list[Node]:
@@ -83,8 +69,8 @@ def _calibrate(part: Any, outputs: Outputs) -> list[Node]:
     scores = _responses(part.method, outputs)
     if part.method == "temperature":
         beta = float(part.calibrators[0].beta_)
-        margins = [(score * beta).within(_LOGIT_ROUNDING * rounding * beta) for score in scores]
-        return [own.output for own in linked(margins, rounding)]
+        logits = [(score * beta).within(_LOGIT_ROUNDING * rounding * beta) for score in scores]
+        return [own.output for own in linked(logits, rounding)]
     curves = [_curve(curve, score).within(rounding) for curve, score in zip(part.calibrators, scores, strict=True)]
     if is_binary:
         return [1 - curves[0], curves[0]]
@@ -127,4 +113,4 @@ def _log(formula: Node) -> Node:
 
 
 def _mean(formulas: Sequence[Node]) -> Node:
-    return reduce_with(Op.ADD, formulas) / float(len(formulas))
+    return weighted_sum(formulas) / float(len(formulas))

@@ -13,24 +13,15 @@ import numpy as np
 import pandas as pd
 
 from monocf.arrays import Floats
-from monocf.errors import DataError, ModelError
+from monocf.errors import DataError, ModelError, NotExact
 from monocf.features.column import Column
 from monocf.model import graph
-from monocf.model.trees import (
-    LEAF,
-    Outputs,
-    Tree,
-    TreeSum,
-    first_above_float32,
-    linked,
-    log_linked,
-    one_versus_all,
-    regression,
-)
-from monocf.predictor.base import NotExact
+from monocf.model.rounding import first_above_float32
+from monocf.model.trees import LEAF, Tree, tree_sum
+from monocf.readers.links import Outputs, linked, log_linked, one_versus_all, regression
 from monocf.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.readers.steps.lineage import Lineage, as_numbers, take
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.target_statistics import Node, Rewriter
 
 _LOSSES = ("Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll")
@@ -49,6 +40,7 @@ class CatBoost(TreeReader):
                 raise no_probabilities(self.loss, _LOSSES)
             super().__init__(native)
             self.classes = self.classes or (0, 1)
+            self.has_own_threshold = len(self.classes) == 2 and native.get_probability_threshold() != 0.5
         else:
             self.native, self.kind, self.classes = native, "score", SCORE
         names = native.feature_names_
@@ -77,14 +69,14 @@ class CatBoost(TreeReader):
     def enter(self, lineage: Lineage) -> Lineage:
         return lineage.encoding(dict.fromkeys(self.categorical, ())).then(self._matrix, altered=self.categorical)
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         if lineage.fault:
             raise NotExact(lineage.fault)
-        if any(mapper.is_number(lineage.sources[at]) for at in self.categorical):
+        if any(probe.is_number(lineage.sources[at]) for at in self.categorical):
             raise NotExact("CatBoost takes a category that is made from a number")
-        sums = self.sums(self._level_hashes(mapper, self.enter(lineage)))
-        inputs = self.inputs(mapper, lineage, [tree for trees in sums for tree in trees])
-        return self.link([TreeSum(trees, inputs).total for trees in sums])
+        sums = self.sums(self._level_hashes(probe, self.enter(lineage)))
+        inputs = self.inputs(probe, lineage, [tree for trees in sums for tree in trees])
+        return self.link([tree_sum(trees, inputs) for trees in sums])
 
     def sums(self, hashes: Mapping[int, Sequence[int]] | None = None) -> list[list[Tree]]:
         """Target statistics need `hashes`: those of each category's levels, by its index among the categories."""
@@ -113,7 +105,7 @@ class CatBoost(TreeReader):
             return Outputs(one_versus_all(margins) if self.loss == "MultiClassOneVsAll" else linked(margins))
         bar = self.native.get_probability_threshold()
         sides = zip(linked(margins), (1 - bar, bar), strict=True)
-        return Outputs([replace(scores, margin=scores.output - own_bar) for scores, own_bar in sides])
+        return Outputs([replace(scores, lead=scores.output - own_bar) for scores, own_bar in sides])
 
     def importances(self) -> Any:
         return self.native.get_feature_importance(type="PredictionValuesChange")
@@ -130,10 +122,10 @@ class CatBoost(TreeReader):
         features = self._export()["features_info"].get("categorical_features", ())
         return {x["flat_feature_index"]: {value % 2**32 for value in x["values"]} for x in features if x.get("values")}
 
-    def _level_hashes(self, mapper: ThresholdMapper, lineage: Lineage) -> dict[int, list[int]]:
-        owners = [mapper.columns[source] for source in lineage.sources]
-        levels = {owners[at]: len(mapper.schema.columns[owners[at]].levels or ()) for at in self.categorical}
-        seen = mapper.run(lineage, {at: np.append(np.arange(count), np.nan) for at, count in levels.items()})
+    def _level_hashes(self, probe: StepProbe, lineage: Lineage) -> dict[int, list[int]]:
+        owners = [probe.columns[source] for source in lineage.sources]
+        levels = {owners[at]: len(probe.schema.columns[owners[at]].levels or ()) for at in self.categorical}
+        seen = probe.run(lineage, {at: np.append(np.arange(count), np.nan) for at, count in levels.items()})
         cells = [seen[owners[at]][:, owners[:at].count(owners[at])] for at in self.categorical]
         return {index: np.unique(x).astype(np.int64).tolist() for index, x in enumerate(cells)}
 

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from monocf.errors import NotExact
 from monocf.model.graph import Node
-from monocf.model.trees import Outputs, Tree, linked, log_linked, regression
-from monocf.predictor.base import NotExact
+from monocf.model.trees import Tree
+from monocf.readers.links import Outputs, linked, log_linked, regression
 from monocf.readers.reader import TreeReader, not_fitted
 from monocf.readers.steps.lineage import Lineage, around, as_numbers, take
 

@@ -9,11 +9,11 @@ import lightgbm
 import numpy as np
 
 from monocf.arrays import Floats
-from monocf.errors import DataError
+from monocf.errors import DataError, NotExact
 from monocf.features.column import Column
 from monocf.model.graph import Node
-from monocf.model.trees import LEAF, Outputs, Tree, linked, log_linked, one_versus_all, regression, set_bits
-from monocf.predictor.base import NotExact
+from monocf.model.trees import LEAF, Tree, set_bits
+from monocf.readers.links import Outputs, linked, log_linked, one_versus_all, regression
 from monocf.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.readers.steps.lineage import Lineage, as_numbers, categorical_columns, holds_plain_numbers
 

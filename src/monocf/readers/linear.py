@@ -7,32 +7,26 @@ import numpy as np
 from scipy import sparse
 
 from monocf.model.graph import Node, Op, apply, reduce_with
-from monocf.model.trees import (
-    FLOAT32_ROUNDING,
-    FLOAT64_ROUNDING,
-    Outputs,
-    Scores,
-    linked,
-    log_linked,
-    regression,
-)
+from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from monocf.model.scores import Scores
+from monocf.readers.links import Outputs, linked, log_linked, regression
 from monocf.readers.reader import Reader, several_targets
 from monocf.readers.steps.lineage import Lineage
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.steps.summands import linear_totals
-from monocf.readers.steps.thresholds import ThresholdMapper
 
 
 class Linear(Reader):
     widens_integers = multiplies = True
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         model = self.native
         coefficients = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
         if self.kind == "score" and len(coefficients) > 1:
             raise several_targets(len(coefficients))
         intercepts = np.broadcast_to(np.asarray(model.intercept_, dtype=np.float64), len(coefficients))
         single = coefficients.dtype == np.float32
-        totals = linear_totals(mapper, self.enter(lineage), coefficients, intercepts, single)
+        totals = linear_totals(probe, self.enter(lineage), coefficients, intercepts, single)
         rounding = FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
         if self.kind == "score":
             link = getattr(getattr(model, "_base_loss", None), "link", None)
@@ -54,7 +48,7 @@ class Linear(Reader):
             rests = [reduce_with(Op.ADD, [other for other in shares if other is not own]) for own in shares]
             probabilities = [apply(Op.SIGMOID, own - apply(Op.LOG, x)) for own, x in zip(logs, rests, strict=True)]
         pairs = zip(probabilities, linked(totals, rounding), strict=True)
-        return [Scores(probability.within(rounding), x.margin, x.raw) for probability, x in pairs]
+        return [Scores(probability.within(rounding), x.lead, x.raw) for probability, x in pairs]
 
 
 def _is_one_versus_rest(model: Any) -> bool:

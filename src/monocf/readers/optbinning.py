@@ -1,18 +1,19 @@
 """optbinning's `Scorecard`, on probability or on points. With rounded points, those are two different models."""
 
-from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from monocf.errors import NotExact
 from monocf.features.feature import plain
-from monocf.model.trees import Input, Outputs, Tree, TreeSum, first_reaching_float32, regression
-from monocf.predictor.base import NotExact
+from monocf.model.graph import variable, weighted_sum
+from monocf.model.rounding import first_reaching_float32
+from monocf.readers.links import Outputs, regression
 from monocf.readers.reader import SCORE, Reader, not_fitted, reader_for
 from monocf.readers.steps.lineage import Lineage, around
 from monocf.readers.steps.optbinning import special_codes
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 
 
 class Scorecard(Reader):
@@ -34,9 +35,6 @@ class Scorecard(Reader):
 
     def unread(self) -> set[int]:
         return set(range(len(self.names or ()))) - set(self.kept)
-
-    def special_codes(self) -> Mapping[int, Sequence[float]]:
-        return {at: _codes(x) for at, x in zip(self.kept, self.binnings, strict=True) if x.dtype == "numerical"}
 
     def outputs(self, data: Any) -> Any:
         return self.native.score(data) if self.kind == "score" else self.native.predict_proba(data)
@@ -61,20 +59,20 @@ class Scorecard(Reader):
                 levels[at] = [level for members in binning.splits for level in members]
                 breaks[at] = around([*levels[at], *_codes(binning)])
         step = self._points if self.kind == "score" else self._evidence
-        return lineage.encoding(levels).breaking(breaks).then(step, self.kept)
+        codes = dict(zip(self.kept, map(special_codes, self.binnings), strict=True))
+        return lineage.encoding(levels).marking(codes).imputing(self.kept).breaking(breaks).then(step, self.kept)
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         if (lineage := self.enter(lineage)).fault:
             raise NotExact(lineage.fault)
         if self.inner is not None and self.kind == "probability":
-            return self.inner.read(mapper, lineage)
-        marks = mapper.marks(lineage, ())
-        seen = mapper.run(lineage, {at: np.append(values, np.nan) for at, values in marks.items()})
+            return self.inner.read(probe, lineage)
+        marks = probe.marks(lineage, ())
+        seen = probe.run(lineage, {at: np.append(values, np.nan) for at, values in marks.items()})
         # In the order in which it adds them, so that a tie with the cutoff falls the same way.
-        owners = [mapper.columns[source] for source in lineage.sources]
-        trees = [Tree.table([at], [marks[at][1:]], seen[at][:, 0]) for at in owners]
-        intercept = Tree.constant(float(np.squeeze(self.native.intercept_)))
-        return regression(TreeSum([*trees, intercept], list(map(Input, range(len(mapper.schema.columns))))).total)
+        owners = [probe.columns[source] for source in lineage.sources]
+        points = [variable(at).lookup(marks[at][1:], seen[at][:, 0]) for at in owners]
+        return regression(weighted_sum(points) + float(np.squeeze(self.native.intercept_)))
 
     def _evidence(self, data: Any) -> Any:
         card = self.native

@@ -1,24 +1,46 @@
 """One estimator, which may sit inside others, and the choice of a reader for it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from monocf.errors import ModelError
+from monocf.errors import ModelError, NotExact
 from monocf.features.column import Column
 from monocf.features.feature import plain
 from monocf.model.graph import Node
-from monocf.model.trees import Input, Outputs, Tree, TreeSum
-from monocf.predictor.base import Kind, NotExact
+from monocf.model.trees import Tree, tree_sum
+from monocf.readers.links import Outputs
 from monocf.readers.registry import overridden, reader_name
 from monocf.readers.steps.lineage import Lineage, as_numbers
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 
+# What a model gives: a probability for each class, one number such as a prediction or points, or only 1 or -1.
+Kind = Literal["probability", "score", "label"]
 SCORE, INLIER = ("score",), (1,)  # the classes of a model that gives scores, and of one that gives labels
+
+
+class Needs(NamedTuple):
+    """What a model asks of a table, steps and all. Positions are among the columns that it reads."""
+
+    names: tuple[str, ...] | None  # of the columns that it reads, in order, where it knows them
+    width: int | None  # how many it reads
+    unread: frozenset[int]  # of all its columns, those that a pipeline drops, such as ids. Nobody is asked for them
+    levels: Mapping[int, Sequence[Any]]  # of those that it takes as categories, blanks among them
+    codes: Mapping[int, Sequence[Any]]  # values that it knows to be codes, and not amounts
+    imputed: frozenset[int]  # those in which a blank is imputed, or has a bin of its own
+    computes: bool  # it does arithmetic on its inputs, so that its result can depend on their dtypes
+    pandas: bool  # it is not safe with the frames of other libraries
+    multiplies: bool
+
+    @property
+    def categories(self) -> dict[int, list[Any]]:
+        return {at: [level for level in levels if not pd.isna(level)] for at, levels in self.levels.items()}
 
 
 class Reader:
@@ -26,11 +48,16 @@ class Reader:
 
     native: Any
     kind: Kind = "probability"
-    classes: tuple[Any, ...]
+    classes: tuple[Any, ...]  # labels, in the order of the probabilities. Other kinds have one: "score", or 1
     names: tuple[str, ...] | None
     width: int | None
-    missing_codes: tuple[float, ...] = ()
+    missing_codes: tuple[float, ...] = ()  # numbers that it takes for missing in every column
     why_inexact: str | None = None
+    computes = True  # it does arithmetic on its inputs, and does not only compare them
+    takes_any_cell = True  # it is given the user's own cells, and so is the one to say which it refuses
+    reads_stored_cells = True  # a float32 that prints as 0.7 is 0.699999988 to it
+    has_own_threshold = False  # its predict is more than the likeliest class
+    waits_for_blanks = False  # a row with a blank that it does not take is only refused, if advice may fill it
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     widens_integers = False  # it computes with small integers as it does with large ones
@@ -59,6 +86,39 @@ class Reader:
         names = getattr(native, "feature_names_in_", None)
         self.names = None if names is None else tuple(map(str, names))
 
+    @cached_property
+    def needs(self) -> Needs:
+        unread = frozenset(self.unread() if self.names else ())
+        names = self.names and tuple(name for at, name in enumerate(self.names) if at not in unread)
+        width = self.width if names is None else len(names)
+        start = Lineage.start((width or 0) + len(unread))
+        position = {source: at for at, source in enumerate(x for x in start.sources if x not in unread)}
+        parts = list(self.innermost(start))
+        ends = [reader.enter(lineage) for reader, lineage in parts] if width else []
+
+        def merged(tables: Iterable[Mapping[int, Sequence[Any]]]) -> dict[int, list[Any]]:
+            found: dict[int, dict[Any, None]] = {}
+            for source, values in (entry for table in tables for entry in table.items()):
+                found.setdefault(position[source], {}).update(dict.fromkeys(values))
+            return {at: list(values) for at, values in found.items()}
+
+        return Needs(
+            names,
+            width,
+            unread,
+            levels=merged(end.levels for end in ends),
+            codes=merged(end.codes for end in ends),
+            imputed=frozenset(at for source, at in position.items() if all(source in end.imputed for end in ends)),
+            computes=any(lineage.route or lineage.fault or reader.computes for reader, lineage in parts),
+            # A tree library that itself turns categories into codes does so reliably only for pandas.
+            pandas=any(
+                (reader.needs_pandas and not lineage.route and not lineage.fault)
+                or reader.enter(Lineage.start(reader.width or 0)).levels
+                for reader, lineage in parts
+            ),
+            multiplies=any(reader.multiplies for reader, _ in parts),
+        )
+
     def prefer_scores(self) -> None:
         """The user's threshold is for scores. A model that can be taken in two ways now becomes of that kind."""
         if self.kind == "label" and _role(self.native) is None:
@@ -69,7 +129,7 @@ class Reader:
         return frame
 
     def check_coding(self, columns: Sequence[Column], ordered: Collection[str]) -> None:
-        """As `Model.check_coding`, for an estimator that is given the case base's own columns."""
+        """As `Predictor.check_cases`, for an estimator that is given the case base's own columns."""
 
     def outputs(self, data: Any) -> Any:
         """A column of probabilities for each class. Other kinds give one number a row."""
@@ -85,12 +145,8 @@ class Reader:
         return np.array(self.classes, dtype=object)[np.argmax(self.outputs(data), axis=1)]
 
     def probability_beside(self, data: Any) -> Any:
-        """As `Model.probability_beside`, if it `has_probability_beside`."""
+        """As `Predictor.probability_beside`, if it `has_probability_beside`."""
         raise NotImplementedError
-
-    def special_codes(self) -> Mapping[int, Sequence[float]]:
-        """As `Model.special_codes`."""
-        return {}
 
     def unread(self) -> set[int]:
         """The inputs that it never looks at."""
@@ -104,7 +160,8 @@ class Reader:
         """Override this if the model encodes or reorders its columns before its trees see them."""
         return lineage.then(as_numbers, altered=())
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
+        """The model as a graph over the columns of the table, or `NotExact`. `lineage` is what reaches it."""
         name, method = type(self.native).__name__, overridden(self.native)
         raise NotExact(
             f"{name} has a {method} of its own"
@@ -124,7 +181,7 @@ class TreeReader(Reader, ABC):
     and `labels`.
     """
 
-    widens_integers = True
+    computes, widens_integers = False, True
     single = False  # its sums are added in float32
 
     @abstractmethod
@@ -143,26 +200,31 @@ class TreeReader(Reader, ABC):
         tie to the first class: see `ties_to` if the library's predict does not.
         """
 
-    def inputs(self, mapper: ThresholdMapper, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
+    def inputs(self, probe: StepProbe, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:
         """How each value that the trees compare follows from a column of the user's table."""
-        return mapper.inputs(self.enter(lineage), trees)
+        return probe.inputs(self.enter(lineage), trees)
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         sums = self.sums()
-        inputs = self.inputs(mapper, lineage, [tree for trees in sums for tree in trees])
-        return self.link([TreeSum(trees, inputs, self.single).total for trees in sums])
+        inputs = self.inputs(probe, lineage, [tree for trees in sums for tree in trees])
+        return self.link([tree_sum(trees, inputs, self.single) for trees in sums])
 
 
-def reader_for(native: Any) -> Reader:
-    reader: type[Reader] = Reader
+def reader_for(native: Any, by_score: bool = False) -> Reader:
+    """`by_score` asks for scores from a model that has probabilities too."""
+    if isinstance(native, Reader):
+        return native
+    kind: type[Reader] = Reader
     if (known := reader_name(native)) and not overridden(native):
-        reader = getattr(import_module(f"monocf.readers.{known[0]}"), known[1])
+        kind = getattr(import_module(f"monocf.readers.{known[0]}"), known[1])
     try:
-        return reader(native)
+        reader = kind(native)
     except NotExact as reason:  # it still predicts
-        plain_reader = Reader(native)
-        plain_reader.why_inexact = str(reason)
-        return plain_reader
+        reader = Reader(native)
+        reader.why_inexact = str(reason)
+    if by_score:
+        reader.prefer_scores()
+    return reader
 
 
 def title(native: Any) -> str:

@@ -1,7 +1,7 @@
 """Which reader takes which model. A new library is one file in this package, and one line here.
 
 The file holds a subclass of `TreeReader`, whose docstring says what to write. Nothing else needs to know of it: a model
-that has no file format is saved as its trees.
+that has no file format is saved as its graph.
 """
 
 import sys
@@ -10,6 +10,8 @@ from typing import Any
 # (the library's module, its classes separated by spaces, a file of this package, the reader in it). The first line that
 # matches counts. Name the package that defines the classes: a predict method from any other counts as an override.
 _READERS = (
+    ("monocf.readers.trained", "TrainedModel", "trained", "Trained"),
+    ("monocf.readers.plausibility", "PlausibilityModel", "plausibility", "Plausibility"),
     ("xgboost", "XGBModel Booster", "xgboost", "XGBoost"),
     ("lightgbm", "LGBMModel Booster", "lightgbm", "LightGBM"),
     ("catboost", "CatBoost", "catboost", "CatBoost"),

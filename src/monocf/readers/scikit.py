@@ -8,23 +8,12 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble._iforest import _average_path_length
 
-from monocf.errors import ModelError
+from monocf.errors import ModelError, NotExact
 from monocf.model.graph import Node, Op, apply
-from monocf.model.trees import (
-    FLOAT64_ROUNDING,
-    LEAF,
-    Outputs,
-    Scores,
-    Tree,
-    first_above_float32,
-    highest_wins,
-    linked,
-    log_linked,
-    regression,
-    set_bits,
-    ties_to,
-)
-from monocf.predictor.base import NotExact
+from monocf.model.rounding import FLOAT64_ROUNDING, first_above_float32
+from monocf.model.scores import Scores
+from monocf.model.trees import LEAF, Tree, set_bits
+from monocf.readers.links import Outputs, highest_wins, linked, log_linked, regression, ties_to
 from monocf.readers.reader import TreeReader, several_targets
 from monocf.readers.steps.lineage import Lineage, around
 
@@ -132,8 +121,8 @@ class Isolation(TreeReader):
             raise NotExact("its IsolationForest scores every row alike")
         share = totals[0] / usual
         decision = -float(forest.offset_) - apply(Op.EXP, share * -math.log(2))
-        margin = share + math.log2(-forest.offset_)
-        return Outputs([Scores(decision.within(FLOAT64_ROUNDING), margin.within(FLOAT64_ROUNDING), share)])
+        lead = share + math.log2(-forest.offset_)
+        return Outputs([Scores(decision.within(FLOAT64_ROUNDING), lead.within(FLOAT64_ROUNDING), share)])
 
 
 def _tree(tree: Any, leaves: Any) -> Tree:

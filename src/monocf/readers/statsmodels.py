@@ -11,15 +11,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monocf.errors import DataError, ModelError
+from monocf.errors import DataError, ModelError, NotExact
 from monocf.features.column import Column
 from monocf.model.graph import Node, Op, apply
-from monocf.model.trees import FLOAT64_ROUNDING, STRICTLY, Outputs, Scores, linked, log_linked, regression
-from monocf.predictor.base import NotExact
+from monocf.model.rounding import FLOAT64_ROUNDING, STRICTLY
+from monocf.model.scores import Scores
+from monocf.readers.links import Outputs, linked, log_linked, regression
 from monocf.readers.reader import SCORE, Reader
 from monocf.readers.steps.lineage import Lineage, around
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.steps.summands import linear_totals
-from monocf.readers.steps.thresholds import ThresholdMapper
 
 _LINKS = {"Logit": "Logit", "Poisson": "Log", "NegativeBinomial": "Log"}
 _LINKS |= dict.fromkeys(("OLS", "WLS", "GLS", "RLM", "QuantReg", "MixedLM"), "Identity")
@@ -142,7 +143,7 @@ class Statsmodels(Reader):
         )
         return replace(lineage, histories=histories, curved=any(function in _TURNS for function in functions))
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
         link, weights = self._link(), np.asarray(self.native.params, dtype=np.float64)[: len(self.columns)]
         if link not in ("Logit", "Log", "Identity", "CLogLog", "LogLog"):
             raise NotExact(f"monocf does not know the link function of its {link}")
@@ -152,7 +153,7 @@ class Statsmodels(Reader):
         elif self.constant and self._lacks_constant(len(lineage.sources)):
             at, value = self.constant
             intercept, weights = weights[at] * value, np.delete(weights, at)
-        (total,) = linear_totals(mapper, self.enter(lineage), weights[None], np.array([intercept]))
+        (total,) = linear_totals(probe, self.enter(lineage), weights[None], np.array([intercept]))
         if link == "Logit" and self.kind == "probability":
             return Outputs(linked([-total if self.predicts_first else total]))
         if link == "Identity" or link == "Log":

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools
+from monocf.errors import NotExact
 from monocf.model.trees import LEAF
-from monocf.predictor.base import NotExact
 
 # A node: its split as CatBoost exports it, its two children, and a leaf's value for each output.
 Node = tuple[Any, int, int, Any]

@@ -5,19 +5,23 @@ from dataclasses import replace
 from typing import Any
 
 from monocf.features.column import Column
-from monocf.model.trees import Outputs, ties_to
+from monocf.model.graph import constant
+from monocf.readers.links import Outputs, ties_to
 from monocf.readers.reader import Reader, reader_for
 from monocf.readers.steps.lineage import Lineage
+from monocf.readers.steps.probing import StepProbe
 from monocf.readers.steps.registry import dropped_by, through
-from monocf.readers.steps.thresholds import ThresholdMapper
 
 
 class Wrapper(Reader):
     """Hands its table on as it is."""
 
+    hands_on_predict = True
+
     def __init__(self, native: Any) -> None:
         super().__init__(native)
         self.inner = self.readers()
+        self.has_own_threshold |= self.hands_on_predict and self.inner[0].has_own_threshold
         if self.kind != "probability":
             self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
         if self.hands_on():
@@ -52,8 +56,8 @@ class Wrapper(Reader):
         for reader in self.inner:
             yield from reader.innermost(lineage)
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
-        return self.inner[0].read(mapper, lineage)
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
+        return self.inner[0].read(probe, lineage)
 
 
 class Searched(Wrapper):
@@ -85,8 +89,8 @@ class Piped(Wrapper):
     def innermost(self, lineage: Lineage) -> Iterator[tuple[Reader, Lineage]]:
         return super().innermost(self._through(lineage))
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
-        return super().read(mapper, self._through(lineage))
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
+        return super().read(probe, self._through(lineage))
 
     def _through(self, lineage: Lineage) -> Lineage:
         for step in self.steps:
@@ -97,11 +101,13 @@ class Piped(Wrapper):
 class Thresholded(Wrapper):
     """Predicts its positive class from a threshold upwards."""
 
+    has_own_threshold = True
+
     def estimators(self) -> Sequence[Any]:
         return [getattr(self.native, "estimator_", self.native.estimator)]
 
-    def read(self, mapper: ThresholdMapper, lineage: Lineage) -> Outputs:
-        outputs, native = super().read(mapper, lineage), self.native
+    def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
+        outputs, native = super().read(probe, lineage), self.native
         by_decision = native.response_method == "decision_function"
         if hasattr(native, "best_threshold_"):
             label, threshold = native._curve_scorer._get_pos_label(), native.best_threshold_
@@ -110,7 +116,11 @@ class Thresholded(Wrapper):
         if threshold == "auto":
             threshold = 0.0 if by_decision else 0.5
         positive = 1 if label is None else self.classes.index(label)
-        score = outputs.decisions[0] * (1.0 if positive else -1.0) if by_decision else outputs.classes[positive].output
-        margin = score - float(threshold)
-        classes = [replace(x, margin=margin if at == positive else -margin) for at, x in enumerate(outputs.classes)]
+        bar = constant(threshold)
+        lead = (
+            outputs.decisions[0] * (1.0 if positive else -1.0) - bar
+            if by_decision
+            else outputs.classes[positive].above(bar)
+        )
+        classes = [replace(x, lead=lead if at == positive else -lead) for at, x in enumerate(outputs.classes)]
         return replace(outputs, classes=ties_to(positive, classes))

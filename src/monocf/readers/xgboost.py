@@ -11,27 +11,17 @@ import xgboost
 from scipy.special import softmax
 
 from monocf.arrays import Floats
-from monocf.errors import DataError, ModelError
+from monocf.errors import DataError, ModelError, NotExact
 from monocf.features.column import Column
 from monocf.features.feature import Level
-from monocf.model.graph import Node
-from monocf.model.trees import (
-    FLOAT32_ROUNDING,
-    LEAF,
-    Input,
-    Outputs,
-    Scores,
-    Tree,
-    first_reaching_float32,
-    linked,
-    log_linked,
-    regression,
-    rounding_to,
-)
-from monocf.predictor.base import NotExact
+from monocf.model.graph import Node, variable
+from monocf.model.rounding import FLOAT32_ROUNDING, first_reaching_float32, rounding_to
+from monocf.model.scores import Scores
+from monocf.model.trees import LEAF, Tree
+from monocf.readers.links import Outputs, linked, log_linked, regression
 from monocf.readers.reader import SCORE, TreeReader, not_fitted, several_targets
 from monocf.readers.steps.lineage import Lineage, around, as_numbers, holds_plain_numbers
-from monocf.readers.steps.thresholds import ThresholdMapper
+from monocf.readers.steps.probing import StepProbe
 
 _LOGISTIC = ("binary:logistic", "reg:logistic")
 _SOFTMAX = ("multi:softprob", "multi:softmax")
@@ -124,18 +114,21 @@ class XGBoost(TreeReader):
 
     def enter(self, lineage: Lineage) -> Lineage:
         # A step may hand over a sparse matrix, whose absent zeros are missing.
-        gaps = [*self.missing_codes, *([0.0] if lineage.route else [])]
-        breaks = {at: around(gaps) for at in range(len(lineage.sources)) if gaps}
+        missing = [*self.missing_codes, *([0.0] if lineage.route else [])]
+        breaks = {at: around(missing) for at in range(len(lineage.sources)) if missing}
         return lineage.encoding(self.levels).breaking(breaks).then(self._matrix, altered={*breaks, *self.levels})
 
-    def inputs(self, mapper: ThresholdMapper, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
-        inputs = super().inputs(mapper, lineage, trees)
+    def inputs(self, probe: StepProbe, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:
+        inputs = super().inputs(probe, lineage, trees)
         if lineage.route:
             return inputs
         # With no step in between, a missing code is outside the order of its column, as an empty cell is.
-        ranges = tuple(map(rounding_to, self.missing_codes))
-        pairs = zip(inputs, lineage.sources, strict=True)
-        return [Input(x.column, missing_ranges=ranges) if mapper.is_number(source) else x for x, source in pairs]
+        for at, source in enumerate(lineage.sources):
+            if probe.is_number(source):
+                inputs[at] = variable(probe.columns[source])
+                for code in self.missing_codes:
+                    inputs[at] = inputs[at].missing_in(*rounding_to(code))
+        return inputs
 
     def sums(self) -> list[list[Tree]]:
         learner = self._learner()

@@ -373,7 +373,7 @@ def _compared(
     if must_have_one:
         with suppress(SettingError):  # no case passes
             compare(refused & ~(_totals(must_have_one, shortfalls).round(_DECIMALS) > 0).any(axis=1), "cutoff")
-    trend = 0 if decision.parsed is None else np.subtract(*decision.parsed.score.trends, dtype=np.int64)
+    trend = 0 if decision.graph is None else np.subtract(*decision.graph.score_ensemble.trends, dtype=np.int64)
     better = signs[:, None] * trend
     return contributions, shortfalls, np.where(better * (points - middle) < 0, -better, 0)
 

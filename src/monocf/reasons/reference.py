@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.reasons.shapley import shapley_of
@@ -25,7 +26,7 @@ class Reference(NamedTuple):
 
 def reference_for(decision: Decision, name: str, rows: Floats, signs: Ints) -> Reference:
     """`signs` is 1 for a row whose score is too low, and -1 for one whose score is too high."""
-    groups = decision.once("reference groups", lambda: _Groups(decision))
+    groups = _groups(decision)
     if name == "all":
         # What one case gains against another, the other loses against it. So the sample's own average is 0.
         return Reference(np.zeros(rows.shape), np.broadcast_to(groups.overall_middle, rows.shape))
@@ -33,6 +34,11 @@ def reference_for(decision: Decision, name: str, rows: Floats, signs: Ints) -> R
     distinct, same = np.unique(sides, axis=0, return_inverse=True)
     each = np.array([groups.just_past(*side) for side in distinct.tolist()]).reshape(-1, 2, rows.shape[1])
     return Reference(each[same.ravel(), 0], each[same.ravel(), 1])
+
+
+@kept
+def _groups(decision: Decision) -> "_Groups":
+    return _Groups(decision)
 
 
 class _Groups:

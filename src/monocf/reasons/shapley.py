@@ -16,8 +16,10 @@ from scipy.special import logit
 
 from monocf._core.shapley import Walk
 from monocf.arrays import Floats, Ints
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble, Trees
+from monocf.ensemble.lowering import lower
 from monocf.ensemble.splits import COLUMN, LEFT, RIGHT
 from monocf.errors import DataError
 from monocf.model.trees import LEAF
@@ -42,19 +44,16 @@ class Shapley(Protocol):
         """One for each point and schema column. A one-hot group holds the value of its members."""
 
 
+@kept
 def shapley_of(decision: Decision) -> Shapley:
-    return decision.once("shapley", lambda: _prepare(decision))
-
-
-def _prepare(decision: Decision) -> Shapley:
     cases = decision.cases[decision.takes(decision.cases)]
     if not len(cases):
         raise DataError("The model can take no row of the case base, so there is nobody to compare with.")
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]
-    if decision.parsed is not None:
-        ensemble = Ensemble.build(decision.schema, decision.parsed.scores[0].raw)
+    if decision.graph is not None:
+        ensemble = lower(decision.schema, decision.graph.scores[0].raw)
         steps = _steps(ensemble.trees)
-        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH:
+        if steps[:, WIDTH].max(initial=0) <= _WIDEST_PATH and not ensemble.computed:
             return _Exact.build(ensemble, steps, cases)
     return _Estimate.build(decision, cases[:WALKS])
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from monocf.advice.narrowing import acceptance_alone
 from monocf.arrays import Floats
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.features.column import Column
@@ -82,10 +83,11 @@ def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, o
     return np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
 
 
+@kept
 def _without_actions(decision: Decision) -> Decision:
     if not decision.schema.rates:
         return decision
-    return decision.once("without actions", lambda: replace(decision, schema=replace(decision.schema, rates={})))
+    return replace(decision, schema=replace(decision.schema, rates={}))
 
 
 def _widened(column: Column, feature: Feature | None) -> Feature:

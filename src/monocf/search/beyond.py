@@ -3,19 +3,19 @@
 import numpy as np
 
 from monocf.arrays import Bools, Floats
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble
 from monocf.model.intervals import HIGH, LOW, intervals_of
 from monocf.search.base import Found, Request, with_changes
-from monocf.search.bins import ModelInputs
 from monocf.search.proof import Prover
 
 
 def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Found, points: Floats) -> Bools:
     """True where that is proved. `points` are the answers in full."""
-    if decision.parsed is None:
+    if decision.graph is None:
         return np.zeros(len(points), dtype=bool)
-    schema, goal = decision.schema, decision.parsed.goal
+    schema, goal = decision.schema, decision.graph.ensemble
     rising, falling = goal.trends
     if not schema.linked and all(
         x.column.nominal or (x.supply is None and (rising[x.index] or not x.up) and (falling[x.index] or not x.down))
@@ -49,7 +49,6 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
     changes[np.nonzero(found.columns >= 0)[0], found.columns[found.columns >= 0]] = True
     schema.follow_intervals(before, intervals, changes, changes)
     holds &= schema.constraints.must_pass(intervals, schema.constraints.floors(rows).take(found.row))
-    trees = goal.trees
     for at, sources in schema.followers.items():
         follows = moves[:, sorted(sources)].any(axis=1)
         low, high, gap = intervals[:, at].T
@@ -59,7 +58,7 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
             helps[which] = _never_falls(decision, goal, at, sign, value[which], ends[which])
         if at in schema.moves.actions_of:
             follows &= ~np.isin(before[:, at], schema.columns[at].codes)
-        missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
+        missing_ranges = goal.missing_ranges(at)
         # A formula, unlike an answer, can land on a missing code, which has no place in the order.
         for start, end in [*missing_ranges, *((code, code) for code in schema.columns[at].codes)]:
             helps &= (high < start) | (low > end)
@@ -71,9 +70,16 @@ def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, sta
     """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
     if not len(starts) or goal.trends[sign < 0][column]:
         return np.ones(len(starts), dtype=bool)
-
-    def prover() -> Prover:
-        return Prover(goal, ModelInputs(decision.schema, decision.models), decision.cases)
-
-    low, high = decision.once(("stretch", column, sign), lambda: decision.once("prover", prover).stretch(column, sign))
+    low, high = _stretch(decision, column, sign)
     return np.asarray((np.minimum(starts, ends) >= low) & (np.maximum(starts, ends) <= high))
+
+
+@kept
+def _stretch(decision: Decision, column: int, sign: int) -> tuple[float, float]:
+    return _prover(decision).stretch(column, sign)
+
+
+@kept
+def _prover(decision: Decision) -> Prover:
+    assert decision.graph is not None
+    return Prover(decision.graph.ensemble, decision.schema, decision.domain, decision.cases)

@@ -1,27 +1,24 @@
 """One column's bins in an ensemble: which hold any value, which have a place in its order, and a value from each."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
-from monocf.decision.agreement import among
 from monocf.ensemble.ensemble import Ensemble
 from monocf.features.column import Column
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS
-from monocf.predictor.base import Model
-from monocf.predictor.domain import within
+from monocf.model.domain import Domain
 
 
 class Bins:
     def __init__(self, ensemble: Ensemble, at: int, column: Column, cells: Floats) -> None:
         """`cells` is the column in the case base."""
-        trees = ensemble.trees
         self.column, self.cells, self.edges = column, cells, ensemble.edges(at)
-        self.missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
+        self.missing_ranges = ensemble.missing_ranges(at)
         self.missing = len(self.edges) + 1
         if column.levels is None:
             self.lows, self.highs = (
@@ -95,28 +92,24 @@ class Bins:
         yield from (low / 2 + high / 2, low, high)
 
 
-class ModelInputs:
-    """The values that some models can all be given. Monotonicity is claimed over those alone."""
+def takes_value(schema: Schema, domain: Domain, at: int, values: Floats) -> Bools:
+    """Which values of a column are within a domain. A one-hot group's must be so in each of its columns."""
+    taken = ~domain.refuses(at, values)
+    for member in map(schema.index.__getitem__, schema.columns[at].members):
+        taken &= ~domain.refuses(member, schema.member_values(member, values))
+    return taken
 
-    def __init__(self, schema: Schema, models: Sequence[Model]) -> None:
-        self.schema = schema
-        self._refusals = [(model.refused(schema), model.out_of_range(schema)) for model in models]
 
-    def takes(self, at: int, values: Floats) -> Bools:
-        fine = np.ones(len(values), dtype=bool)
-        for refused, gaps in self._refusals:
-            fine &= ~among(values, np.array(refused.get(at, ())))
-            if at in gaps:
-                fine &= ~within(gaps[at], values)
-        for member in map(self.schema.index.__getitem__, self.schema.columns[at].members):
-            fine &= self.takes(member, self.schema.member_values(member, values))
-        return fine
+def bins_within(schema: Schema, domain: Domain, ensemble: Ensemble, cases: Floats) -> tuple[list[Bins], list[Bools]]:
+    """Each column's bins, and which of them hold a value of the domain, the missing bin last.
 
-    def bins(self, ensemble: Ensemble, cases: Floats) -> tuple[list[Bins], list[Bools]]:
-        """Each column's bins, and which of them hold such a value, the missing bin last."""
-        columns = [Bins(ensemble, at, column, cases[:, at]) for at, column in enumerate(self.schema.columns)]
-        allowed = []
-        for at, bins in enumerate(columns):
-            allowed.append(bins.filled() & self.takes(at, np.append(np.clip(0.0, bins.lows, bins.highs), np.nan)))
-            allowed[at][-1] |= bool(len(bins.missing_ranges))
-        return columns, allowed
+    The computed columns come last in the second list, and may be in any bin.
+    """
+    columns = [Bins(ensemble, at, column, cases[:, at]) for at, column in enumerate(schema.columns)]
+    allowed = []
+    for at, bins in enumerate(columns):
+        values = np.append(np.clip(0.0, bins.lows, bins.highs), np.nan)
+        allowed.append(bins.filled() & takes_value(schema, domain, at, values))
+        allowed[at][-1] |= bool(len(bins.missing_ranges))
+    computed = range(len(columns), len(columns) + len(ensemble.computed))
+    return columns, [*allowed, *(np.ones(len(ensemble.edges(at)) + 2, dtype=bool) for at in computed)]

@@ -1,6 +1,5 @@
 """State a decision to the compiled search: which values are worth trying, what they cost, and what must hold."""
 
-import copy
 import math
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -12,7 +11,8 @@ from monocf.arrays import LARGEST, Floats
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble, Trees
 from monocf.features.limits import Limit
-from monocf.features.schema import Expression
+from monocf.features.schema import Expression, Schema
+from monocf.model.graph import variable
 from monocf.model.intervals import compile_formulas
 from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
@@ -38,25 +38,27 @@ class CornerSearch:
         schema, moves = decision.schema, decision.schema.moves
         # The search changes the extra cells of `features.moves`, and actions and moved columns derive from those.
         self._trees = _with_more_columns(ensemble.trees, 2 * len(moves.chosen))
-        self._column_of = np.array([*range(len(schema.columns)), *moves.chosen, -1])
+        width, extra = len(schema.columns), len(ensemble.computed)
+        self._cell_of = {at: cell + extra for at, cell in moves.chosen.items()}
+        self._column_of = np.array([*range(width + extra), *moves.chosen, -1])
         self.decision, self.ensemble = decision, ensemble
         self.masks = build_masks(replace(ensemble, trees=self._trees) if moves.chosen else ensemble)
         self.relaxation = relax(ensemble.link, len(ensemble.sizes))
-        self._thresholds = self.relaxation.thresholds(np.zeros(1))
+        self._thresholds = None if ensemble.inputs else self.relaxation.thresholds(np.zeros(1))
         self._derived = {
-            at: Expression(at, formula, frozenset([at, *moves.actions_of.get(at, ())]))
+            at: Expression(
+                at,
+                formula.substitute(lambda cell: variable(cell + extra)),
+                frozenset([at, *moves.actions_of.get(at, ())]),
+            )
             for at, formula in moves.formulas.items()
-        } | {expression.column: expression for expression in schema.derivations}
+        } | {
+            expression.column: expression
+            for expression in (*schema.derivations, *ensemble.computed_expressions(schema))
+        }
         # One person's limits differ from the explainer's in a feature or two, and reuse the rest.
         self._candidates = lru_cache(maxsize=4 * len(decision.schema.columns))(partial(_candidates, decision, ensemble))
         self._arrays = lru_cache(maxsize=8)(self._gather)
-
-    def with_link(self, ensemble: Ensemble) -> "CornerSearch":
-        """The search for the same trees under another threshold. It shares the masks and the candidate values."""
-        other = copy.copy(self)
-        other.ensemble, other.relaxation = ensemble, relax(ensemble.link, len(ensemble.sizes))
-        other._thresholds = other.relaxation.thresholds(np.zeros(1))
-        return other
 
     def search(
         self,
@@ -70,7 +72,6 @@ class CornerSearch:
         """The ensemble must reach 0, or each row's value in `levels`. The model decides what rounding leaves open."""
         limits = tuple(_for_rows(limit, rows) for limit in request.limits)
         goal, features, formulas = self._arrays(limits)
-        goal = goal._replace(link=self.ensemble.link_program)
         batch = self._rows(rows, limits, features, levels)
         if subsets is not None:
             largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
@@ -90,13 +91,11 @@ class CornerSearch:
         return Found(*found, exhaustive=True, lower_bound=None if subsets else lower_bound)  # type: ignore[arg-type,misc]
 
     def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
-        trees, origins, ends = self._trees, np.empty((len(rows), len(limits))), np.empty((len(rows), len(limits), 2))
+        origins, ends = np.empty((len(rows), len(limits))), np.empty((len(rows), len(limits), 2))
         for at, limit in enumerate(limits):
             own, window = rows[:, limit.index], limit.window(rows)
             origins[:, at], (ends[:, at, 0], ends[:, at, 1]) = limit.origins(rows, *window), window
-            for low, high in trees.missing_ranges[
-                trees.missing_starts[limit.index] : trees.missing_starts[limit.index + 1]
-            ]:
+            for low, high in self.ensemble.missing_ranges(limit.index):
                 ends[(low <= own) & (own <= high), at] = np.nan
         n_sums = len(self.ensemble.sizes) * bool(self.ensemble.terms)
         own_terms, offsets = np.zeros((*origins.shape, n_sums)), np.zeros((len(rows), n_sums))
@@ -106,16 +105,25 @@ class CornerSearch:
                 offsets[:, at] += values
                 own_terms[:, features.columns == term.column, at] += values[:, None]
         floors = self.decision.schema.constraints.floors(rows)
+        cells, inputs = self.decision.schema.moves.extended(rows, rows), self.ensemble.inputs_at(rows)
+        if self.ensemble.computed:
+            cells = np.hstack([self.ensemble.extended(rows), cells[:, rows.shape[1] :]])
+        thresholds = self._thresholds if levels is None else None
+        levels = np.zeros(len(rows)) if levels is None else np.ascontiguousarray(levels)
+        if thresholds is None:
+            distinct, same = np.unique(np.column_stack([levels, inputs]), axis=0, return_inverse=True)
+            thresholds = self.relaxation.thresholds(distinct[:, 0], distinct[:, 1:])[same.ravel()]
         return Rows(
-            np.ascontiguousarray(self.decision.schema.moves.extended(rows, rows)),
+            np.ascontiguousarray(cells),
             origins,
             ends,
             np.ascontiguousarray(floors.value),
             np.ascontiguousarray(floors.may_be_missing),
             own_terms,
             offsets,
-            np.zeros(len(rows)) if levels is None else np.ascontiguousarray(levels),
-            self._thresholds if levels is None else self.relaxation.thresholds(levels),
+            levels,
+            thresholds,
+            inputs=np.ascontiguousarray(inputs) if self.ensemble.inputs else None,
         )
 
     def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:
@@ -139,7 +147,7 @@ class CornerSearch:
 
     def _features(self, limits: tuple[Limit, ...]) -> Features:
         ensemble, each = self.ensemble, [self._candidates(limit) for limit in limits]
-        columns = [self.decision.schema.moves.chosen.get(limit.index, limit.index) for limit in limits]
+        columns = [self._cell_of.get(limit.index, limit.index) for limit in limits]
         edges = np.split(self._trees.edges, self._trees.edge_starts[1:])
         lists = [
             (column, sign, values)
@@ -186,7 +194,7 @@ class CornerSearch:
             len(self._derived),
             len(expressions) - len(self._derived),
             np.array([*(expression.column for expression in expressions), *(at for at, _ in terms)], dtype=np.int64),
-            np.array([np.isnan(self.decision.refused.get(at, 0.0)).any() for at in self._derived], dtype=bool),
+            np.array([at in self.decision.domain.blanks for at in self._derived], dtype=bool),
             np.cumsum([0, *map(len, sources)]),
             np.array([at for features in sources for at in features], dtype=np.int64),
         )
@@ -223,17 +231,24 @@ def _for_rows(limit: Limit, rows: Floats) -> Limit:
 
 def lists_every_value(decision: Decision, limit: Limit) -> bool:
     """Whether a search must consider the feature's whole grid, and not just one value for each bin of the trees."""
-    if decision.parsed is None or limit.index in decision.schema.linked or limit.column.levels is not None:
-        return True
-    return any(term.column == limit.index for _, term in decision.parsed.goal.terms)
+    return decision.graph is None or _needs_grid(decision.schema, decision.graph.ensemble, limit)
+
+
+def _needs_grid(schema: Schema, ensemble: Ensemble, limit: Limit) -> bool:
+    is_smooth = any(term.column == limit.index for _, term in ensemble.terms)
+    return is_smooth or limit.column.levels is not None or _is_read_by_formula(schema, ensemble, limit.index)
+
+
+def _is_read_by_formula(schema: Schema, ensemble: Ensemble, at: int) -> bool:
+    return at in schema.linked or at in ensemble.mixed
 
 
 def _candidates(decision: Decision, ensemble: Ensemble, limit: Limit) -> _Candidates:
     """The values worth trying. Trees are constant within a bin, so the nearest allowed value stands for each."""
-    at, trees = limit.index, ensemble.trees
-    linked, supplies = at in decision.schema.linked, limit.supply is not None
-    missing_ranges = trees.missing_ranges[trees.missing_starts[at] : trees.missing_starts[at + 1]]
-    if lists_every_value(decision, limit):
+    at = limit.index
+    linked, supplies = _is_read_by_formula(decision.schema, ensemble, at), limit.supply is not None
+    missing_ranges = ensemble.missing_ranges(at)
+    if _needs_grid(decision.schema, ensemble, limit):
         up = down = limit.grid()
     else:
         edges = np.concatenate([ensemble.edges(at), missing_ranges[:, 0], np.nextafter(missing_ranges[:, 1], np.inf)])
@@ -242,7 +257,7 @@ def _candidates(decision: Decision, ensemble: Ensemble, limit: Limit) -> _Candid
         up, down = limit.ceil(edges), limit.floor(np.nextafter(edges, -np.inf))
 
     def usable(values: Floats, goes: bool) -> Floats:
-        keep = goes & ~np.isnan(values) & ~np.isin(values, decision.refused.get(at, ()))
+        keep = goes & ~np.isnan(values) & ~decision.domain.refuses(at, values)
         for low, high in missing_ranges:
             keep &= (values < low) | (values > high)
         return np.unique(values[keep])

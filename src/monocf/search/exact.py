@@ -1,7 +1,11 @@
 """`exact`: the corner search over every set of features."""
 
+import numpy as np
+
 from monocf.arrays import Floats
-from monocf.decision.decision import Decision, ParsedModel
+from monocf.caching import kept_recently
+from monocf.decision.decision import Decision
+from monocf.ensemble.ensemble import Ensemble
 from monocf.search.base import Found, Method, Request, Subsets
 from monocf.search.black_box import search_grid
 from monocf.search.corners import CornerSearch
@@ -13,19 +17,17 @@ class Exact(Method):
 
 
 def minimal_points(decision: Decision, rows: Floats, request: Request, subsets: Subsets | None = None) -> Found:
-    """The cheapest minimal valid points: from the trees where they can be read, and otherwise by asking the model."""
-    parts = []
-    for positions, segment in decision.segments(rows):
-        own = rows if segment is decision else rows[positions]
-        allowed = subsets and [subsets[at] for at in positions.tolist()]
-        if segment.parsed is None:
-            parts.append((positions, search_grid(segment, own, request, allowed)))
-        else:
-            parts.append((positions, goal_search(segment, segment.parsed).search(own, request, allowed)))
-    return Found.joined(parts)
+    """The cheapest minimal valid points: from the graph where there is one, and otherwise by asking the model."""
+    if decision.graph is None:
+        return search_grid(decision, rows, request, subsets)
+    blank = (
+        tuple(at for at in sorted(decision.domain.blanks) if np.isnan(rows[:, at]).any())
+        if np.isnan(rows).any()
+        else ()
+    )
+    return prepared_search(decision, decision.graph.demanding(blank)).search(rows, request, subsets)
 
 
-def goal_search(decision: Decision, parsed: ParsedModel) -> CornerSearch:
-    if (whole := decision.parent) and whole.parsed:
-        return goal_search(whole, whole.parsed).with_link(parsed.goal)
-    return decision.once("goal search", lambda: CornerSearch(decision, parsed.goal))
+@kept_recently
+def prepared_search(decision: Decision, ensemble: Ensemble) -> CornerSearch:
+    return CornerSearch(decision, ensemble)

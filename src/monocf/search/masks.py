@@ -147,7 +147,7 @@ def _paths(ensemble: Ensemble, leaves: Ints, bits: Ints) -> Iterator[tuple[Ints,
     splits, parents = ensemble.reached[nodes[ensemble.reached, LEFT] != LEAF], np.full(len(nodes), -1)
     parents[nodes[splits, LEFT]] = parents[nodes[splits, RIGHT]] = splits
     children = leaves
-    for _ in ensemble.levels:
+    for _ in ensemble.layers:
         children, bits = children[parents[children] >= 0], bits[parents[children] >= 0]
         yield parents[children], nodes[parents[children], LEFT] == children, bits
         children = parents[children]

@@ -15,10 +15,12 @@ from monocf._core.differences import difference_trees
 from monocf.arrays import Floats, Ints
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.splits import COLUMN, CUT, LEFT, RIGHT, SUBSET
+from monocf.features.schema import Schema
+from monocf.model.domain import Domain
 from monocf.model.graph import variable
 from monocf.model.trees import LEAF
 from monocf.search.arrays import OWN_ROUNDING
-from monocf.search.bins import ModelInputs
+from monocf.search.bins import bins_within
 from monocf.search.feasibility import find_accepted
 from monocf.search.relaxation import relax
 
@@ -43,14 +45,13 @@ class Step(NamedTuple):
 
 
 class Prover:
-    def __init__(self, ensemble: Ensemble, inputs: ModelInputs, cases: Floats) -> None:
+    def __init__(self, ensemble: Ensemble, schema: Schema, domain: Domain, cases: Floats) -> None:
         trees, reached = ensemble.trees, ensemble.reached
         self.ensemble, self.totals = ensemble, relax(ensemble.link, len(ensemble.sizes)).weights
-        self.bins, self.allowed = inputs.bins(ensemble, cases)
+        self.bins, self.allowed = bins_within(schema, domain, ensemble, cases)
         self.all_allowed = np.concatenate(self.allowed)
         self.any_point = np.array([[bins.argmax() for bins in self.allowed]])
-        takes = np.all([inputs.takes(at, cells) for at, cells in enumerate(cases.T)], axis=0)
-        self._rows = cases[spread(np.flatnonzero(takes), _PROBE_ROWS)]
+        self._rows = cases[spread(np.flatnonzero(domain.takes(cases)), _PROBE_ROWS)]
         self._splits = np.sort(reached[trees.nodes[reached, LEFT] != LEAF])
         self._sum_of = np.repeat(np.arange(len(trees.single)), np.diff(trees.sum_starts))
 
@@ -63,7 +64,7 @@ class Prover:
         bins = self.bins[column]
         order = bins.order(any_step=True)
         order = order[self.allowed[column][order]][::sign]
-        if self.ensemble.terms or not len(order) or self._seen_to_fall(column, order):
+        if self.ensemble.terms or column in self.ensemble.mixed or not len(order) or self._seen_to_fall(column, order):
             return NOWHERE
         # A count of work, unlike a clock, gives the same answer on every run.
         work_left = TREND_BUDGET

@@ -10,10 +10,10 @@ import numpy as np
 import polars as pl
 
 from monocf.arrays import Ints
+from monocf.decision.intake import unfamiliar_blanks
 from monocf.explainer.core import Explainer, problem_of
 from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
-from monocf.problem.cautions import unfamiliar_gaps
 from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Explanation, Explanations, batch_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
@@ -41,7 +41,7 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
         batch = batch_of(explanations)
-        gaps.update(unfamiliar_gaps(problem.decision, batch.rows[batch.status != UNREADABLE]))
+        gaps.update(unfamiliar_blanks(problem.decision, batch.rows[batch.status != UNREADABLE]).values())
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
     return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(gaps))
 

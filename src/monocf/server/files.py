@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from monocf.decision.intake import take_in
+from monocf.decision.intake import take_in, unfamiliar_blanks
 from monocf.errors import DataError, MonocfWarning
 from monocf.explainer.core import Explainer, problem_of
 from monocf.explainer.rows import row_batches
 from monocf.features.feature import Level
 from monocf.frames.ids import ids_of
 from monocf.frames.table import Table, cells_of
-from monocf.problem.cautions import unfamiliar_gaps
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.messages import Format, TableReply, TableRow
@@ -103,7 +102,11 @@ def list_rows(explainer: Explainer, frame: pl.DataFrame, heard: list[str]) -> Ta
         )
         for at, id in enumerate(cells_of(ids_of(table, problem.settings.id)))
     ]
-    return TableReply(rows, [*heard, *unfamiliar_gaps(decision, points[readable])], id_column(explainer, frame))
+    return TableReply(
+        rows,
+        [*heard, *dict.fromkeys(unfamiliar_blanks(decision, points[readable]).values())],
+        id_column(explainer, frame),
+    )
 
 
 def _cell(cell: Level | None) -> Level | None:

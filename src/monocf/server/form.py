@@ -1,5 +1,6 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.features.feature import Level
 from monocf.persistence.archive import fingerprint, model_hash
@@ -18,7 +19,7 @@ def describe(problem: Problem) -> SchemaReply:
         derived=dict(settings.derived),
         derived_features=[_feature(problem, each.column, each.sources) for each in schema.derivations],
         require=dict(settings.require),
-        scores=decision.once("score range", lambda: _score_range(decision)) if decision.by_score else None,
+        scores=_score_range(decision) if decision.by_score else None,
         id=settings.id,
         desired=settings.desired,
         cutoff=settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if is_even_odds else None,
@@ -27,6 +28,7 @@ def describe(problem: Problem) -> SchemaReply:
     )
 
 
+@kept
 def _score_range(decision: Decision) -> tuple[float, float]:
     cases = decision.cases[decision.takes(decision.cases)]
     scores = decision.score(cases[:: -(-len(cases) // _SCORED_CASES)])

@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from monocf.decision.intake import TakenRows, take_in
+from monocf.decision.intake import TakenRows, take_in, unfamiliar_blanks
 from monocf.diagnosis.diagnosis import Diagnosis
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
-from monocf.problem.cautions import unfamiliar_gaps
 from monocf.problem.problem import Problem
 from monocf.reasons.reasons import Reason, principal_reasons
 from monocf.results.explanations import batch_of
@@ -67,7 +66,7 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         reasons=_reasons(problem, request.row) if request.reasons and not accepted[0] else (),
         model_hash=model_hash(problem),
         fingerprint=fingerprint(problem),
-        warnings=[*unfamiliar_gaps(decision, points)],
+        warnings=[*unfamiliar_blanks(decision, points).values()],
     )
 
 

@@ -277,7 +277,7 @@ def arrays():
 
 
 def unread():
-    """That release could not read this model, so the file has no stored trees."""
+    """That release could not read this model, so the file has no stored graph."""
     from sklearn.naive_bayes import GaussianNB
 
     cases, score = table()

@@ -18,10 +18,9 @@ from monocf.explainer.core import Explainer, problem_of
 from monocf.frames.convert import to_pandas
 from monocf.frames.table import Table, typed
 from monocf.persistence.model_files import open_model
-from monocf.predictor.adapters import adapt
-from monocf.predictor.base import Model
 from monocf.problem.settings import Settings
 from monocf.readers.points.table import PointsTable
+from monocf.readers.reader import Reader, reader_for
 from monocf.tables import match_levels, match_names, parse_numbers
 
 _TRAINING_KEYS = ("params", "seed", "folds", "companions", "plausible")
@@ -57,7 +56,7 @@ def build(
     if model is None and by_score:
         raise SettingError("at_least and at_most are for your own regressor or scorecard. Pass --model, or set cutoff.")
     models = {
-        path: adapt(open_model(path), by_score=by_score) for path in ([model] if model else []) + spec.get("also", [])
+        path: reader_for(open_model(path), by_score) for path in ([model] if model else []) + spec.get("also", [])
     }
     cases = _cases(raw.drop(scores or []), spec, models, dtypes or {}) if models else raw
     desired, notes = (spec.get("desired", 1), []) if by_score else _desired_class(raw, cases, spec, models)
@@ -76,7 +75,7 @@ def build(
     return explainer, [
         f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
         f"It reads {len(decision.schema.inputs)} columns: {', '.join(decision.schema.inputs)}",
-        *(read.as_read(decision.schema, decision.cases) if isinstance(read := decision.model, PointsTable) else ()),
+        *(read.as_read(decision.cases) if isinstance(read := decision.model.reader, PointsTable) else ()),
         *notes,
         _compare_scores(decision, raw[scores]) if scores else _NOT_COMPARED,
         f"Rule: {problem_of(explainer).decision.describe()}: {accepted:.0%} of rows",
@@ -93,7 +92,7 @@ def _compare_scores(decision: Decision, cells: pl.Series) -> str:
         raise DataError(f"--scores names {cells.name!r}. Expected {expected} there, or empty cells.")
     tried = range(0 if by_score else 2, 6)
     decimals = next((n for n in tried if np.allclose(recorded.round(n), recorded, rtol=0, atol=1e-7)), 6)
-    outputs = decision.model.outputs(decision.schema, decision.cases[rows])
+    outputs = decision.model.outputs(decision.cases[rows])
     slack = 0.5 * 10.0**-decimals + PLATFORM_SLACK * np.fmax(np.abs(outputs), 1)
     wrong = ~(np.abs(outputs - recorded[:, None]) <= slack)
     best = int(wrong.sum(axis=0).argmin())
@@ -108,17 +107,17 @@ def _compare_scores(decision: Decision, cells: pl.Series) -> str:
     return f"Compared with {cells.name}: it is the model's {name} in all {len(rows):,} rows, to {decimals} decimals."
 
 
-def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Model], dtypes: Mapping[str, Any]) -> Any:
+def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Reader], dtypes: Mapping[str, Any]) -> Any:
     """The table as saved models take it: without the target and ignored columns, and with text read."""
     left_out = dict.fromkeys(spec.get("ignore", ()), "ignore") | {spec.get("target"): "target"}
     spelt = {}
     for path, model in models.items():
-        found = match_names(model.names or (), raw.columns)
+        found = match_names(model.needs.names or (), raw.columns)
         for name in (name for name in found.values() if name in left_out):
             raise SettingError(f"{path} reads {name!r}, which the spec has as {left_out[name]}. Take it out there.")
-        for at, levels in model.categories().items():
-            if model.names and model.names[at] in found and any(isinstance(level, str) for level in levels):
-                cells = raw[found[model.names[at]]]
+        for at, levels in model.needs.categories.items():
+            if model.needs.names and model.needs.names[at] in found and any(isinstance(level, str) for level in levels):
+                cells = raw[found[model.needs.names[at]]]
                 spelt[cells.name] = _respelt(cells.cast(pl.String), list(levels))
     in_formulas = " ".join(map(str, [spec.get(key, "") for key in _FORMULA_KEYS]))
     kept = [spelt.get(cells.name, cells) for cells in raw if cells.name not in left_out or cells.name in in_formulas]
@@ -137,7 +136,7 @@ def _respelt(cells: pl.Series, levels: list[Any]) -> pl.Series:
 
 
 def _desired_class(
-    raw: pl.DataFrame, cases: Any, spec: Mapping[str, Any], models: Mapping[Path, Model]
+    raw: pl.DataFrame, cases: Any, spec: Mapping[str, Any], models: Mapping[Path, Reader]
 ) -> tuple[Any, list[str]]:
     """What the saved models call the desired outcome.
 
@@ -162,7 +161,7 @@ def _desired_class(
         settings = Settings({}, model.classes[-1], **{key: spec[key] for key in _SCHEMA_KEYS if key in spec})
         decision = assemble([model], cases, None, settings)
         usable = decision.takes(decision.cases) & ~np.isnan(outcomes)
-        scores = decision.model.outputs(decision.schema, decision.cases[usable])
+        scores = decision.model.outputs(decision.cases[usable])
         aucs = {label: _clear_auc(scores[:, at], outcomes[usable] == 1) for at, label in enumerate(model.classes)}
         clear = [label for label, auc in aucs.items() if auc]
         named = match_levels([desired], model.classes)[0]

@@ -1,13 +1,17 @@
-"""What a step does to one column, as a formula. A smooth term needs one to be saved, or to read a derived column."""
+"""What a step does to one column, as a formula. A linear model behind a smooth step needs one."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import NormalDist
 from typing import Any, cast
 
 import numpy as np
 
 from monocf.model.graph import Node, Op, apply
 from monocf.readers.steps.lineage import Alteration
+
+_BOUND = 1e-7  # how near to its ends a QuantileTransformer's normal output comes, as a share
 
 
 def as_formula(history: Sequence[Alteration], value: Node) -> Node | None:
@@ -76,6 +80,26 @@ def _power(step: Any, at: int, x: Node) -> Node:
     return _standard(step._scaler, at, x) if step.standardize else x
 
 
+def _quantile(step: Any, at: int, x: Node) -> Node:
+    """It interpolates upwards and downwards and takes the mean, which is the middle of a repeated value's run."""
+    knots, shares = step.quantiles_[:, at], step.references_
+    share = (x.curve(knots, shares) - (-x).curve(-knots[::-1], -shares[::-1])) * 0.5
+    if step.output_distribution == "uniform":
+        is_past_first, is_at_last = apply(Op.LESS, knots[0], x), apply(Op.AT_MOST, knots[-1], x)
+    else:
+        is_past_first, is_at_last = apply(Op.AT_MOST, knots[0], x - _BOUND), apply(Op.LESS, knots[-1], x + _BOUND)
+    share = apply(Op.MIN, apply(Op.MAX, share, is_at_last), is_past_first)
+    if step.output_distribution == "uniform":
+        return share
+    least = _BOUND - math.ulp(1)
+    return clipped(apply(Op.PROBIT, share), *map(NormalDist().inv_cdf, (least, 1 - least)))
+
+
+def _odd(function: Callable[[Node], Node], x: Node) -> Node:
+    """A function that is 0 at 0, mirrored for numbers below that."""
+    return function(apply(Op.MAX, x, 0.0)) - function(apply(Op.MAX, -x, 0.0))
+
+
 _UFUNCS: dict[np.ufunc, Callable[[Node], Node]] = {
     np.exp: _exp,
     np.exp2: lambda x: _exp(x * math.log(2)),
@@ -84,11 +108,18 @@ _UFUNCS: dict[np.ufunc, Callable[[Node], Node]] = {
     np.log2: lambda x: _log(x) / math.log(2),
     np.log10: lambda x: _log(x) / math.log(10),
     np.log1p: lambda x: _log(x + 1),
-    np.sqrt: lambda x: _exp(_log(x) * 0.5),
+    np.sqrt: lambda x: apply(Op.SQRT, x),
     np.square: lambda x: abs(x) * abs(x),
     np.abs: abs,
     np.positive: lambda x: x,
     np.negative: lambda x: -x,
+    np.cbrt: partial(_odd, lambda x: apply(Op.POWER, x, 1 / 3)),
+    np.arcsinh: partial(_odd, lambda x: _log(x + apply(Op.SQRT, apply(Op.POWER, x, 2.0) + 1))),
+    np.arctan: partial(apply, Op.ATAN),
+    np.floor: partial(apply, Op.FLOOR),
+    np.ceil: lambda x: -apply(Op.FLOOR, -x),
+    np.rint: partial(apply, Op.ROUND),
+    np.trunc: partial(_odd, partial(apply, Op.FLOOR)),
     np.tanh: lambda x: apply(Op.SIGMOID, x * 2.0) * 2.0 - 1,
 }
 _RULES: dict[str, Callable[[Any, int, Node], Node | None]] = {
@@ -97,5 +128,6 @@ _RULES: dict[str, Callable[[Any, int, Node], Node | None]] = {
     "MinMaxScaler": _min_max,
     "MaxAbsScaler": _max_abs,
     "PowerTransformer": _power,
+    "QuantileTransformer": _quantile,
     "FunctionTransformer": lambda step, at, x: _UFUNCS[step.func](x) if step.func in _UFUNCS else None,
 }

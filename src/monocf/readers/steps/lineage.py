@@ -16,7 +16,7 @@ from scipy import sparse
 
 from monocf.arrays import Floats
 from monocf.features.feature import plain
-from monocf.model.trees import rounding_to
+from monocf.model.rounding import rounding_to
 
 Route = tuple[Callable[[Any], Any], ...]
 Alteration = tuple[Callable[[Any], Any], int]  # a step, and the position of a column among its outputs
@@ -33,11 +33,13 @@ class Lineage:
     """The table at one place inside a model."""
 
     sources: tuple[int, ...]  # the model input behind each column
-    intact: tuple[bool, ...]  # whether it still holds that input's own values, with gaps filled at most
+    intact: tuple[bool, ...]  # whether it still holds that input's own values, with blanks filled at most
     histories: tuple[tuple[Alteration, ...], ...]  # the steps that have altered each column
     route: Route = ()
     stops: tuple[Stop, ...] = ()
     levels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # of the inputs that were taken as categories
+    codes: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # by input: values that a step knows as codes
+    imputed: frozenset[int] = frozenset()  # the inputs whose blanks a step imputes, or puts in a bin of their own
     curved: bool = False  # some step keeps order only up to rounding
     fault: str | None = None  # why the columns could not be followed. There are then none
 
@@ -70,6 +72,14 @@ class Lineage:
             if not self.fault and self.intact[at]:
                 found[self.sources[at]] = (*found.get(self.sources[at], ()), *plain(list(known)))
         return replace(self, levels=found)
+
+    def marking(self, codes: Mapping[int, Iterable[Any]]) -> "Lineage":
+        """The next step takes these values of these columns for codes, such as -1 for "no record"."""
+        own = {self.sources[at]: plain(list(x)) for at, x in codes.items() if not self.fault and self.intact[at]}
+        return replace(self, codes={**self.codes, **own})
+
+    def imputing(self, columns: Iterable[int]) -> "Lineage":
+        return self if self.fault else replace(self, imputed=self.imputed | {self.sources[at] for at in columns})
 
     def lost(self, reason: str) -> "Lineage":
         return replace(self, sources=(), intact=(), histories=(), fault=self.fault or reason)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monocf.errors import NotExact
 from monocf.model.graph import Node
-from monocf.predictor.base import NotExact
 from monocf.readers.steps.lineage import Lineage, around
 
 
@@ -29,12 +29,12 @@ def by_name(
     Args:
         names: The columns that it takes, in order.
         outputs: The columns that it gives, in order.
-        altered: The columns that keep their names, and get new values. Filling gaps does not count.
+        altered: The columns that keep their names, and get new values. Filling blanks does not count.
         made: Each new column, with the column that it is made from.
         levels: The categories that it knows, for each column that it takes as categories. It treats all others alike.
         cuts: The numbers at which a column's results may jump or turn back. Between them they move one way at most.
         formula: From an altered column's name and its value, the result as arithmetic. A linear model behind a
-            smooth step needs it to be saved.
+            smooth step is read only with it.
     """
     name, names, outputs, made = type(step).__name__, list(names), list(outputs), list(made)
     place = {column: at for at, column in enumerate(names)}

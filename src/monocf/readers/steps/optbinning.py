@@ -17,6 +17,8 @@ def special_codes(binning: Any) -> list[Any]:
 
 def _process(step: Any, lineage: Lineage) -> Lineage:
     kept, levels, cuts = step.get_support(names=True).tolist(), {}, {}
+    codes = {at: special_codes(step.get_binned_variable(x)) for at, x in enumerate(step.variable_names) if x in kept}
+    lineage = lineage.marking(codes).imputing(codes)
     for name in kept:
         binning = step.get_binned_variable(name)
         if "PW" in type(binning).__name__:

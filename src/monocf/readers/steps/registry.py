@@ -24,6 +24,10 @@ def through(step: Any, lineage: Lineage) -> Lineage:
     """The lineage after a fitted step. Its class must be the library's own, since a subclass may do anything."""
     if lineage.fault or is_skipped(step):
         return lineage
+    if "Imputer" in type(step).__name__:  # of any library, whether or not its columns can be followed
+        names, own = getattr(step, "feature_names_in_", None), getattr(step, "variables_", None)
+        some = None if names is None or own is None else [at for at, name in enumerate(names) if name in own]
+        lineage = lineage.imputing(range(len(lineage.sources)) if some is None else some)
     if (rule := _look_up("RULES", type(step).__module__, type(step).__name__)) is None or "transform" in vars(step):
         return lineage.lost(
             f"its step {type(step).__name__} mixes columns, or is not one that monocf knows ({WAY_OUT})"

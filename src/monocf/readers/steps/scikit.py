@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monocf.model.trees import first_reaching_float32
+from monocf.model.rounding import first_reaching_float32
 from monocf.readers.steps.lineage import Lineage, around, take
 from monocf.readers.steps.registry import WAY_OUT, dropped_by, through
 
@@ -52,6 +52,8 @@ def side_by_side(step: Any, lineage: Lineage, parts: Sequence[Lineage]) -> Linea
         route=(*lineage.route, step.transform),
         stops=(*lineage.stops, *(stop for part in parts for stop in part.stops[len(lineage.stops) :])),
         levels={source: levels for part in parts for source, levels in part.levels.items()},
+        codes={source: codes for part in parts for source, codes in part.codes.items()},
+        imputed=frozenset().union(*(part.imputed for part in parts)),
         curved=any(part.curved for part in parts),
     )
     return next((joined.lost(part.fault) for part in parts if part.fault), joined)

@@ -150,7 +150,7 @@ class Prober:
 
 def _directions(decision: Decision, limit: Limit) -> Iterator[Direction]:
     grid = limit.grid()
-    grid = grid[~np.isin(grid, decision.refused.get(limit.index, ()))]
+    grid = grid[~decision.domain.refuses(limit.index, grid)]
     for supplies in (False,) if limit.supply is None else (False, True):
         if limit.column.nominal:
             yield from (Direction(limit, level, 1, supplies) for level in grid[:, None])

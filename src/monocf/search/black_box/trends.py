@@ -3,6 +3,7 @@
 import numpy as np
 
 from monocf.arrays import Floats
+from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.search.base import changed
 
@@ -16,25 +17,19 @@ def lead_of(decision: Decision, points: Floats, scores: Floats) -> Floats:
     return np.asarray(np.minimum(scores - low, high - scores))
 
 
-def trend_of(decision: Decision, at: int) -> tuple[bool, bool]:
-    """Whether a higher value of a feature was ever seen to help, and whether to hurt."""
-    return decision.once(("trend", at), lambda: _trend(decision, at))
-
-
+@kept
 def jitter_of(decision: Decision) -> float:
     """How far a score was seen to depend on the batch around it. Matrix products round by position."""
-
-    def measure() -> float:
-        cases = decision.cases[decision.takes(decision.cases)][:_PAIRS]
-        together = decision.score(cases)
-        closest = np.argsort(np.abs(lead_of(decision, cases, together)))[:28]
-        apart = [decision.score(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
-        return float(np.fmax.reduce(np.abs(np.concatenate(apart) - together[closest]), initial=0))
-
-    return decision.once("jitter", measure)
+    cases = decision.cases[decision.takes(decision.cases)][:_PAIRS]
+    together = decision.score(cases)
+    closest = np.argsort(np.abs(lead_of(decision, cases, together)))[:28]
+    apart = [decision.score(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
+    return float(np.fmax.reduce(np.abs(np.concatenate(apart) - together[closest]), initial=0))
 
 
-def _trend(decision: Decision, at: int) -> tuple[bool, bool]:
+@kept
+def trend_of(decision: Decision, at: int) -> tuple[bool, bool]:
+    """Whether a higher value of a feature was ever seen to help, and whether to hurt."""
     cases, column = decision.cases, decision.schema.columns[at]
     usable = np.flatnonzero(decision.takes(cases) & ~column.is_missing(cases[:, at]))
     values = np.unique(np.linspace(column.low, column.high, 25) if column.virtual else cases[usable, at])

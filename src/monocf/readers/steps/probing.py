@@ -1,21 +1,28 @@
-"""Restate the values that trees compare in terms of the original columns, by running the model's own steps."""
+"""Turn the steps of a pipeline into lookups of the original columns, by running the steps themselves.
+
+A tree splits on a scaled income at 0.31. Running the scaler on ever closer incomes finds the very float at which that
+is passed, which inverting the scaler would only come near.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from monocf.arrays import LARGEST, Floats, Ints
+from monocf.errors import NotExact
 from monocf.features.column import Column
 from monocf.features.schema import Schema
-from monocf.model.trees import LEAF, Input, Tree, look_up
-from monocf.predictor.base import NotExact
-from monocf.predictor.domain import Domain, floats, ranks, shifted
+from monocf.model.domain import Domain
+from monocf.model.graph import Node, variable
+from monocf.model.rounding import floats, ranks, shifted
+from monocf.model.trees import LEAF, Tree
 from monocf.readers.steps.lineage import Lineage, Stop, as_numbers, take
 
+# A pipeline is not given numbers past this, which an ordinary scaler could push beyond float32.
+LIMIT = 2.0**100
 _BATCH_CELLS = 2**22
 _CHEAP_ROWS = 2**11  # a step takes about as long for these as for one
 _EVERY_VALUE = np.empty(0)  # in place of breaks: any change of value counts
@@ -25,19 +32,20 @@ _HUGE = float(np.finfo(np.float64).max)
 
 
 @dataclass(frozen=True)
-class ThresholdMapper:
-    """How points reach a model. Mappings are by schema column."""
+class StepProbe:
+    """Runs a model's steps on trial values. Mappings are by schema column."""
 
     schema: Schema
     columns: Mapping[int, int]  # the schema column behind each model input
-    table: Callable[[Floats], Any]
+    table: Callable[[Floats], Any]  # from points to what the model takes
+    base: Floats  # a point that the model takes
     domain: Domain
 
-    def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Input]:
-        """An `Input` for each column of `lineage`, whose route ends in the matrix that `trees` compare."""
+    def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:
+        """A node for each column of `lineage`, whose route ends in the matrix that `trees` compare."""
         if lineage.fault:
             raise NotExact(lineage.fault)
-        inputs = [Input(self.columns[source]) for source in lineage.sources]
+        inputs = [variable(self.columns[source]) for source in lineage.sources]
         is_plain = [len(lineage.route) == 1 and intact for intact in lineage.intact]
         wanted = [at for at, source in enumerate(lineage.sources) if not (is_plain[at] and self.is_number(source))]
         end = Stop(lineage.route, lineage.sources, _cuts(trees, wanted))
@@ -46,12 +54,12 @@ class ThresholdMapper:
         samples = {at: np.concatenate([[-LARGEST], edges, [np.nan]]) for at, edges in all_edges.items()}
         for at, seen in self._run(end, samples, numbers=True).items():
             for position, table in zip(self._by_column(end, numbers=True)[at], seen.T, strict=True):
-                inputs[position] = Input(at, partial(_by_edges, all_edges[at], table), all_edges[at])
+                inputs[position] = variable(at).lookup(all_edges[at], table)
         categories = self._by_column(end, numbers=False)
         samples = {at: np.append(np.arange(len(self.schema.columns[at].levels or ())), np.nan) for at in categories}
         for at, seen in self._run(end, samples, numbers=False).items():
             for position, table in zip(categories[at], seen.T, strict=True):
-                inputs[position] = Input(at, partial(look_up, table))
+                inputs[position] = variable(at).by_level(table)
         return inputs
 
     def marks(self, lineage: Lineage, unknown: Sequence[int]) -> dict[int, Floats]:
@@ -64,13 +72,13 @@ class ThresholdMapper:
         marks = self._stretches(lineage, [at for at in columns if not self.is_listed(at)])
         end = Stop(lineage.route, lineage.sources, dict.fromkeys(unknown, _EVERY_VALUE))
         for at, edges in self._edges(lineage, end, marks).items():
-            marks[at] = np.union1d(marks[at], shifted(columns[at], edges, [-1, 0]))
+            marks[at] = np.union1d(marks[at], shifted(edges, [-1, 0], columns[at].dtype))
         for at, column in columns.items():
             if self.is_listed(at):
                 marks[at] = np.arange(2 if column.levels is None else len(column.levels), dtype=np.float64)
             else:
                 inner = np.linspace(np.nan_to_num(column.low), np.nan_to_num(column.high), _MARKS_IN_RANGE)
-                marks[at] = np.union1d(marks[at], shifted(column, inner, 0))
+                marks[at] = np.union1d(marks[at], shifted(inner, 0, column.dtype))
         return marks
 
     def run(self, lineage: Lineage, values: Mapping[int, Floats]) -> dict[int, Floats]:
@@ -82,14 +90,26 @@ class ThresholdMapper:
             seen |= self._run(end, wanted, numbers)
         return seen
 
-    def follow(self, lineage: Lineage, position: int, values: Floats) -> Floats:
-        """One column of `lineage`, for values of the number column that it follows."""
-        at, (distinct, same) = self.columns[lineage.sources[position]], np.unique(values, return_inverse=True)
-        if not len(values):
-            return values
-        with np.errstate(all="ignore"):
-            seen = self._run(Stop(lineage.route, lineage.sources, {position: _EVERY_VALUE}), {at: distinct}, True)
-        return np.asarray(seen[at][same, 0])
+    def marks_at(self, stop: Stop, marks: Mapping[int, Floats]) -> dict[int, Floats]:
+        """The numbers on both sides of each break of a stop. Between two of `marks`, all before it moves one way."""
+        changes = self._changes(stop, {at: np.union1d(own, self._seeds(at)) for at, own in marks.items()})
+        return {at: shifted(edges, [-1, 0], self.schema.columns[at].dtype) for at, edges in changes.items()}
+
+    def arriving(self, stop: Stop, points: Floats) -> Any:
+        data = self.table(points)
+        for step in stop.route:
+            data = step(data)
+        return data
+
+    def usable(self, at: int, values: Floats) -> Floats:
+        """Stand-ins for refused values. A number moves to just outside its range, which keeps the order."""
+        column = self.schema.columns[at]
+        values = values.clip(-LIMIT, LIMIT) if column.infinite else values.copy()
+        for low, high in self.domain.ranges.get(at, ()) if column.levels is None else ():
+            if (inside := (values >= low) & (values <= high)).any():
+                end, way = (high, 1) if low < -LIMIT * 2 else (low, -1)
+                values[inside] = shifted([end], way, column.dtype)[0]
+        return np.where(self.domain.refuses(at, values), self.base[at], values)
 
     def is_listed(self, at: int) -> bool:
         """Whether a schema column is a category, or a flag of a one-hot group."""
@@ -110,8 +130,7 @@ class ThresholdMapper:
         """For some number columns, the ends of the stretches over which nothing that follows them jumps or turns."""
         seeds = {at: self._seeds(at) for at in wanted}
         for stop in lineage.stops:
-            for at, edges in self._changes(stop, seeds).items():
-                seeds[at] = np.union1d(seeds[at], shifted(self.schema.columns[at], edges, [-1, 0]))
+            seeds |= {at: np.union1d(seeds[at], more) for at, more in self.marks_at(stop, seeds).items()}
         return seeds
 
     def _edges(self, lineage: Lineage, end: Stop, seeds: Mapping[int, Floats]) -> dict[int, Floats]:
@@ -124,8 +143,10 @@ class ThresholdMapper:
 
     def _seeds(self, at: int) -> Floats:
         """With 0 among them, no difference of ranks overflows."""
-        ends = self.domain.gaps.get(at, np.empty(0)).ravel()
-        return np.union1d([-LARGEST, 0, LARGEST], shifted(self.schema.columns[at], ends[np.isfinite(ends)], [-1, 0, 1]))
+        ends = self.domain.ranges.get(at, np.empty(0)).ravel()
+        return np.union1d(
+            [-LARGEST, 0, LARGEST], shifted(ends[np.abs(ends) < LARGEST / 2], [-1, 0, 1], self.schema.columns[at].dtype)
+        )
 
     def _run(self, stop: Stop, values: Mapping[int, Floats], numbers: bool) -> dict[int, Floats]:
         """What arrives at a stop. Columns do not affect each other, so one table tries values for all of them."""
@@ -135,13 +156,11 @@ class ThresholdMapper:
         parts: dict[int, list[Floats]] = {at: [] for at in values}
         count, size = max(map(len, values.values()), default=0), _BATCH_CELLS // len(stop.sources) + 1
         for start in range(0, count, size):
-            points = np.tile(self.domain.base, (min(size, count - start), 1))
+            points = np.tile(self.base, (min(size, count - start), 1))
             for at, cells in values.items():
                 cells = cells[start : start + size]
-                points[: len(cells), at] = self.domain.usable(at, self.schema.columns[at], cells)
-            data = self.table(points)
-            for step in stop.route:
-                data = step(data)
+                points[: len(cells), at] = self.usable(at, cells)
+            data = self.arriving(stop, points)
             if data.shape[1] != len(stop.sources):
                 raise NotExact(f"a step gives {data.shape[1]} columns where monocf expected {len(stop.sources)}")
             seen = as_numbers(take(positions, data)).clip(-_HUGE, _HUGE)
@@ -158,14 +177,14 @@ class ThresholdMapper:
         by_column, columns = self._by_column(stop, numbers=True), self.schema.columns
 
         def sides(ranked: Mapping[int, Ints]) -> dict[int, Ints]:
-            seen = self._run(stop, {at: floats(columns[at], x.ravel()) for at, x in ranked.items()}, numbers=True)
+            seen = self._run(stop, {at: floats(x.ravel(), columns[at].dtype) for at, x in ranked.items()}, numbers=True)
             return {
                 at: _sides(seen[at], [stop.breaks[position] for position in by_column[at]]).reshape(*x.shape, -1)
                 for at, x in ranked.items()
             }
 
         # One row for each open stretch: its ranks in order, and the sides that each of them is on.
-        ranked = {at: ranks(columns[at], seeds[at])[None] for at in by_column if at in seeds}
+        ranked = {at: ranks(seeds[at], columns[at].dtype)[None] for at in by_column if at in seeds}
         states = sides(ranked)
         found: dict[int, list[Ints]] = {at: [] for at in ranked}
         while ranked:
@@ -183,7 +202,7 @@ class ThresholdMapper:
             new = sides(inner)
             ranked = {at: np.hstack([pair[:, :1], inner[at], pair[:, 1:]]) for at, (pair, _) in ends.items()}
             states = {at: np.hstack([pair[:, :1], new[at], pair[:, 1:]]) for at, (_, pair) in ends.items()}
-        return {at: floats(columns[at], np.unique(np.concatenate(parts))) for at, parts in found.items()}
+        return {at: floats(np.unique(np.concatenate(parts)), columns[at].dtype) for at, parts in found.items()}
 
 
 def _cuts(trees: Sequence[Tree], wanted: Sequence[int]) -> dict[int, Floats]:
@@ -223,9 +242,5 @@ def _near(column: Column, edges: Floats) -> Floats:
     They are the neighbouring floats, and the short decimals that tables hold and answers propose.
     """
     decimals = np.array([float(f"{edge:.{digits}g}") for edge in edges.tolist() for digits in range(4, 14)])
-    near = np.concatenate([shifted(column, edges, np.arange(-4, 4)), decimals])
+    near = np.concatenate([shifted(edges, np.arange(-4, 4), column.dtype), decimals])
     return np.asarray(near[np.abs(near) <= LARGEST])
-
-
-def _by_edges(edges: Floats, table: Floats, values: Floats) -> Floats:
-    return table[np.where(np.isnan(values), -1, np.searchsorted(edges, values, "right"))]

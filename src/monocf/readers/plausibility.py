@@ -1,20 +1,18 @@
 """The isolation forest that `monocf.fit(plausible=...)` trains on the accepted cases."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Floats, Ints
+from monocf.arrays import Floats
 from monocf.errors import DataError
 from monocf.features.column import Column
 from monocf.features.schema import Schema
-from monocf.model.trees import Scores, TreeSum, look_up
-from monocf.predictor.original import OriginalRows
-from monocf.predictor.trained import Encoded, table_matrix
+from monocf.model.scores import Scores
+from monocf.model.trees import tree_sum
 from monocf.readers.reader import INLIER
+from monocf.readers.trained import Encoded, table_matrix
 
 # Samples of 64 rows give trees of at most 64 leaves, which the search holds in one word each. Its time grows
 # with the number of trees.
@@ -56,7 +54,7 @@ class PlausibilityModel:
         """From `training_matrix` to what the forest takes."""
         return np.column_stack(
             [
-                look_up(np.array(table), cells) if len(table) > 1 else np.where(np.isnan(cells), table[0], cells)
+                _look_up(np.array(table), cells) if len(table) > 1 else np.where(np.isnan(cells), table[0], cells)
                 for table, cells in zip(self.stand_ins, matrix.T, strict=True)
             ]
         )
@@ -73,24 +71,20 @@ class PlausibilityModel:
 class Plausibility(Encoded):
     kind, classes = "label", INLIER
 
-    def outputs(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Floats:
-        scores = self.native.forest.decision_function(self.native.encode(self.matrix(schema, points)))
-        return np.reshape(scores, (-1, 1))
+    def outputs(self, data: Floats) -> Any:
+        return self.native.forest.decision_function(self.native.encode(self.matrix(data)))
 
-    def predictions(self, schema: Schema, points: Floats, original: OriginalRows | None = None) -> Ints:
-        return np.where(self.outputs(schema, points)[:, 0] < 0, -1, 0)
+    def labels(self, data: Floats) -> Any:
+        return np.where(self.outputs(data) < 0, -1, 1)
 
-    def read(self, schema: Schema, desired: int) -> Scores:
+    def scores(self) -> Scores:
         from monocf.readers.scikit import Isolation
 
         reader, stand_ins = Isolation(self.native.forest), self.native.stand_ins
-        inputs = [
-            source if source.read is None else replace(source, read=partial(_standing_in, source.read, table))
-            for source, table in zip(self.sources(schema), stand_ins, strict=True)
-        ]
+        inputs = [x.by_level(table) if len(table) > 1 else x for x, table in zip(self.inputs(), stand_ins, strict=True)]
         for_missing = np.array([table[-1] for table in stand_ins])
         trees = [replace(x, missing_left=for_missing[x.input.clip(0)] < x.threshold) for x in reader.sums()[0]]
-        return reader.link([TreeSum(trees, inputs).total]).classes[0]
+        return reader.link([tree_sum(trees, inputs)]).classes[0]
 
 
 def _stand_ins(column: Column, cells: Floats) -> tuple[float, ...]:
@@ -99,9 +93,10 @@ def _stand_ins(column: Column, cells: Floats) -> tuple[float, ...]:
         table = np.argsort(np.argsort(-np.bincount(cells.astype(int), minlength=len(table)), kind="stable")).astype(
             np.float64
         )
-        cells = look_up(table, cells)
+        cells = _look_up(table, cells)
     return (*table.tolist(), float(np.median(cells)) if len(cells) else 0.0)
 
 
-def _standing_in(recode: Callable[[Floats], Floats], table: Sequence[float], values: Floats) -> Floats:
-    return look_up(np.array(table), recode(values))
+def _look_up(table: Floats, levels: Floats) -> Floats:
+    """The entry for each level. The last entry is for missing."""
+    return table[np.nan_to_num(levels, nan=-1).astype(np.intp)]
