@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from monocf.errors import DataError, MonocfWarning, SettingError
-from monocf.tables import ReadOptions, count_rows, grid, infer_types, read_batches, read_table
+from monocf.tables import ReadOptions, count_rows, grid, infer_types, pandas_dtypes, read_batches, read_table
 
 CLEAN = "id,city,income,rate\n007,Zürich,1200,2.5\n008,São Paulo,35000,-0.25\n009,Oslo,,1.125\n"
 EUROPEAN = "id;city;income;rate\n007;Zürich;1.200 €;2,5%\n008;São Paulo;35.000 €;-0,25%\n009;Oslo;n/a;1,125%\n"
@@ -232,6 +232,23 @@ def test_parquet_from_pandas(tmp_path):
     read = read_table(tmp_path / "table.parquet", names=["kind"])
     assert dict(read.schema) == {"a.b": pl.Float64, "kind": pl.Categorical}
     assert read.rows() == [(1.5, "x"), (None, "y"), (3, "x")]
+
+
+def test_the_dtypes_that_a_parquet_file_records_are_those_of_pandas(tmp_path, saved):
+    frame = pd.DataFrame({"count": pd.array([1, None, 3], "Int8"), "ok": pd.array([True, False, None]), "rate": 0.5})
+    frame["grade"] = pd.Categorical([None, "a", "b"], ["unused", "b", "a"], ordered=True)
+    frame["job"] = pd.Categorical(["x", "y", "x"], ["y", "x"])
+    frame.to_parquet(tmp_path / "table.parquet", row_group_size=2)
+    dtypes = pandas_dtypes(tmp_path / "table.parquet")
+    assert dtypes == dict(frame.dtypes.drop("rate"))
+    assert dtypes["job"].categories.tolist() == ["y", "x"]
+    assert pandas_dtypes(saved(CLEAN)) == {}
+
+
+def test_parts_of_a_parquet_folder_may_differ_in_width(tmp_path):
+    pq.write_table(pa.table({"a": pa.array([1], pa.int8()), "b": [None]}), tmp_path / "0.parquet")
+    pq.write_table(pa.table({"b": ["x"], "a": [1000.5]}), tmp_path / "1.parquet")
+    assert read_table(tmp_path).rows() == [(1, None), (1000.5, "x")]
 
 
 @pytest.mark.parametrize("write", ["write_csv", "write_ndjson", "write_parquet", "write_excel"])

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
+import arro3.core
+import arro3.io
 import polars as pl
 
 from monocf.errors import DataError
@@ -62,8 +64,6 @@ def parquet_chunks(path: Path, wanted: Wanted) -> Iterator[pl.DataFrame]:
 
 def pandas_dtypes(path: str | Path) -> dict[str, Any]:
     """The categorical and nullable dtypes that a Parquet file records. Any other file has none."""
-    import arro3.core
-    import arro3.io
     import pandas as pd
 
     if not Path(path).is_file():
@@ -75,19 +75,13 @@ def pandas_dtypes(path: str | Path) -> dict[str, Any]:
         return {}
     enums = {name: dtype for name, dtype in part.schema.items() if isinstance(dtype, pl.Enum)}
     dtypes = {name: pd.CategoricalDtype(dtype.categories.to_list(), ordered=True) for name, dtype in enums.items()}
-    ordered = {}
     for column in part.pandas.get("columns", []):
         name, dtype = column["field_name"], part.schema.get(column["field_name"])
-        if column["pandas_type"] == "categorical" and dtype == pl.Categorical:
-            ordered[name] = column["metadata"]["ordered"]
+        if column["pandas_type"] == "categorical" and dtype == pl.Categorical and part.rows:
+            dtypes[name] = pd.CategoricalDtype(part.categories(name), column["metadata"]["ordered"])
         elif re.fullmatch(r"U?Int\d+|Float\d+|boolean|.*\[pyarrow]", column["numpy_type"]) and dtype in _NULLABLE:
             dtypes[name] = pd.api.types.pandas_dtype(_NULLABLE[dtype])
-    # A model may know categories only by their codes, and polars does not keep the order in which they are stored.
-    categories: dict[str, dict[str, None]] = {name: {} for name in ordered}
-    for batch in arro3.io.read_parquet(part.file, batch_size=50_000) if ordered else ():
-        for name, known in categories.items():
-            known.update(dict.fromkeys(arro3.core.dictionary_dictionary(batch[name]).to_pylist()))
-    return dtypes | {name: pd.CategoricalDtype(list(categories[name]), ordered[name]) for name in ordered}
+    return dtypes
 
 
 @contextmanager
@@ -127,6 +121,14 @@ class _Part:
                 self.ranges[name] = ids
                 self.has_ids = name == PANDAS_INDEX and ids != range(self.rows)
         self.schema |= dict.fromkeys(self.ranges, pl.Int64()) | dict.fromkeys(self.keys, pl.String())
+
+    def categories(self, name: str) -> list[str]:
+        """In the order of their codes, which may be all that a model knows of them, and which polars does not keep."""
+        # A batch that spans two row groups would get a new dictionary, in another order and without unused categories.
+        first_row = next(arro3.io.read_parquet(self.file, batch_size=1))
+        stored = arro3.core.dictionary_dictionary(first_row[name]).to_pylist()
+        used = self.stored.select(pl.col(name).drop_nulls().unique(maintain_order=True)).collect().to_series()
+        return list(dict.fromkeys([*stored, *used]))
 
     def chunks(self, dtypes: dict[str, pl.DataType]) -> Iterator[pl.DataFrame]:
         # A file can be one row group, and polars unpacks only the slice that it is asked for.
