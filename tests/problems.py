@@ -1,6 +1,7 @@
 """Random small tables, models and limits."""
 
 import warnings
+from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ import xgboost
 from brute import accepts, assert_exact
 
 from monocf import Explainer, Feature
-from monocf.search import corners, masks
+from monocf.search import strategy
 from monocf.search.arrays import UNLIMITED
 
 GRADES = ["low", "middle", "high", "top"]
@@ -91,15 +92,33 @@ def linked_problem(random):
     return table, features, {"derived": derived, "rules": rules, "one_hot": {"colour": list(flags.columns)}}
 
 
+# What each way of searching changes in the engine's own choice. Surfaces stay off where they do not apply.
+METHODS = {
+    "branch and bound": {"allowance": 0, "surfaces": None},
+    "masks": {"allowance": UNLIMITED, "surfaces": None},
+    "plain masks": {"allowance": UNLIMITED, "surfaces": None, "wide_vectors": False},
+    "surfaces": {"allowance": 0},
+    "each in turn": {"allowance": 8, "cells": (16, 300), "wide_vectors": False},
+}
+
+
+@contextmanager
+def forced(method):
+    choose = strategy.Strategy.methods
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(strategy, "subset_allowance", lambda *_: 1)
+        patch.setattr(strategy.Strategy, "methods", lambda *given: choose(*given)._replace(**METHODS[method]))
+        yield
+
+
 def assert_exact_with_each_bound(*arguments, **options):
-    """As `assert_exact`. The search must then give the same with either bound alone, and without wide vectors."""
+    """As `assert_exact`. The search must then give the same with each of its methods forced."""
     expected = assert_exact(*arguments, **options)
     model, cases, rows, features = arguments
     request = {name: options.pop(name) for name in ("k", "max_changes", "distinct") if name in options}
-    for allowance, wide in ((0, True), (UNLIMITED, False)):
-        with pytest.MonkeyPatch.context() as patch, warnings.catch_warnings(action="ignore"):
-            patch.setattr(corners, "subset_allowance", lambda *_, steps=allowance: steps)
-            patch.setattr(masks, "WIDE_VECTORS", wide)
-            got = Explainer(model, cases, features, **options).explain(rows, time_limit=None, **request)
-        assert list(got) == list(expected), f"with {allowance} steps of the search by subsets"
+    with warnings.catch_warnings(action="ignore"):
+        explainer = Explainer(model, cases, features, **options)
+        for method in METHODS:
+            with forced(method):
+                assert list(explainer.explain(rows, time_limit=None, **request)) == list(expected), f"by {method}"
     return expected

@@ -128,8 +128,6 @@ def test_values_equal_numpy(op):
 
 @pytest.mark.parametrize("op", OPS, ids=lambda op: op.name)
 def test_intervals_hold_the_value_at_every_point(op):
-    if op == Op.POWER:
-        pytest.xfail("a base of -0.0 gives -inf for an odd negative exponent")
     program, random = compile_formulas([REFERENCES[op][0]]), np.random.default_rng(op)
     # Each box is the hull of four points, so its ends are among them. Some are neighbours in float64.
     values = numbers(random, 4, 5000, 3)

@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
-from brute import accepts, apply_changes, are_valid, assert_exact, brute_force
+from brute import accepts, apply_changes, are_valid, brute_force
 from problems import assert_exact_with_each_bound, random_model, random_request, random_table, rejected_rows
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -82,7 +82,7 @@ def test_a_linear_model_gives_the_answers_of_brute_force(seed):
     numbers = make_pipeline(SimpleImputer(add_indicator=seed % 2 == 0), StandardScaler())
     steps = make_column_transformer((OneHotEncoder(), ["colour", "grade"]), remainder=numbers)
     model = make_pipeline(steps, LogisticRegression()).fit(table, [0, 1, *trees.predict(table)[2:]])
-    assert_exact(model, table, rejected_rows(model, table, options), features, **options)
+    assert_exact_with_each_bound(model, table, rejected_rows(model, table, options), features, **options)
 
 
 class Hidden:

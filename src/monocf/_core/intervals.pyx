@@ -160,6 +160,7 @@ cdef inline Pair _of_two(int64_t op, double a, double b, double c, double d) noe
         d = d if d != 0 else -TINY
         return Pair(min(a / c, a / d, b / c, b / d), max(a / c, a / d, b / c, b / d))
     if op == POWER:
+        a, b = fabs(a), fabs(b)  # pow(-0.0, -1) is minus infinity
         return Pair(min(pow(a, c), pow(a, d), pow(b, c), pow(b, d)), max(pow(a, c), pow(a, d), pow(b, c), pow(b, d)))
     if op == HULL:
         return Pair(min(a, c), max(b, d))

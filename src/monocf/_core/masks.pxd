@@ -56,7 +56,7 @@ cdef struct Masks:
     int64_t lowest_passing
 
 
-cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1
+cdef int prepare_masks(Masks* masks, Search* search, object arrays, bint wide_vectors) except -1
 
 cdef BestLeaves new_best_leaves(const Masks* masks, Search* search) except *
 

@@ -20,13 +20,13 @@ cdef extern from "vectors.h":
     Vectors choose_vectors(bint may_be_wide)
 
 
-cdef int prepare_masks(Masks* masks, Search* search, object arrays) except -1:
+cdef int prepare_masks(Masks* masks, Search* search, object arrays, bint wide_vectors) except -1:
     masks.words, masks.width = <uint64_t*>address(arrays.words, "uint64"), arrays.words.shape[1]
     masks.first_rows, masks.leaves = ints(arrays.first_rows), short_ints(arrays.leaves)
     masks.small_starts, masks.owners = ints(arrays.small_starts), short_ints(arrays.owners)
     masks.large_starts, masks.large_trees = ints(arrays.large_starts), ints(arrays.large_trees)
     masks.units, masks.errors = floats(arrays.units), floats(arrays.errors)
-    masks.tables, masks.vectors = as_tables(arrays.tables), choose_vectors(arrays.wide_vectors)
+    masks.tables, masks.vectors = as_tables(arrays.tables), choose_vectors(wide_vectors)
     masks.scratch = new_rows(masks, &search.pool, 1)
     masks.news = <uint32_t*>reserve(&search.pool, NULL, masks.width // 8 + 1, sizeof(uint32_t))
     forget_level(masks)

@@ -22,6 +22,15 @@ static inline double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+/* Ask for memory that will soon be read. */
+static inline void prefetch(const void *start, size_t size) {
+#ifdef __GNUC__
+    for (size_t at = 0; at < size; at += 64) __builtin_prefetch((const char *)start + at);
+#else
+    (void)start, (void)size;
+#endif
+}
+
 /* The position of the lowest set bit of a word that is not 0. */
 #ifdef _MSC_VER
 #include <intrin.h>

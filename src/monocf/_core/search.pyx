@@ -1,7 +1,8 @@
 """The engine's entry: search rows for their cheapest minimal accepted points.
 
-A row is first searched by feature subsets (`subsets`), for as many steps as the caller allows. If that does not finish
-it, the Lagrangian branch and bound takes over with the answers found so far (`branching`).
+There are three methods, and `search.strategy` chooses among them: the search by feature subsets (`subsets`), the exact
+surface (`surfaces`), and the Lagrangian branch and bound (`branching`). Either of the first two may give up on a row,
+and the next then takes over with the answers found so far.
 """
 
 import numpy as np
@@ -22,6 +23,7 @@ from monocf._core.state cimport (
     PyObject, Request, Row, Search,
 )
 from monocf._core.subsets cimport Enumeration, enumerate_subsets, prepare_enumeration
+from monocf._core.surfaces cimport Surface, prepare_surface, scan_surface
 
 
 cdef class Searcher:
@@ -29,6 +31,8 @@ cdef class Searcher:
 
     cdef Search search
     cdef Enumeration enumeration
+    cdef Surface surface
+    cdef bint has_surface
     cdef BranchAndBound tree
     cdef Row first_row
     cdef int64_t allowance
@@ -42,7 +46,7 @@ cdef class Searcher:
 
     def __init__(self, goal, features, formulas, rows, request, predict, seconds_left):
         cdef Search* search = &self.search
-        self.arguments = goal, features, formulas, rows, predict, seconds_left
+        self.arguments = goal, features, formulas, rows, request, predict, seconds_left
         search.ensemble = as_forest(goal.trees)
         search.goal = Goal(
             as_program(goal.link), floats(goal.errors), goal.smooth, len(goal.intercepts), floats(goal.weights),
@@ -72,9 +76,13 @@ cdef class Searcher:
         if rows.inputs is not None:
             self.inputs, self.n_inputs = floats(rows.inputs), rows.inputs.shape[1]
         self._allocate(features)
-        self.allowance = 0 if goal.masks is None else request.allowance
+        methods = request.methods
+        self.allowance = 0 if methods.masks is None else methods.allowance
+        self.has_surface = methods.surfaces is not None
         if self.allowance:
-            prepare_enumeration(&self.enumeration, search, goal.masks, len(features.values))
+            prepare_enumeration(&self.enumeration, search, methods, len(features.values))
+        if self.has_surface:
+            prepare_surface(&self.surface, search, methods)
         prepare_branching(&self.tree, search)
 
     def __dealloc__(self):
@@ -198,6 +206,11 @@ cdef class Searcher:
                 search.lower_bound = min(search.lower_bound, (feature.at - 1).cost)
         if masks_apply:
             enumerate_subsets(&self.enumeration, self.allowance)
+            if search.ending != OUT_OF_STEPS:
+                return 0
+            search.ending = RUNNING
+        if self.has_surface:
+            scan_surface(&self.surface)
             if search.ending != OUT_OF_STEPS:
                 return 0
             search.ending = RUNNING

@@ -17,6 +17,6 @@ cdef struct Enumeration:
     int64_t* single_scores
 
 
-cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object masks, int64_t n_candidates) except -1
+cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object methods, int64_t n_candidates) except -1
 
 cdef int enumerate_subsets(Enumeration* enumeration, int64_t allowance) except -1 nogil

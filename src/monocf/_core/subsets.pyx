@@ -21,12 +21,12 @@ cdef int FEW_CHANGES = 3  # for k=1 and a cap this small, dropping needless cand
 cdef int64_t MOST_HALVINGS = 2200  # of a range of floats
 
 
-cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object masks, int64_t n_candidates) except -1:
+cdef int prepare_enumeration(Enumeration* enumeration, Search* search, object methods, int64_t n_candidates) except -1:
     cdef Subsets* subsets = &enumeration.subsets
     cdef int n_features = search.n_features, cap = search.request.max_changes
     cdef size_t stack = (min(n_candidates, cap * MOST_HALVINGS) + 2) * (2 * cap + 1)
     subsets.search = search
-    prepare_masks(&subsets.masks, search, masks)
+    prepare_masks(&subsets.masks, search, methods.masks, methods.wide_vectors)
     subsets.closed, subsets.open = new_best_leaves(&subsets.masks, search), new_best_leaves(&subsets.masks, search)
     subsets.derived = new_rows(&subsets.masks, &search.pool, 1)
     subsets.chosen = <Move*>reserve(&search.pool, NULL, cap, sizeof(Move))

@@ -23,7 +23,6 @@ class Goal(NamedTuple):
     weights: Floats  # this and the next two are those of the link's `Relaxation`
     intercepts: Floats
     groups: Ints
-    masks: Masks | None  # None leaves every row to branch and bound
 
 
 class Features(NamedTuple):
@@ -80,12 +79,29 @@ class Rows(NamedTuple):
     inputs: Floats | None = None
 
 
+class Surfaces(NamedTuple):
+    """What the exact surfaces need to know beside the trees."""
+
+    sizes: Floats  # by sum: the most that its leaves can add up to, whatever their signs
+    by_category: Bools  # by column: whether a split lists the bins that go left
+
+
+class Methods(NamedTuple):
+    """What comes before branch and bound, in this order."""
+
+    masks: Masks | None = None  # for the search by feature subsets
+    allowance: int = 0  # of steps in that search
+    surfaces: Surfaces | None = None
+    cells: tuple[int, int] = 2**20, 2**24  # the most that a surface's tables have in a row's first round, and its last
+    wide_vectors: bool = True  # use wider instructions than the baseline where the processor has them
+
+
 class Query(NamedTuple):
     k: int
     max_changes: int  # at least 1
     distinct: bool
     any_will_do: bool  # stop at the first accepted point, whatever it costs
-    allowance: int  # steps of the search by feature subsets before branch and bound takes over
+    methods: Methods
     time_limit: float  # seconds a row
     work_limit: int = UNLIMITED  # leaves and cells that branch and bound may visit for a row: the same on any machine
 

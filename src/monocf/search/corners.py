@@ -17,11 +17,8 @@ from monocf.model.intervals import compile_formulas
 from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
 from monocf.search.driver import search_rows
-from monocf.search.masks import build_masks
 from monocf.search.relaxation import relax
-
-_SMALL_CAP, _FEW_SUBSETS = 3, 50_000
-_SHORT_TRY, _FAIR_TRY, _LONGEST_TRY = 100, 4_000, 300_000
+from monocf.search.strategy import Strategy
 
 
 class _Candidates(NamedTuple):
@@ -42,7 +39,7 @@ class CornerSearch:
         self._cell_of = {at: cell + extra for at, cell in moves.chosen.items()}
         self._column_of = np.array([*range(width + extra), *moves.chosen, -1])
         self.decision, self.ensemble = decision, ensemble
-        self.masks = build_masks(replace(ensemble, trees=self._trees) if moves.chosen else ensemble)
+        self._strategy = Strategy(replace(ensemble, trees=self._trees) if moves.chosen else ensemble)
         self.relaxation = relax(ensemble.link, len(ensemble.sizes))
         self._thresholds = None if ensemble.inputs else self.relaxation.thresholds(np.zeros(1))
         self._derived = {
@@ -79,8 +76,8 @@ class CornerSearch:
             starts = np.cumsum([0, *map(len, largest)])
             batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
         k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
-        allowance = subset_allowance(features, cap, self.relaxation.is_tight)
-        query = Query(k, cap, request.distinct, any_will_do, allowance, request.time_limit or math.inf)
+        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight)
+        query = Query(k, cap, request.distinct, any_will_do, methods, request.time_limit or math.inf)
 
         def predict(row: int, changes: dict[int, float]) -> bool:
             columns, values = self._column_of[list(changes)][None], np.array([list(changes.values())])
@@ -141,7 +138,6 @@ class CornerSearch:
             relaxation.weights,
             relaxation.intercepts,
             relaxation.groups,
-            self.masks,
         )
         return goal, features, self._formulas(limits)
 
@@ -198,22 +194,6 @@ class CornerSearch:
             np.cumsum([0, *map(len, sources)]),
             np.array([at for features in sources for at in features], dtype=np.int64),
         )
-
-
-def subset_allowance(features: Features, cap: int, is_tight: bool) -> int:
-    """How many steps the search by feature subsets gets, before branch and bound takes over a row.
-
-    Branch and bound takes as long as 3,000 to 100,000 steps, whatever the cap. Under a small cap there are few subsets,
-    and they need fewer steps than that. Otherwise they get a short try, which settles the rows that need one change.
-    """
-    if not is_tight:
-        return UNLIMITED  # the Lagrangian bound would add nothing to the masks'
-    subsets = np.ones(1)  # by size
-    for directions in (np.diff(features.starts) > 0).reshape(-1, 2).sum(axis=1):
-        subsets = np.convolve(subsets, [1, directions])[: cap + 1]
-    if cap <= _SMALL_CAP or (cap == _SMALL_CAP + 1 and subsets.sum() <= _FEW_SUBSETS):
-        return int(min(_FAIR_TRY + 4 * subsets.sum(), _LONGEST_TRY))
-    return _FAIR_TRY if subsets.sum() <= _FEW_SUBSETS else _SHORT_TRY
 
 
 def _with_more_columns(trees: Trees, count: int) -> Trees:

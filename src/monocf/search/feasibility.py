@@ -13,7 +13,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.ensemble import Ensemble
 from monocf.model.graph import Node
 from monocf.model.intervals import Program, compile_formulas
-from monocf.search.arrays import NO_FORMULAS, OWN_ROUNDING, UNLIMITED, Features, Goal, Query, Rows
+from monocf.search.arrays import NO_FORMULAS, OWN_ROUNDING, UNLIMITED, Features, Goal, Methods, Query, Rows
 from monocf.search.driver import search_rows
 from monocf.search.relaxation import Relaxation, relax
 
@@ -56,7 +56,7 @@ def find_accepted(
         missing_starts=np.zeros(width + 1, np.int64),
     )
     errors = ensemble.errors + OWN_ROUNDING * ensemble.sizes
-    goal = Goal(trees, link, errors, False, relaxation.weights, relaxation.intercepts, relaxation.groups, None)
+    goal = Goal(trees, link, errors, False, relaxation.weights, relaxation.intercepts, relaxation.groups)
 
     limits = np.tile([-np.inf, np.inf], (count, width, 1))
     if held is not None:
@@ -64,7 +64,7 @@ def find_accepted(
     none = np.empty((count, 0))
     values, origins = np.where(starts == missing, np.nan, starts), starts.astype(np.float64)
     rows = Rows(values, origins, limits, none, none.astype(bool), none, none, np.zeros(count), thresholds)
-    query = Query(1, width, False, True, 0, math.inf, work_limit)
+    query = Query(1, width, False, True, Methods(), math.inf, work_limit)
     answers = search_rows(
         goal, _features(columns[allowed], bins[allowed], width), NO_FORMULAS, rows, query, None, threads
     )

@@ -20,7 +20,6 @@ from monocf.search.tables import Tables, build_tables
 
 WORD = 64
 MAX_BYTES = 128 * 2**20
-WIDE_VECTORS = True  # use wider instructions than the baseline where the processor has them
 _GROUP = 16
 _CACHE_LINE = 8  # words
 
@@ -39,7 +38,6 @@ class Masks(NamedTuple):
     leaves: NDArray[np.int32]  # by bit, in whole units
     units: Floats  # by sum
     errors: Floats  # by sum: how far a total in whole units can be from the library's own
-    wide_vectors: bool
     tables: Tables
 
 
@@ -84,7 +82,6 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
         values,
         units,
         errors,
-        WIDE_VECTORS,
         tables,
     )
 
