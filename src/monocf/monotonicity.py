@@ -140,8 +140,8 @@ class _Examiner:
             pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
             if all(pairs.values()) or current().passed():
                 break
-        open_signs = [sign for sign in (1, -1)[:: -1 if declared == "decreasing" else 1] if not never[sign]]
-        open_signs = [sign for sign in open_signs if not pairs[sign]]
+        signs = (-1, 1) if declared == "decreasing" else (1, -1)  # a breach of the declared direction comes first
+        open_signs = [sign for sign in signs if not never[sign] and not pairs[sign]]
         seconds = current().share(len(open_signs))
         for sign in open_signs:
             if ensemble is not None and not (nominal and any(pairs.values())):
@@ -177,7 +177,7 @@ class _Examiner:
     def _search(self, at: int, sign: int) -> tuple[bool, Pair | None]:
         """Whether it is proved that there is no such pair, and else the pair if one is found in time."""
         prover, order = self.prover, self.bins[at].order()
-        if at in prover.ensemble.mixed:  # the steps of its own bins are then only a part of what it does
+        if at in prover.ensemble.mixed:  # it also acts through a computed column, which this search does not follow
             return False, None
         steps = list(prover.steps(at, order[prover.allowed[at][order]][::sign]))
         # A first look at every step, so that a hard one does not use up the time while an easy one has a witness.
@@ -223,9 +223,8 @@ class _Examiner:
             for bin in np.unique(ends[starts[:, at] != ends[:, at], at]).tolist():
                 value = self.bins[at].value_in(bin, amount=False)
                 if not takes_value(self.schema, self.model.domain, at, np.array([value]))[0]:
-                    value = float(
-                        self.bins[at].missing_ranges[0].mean()
-                    )  # the model's code for missing, where it refuses NaN
+                    # The model refuses NaN, so use its own code for a missing value.
+                    value = float(self.bins[at].missing_ranges[0].mean())
                 moving = (ends[:, at] == bin) & (starts[:, at] != bin)
                 rows[moving] = self._with(rows[moving], at, value)
         return rows

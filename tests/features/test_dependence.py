@@ -68,12 +68,12 @@ ARITHMETIC = {
 }
 
 
-@pytest.mark.parametrize("gaps", [None, np.nan, -999])
+@pytest.mark.parametrize("blank", [None, np.nan, -999])
 @pytest.mark.parametrize("kind", [*FUNCTIONS, *ARITHMETIC])
-def test_a_column_that_follows_from_a_changeable_one_is_refused(kind, gaps):
+def test_a_column_that_follows_from_a_changeable_one_is_refused(kind, blank):
     table = people().assign(extra=(FUNCTIONS | ARITHMETIC)[kind])
-    if gaps is not None:
-        table = table.astype(float).mask(np.random.default_rng(1).random(table.shape) < 0.15, gaps)
+    if blank is not None:
+        table = table.astype(float).mask(np.random.default_rng(1).random(table.shape) < 0.15, blank)
     with pytest.raises(monocf.SettingError, match=r"case base extra .*income.*pipeline.*independent=True on extra"):
         build(table)
 

@@ -16,7 +16,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.caching import kept
 from monocf.case_based.distance import Metric
 from monocf.decision.decision import Decision
-from monocf.errors import SettingError
+from monocf.errors import SettingError, counted
 from monocf.features.limits import Limit
 from monocf.search.base import Method
 
@@ -43,7 +43,9 @@ class ExplanationCases:
     dropped: tuple[str, ...]
 
     def __str__(self) -> str:
-        count = f"{'about ' * self.estimated}{self.count:,} explanation case{'s' * (self.count != 1)}"
+        count = counted(self.count, "explanation case")
+        if self.estimated:
+            count = f"about {count}"
         return f"{count} ({self.share:.2%} of all pairs); dropped: {', '.join(self.dropped) or 'nothing'}"
 
 
@@ -92,7 +94,7 @@ class Pairing:
     """The case base by class, over the features that elimination kept."""
 
     metric: Metric
-    thresholds: Floats  # by feature: the least gap that is a difference
+    thresholds: Floats  # by feature: how far apart two cases must be to differ
     max_differences: int
     rejected: Side
     accepted: Side
@@ -161,7 +163,7 @@ def _features(decision: Decision) -> list[int]:
 @kept
 def _eliminate(decision: Decision, tolerance: float, min_share: float, max_differences: int) -> Pairing:
     full, rejected, accepted = _rank(decision)
-    # A gap of exactly the tolerance is a difference, even where binary fractions put it a hair below.
+    # Cases exactly the tolerance apart differ, though in binary 0.3 - 0.28 is a little under 0.02.
     thresholds = np.maximum(full.ranges * tolerance * (1 - 1e-9), np.finfo(np.float64).tiny)
     counts, estimated = _count_pairs(rejected.profiles, accepted.profiles, thresholds, max_differences)
     size = len(rejected.positions) + len(accepted.positions)

@@ -47,7 +47,7 @@ class GCF(CaseMethod):
 
 
 class _Trials(NamedTuple):
-    """Candidates for one row. The lowest turn that has a valid one wins, and within it the cheapest."""
+    """Candidates for one row. `turns` ranks them by their donor's nearness: the first valid rank wins, then cost."""
 
     donors: Ints  # the cases to take values from
     takes: Bools  # by trial and limit
@@ -101,7 +101,7 @@ class _Run:
                 partners = Partners(partners.positions[:1], partners.differs[:1])
             self.alone[case] = not len(partners.positions)
             self.precedents[row, 0] = -1 if self.alone[case] else pairing.rejected.positions[case]
-            # The case's pairs are all equally near the row, so each is tried. With none, this only minds the clock.
+            # The case's pairs are equally near the row, so try each. An empty yield lets the caller check the time.
             yield _Trials(*partners, partners.positions, np.zeros_like(partners.positions))
             if len(partners.positions):
                 if not self.bare:

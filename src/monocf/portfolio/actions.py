@@ -144,20 +144,21 @@ def common_actions(
     row = np.searchsorted(refused, found.row[kept])
     found = replace(found, row=row, cost=found.cost[kept], columns=found.columns[kept], values=found.values[kept])
     open_rows = ~batch.proved[refused] | (np.isin(np.arange(len(refused)), row) & (not is_complete))
-    trial = Trial(decision, batch.limits, batch.rows[refused], original and original[refused], budget)
+    cells = None if original is None else original[refused]
+    trial = Trial(decision, batch.limits, batch.rows[refused], cells, budget)
     cover = Cover(trial, found, open_rows, cap, is_complete)
 
     adviser, columns = Adviser(decision.schema, problem.settings.features), decision.schema.columns
     with deadline.applied():
         chosen, actions, total = cover.choose(int(n)), [], 0
-    for rank, moves in enumerate(chosen, start=1):
-        turned, before, total = np.flatnonzero(cover.turned(moves)), total, int(cover.union(chosen[:rank]).sum())
-        changed, values, costs = trial.changes(moves, turned)
+    for rank, shifts in enumerate(chosen, start=1):
+        turned, before, total = np.flatnonzero(cover.turned(shifts)), total, int(cover.union(chosen[:rank]).sum())
+        changed, values, costs = trial.changes(shifts, turned)
         changes = {
             position: {columns[at].name: columns[at].decode(x) for at, x in zip(*cells, strict=True) if at >= 0}
             for position, *cells in zip(refused[turned].tolist(), changed.tolist(), values.tolist(), strict=True)
         }
-        text = sentence(adviser, trial, moves)
+        text = sentence(adviser, trial, shifts)
         actions.append(Action(text, total - before, total, len(turned), float(np.median(costs)), changes))
     unreadable = int((batch.status == UNREADABLE).sum())
     return Actions(int(n), len(refused), unreadable, cover.bound(int(n), total), tuple(actions), table.library)

@@ -296,8 +296,9 @@ def principal_reasons(
     readable = np.ones(len(points), dtype=bool)
     readable[list(faults)] = False
     scores, probability, passes = np.full(len(points), np.nan), np.full(len(points), np.nan), ~readable
-    scores[readable], passes[readable] = decision.passes(points[readable], original and original[readable])
-    probability[readable] = decision.probability(points[readable], scores[readable], original and original[readable])
+    cells = None if original is None else original[readable]
+    scores[readable], passes[readable] = decision.passes(points[readable], cells)
+    probability[readable] = decision.probability(points[readable], scores[readable], cells)
     if decision.has_drifted(points[readable], scores[readable]):
         raise ModelError(REFITTED)
     failed, signs = decision.failed(points) & readable[:, None], np.where(passes, 0, sides(decision, points, scores))
@@ -322,7 +323,8 @@ def principal_reasons(
     given[[row for row, chosen in enumerate(ranked) for _ in chosen], [at for x in ranked for at in x]] = True
     for at in np.flatnonzero(given.any(axis=0)).tolist():
         behind, these = factors[at].facts, given[:, at]
-        turns[these, at] = could_turn(decision, settings.features, behind, points[these], original and original[these])
+        cells = None if original is None else original[these]
+        turns[these, at] = could_turn(decision, settings.features, behind, points[these], cells)
         _warn_if_protected(factors[at], [schema.columns[x].name for x in (*factors[at].columns, *behind)], settings)
     for row, at in thresholds:
         turns[row, at] = turns[row, at] if failed[row].any() else 1

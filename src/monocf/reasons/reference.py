@@ -28,7 +28,7 @@ def reference_for(decision: Decision, name: str, rows: Floats, signs: Ints) -> R
     """`signs` is 1 for a row whose score is too low, and -1 for one whose score is too high."""
     groups = _groups(decision)
     if name == "all":
-        # What one case gains against another, the other loses against it. So the sample's own average is 0.
+        # Shapley values are measured against the sample, so over the sample itself they average 0.
         return Reference(np.zeros(rows.shape), np.broadcast_to(groups.overall_middle, rows.shape))
     sides = np.column_stack(np.broadcast_arrays(signs, *decision.threshold.ends(decision.schema, rows)))
     distinct, same = np.unique(sides, axis=0, return_inverse=True)

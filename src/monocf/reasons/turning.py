@@ -60,7 +60,7 @@ def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, o
     schema = decision.schema
     try:
         limits = resolve_limits(schema, features, decision.cases)
-        # The search leaves a missing value as it is, so that starts from one of the values to try.
+        # The search never changes a missing value, so first put one of the values to try in its place.
         starts = rows.copy()
         for limit in limits:
             starts[limit.reach(rows) < 0, limit.index] = limit.ceil(np.array([-np.inf]))[0]
@@ -79,7 +79,8 @@ def _search(decision: Decision, features: Mapping[str, Feature], rows: Floats, o
         return np.full(len(rows), np.nan)
     moved = np.array([limit.index for limit in limits])
     differs = (answers[:, moved] != rows[:, moved]) & ~np.isnan(answers[:, moved])
-    original = original and original.changed(np.where(differs, moved, -1), answers[:, moved], answers)
+    if original is not None:
+        original = original.changed(np.where(differs, moved, -1), answers[:, moved], answers)
     return np.where(decision.validate(answers, original)[1], 1, np.where(is_proved, 0, np.nan))
 
 
