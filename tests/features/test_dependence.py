@@ -99,6 +99,9 @@ def test_a_ratio_is_found_where_the_model_does_not_read_its_other_part():
     table = people().assign(ratio=ARITHMETIC["rounded ratio"])
     with pytest.raises(monocf.SettingError, match="ratio is loan / income"):
         build(table.drop(columns="loan"), cases=table)
+    as_read = pl.from_pandas(table.assign(ok=np.arange(ROWS) % 2).astype(str))
+    with pytest.raises(monocf.SettingError, match="ratio is loan / income"):
+        monocf.fit(as_read, "ok", 1, {"income": "up"}, ignore=["loan"], folds=0, params={"n_estimators": 2})
     build(table.drop(columns="ratio"), cases=table)
     build(table.drop(columns="loan"), {"ratio": "down"}, cases=table)
 

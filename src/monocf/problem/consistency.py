@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import narwhals as nw
 import numpy as np
 
 from monocf.arrays import Floats
@@ -33,11 +34,13 @@ def implied_columns(data: Any, names: Sequence[str] | None, schema: Schema, case
     if isinstance(data, np.ndarray) and names is None:
         return ()
     table, rows = Table.wrap(data, names), sample_rows(len(cases))
-    unread = [Column(name) for name in table.names if name not in schema.index and holds_numbers(table[name])]
+    # `fit` leaves an ignored column as the text that the file had.
+    numbers = [name for name in table.names if table[name].dtype == nw.String or holds_numbers(table[name])]
+    unread = [Column(name) for name in numbers if name not in schema.index]
     if not unread:
         return ()
     columns, read = [*schema.columns, *unread], range(len(schema.columns))
-    sample = Sample(columns, np.column_stack([cases[rows], *(x.encode(table[x.name])[0][rows] for x in unread)]))
+    sample = Sample(columns, np.column_stack([cases[rows], *(x.encode(table[x.name][rows])[0] for x in unread)]))
     found = [relation[0] for at in range(len(read), len(columns)) for relation in sample.triples(at, read)]
     return tuple(
         Implied(columns[x.result].name, columns[min(x.sources)].name, spelt(x, columns))
