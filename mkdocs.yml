@@ -25,6 +25,7 @@ nav:
   - tutorial.md
   - How-to:
       - scorecard.md
+      - pmml.md
       - python.md
       - actions.md
       - linked-features.md

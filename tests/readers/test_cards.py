@@ -42,9 +42,9 @@ def as_german_csv(rows, path):
 def test_an_export_scores_every_case_as_its_library_does(name, tmp_path):
     features = CODES if "optbinning" in name else {"income": "up"}
     Explainer(CARDS / name, CASES, features, at_least=-1e9).save(tmp_path / "card.mcf")
-    assert [x.score for x in monocf.load(tmp_path / "card.mcf").explain(CASES)] == pytest.approx(
-        SCORES[name].tolist(), abs=1e-5
-    )
+    for model in (None, CARDS / name):
+        found = monocf.load(tmp_path / "card.mcf", model=model).explain(CASES)
+        assert [x.score for x in found] == pytest.approx(SCORES[name].tolist(), abs=1e-5)
 
 
 @pytest.mark.parametrize("save", [as_workbook, as_german_csv])

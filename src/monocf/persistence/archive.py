@@ -13,6 +13,7 @@ from pydantic import Field
 from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
+from monocf.frames.table import Table
 from monocf.persistence.container import damage_in, read_entries, write_entries
 from monocf.persistence.model_files import open_model
 from monocf.persistence.packing import unpack
@@ -24,6 +25,7 @@ from monocf.problem.consistency import Implied
 from monocf.problem.problem import Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
+from monocf.readers.points.table import PointsTable
 
 
 class _Spec(Record):
@@ -112,7 +114,7 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
         )
     predictors = []
     for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
-        restored = _restored(saved, at, path) if given is None else _taken_back(saved, given, at, path)
+        restored = _restored(saved, at, path) if given is None else _taken_back(saved, given, settings, at, path)
         predictors.append(restored)
     decision = Decision(schema, cases, tuple(predictors), settings.threshold, settings.margin, reads_files=reads_files)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
@@ -194,8 +196,11 @@ def _restored(saved: SavedModel, at: int, path: Path) -> Predictor:
     return model
 
 
-def _taken_back(saved: SavedModel, given: Any, at: int, path: Path) -> Predictor:
+def _taken_back(saved: SavedModel, given: Any, settings: Settings, at: int, path: Path) -> Predictor:
     given = open_model(Path(given)) if isinstance(given, str | PathLike) else given
+    if isinstance(given, PointsTable):
+        cases = Table.wrap(saved.schema.to_pandas(saved.cases, saved.schema.stored))
+        given = given.settled(cases, settings.features, settings.derived)
     try:
         return saved.adopt(given)
     except ModelError as reason:

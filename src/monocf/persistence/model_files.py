@@ -8,11 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from monocf.errors import ModelError, MonocfWarning
+from monocf.readers.onnx import Onnx, is_onnx
+from monocf.readers.pmml.reader import Pmml
 from monocf.readers.points.files import Card, read_card, read_json_card
 from monocf.readers.points.table import PointsTable
 
 _MLFLOW_INDEX = "MLmodel"
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xls", ".parquet")
+_PMML = re.compile(rb"(?:\xff\xfe|\xfe\xff)?\s*(?=<).*?<(\w+:)?PMML[\s>]", re.DOTALL)
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".joblib", ".sav", ".dill")
 # A pickle, and joblib's compressions of one: zlib, gzip, bzip2, xz and lz4.
 _PICKLE_STARTS = (
@@ -66,6 +69,10 @@ def open_model(path: Path) -> Any:
             )
             warnings.warn(message, MonocfWarning, stacklevel=2)
         return model
+    if is_onnx(data[:3]) or path.suffix.lower() == ".onnx":
+        return Onnx(data)
+    if _PMML.match(data[:65536].replace(b"\0", b"")) or path.suffix.lower() == ".pmml":
+        return Pmml(data)
     if start.startswith(b"CBM") or (start.startswith(b"{") and b'"features_info"' in data):
         model = read_as("catboost", "CatBoostClassifier")
         from monocf.readers.catboost import is_classifier
@@ -89,7 +96,8 @@ def open_model(path: Path) -> Any:
     if path.suffix.lower() in _TABLE_SUFFIXES or re.search(b"(?i)points|score", data[:4096].replace(b"\0", b"")):
         return _points_table(read_card(path))
     raise ModelError(
-        f"{str(path)!r} is not a saved model that monocf knows. Expected a points table, or a file from {_FORMATS}."
+        f"{str(path)!r} is not a saved model that monocf knows. Expected a points table, PMML, ONNX, or a file from "
+        f"{_FORMATS}."
     )
 
 

@@ -17,12 +17,15 @@ import numpy as np
 from monocf.errors import ModelError
 from monocf.features.feature import plain
 from monocf.persistence.records import Count, Finite, Label, Record, SchemaRecord
+from monocf.readers.onnx import Onnx
 from monocf.readers.plausibility import PlausibilityModel
+from monocf.readers.pmml.reader import Pmml
 from monocf.readers.points.bins import Entry
 from monocf.readers.points.table import PointsTable
 from monocf.readers.trained import TrainedModel
 
 _SUFFIXES = {"xgboost": "ubj", "lightgbm": "txt", "catboost": "cbm", "sklearn": "skops", "monocf": "json"}
+_OWN_FILES = {"Pmml": Pmml, "Onnx": Onnx}  # kept as the user gave them
 _TYPES = {
     "xgboost": ("Booster", "XGBClassifier", "XGBRFClassifier", "XGBRegressor", "XGBRFRegressor", "XGBRanker"),
     "lightgbm": ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker"),
@@ -44,7 +47,8 @@ class PackedRecord(Record):
     parts: tuple["PackedRecord", ...] = ()  # other libraries' models inside a scikit-learn object
 
     def file_name(self, part: int | None = None) -> str:
-        return f"{'model' if part is None else f'part-{part}'}.{_SUFFIXES[self.name]}"
+        suffix = self.type.lower() if self.type in _OWN_FILES else _SUFFIXES[self.name]
+        return f"{'model' if part is None else f'part-{part}'}.{suffix}"
 
     def file_names(self) -> Iterator[str]:
         yield self.file_name()
@@ -85,6 +89,9 @@ def pack(native: Any) -> Packed:
     if isinstance(native, PointsTable):
         record = PackedRecord(name="monocf", version=import_module("monocf").__version__, type="PointsTable")
         return Packed(record, {record.file_name(): _Points(rows=native.entries).dump()})
+    if isinstance(native, Pmml | Onnx):
+        record = PackedRecord(name="monocf", version=import_module("monocf").__version__, type=type(native).__name__)
+        return Packed(record, {record.file_name(): native.data})
     if is_boosted(native):
         record, data = _pack_boosted(native)
         return Packed(record, {record.file_name(): data})
@@ -113,6 +120,8 @@ def restore(record: PackedRecord, data: bytes, *parts: Any) -> Any:
     except (ImportError, OSError) as error:
         raise ModelError(f"{record.name} cannot be imported (pip install {record.name})") from error
     try:
+        if record.name == "monocf" and record.type in _OWN_FILES:
+            return _OWN_FILES[record.type](data)
         if record.name == "monocf":
             return PointsTable([Entry(*row) for row in _Points.parse(data).rows])
         if record.name == "sklearn":

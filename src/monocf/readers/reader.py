@@ -1,5 +1,6 @@
 """One estimator, which may sit inside others, and the choice of a reader for it."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from monocf.arrays import Floats, Ints
 from monocf.errors import ModelError, NotExact
 from monocf.features.column import Column
 from monocf.features.feature import plain
@@ -41,6 +43,13 @@ class Needs(NamedTuple):
     @property
     def categories(self) -> dict[int, list[Any]]:
         return {at: [level for level in levels if not pd.isna(level)] for at, levels in self.levels.items()}
+
+
+class CodedReasons(NamedTuple):
+    """The reasons that a model itself gives, by row and column of the schema."""
+
+    codes: Any  # a text, or None
+    shortfalls: Floats | None  # how far the points are behind the model's own baseline, if it has one
 
 
 class Reader:
@@ -123,6 +132,14 @@ class Reader:
         """The user's threshold is for scores. A model that can be taken in two ways now becomes of that kind."""
         if self.kind == "label" and _role(self.native) is None:
             self.kind, self.classes = "score", SCORE
+
+    def coded_reasons(self, points: Floats, signs: Ints) -> CodedReasons | None:
+        """`signs` is 1 for a row whose score is too low, -1 for one whose score is too high, and 0 for any other."""
+        return None
+
+    def as_read(self, cases: Floats) -> list[str]:
+        """Lines from which its owner can tell whether a file was understood."""
+        return []
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
         """A frame with the types that the library insists on."""
@@ -213,7 +230,11 @@ class TreeReader(Reader, ABC):
 def reader_for(native: Any, by_score: bool = False) -> Reader:
     """`by_score` asks for scores from a model that has probabilities too."""
     if isinstance(native, Reader):
-        return native
+        if not by_score or native.kind == "score":
+            return native
+        reader: Reader = copy.copy(native)  # whoever passed it may still use it for probabilities
+        reader.prefer_scores()
+        return reader
     kind: type[Reader] = Reader
     if (known := reader_name(native)) and not overridden(native):
         kind = getattr(import_module(f"monocf.readers.{known[0]}"), known[1])

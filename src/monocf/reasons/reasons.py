@@ -46,7 +46,7 @@ class Reason(Tabular):
         contribution: Its Shapley value on the model's raw score, where higher is better. None unless it is a factor.
         shortfall: How far that falls below the reference group's average. Above 0, or None unless it is a factor.
         text: A sentence for the applicant, from `reason_codes` where that has one. It holds nobody else's values.
-        code: Its code in `reason_codes`, or None.
+        code: Its code in `reason_codes`, or else in the PMML scorecard, or None.
         could_turn: Whether other values here, with the rest of the row as it is, could get a yes. None where that
             is neither shown nor ruled out.
         kind: "requirement", "threshold" or "factor".
@@ -145,6 +145,7 @@ class Reasons(Results[RowReasons]):
     _turns: Floats
     _lacking: Mapping[int, Sequence[int]]  # by row: the factors that count against it for want of a value
     _ways: Mapping[tuple[int, int], Sequence[Sequence[Way]]]  # by row and factor: for each clause, or the threshold
+    _model_codes: Any  # by row and factor, if the model has reason codes of its own
 
     def _count(self) -> int:
         return len(self._points)
@@ -159,7 +160,8 @@ class Reasons(Results[RowReasons]):
             for reason in [{"rank": rank, **vars(x)} for rank, x in enumerate(row.reasons, start=1)] or [{}]:
                 positions.append(at)
                 lines.append(vars(row) | reason)
-        unused = {"score": not self._settings.by_score, "code": not self._settings.reason_codes}
+        has_codes = self._settings.reason_codes or self._model_codes is not None
+        unused = {"score": not self._settings.by_score, "code": not has_codes}
         columns = {
             name: column_of([line.get(name) for line in lines], kind)
             for name, kind in _FRAME.items()
@@ -225,6 +227,7 @@ class Reasons(Results[RowReasons]):
             contribution, shortfall = self._contributions.item(row, at), self._shortfalls.item(row, at)
         values = {columns[x].name: columns[x].decode(point[x]) for x in factor.columns}
         turns = self._turns.item(row, at)
+        code = self._model_codes[row, at] if self._model_codes is not None and kind == "factor" else None
         return Reason(
             factor.name,
             narrator.label(factor),
@@ -233,7 +236,7 @@ class Reasons(Results[RowReasons]):
             contribution,
             shortfall,
             text,
-            coded(self._settings.reason_codes, factor, is_missing).get("code"),
+            coded(self._settings.reason_codes, factor, is_missing).get("code", code),
             None if math.isnan(turns) else bool(turns),
             kind,
             detail,
@@ -305,6 +308,10 @@ def principal_reasons(
 
     is_missing = np.column_stack([x.is_missing(points[:, at]) for at, x in enumerate(decision.schema.columns)])
     contributions, shortfalls, extreme = _compared(decision, points, signs, reference, factors if fall_back else ())
+    own = decision.model.reader.coded_reasons(points, signs)
+    if own is not None and own.shortfalls is not None and reference == "all":
+        has_one = (own.shortfalls > 0).any(axis=1)
+        shortfalls[has_one] = own.shortfalls[has_one]
     missing = _missing(decision.schema, factors, points, is_missing, shortfalls)
     totals = _totals(factors, shortfalls)
     ways, urgency = _ways(decision.schema, points, failed), np.where(failed, np.inf, 0)
@@ -351,6 +358,7 @@ def principal_reasons(
         turns,
         lacking,
         ways,
+        None if own is None else _model_codes(factors, own.codes, shortfalls),
     )
 
 
@@ -383,6 +391,16 @@ def _compared(
 def _totals(factors: Sequence[Factor], by_column: Floats) -> Floats:
     none = np.full(len(by_column), np.nan)
     return np.column_stack([none if x.is_requirement else by_column[:, x.columns].sum(axis=1) for x in factors])
+
+
+def _model_codes(factors: Sequence[Factor], codes: Any, shortfalls: Floats) -> Any:
+    """By row and factor: the code of the column that is furthest behind."""
+    found = np.full((len(codes), len(factors)), None, dtype=object)
+    for at, factor in enumerate(factors):
+        if not factor.is_requirement:
+            worst = np.array(factor.columns)[shortfalls[:, factor.columns].argmax(axis=1)]
+            found[:, at] = codes[np.arange(len(codes)), worst]
+    return found
 
 
 def _missing(schema: Schema, factors: Sequence[Factor], points: Floats, is_missing: Bools, shortfalls: Floats) -> Bools:

@@ -19,7 +19,6 @@ from monocf.frames.convert import to_pandas
 from monocf.frames.table import Table, typed
 from monocf.persistence.model_files import open_model
 from monocf.problem.settings import Settings
-from monocf.readers.points.table import PointsTable
 from monocf.readers.reader import Reader, reader_for
 from monocf.tables import match_levels, match_names, parse_numbers
 
@@ -75,7 +74,7 @@ def build(
     return explainer, [
         f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
         f"It reads {len(decision.schema.inputs)} columns: {', '.join(decision.schema.inputs)}",
-        *(read.as_read(decision.cases) if isinstance(read := decision.model.reader, PointsTable) else ()),
+        *decision.model.reader.as_read(decision.cases),
         *notes,
         _compare_scores(decision, raw[scores]) if scores else _NOT_COMPARED,
         f"Rule: {problem_of(explainer).decision.describe()}: {accepted:.0%} of rows",
