@@ -10,6 +10,7 @@ from browser import chromium, page  # noqa: F401
 from scipy import stats
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
+from stumps import model_of, whole_numbers
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
@@ -328,3 +329,11 @@ def test_the_report_speaks_of_rules_scores_and_common_actions(page):  # noqa: F8
     assert page.locator("#actions tbody th").all_inner_texts() == [action.action for action in actions]
     widths = [bar.bounding_box()["width"] for bar in page.locator("#actions .added").all()]
     assert widths[1] / widths[0] == pytest.approx(actions[1].turned / actions[0].turned, abs=0.02)
+
+
+def test_a_few_blanks_do_not_make_the_headline():
+    explainer = Explainer(model_of(["income"], ("income", 50, -2, 2)), whole_numbers("income"), {"income": "up"})
+    rows = pd.DataFrame({"income": [*[90] * 80, *[90, 0] * 6, 0], "sex": [*["f", "m"] * 40, *[None] * 13]})
+    text = str(explainer.audit(rows, by="sex"))
+    assert "The adverse-impact ratio by sex is 1.00 for m against f" in text
+    assert "Blanks and small groups say little, but by sex the ratio is 0.46 for (missing) (13 rows)." in text

@@ -27,7 +27,7 @@ class Grouping(NamedTuple):
         groups = []
         for (name, rows), at in zip(self.groups, match_levels([x for x, _ in self.groups], list(names)), strict=True):
             if at >= 0:
-                name = words[int(at)] + f" ({name})" * (words.count(words[int(at)]) > 1)
+                name = words[int(at)] + (f" ({name})" if words.count(words[int(at)]) > 1 else "")
             groups.append((name, rows))
         return self._replace(groups=groups)
 

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import jinja2
 import tomlkit
 
-from monocf.audit.statistics import Figures
+from monocf.audit.groups import MISSING
+from monocf.audit.statistics import SMALL_GROUP, Figures
 from monocf.portfolio.actions import verdict
 from monocf.results.sentences import listed, show
 
@@ -46,8 +47,8 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
     refused, statuses, cost = overall["refused"], overall["statuses"], overall["cost"]
     refusing = "The model and policy refuse" if overall["failed"] else "The model refuses"
     yield Finding(f"{refusing} {_estimated(refused, 'readable rows')}.")
-    if broken := [f"'{name}' by {_counted(share)}" for name, share in overall["failed"].items() if share["count"]]:
-        yield Finding(f"Policy is broken: {listed(broken)}.")
+    if broken := [f"{_counted(x)} fail '{name}'" for name, x in overall["failed"].items() if x["count"]]:
+        yield Finding(f"Of the readable rows, {listed(broken)}. Each is refused, whatever its score.")
     if refused["count"]:
         within = f" with at most {_many(cap, 'change')}" if cap else ""
         never, held_back = overall["never_accepted"]["count"], overall["held_back"]["count"]
@@ -76,13 +77,20 @@ def _adverse_impacts(figures: Figures) -> Iterator[Finding]:
         column, reference = by["column"], by["adverse_impact"]["reference"]
         groups = [group for group in by["adverse_impact"]["groups"] if group["low"] is not None]
         groups.sort(key=lambda group: group["ratio"])
-        for group in [group for group in groups if group["below_four_fifths"]] or groups[:1]:
+        # Blanks are not a group of people, and the ratio of a few rows is mostly chance. Neither makes the headline.
+        telling = [
+            x for x in groups if x["group"] != MISSING and (x["accepted"]["of"] >= SMALL_GROUP or x["high"] < 0.8)
+        ]
+        for group in [group for group in telling if group["below_four_fifths"]] or telling[:1]:
             yield Finding(
                 f"The adverse-impact ratio by {column} is {_ratio(group['ratio'])} for {group['group']} against "
-                f"{reference} (95% interval {_ratio(group['low'])} to {_ratio(group['high'])})"
-                + (", which is under four fifths." if group["below_four_fifths"] else ". None is under four fifths."),
+                f"{reference} (95% interval {_ratio(group['low'])} to {_ratio(group['high'])}), which is "
+                + ("under four fifths." if group["below_four_fifths"] else "not under four fifths."),
                 flagged=group["below_four_fifths"],
             )
+        if others := [x for x in groups if x not in telling and (x["below_four_fifths"] or not telling)]:
+            ratios = [f"{_ratio(x['ratio'])} for {x['group']} ({_many(x['accepted']['of'], 'row')})" for x in others]
+            yield Finding(f"Blanks and small groups say little, but by {column} the ratio is {listed(ratios)}.")
 
 
 def _verdict(actions: Figures) -> str:
@@ -147,7 +155,7 @@ def _commonest(figures: Figures, kind: str) -> str:
     shares = figures["overall"][kind]
     top = next(iter(shares.values()))
     labels = [_label(name, figures["features"]) for name in shares if shares[name]["count"] == top["count"]]
-    return f"{listed(labels)}, {'each ' * (len(labels) > 1)}for {_counted(top)}"
+    return f"{listed(labels)}, {'each for' if len(labels) > 1 else 'for'} {_counted(top)}"
 
 
 def _label(name: str, features: Figures) -> str:
@@ -159,7 +167,8 @@ def _command(figures: Figures) -> str:
     files = run["files"] or {"explainer": "MODEL.mcf", "rows": "ROWS"}
     groups = [word for by in figures["by"] for word in ("--by", by["column"])]
     groups += [word for pair in run["reference"].items() for word in ("--reference", "=".join(pair))]
-    groups += ["--actions", str(run["actions"])] * (run["actions"] != 5)
+    if run["actions"] != 5:
+        groups += ["--actions", str(run["actions"])]
     seconds = f"{run['time_limit']:g}" if run["time_limit"] else "none"
     limits = ["--max-changes", str(run["max_changes"] or "all"), "--time-limit", seconds]
     if figures["model"]["why_inexact"]:
@@ -185,7 +194,7 @@ def _estimated(share: Figures, noun: str) -> str:
 
 
 def _many(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def _percent(share: float) -> str:
@@ -202,8 +211,8 @@ def _points(difference: float) -> str:
     return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
 
 
-def _number(value: float | None) -> str:
-    return "\N{EN DASH}" if value is None else show(value, digits=3)
+def _number(value: float | None, unit: str | None = None) -> str:
+    return "\N{EN DASH}" if value is None else show(value, unit, digits=3)
 
 
 def _p_value(p: float, equals: str = "") -> str:

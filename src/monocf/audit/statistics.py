@@ -12,7 +12,7 @@ from monocf.audit.groups import MISSING, Grouping
 
 LEVEL = 0.05
 _TAIL = LEVEL / 2
-_SMALLEST_REFERENCE = 30
+SMALL_GROUP = 30
 
 Figures = dict[str, Any]
 
@@ -61,7 +61,7 @@ def adverse_impact(grouping: Grouping, refused: Outcome, reference: str | None) 
     if reference is None:
         # A tiny group's rate is mostly chance, and blanks are not a group of people.
         named = [name for name in rates if name != MISSING]
-        large = [name for name in named if rates[name]["of"] >= _SMALLEST_REFERENCE]
+        large = [name for name in named if rates[name]["of"] >= SMALL_GROUP]
         reference = max(large or named, key=lambda name: rates[name]["share" if large else "of"])
     base = rates.get(reference) or share(0, 0)
     groups = [
