@@ -1,5 +1,8 @@
 """What a user does on the what-if page, for browser tests."""
 
+import shutil
+import subprocess
+
 import pytest
 
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -69,3 +72,11 @@ def printed(page):
     page.locator("#print").click()
     [at] = page.wait_for_function("() => window.printedFrom", timeout=20_000).json_value()
     return page.frames[at].locator("body").inner_text() if at else on_paper(page)
+
+
+def pages_of(pdf):
+    """The text of each page of a PDF."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on PATH")
+    text = subprocess.run(["pdftotext", "-", "-"], input=pdf, capture_output=True, check=True).stdout.decode()
+    return [" ".join(page.split()) for page in text.split("\f")[:-1]]

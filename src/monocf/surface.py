@@ -1,5 +1,6 @@
 """The model's decisions over two or three features, with everything else held at one row's values."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import compress
@@ -31,7 +32,8 @@ class Axis:
 
     Attributes:
         edges: Cell i runs from `edges[i]` up to, and not including, `edges[i + 1]`.
-        exact: Whether the model is constant across each cell. Otherwise a cell shows its middle.
+        exact: Whether the model is constant across each cell, or on a short scale of whole numbers across those in
+            it. Otherwise a cell shows its middle, and the row's own cell shows the row.
         row: Where the row stands.
         allowed: From the lowest to the highest place that the row may take. Both are `row` where it cannot move.
         view: The part worth showing: the row, its corners and what lies around them.
@@ -107,6 +109,7 @@ def decision_surface(
     limits: Overrides = None,
     *,
     views: Mapping[str, Interval] | None = None,
+    max_changes: int | None = None,
     time_limit: float | None = 10,
 ) -> Surface:
     """`limits` are as `features` in `explain`. `views` replaces the view of the numbers that it names."""
@@ -124,7 +127,12 @@ def decision_surface(
         locked = {limit.column.name: "never" for limit in resolved if limit.index not in columns}
         overrides = {**(limits or {}), **locked}
         result = problem.explain(
-            problem.table_of_one(row), MAX_CORNERS + 1, None, time_limit=time_limit, distinct=False, features=overrides
+            problem.table_of_one(row),
+            MAX_CORNERS + 1,
+            max_changes,
+            time_limit=time_limit,
+            distinct=False,
+            features=overrides,
         )[0]
     else:
         result = _standing_still(decision, point)
@@ -214,6 +222,14 @@ class _Plan(NamedTuple):
             term.column == self.at for _, term in decision.graph.ensemble.terms
         )
         exact = decision.graph is not None and not linked and len(cuts) < self.most
+        if self._is_whole() and (size := math.ceil(high) - math.floor(low) + 1) <= self.most:
+            # Each whole number stands in the middle of its cell. A row is then never on a line, and `term == 60` shows.
+            values = math.floor(low) + np.arange(size, dtype=np.float64)
+            if exact:
+                values = np.unique([values[0], *np.ceil(cuts)])
+            edges = np.append(values, math.ceil(high) + 1) - 0.5
+            values = np.where(column.is_missing(values), values + 1 / np.e, values)
+            return Axis(*self._names(), edges, decision.graph is not None, self.own, allowed, view), values
         if not exact:
             # Most cells go to the view. Between thresholds, even cells are needed only where the model is not constant.
             in_view, spare = (cuts > view[0]) & (cuts < view[1]), self.most // 8
@@ -226,7 +242,15 @@ class _Plan(NamedTuple):
         edges = np.unique([low, *cuts, high])
         middles = np.minimum(edges[:-1] + np.diff(edges) / 2, np.nextafter(edges[1:], -np.inf))
         middles = np.where(column.is_missing(middles), edges[:-1] + np.diff(edges) / np.e, middles)
+        if not exact:  # the row's own cell shows the row's own verdict, which may hold for that value alone
+            middles[np.searchsorted(edges[1:-1], self.own, "right")] = self.own
         return Axis(*self._names(), edges, exact, self.own, allowed, view), middles
+
+    def _is_whole(self) -> bool:
+        """Whether no fraction can occur: not in the case base, the row or its advice."""
+        cases = self.decision.cases[:, self.at]
+        is_moved = self.at in self.decision.schema.moves.actions_of
+        return not (np.append(cases, self.own) % 1 > 0).any() and not is_moved and (not self.limit or self.limit.whole)
 
     def category(self) -> tuple[Axis, Floats]:
         column = self.decision.schema.columns[self.at]

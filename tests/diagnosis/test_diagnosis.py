@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from brute import accepts, apply_changes, are_valid, moves
 from problems import random_features, random_model, random_table
-from stumps import income_and_debt, model_of, whole_numbers
+from stumps import income_and_debt, logit, model_of, whole_numbers
 
 from monocf import Explainer, Feature
 
@@ -131,3 +131,13 @@ def test_an_outlier_in_a_column_that_a_formula_reads(needed, changes):
     assert [loosening.changes for loosening in diagnosis.loosenings] == changes
     # The second lies beyond the values that can be tried, so the lack of a loosening proves nothing.
     assert diagnosis.proved == bool(changes)
+
+
+def test_a_diagnosis_is_read_at_a_glance():
+    names = list("abcdefgh")
+    model = model_of(["income", *names], ("income", 50, -3, logit(0.69996)), *((name, 50, 0, 9) for name in names))
+    explainer = Explainer(model, whole_numbers("income", *names), {"income": "up"}, cutoff=0.7)
+    summary = explainer.diagnose([dict.fromkeys(["income", *names], 0)])[0].summary
+    assert summary[0] == "The answer is no whatever else changes, because of 8 fixed facts together."
+    assert summary[1] == "Above all, a is 0, b is 0 and c is 0."
+    assert "a probability of 0.69996 (acceptance needs 0.7)" in summary[2]

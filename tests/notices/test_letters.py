@@ -15,7 +15,7 @@ from babel import numbers
 from sklearn.ensemble import IsolationForest
 from stumps import model_of
 
-from monocf import Explainer, Feature, MonocfWarning, SettingError
+from monocf import Explainer, Feature, MonocfWarning, SettingError, fit
 from monocf.cli.jobs import synthetic
 from monocf.wording.catalogue import catalogue_text
 from monocf.wording.formats import Formats
@@ -129,6 +129,15 @@ def test_a_blank_is_asked_for(card):
     assert "We could not check our rule 'Debt burden', as we have no entry for card debt." in text
     assert "Please tell us your card debt." in text
     assert "found none" not in text
+
+
+def test_a_blank_without_which_there_is_no_score_is_the_only_reason():
+    features = FEATURES | {"card_debt": Feature("down", step=100, supply=0.2, unit="$")}
+    explainer = fit(LOANS[:500], "approved", "yes", features, id="applicant_id", folds=0)
+    text = letter(explainer, person(2003, card_debt=None))
+    assert "No score could be worked out, because information is missing." in text
+    assert "The main reason We have no entry for card debt. What we need from you Please tell us" in text
+    assert "Tell us your card debt. Up to $" in text
 
 
 def test_what_would_have_passed_in_a_blank_is_about_acceptance():

@@ -118,7 +118,12 @@ def test_derived_columns_follow_and_rules_show(cases):
     surface = decision_surface(problem_of(explainer), row, NUMBERS[:2])
     assert max(surface.accepted.shape) <= MAX_CELLS[2]
     assert (len(surface.corners), surface.more_corners, surface.axes[0].exact) == (MAX_CORNERS, True, False)
-    x, y = np.meshgrid(*((axis.edges[1:] + axis.edges[:-1]) / 2 for axis in surface.axes), indexing="ij")
+
+    def shown(axis):
+        low, high = axis.edges[:-1], axis.edges[1:]
+        return np.where((low <= axis.row) & (axis.row < high), axis.row, (low + high) / 2)
+
+    x, y = np.meshgrid(*map(shown, surface.axes), indexing="ij")
     frame = pd.DataFrame({"income": x.ravel(), "savings": y.ravel(), "debt": 48.0, "ratio": 48 / (x.ravel() + 10)})
     assert surface.probability.ravel() == pytest.approx(model.predict_proba(frame)[:, 1])
     clear = np.abs(y - x - 20) > 1e-9

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from stumps import model_of
+from stumps import income_and_debt, model_of, whole_numbers
 
 from monocf import Explainer, Feature
 from monocf.explainer.core import problem_of
@@ -39,7 +39,7 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     expected = lender.explain(rows, **options)
     assert {"already", "found", "impossible", "unreadable"} <= set(expected.counts())
     reply = client.post("/v1/explain", json={"rows": rows, **options}).json()
-    assert [text.split(" has missing values")[0] for text in reply.pop("warnings")] == ["'card_debt'"]
+    assert reply.pop("warnings") == []
     assert reply.pop("fingerprint") == lender.fingerprint
     assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(problem_of(lender))}
 
@@ -161,11 +161,11 @@ def test_an_upload_is_read_as_the_command_line_reads_it(client):
     assert "gender" not in first["cells"]
 
 
-def test_a_missing_value_that_the_model_never_met_is_pointed_out(client, applicants):
-    text = applicants.head(3).with_columns(income=None).write_csv()
-    (warning,) = client.post("/v1/table", content=text).json()["warnings"]
-    assert warning.startswith("'income' has missing values here")
-    row = applicants.row(0, named=True)
+def test_a_missing_value_that_the_model_never_met_is_pointed_out(serve):
+    client = serve(Explainer(income_and_debt(), whole_numbers("income", "debt"), {"debt": "down"}))
+    (warning,) = client.post("/v1/table", content="income,debt\n,40\n,50\n").json()["warnings"]
+    assert warning.startswith("income is missing, as in no row of the case base")
+    row = {"income": 60, "debt": 40}
     for cells, expected in ((row, []), (row | {"income": None}, [warning])):
         assert client.post("/v1/explain", json={"rows": [cells]}).json()["warnings"] == expected
         assert client.post("/v1/review", json={"row": cells}).json()["warnings"] == expected

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
 from on_page import advice, box, expect, printed, sentences, settle, upload, visit
-from stumps import model_of
+from stumps import model_of, whole_numbers
 
 import monocf
 from monocf import Explainer, Feature
@@ -39,9 +39,9 @@ def test_lock_a_feature_apply_the_advice_and_be_accepted(page, client, lender, p
 
 def test_a_forgotten_value_is_pointed_out_beside_the_decision(page, client, people):
     visit(page, client, people["found"])
-    expect(page.locator("#review-warnings")).to_be_empty()
     box(page, "Monthly income").fill("")
-    expect(page.locator("#review-warnings")).to_contain_text("Monthly income has missing values")
+    expect(page.locator("#review-error")).to_have_text("Check “Monthly income”.")
+    expect(page.locator("#field-0-error")).to_contain_text("Monthly income is missing")
 
 
 def test_the_keyboard_moves_a_slider_and_applies_a_corner(page, client, lender, people):
@@ -50,7 +50,8 @@ def test_the_keyboard_moves_a_slider_and_applies_a_corner(page, client, lender, 
     page.get_by_label("Move card debt").press("ArrowRight")
     debt = int(box(page, "Card debt").input_value().replace(",", ""))
     assert debt % 100 == 0 < debt - row["card_debt"] <= 150
-    expect(sentences(page)).to_have_text(advice(lender, row | {"card_debt": debt}))
+    rest = {"card_debt": {"min": max(row["card_debt"] - 4000, 100), "max_move": 1e9}}
+    expect(sentences(page)).to_have_text(advice(lender, row | {"card_debt": debt}, features=rest))
     settle(page)
     page.locator("#axis-y").press("Tab")
     corner = page.locator(".corner:focus")
@@ -61,7 +62,7 @@ def test_the_keyboard_moves_a_slider_and_applies_a_corner(page, client, lender, 
 
 def test_the_picture_puts_each_corner_where_the_axes_say(page, serve):
     model = model_of(["a", "b"], ("a", 60, ("b", 80, -2, 2), ("b", 40, -2, 2)))
-    cases = pd.DataFrame({"a": range(101), "b": range(101)})
+    cases = whole_numbers("a", "b")
     visit(page, serve(Explainer(model, cases, {"a": "up", "b": "up"}), pl.DataFrame({"a": [20], "b": [20]})))
 
     def middle(locator):

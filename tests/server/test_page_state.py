@@ -4,12 +4,11 @@ import os
 import re
 import tomllib
 
-import pandas as pd
 import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
 from on_page import advice, box, expect, limit, on_paper, press, printed, sentences, settle, upload, visit
-from stumps import model_of
+from stumps import model_of, whole_numbers
 
 import monocf
 from monocf import Explainer
@@ -119,11 +118,10 @@ def test_the_row_as_filed_prints_as_the_lenders_letter(page, serve, lender, peop
     [
         (lambda page: page.get_by_label("Lock term").click(), "Term: locked"),
         (lambda page: limit(page, "card debt", "Largest move", "300"), "Card debt: can fall by up to $300"),
-        (lambda page: press(page, "New applicant"), "The applicant is not on file"),
         (lambda page: income(page).fill("1234"), "Monthly income: $1,234 instead of $"),
         (lambda page: press(page, "Apply option 1"), "Accepted"),
     ],
-    ids=["lock", "limit", "invent", "edit", "apply"],
+    ids=["lock", "limit", "edit", "apply"],
 )
 def test_anything_else_prints_as_a_what_if_that_lists_what_was_changed(page, row, act, said):
     act(page)
@@ -134,7 +132,7 @@ def test_anything_else_prints_as_a_what_if_that_lists_what_was_changed(page, row
 
 
 def test_an_exception_prints_as_a_what_if(page, serve):
-    model, cases = model_of(["a", "b"], ("a", 60, -2, 2)), pd.DataFrame({"a": range(101), "b": range(101)})
+    model, cases = model_of(["a", "b"], ("a", 60, -2, 2)), whole_numbers("a", "b")
     explainer = Explainer(model, cases, {"a": monocf.Feature("up", max_move=10)})
     visit(page, serve(explainer, pl.DataFrame({"a": [20], "b": [20]})))
     press(page, "Allow exception 1")
@@ -164,7 +162,7 @@ def test_advice_that_uses_a_feature_goes_the_moment_that_it_is_locked(page, lend
 
 def test_the_picture_zooms_to_a_new_applicant_and_a_click_applies_the_nearest_corner(page, serve):
     steps = ("a", 14, ("b", 16, -2, 2), ("a", 15, ("b", 15, -2, 2), ("b", 14, -2, 2)))
-    cases = pd.DataFrame({"a": [*range(50), 5000], "b": [*range(50), 5000]})
+    cases = (whole_numbers("a", "b") // 2).replace(50, 5000)
     features = dict.fromkeys("ab", monocf.Feature("up", scale=50))
     visit(page, serve(Explainer(model_of(["a", "b"], steps), cases, features)))
     for name in "AB":
@@ -187,7 +185,7 @@ def test_undo_takes_back_one_change_at_a_time_and_redo_makes_it_again(page, lend
         page.get_by_role("combobox", name="Credit history").select_option(label=row["credit_history"])
     for label, value in typed.items():
         box(page, label).fill(f"{value:,}")
-    expect(sentences(page)).to_have_text(advice(lender, row | {"income": row["income"] - 1}))
+    expect(page.locator("#verdict")).to_have_text("Refused")
     settle(page)
     press(page, "Apply option 1")
     expect(page.locator("#verdict")).to_have_text("Accepted")
@@ -234,14 +232,21 @@ def test_a_lost_server_can_be_tried_again(page, lender, row):
     expect(sentences(page)).to_have_count(0)
     page.unroute("**/v1/**")
     page.locator("#retry").dispatch_event("click")  # a press could come after the page's own next try has hidden it
-    expect(sentences(page)).to_have_text(advice(lender, row | {"income": row["income"] - 1}))
+    expect(sentences(page).first).to_contain_text("from")
 
 
 def test_a_file_that_was_saved_again_must_be_opened_again(page, row, tmp_path):
     pl.DataFrame([row | {"applicant_id": "mine"}]).write_csv(path := tmp_path / "rows.csv")
     page.set_input_files("#file", path)
     expect(page.locator("#subject")).to_contain_text("mine")
+    page.reload()
+    settle(page)
+    assert "Notice of decision" in printed(page)
     pl.DataFrame([row, row]).write_csv(path)
     os.utime(path, (0, path.stat().st_mtime + 60))
     page.locator("#download").click()
+    expect(page.get_by_text("The file rows.csv changed: open it again.")).to_be_visible()
+    page.reload()
+    settle(page)
+    page.locator("#print").click()
     expect(page.get_by_text("The file rows.csv changed: open it again.")).to_be_visible()

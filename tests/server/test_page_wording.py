@@ -8,8 +8,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
-from on_page import advice, box, expect, field, limit, press, printed, sentences, settle, upload, visit
-from stumps import model_of
+from on_page import advice, box, expect, field, limit, pages_of, press, printed, sentences, settle, upload, visit
+from stumps import model_of, whole_numbers
 
 from monocf import Explainer, Feature
 
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.xdist_group("page wording")
 
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
-CASES = pd.DataFrame({"a": range(101), "b": range(101), "c": range(101)})
+CASES = whole_numbers(*"abc")
 EITHER = model_of(list(CASES), ("a", 60, ("b", 80, ("c", 90, -2, 2), 2), 2))
 
 
@@ -78,7 +78,7 @@ def test_the_picture_passes_over_features_that_hold_missing_codes(page, serve):
     features = {name: Feature("up", missing=[-7], names={-7: "never late"}) for name in "abc"}
     model = model_of([*"abcd"], ("c", 90, -2, 2))
     rows = pl.DataFrame({"a": [-7], "b": [-7], "c": [5], "d": [5]})
-    visit(page, serve(Explainer(model, CASES.assign(d=CASES["a"]), features), rows))
+    visit(page, serve(Explainer(model, whole_numbers(*"abcd"), features), rows))
     expect(page.locator("#plot .title text")).to_have_text(["C", "D"])
     expect(field(page, "a")).to_contain_text("Never late")
 
@@ -153,7 +153,7 @@ def test_unreadable_rows_are_counted(page, row):
         ("1;2;3\n4;5;6\n1;2;3\n", "header"),
         ("a;b;c\n1.234;1.234;1.234\n", "decimals"),
         ("a,b,c\n" + "1,2,3\n" * 10_001, "10,000 rows"),
-        ("a,b,c\n,2,3\n", "missing values"),
+        ("a,b,c\n,2,3\n", "is missing"),
     ],
     ids=["no header", "two readings", "too long", "a blank"],
 )
@@ -173,18 +173,35 @@ def test_print_is_a_few_presses_of_tab_away(page, row):
     pytest.fail("Print was not reached")
 
 
-def test_the_audit_report_fits_a_phone(page, lender, applicants):
-    page.set_viewport_size({"width": 360, "height": 700})
-    page.set_content(lender.audit(applicants, by="credit_history").to_html())
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
+def test_the_audit_reads_rightly_on_a_phone_and_on_paper(page, lender, applicants):
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.set_content(lender.audit(applicants, by=["credit_history", "gender", "term_months"]).to_html())
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
     scrolling = "[...document.querySelectorAll('section')].filter((x) => x.scrollWidth > x.clientWidth)"
     assert page.evaluate(f"{scrolling}.map((x) => x.outerHTML.slice(0, 80))") == []
+    expect(page.locator("th.chart:visible")).to_have_count(0)
+    lefts = "(rows) => rows.map((row) => [...row.cells].slice(1, 5).map((x) => x.getBoundingClientRect().left).join())"
+    assert len(set(page.locator("table.impact tr").evaluate_all(lefts))) == 1
+    expect(page.locator("#features")).to_contain_text(re.compile(r"0\.1 for a move of \$[\d,]+"))
+
+    pages = pages_of(page.pdf(format="A4"))
+    assert "Alone" in " ".join(pages)
+    # Wherever a page break falls, the heads of these tables stand under their title.
+    for text in pages:
+        assert text.count("Each group against all other rows") == text.count("In group")
+        assert text.count("Refusals turned") == text.count("Alone")
 
 
 def test_points_policy_names_waiting_and_blanks_are_shown(page, serve, tmp_path):
     card = "feature,bin,points\n,,500\njob,< 2,0\njob,>= 2,60\nratio,<= 40,70\nratio,> 40,0\nratio,missing,0\n"
     (tmp_path / "card.csv").write_text(card + "status,A11,0\nstatus,A12,10\n")
-    cases = pd.DataFrame({"job": np.arange(60) / 4, "ratio": np.arange(10, 70), "status": ["A11", "A12"] * 30})
+    cases = pd.DataFrame(
+        {
+            "job": np.arange(60) / 4,
+            "ratio": np.random.default_rng(0).permutation(60) + 10,
+            "status": ["A11", "A12"] * 30,
+        }
+    )
     features = {
         "wait": Feature("up", max=24, unit="months", moves={"job": 1 / 12}),
         "ratio": Feature("down", supply=0.2, label="debt ratio"),
@@ -199,11 +216,13 @@ def test_points_policy_names_waiting_and_blanks_are_shown(page, serve, tmp_path)
     expect(page.locator("#gauge-value")).to_have_text("Score 500")
     expect(page.locator("#gauge-label")).to_have_text("Cutoff 620")
     expect(page.locator("#failed li")).to_have_text(["Fails policy: Settled job >= 1"])
-    expect(page.locator("#reason-list li").first).to_have_text("You have not been in your job for long. R07")
+    expect(page.locator("#reason-list li").first).to_have_text(
+        "You have not been in your job for long. It needs job to be at least 1 (yours: 0.5). R07"
+    )
     expect(page.get_by_role("combobox", name="Status")).to_have_value("overdrawn")
     expect(sentences(page)).to_have_text([re.compile(r"Tell us your debt ratio .*40.* and wait .*18 months")])
     assert "You have not been in your job for long." in printed(page)
     press(page, "Apply option 1")
     expect(page.locator("#verdict")).to_have_text("Accepted")
     expect(page.locator("#gauge-value")).to_have_text("Score 630")
-    assert [box(page, name).input_value() for name in ("Job", "Debt ratio")] == ["2", "40"]
+    assert [box(page, name).input_value() for name in ("Job", "Wait", "Debt ratio")] == ["0.5", "18", "40"]

@@ -16,7 +16,6 @@ from monocf.decision.intake import take_in
 from monocf.diagnosis.blockers import blockers
 from monocf.diagnosis.loosening import Loosener, Loosening
 from monocf.diagnosis.reach import best_points
-from monocf.features.feature import read_features
 from monocf.frames.columns import column_of
 from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, Records, Table, take
@@ -145,10 +144,7 @@ def _diagnose(
     decision = take_in(decision, table, batch.limits).decision
     request = make_request(batch.limits, 1, max_changes, True, time_limit, None, problem.effort)
     points = batch.rows[stuck]
-    changeable = {limit.index for limit in batch.limits}
-    locked = tuple(limit for limit in problem.limits if limit.index not in changeable)
-    given = read_features(overrides, problem.settings.features)
-    loosenings, cut_short = Loosener(decision, request, batch.features, given, locked).loosenings(points)
+    loosenings, cut_short = Loosener(problem, decision, request, overrides).loosenings(points)
     adviser, facts = Adviser(decision.schema, batch.features), blockers(decision, request, points)
     for at, row in enumerate(stuck):
         columns = decision.schema.columns
@@ -302,7 +298,7 @@ def _summary(
     elif diagnosis.best_probability is not None:
         sentences.append(f"No allowed change raises the probability above {best}.")
     if (loosening := diagnosis.loosening) is not None:
-        sentences.append(f"{loosening.text}, and this works: {loosening.advice[0].lower()}{loosening.advice[1:]}.")
+        sentences.append(loosening.as_sentence())
     elif not cause and diagnosis.proved:
         sentences.append("No looser limit on the changeable features helps.")
     elif not cause:

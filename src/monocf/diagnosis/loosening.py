@@ -11,8 +11,10 @@ import numpy as np
 from monocf.arrays import Floats
 from monocf.deadline import current
 from monocf.decision.decision import Decision
-from monocf.features.feature import Feature
+from monocf.errors import SettingError
+from monocf.features.feature import Feature, read_features
 from monocf.features.limits import MAX_GRID, Limit, median_of
+from monocf.problem.problem import Overrides, Problem
 from monocf.results.sentences import Adviser, listed, show
 from monocf.search.base import Request
 from monocf.search.corners import lists_every_value
@@ -46,23 +48,29 @@ class Loosening:
     cost: float
     blanks: tuple[str, ...] = ()
 
+    def as_sentence(self) -> str:
+        """What to allow, and what then works."""
+        return f"{self.text}, and this works: {self.advice[0].lower()}{self.advice[1:]}."
+
 
 class Loosener:
     """Tries each limit by itself, and all of them together where no single one is enough."""
 
-    def __init__(
-        self,
-        decision: Decision,
-        request: Request,
-        features: Mapping[str, Feature],
-        overrides: Mapping[str, Feature],
-        locked: tuple[Limit, ...],
-    ) -> None:
-        """`locked` are features that the explainer lets change and this call does not."""
+    def __init__(self, problem: Problem, decision: Decision, request: Request, overrides: Overrides) -> None:
+        """`decision` is the problem's, as it stands for the rows, and `overrides` are the call's own limits."""
         self.decision, self.request = decision, replace(request, k=1)
-        self.features, self.overrides, self.locked = features, overrides, {limit.index: limit for limit in locked}
-        self.limits = {limit.index: limit for limit in (*request.limits, *locked)}
-        self.adviser = Adviser(decision.schema, features)
+        self.overrides = read_features(overrides, problem.settings.features)
+        self.features = problem.limits_with(self.overrides)[0]
+        # What the explainer lets change and this call does not. The call's other limits on it still hold.
+        names = [x.column.name for x in problem.limits if self.features[x.column.name].change == "never"]
+        opened = {name: replace(self.overrides[name], change=problem.settings.features[name].change) for name in names}
+        try:
+            limits = problem.limits_with(opened)[1]
+        except SettingError:  # they leave no value, which nothing had checked while it was locked
+            limits = problem.limits
+        self.locked = {limit.index: limit for limit in limits if limit.column.name in names}
+        self.limits = {limit.index: limit for limit in request.limits} | self.locked
+        self.adviser = Adviser(decision.schema, self.features)
 
     def loosenings(self, rows: Floats) -> tuple[list[list[Loosening]], set[int]]:
         """For each row, its loosenings, the cheapest answer first; and the rows on which a search was cut short."""
@@ -99,7 +107,7 @@ class Loosener:
         attempt(with_blanks, {at: self._supplied(limit) for at, limit in standing.items()}, request.max_changes)
         all_lifted = {at: self._supplied(self._lifted(limit)) for at, limit in self.limits.items()}
         attempt([row for row in everyone if not options[row]], all_lifted, None)
-        described = [[self._describe(row, x) for x in answers] for row, answers in zip(rows, options, strict=True)]
+        described = [[self.describe(row, x) for x in answers] for row, answers in zip(rows, options, strict=True)]
         unique = [{x.text: x for x in sorted(each, key=lambda x: -x.cost)}.values() for each in described]
         return [sorted(each, key=lambda x: (x.cost, x.text)) for each in unique], cut_short
 
@@ -157,7 +165,8 @@ class Loosener:
         for up in (up for up, allowed in ((True, limit.up), (False, limit.down)) if allowed):
             yield replace(lifted, up=up, down=not up, rate=_STEP_COST / float(min(gaps)))
 
-    def _describe(self, row: Floats, changes: Changes) -> Loosening:
+    def describe(self, row: Floats, changes: Changes) -> Loosening:
+        """The limits that must give for the row to make these changes."""
         features, phrases, cap = dict(self.overrides), [], self.request.max_changes
         blanks, limits = list[str](), {at: self._supplied(self.limits[at]) for at in changes}
         if cap is not None and len(changes) > cap:
@@ -168,7 +177,8 @@ class Loosener:
             if needs := list(self._needs(self.limits[at], row, new)):
                 phrases += [phrase for _, _, phrase in needs]
                 options = {option: value for option, value, _ in needs}
-                blanks += [name] * ("supply" in options)
+                if "supply" in options:
+                    blanks.append(name)
                 if self.limits[at].column.virtual:  # its default scale would grow with its max
                     options["scale"] = (self.features[name].weight or 1.0) / self.limits[at].rate
                 features[name] = replace(self.features[name], **options)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from monocf.notices.notices import Notices
     from monocf.portfolio.actions import Actions
     from monocf.portfolio.comparison import Comparison
-    from monocf.reasons.reasons import Reasons
+    from monocf.reasons.results import Reasons
 
 
 @checks_keywords

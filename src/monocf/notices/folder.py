@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from monocf.errors import MonocfError, SettingError
 from monocf.notices.pdf import pdf_maker
-from monocf.reasons.reasons import RowReasons
+from monocf.reasons.results import RowReasons
 from monocf.tables.atomic import write_failure
 from monocf.tables.naming import file_stem
 

@@ -18,7 +18,8 @@ from monocf.persistence.archive import fingerprint
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
 from monocf.reasons.account import check_names
-from monocf.reasons.reasons import Reason, RowReasons, columns_named, principal_reasons, values_of
+from monocf.reasons.reasons import principal_reasons
+from monocf.reasons.results import Reason, RowReasons, columns_named, values_of
 from monocf.results.display import Line, Tabular, under
 from monocf.results.sequence import Results
 from monocf.wording.catalogue import Wording, english

@@ -86,17 +86,22 @@ class Narrator:
         entry = "threshold.higher" if sign > 0 else "threshold.lower"
         return self._say(entry, label=label, value=value, others=self._limit(way))
 
+    def unscored(self, blanks: Sequence[int]) -> str:
+        return self._say("factor.unscored", blanks=self._labels(blanks))
+
     def request(self, blanks: Sequence[int]) -> str | None:
         if not blanks:
             return None
         nouns = self._formats.all_of([self.words.wording.noun(self.words.labels[at]) for at in blanks])
         return self._say("summary.request", label=self._labels(blanks), noun=nouns)
 
-    def _summary(self, broken: int, unchecked: int, sign: int) -> str:
-        """From the numbers of rules, and the side on which the score misses: 0 where it passes."""
+    def _summary(self, broken: int, unchecked: int, sign: int | None) -> str:
+        """From the numbers of rules, and the side on which the score misses: 0 if it passes, None if there is none."""
         counts = {"summary.rules": broken, "summary.unchecked": unchecked}
         sentences = [self._say(entry, count) for entry, count in counts.items() if count]
-        if sign == 0:
+        if sign is None:
+            sentences.append(self._say("summary.unscored"))
+        elif sign == 0:
             sentences.append(self._say("summary.score_passes"))
         else:
             side = "too_low" if sign > 0 else "too_high"

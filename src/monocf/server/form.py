@@ -6,7 +6,7 @@ from monocf.features.feature import Level
 from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.problem import Problem
 from monocf.server.messages import FeatureReply, SchemaReply
-from monocf.wording.vocabulary import display_names, naming
+from monocf.wording.vocabulary import SHARE, Vocabulary
 
 _SCORED_CASES = 2_000
 
@@ -14,10 +14,11 @@ _SCORED_CASES = 2_000
 def describe(problem: Problem) -> SchemaReply:
     decision, settings, schema = problem.decision, problem.settings, problem.decision.schema
     is_even_odds = not decision.threshold.is_set and len(decision.model.classes) == 2
+    words = Vocabulary(schema, settings.features)
     return SchemaReply(
-        features=[_feature(problem, at) for at in schema.independent],
+        features=[_feature(problem, words, at) for at in schema.independent],
         derived=dict(settings.derived),
-        derived_features=[_feature(problem, each.column, each.sources) for each in schema.derivations],
+        derived_features=[_feature(problem, words, each.column, each.sources) for each in schema.derivations],
         require=dict(settings.require),
         scores=_score_range(decision) if decision.by_score else None,
         id=settings.id,
@@ -35,7 +36,7 @@ def _score_range(decision: Decision) -> tuple[float, float]:
     return float(scores.min()), float(scores.max())
 
 
-def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -> FeatureReply:
+def _feature(problem: Problem, words: Vocabulary, at: int, sources: frozenset[int] = frozenset()) -> FeatureReply:
     columns = problem.decision.schema.columns
     column, feature = columns[at], problem.settings.feature(columns[at].name)
     limit = next((limit for limit in problem.limits if limit.index == at), None)
@@ -47,10 +48,17 @@ def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -
     values = None if limit is None or limit.values is None else cells(*limit.values)
     ends = values if not is_number else limit and cells(limit.low, limit.high)
     formulas = dict(limit.formulas) if limit else {}
+    named = [*column.codes, *words.names[at]] if column.levels is None else range(len(column.levels))
+    times = 100 if words.units[at] == SHARE else 1
+
+    def affixes(number: int) -> tuple[str, str]:
+        before, _, after = words.amount(at, number / times).partition(str(number))
+        return before, after
+
     return FeatureReply(
         name=column.name,
-        label=naming(column, feature).label,
-        unit=naming(column, feature).unit,
+        label=words.labels[at],
+        unit=words.units[at],
         kind="number" if is_number else "category",
         change=feature.change,
         low=column.decode(column.low),
@@ -65,8 +73,11 @@ def _feature(problem: Problem, at: int, sources: frozenset[int] = frozenset()) -
         max_move=feature.max_move,
         missing=cells(*column.codes),
         sources=[columns[source].name for source in sorted(sources)],
-        names=[*display_names(column, feature).items()],
+        names=[*words.names[at].items()],
         supply=feature.supply,
         moves=dict(feature.moves or {}),
         in_rows=not column.virtual,
+        words=[(cell, words.plain(at, float(value))) for value in named for cell in cells(float(value))],
+        times=times,
+        affixes={"one": affixes(1), "other": affixes(2)},
     )

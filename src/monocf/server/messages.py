@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from monocf.features.feature import Level
-from monocf.reasons.reasons import Reason
+from monocf.reasons.results import Reason
 from monocf.results.explanations import Explanation
 from monocf.search.base import EFFORT
 from monocf.server import bounds
@@ -64,18 +64,23 @@ class ExplainRequest(Search):
     distinct: bool = Field(True, description="At most one answer for each set of changed features.")
 
 
-class ReviewRequest(Search):
+class AboutOneRow(_Limited):
     row: Row
+    filed: Row | None = Field(None, description="The cells as filed, where `row` has others. Limits count from them.")
+    actions: dict[Text, _Real] = Field({}, description="What has been done already, such as months of waiting.")
+
+
+class ReviewRequest(Search, AboutOneRow):
     advice: bool = Field(True, description="false leaves out the explanation and the diagnosis, which take longest.")
     reasons: bool = Field(True, description="false leaves out the principal reasons.")
 
 
-class SurfaceRequest(_Limited):
-    row: Row
+class SurfaceRequest(AboutOneRow):
     axes: list[Text] = Field(min_length=2, max_length=2, description="The features along x and y.")
     views: dict[Text, Annotated[list[_Real], Field(min_length=2, max_length=2)]] = Field(
         {}, description="For a number, the range to show."
     )
+    max_changes: int | None = Field(None, ge=1, le=bounds.MAX_CHANGES, description="How many a corner may make.")
     fit: bool = Field(False, description="Widen a view that would hide the row, a corner or the whole staircase.")
 
 
@@ -110,12 +115,23 @@ class DiagnosisReply:
 
 
 @dataclass
+class MoveReply:
+    """One change, in words."""
+
+    label: str
+    before: str
+    after: str
+
+
+@dataclass
 class ReviewReply:
     """`values` is the row as it was read. `explanation` is null when no feature may change.
 
     `at_least` and `at_most` are what this row's `score` must be or, where it has none, its `probability`.
     `formulas` has what each of the explainer's limits that is a formula comes to, by feature and option.
     `held_back` says that nothing can be advised, though an allowed change is or may be accepted.
+    `followed` has the derived and moved columns in words, and `moves` each answer's changes.
+    `summary`, `reasons` and `request` are the account that a letter gives.
     """
 
     accepted: bool
@@ -125,11 +141,15 @@ class ReviewReply:
     at_most: float | None
     failed: list[str]
     values: dict[str, Level | None]
+    followed: dict[str, str]
     formulas: dict[str, dict[str, float | None]]
     explanation: Explanation | None
+    moves: list[list[MoveReply]]
     held_back: bool
     diagnosis: DiagnosisReply | None
+    summary: str | None
     reasons: tuple[Reason, ...]
+    request: str | None
     model_hash: str
     fingerprint: str
     warnings: list[str]
@@ -151,6 +171,9 @@ class FeatureReply:
     `missing` holds the codes that are not amounts, and `sources` the features that a derived column follows. `names`
     pairs cells with their display names. For a number, text in `min` or `max` is a formula. A feature that is not
     `in_rows` is an action, such as waiting, that works through its `moves` alone.
+
+    `words` pairs each category, code and named value with what sentences call it. Any other number is multiplied by
+    `times`, and stands between the two texts of `affixes`: under "one" if it is 1, and otherwise under "other".
     """
 
     name: str
@@ -174,6 +197,9 @@ class FeatureReply:
     supply: float | None
     moves: dict[str, float]
     in_rows: bool
+    words: list[tuple[Level, str]]
+    times: int
+    affixes: dict[str, tuple[str, str]]
 
 
 @dataclass

@@ -1,52 +1,57 @@
 """All that the page shows about one row."""
 
+from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
 import numpy as np
 
-from monocf.decision.intake import TakenRows, take_in, unfamiliar_blanks
+from monocf.decision.intake import unfamiliar_blanks
 from monocf.diagnosis.diagnosis import Diagnosis
+from monocf.diagnosis.loosening import Loosening
 from monocf.explainer.core import Explainer, problem_of
 from monocf.features.feature import options_of
 from monocf.frames.table import Records
 from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.problem import Problem
-from monocf.reasons.reasons import Reason, principal_reasons
-from monocf.results.explanations import batch_of
+from monocf.reasons.reasons import principal_reasons
+from monocf.results.explanations import Counterfactual, batch_of
 from monocf.server import bounds
 from monocf.server.batches import time_left
-from monocf.server.bounds import Refusal, Refusals
+from monocf.server.bounds import Refusal
 from monocf.server.messages import (
     DiagnosisReply,
     LooseningReply,
+    MoveReply,
     Override,
     ReviewReply,
     ReviewRequest,
-    Row,
     SurfaceRequest,
 )
-from monocf.server.overrides import read_overrides
+from monocf.server.what_if import what_if
 from monocf.surface import Interval, Surface, decision_surface
+from monocf.wording.vocabulary import Vocabulary
 
 
 def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> ReviewReply:
-    problem, deadline, rows = problem_of(explainer), arrived + request.time_limit, [request.row]
-    features = read_overrides(problem, request.features)
-    decision, points, _, _ = _read(problem, request.row)
+    problem, deadline, cap = problem_of(explainer), arrived + request.time_limit, request.max_changes
+    tried = what_if(problem, request)
+    decision, points, rows, features = tried.decision, tried.point, [tried.row], tried.features
     scores, accepted = decision.decide(points)
-    explanation = diagnosis = None
+    explanation = diagnosis = account = None
     held_back = False
     if request.advice and problem.limits_with(features)[1]:
-        cap = request.max_changes
         options: dict[str, Any] = {"features": features, "effort": request.effort}
         explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), **options)
         explanation = explanations[0]
         held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
         if explanation.status in ("impossible", "not_found"):
-            diagnoses = explainer.diagnose(rows, cap, time_limit=time_left(deadline), **options)
-            diagnosis = _diagnosis(diagnoses[0])
+            found = explainer.diagnose(rows, cap, time_limit=time_left(deadline), **options)[0]
+            diagnosis = _diagnosis(found, tried.restated(found.loosenings, cap))
+    if request.reasons and not accepted[0]:
+        account = principal_reasons(problem, Records(rows), 4, "all", fall_back=True)[0]  # as a letter gives it
     at_least, at_most = map(_finite, decision.threshold.ends(decision.schema, points))
+    words, point = Vocabulary(decision.schema, problem.settings.features), points[0].tolist()
     return ReviewReply(
         accepted=bool(accepted[0]),
         probability=_finite(decision.probability(points, scores)),
@@ -54,38 +59,58 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         at_least=at_least if decision.threshold.is_set or len(decision.model.classes) != 2 else 0.5,
         at_most=at_most,
         failed=[*compress(decision.schema.requirements, decision.failed(points)[0])],
-        values={each.name: each.decode(x) for each, x in zip(decision.schema.columns, points[0].tolist(), strict=True)},
+        values={each.name: each.decode(x) for each, x in zip(decision.schema.columns, point, strict=True)},
+        followed={words.columns[at].name: words.about(at, point[at]) for at in decision.schema.followers},
         formulas={
-            limit.column.name: {x: _finite(decision.schema.evaluate(source, points)) for x, source in limit.formulas}
+            limit.column.name: {x: _finite(decision.schema.evaluate(text, tried.filed)) for x, text in limit.formulas}
             for limit in problem.limits
             if limit.formulas
         },
         explanation=explanation,
+        moves=[_moves(problem, words, point, x) for x in explanation.counterfactuals] if explanation else [],
         held_back=held_back,
         diagnosis=diagnosis,
-        reasons=_reasons(problem, request.row) if request.reasons and not accepted[0] else (),
+        summary=account.summary if account else None,
+        reasons=account.reasons if account else (),
+        request=account.request if account else None,
         model_hash=model_hash(problem),
         fingerprint=fingerprint(problem),
         warnings=[*unfamiliar_blanks(decision, points).values()],
     )
 
 
-def _reasons(problem: Problem, row: Row) -> tuple[Reason, ...]:
-    """Those that a notice gives."""
-    return principal_reasons(problem, Records([row]), 4, "all", fall_back=True)[0].reasons
+def _moves(problem: Problem, words: Vocabulary, point: list[float], answer: Counterfactual) -> list[MoveReply]:
+    moves = []
+    for at in problem.decision.schema.independent:
+        column = words.columns[at]
+        if (cell := (answer.changes | answer.derived).get(column.name)) is not None:
+            new = float(cell if column.levels is None else column.levels.index(cell))
+            if column.levels is not None:
+                before, after = words.plain(at, point[at]), words.plain(at, new)
+            else:
+                write = words.about if column.name in answer.derived else words.plain
+                before, after = words.about(at, point[at], new), write(at, new)
+            moves.append(MoveReply(words.labels[at], before, after))
+    return moves
 
 
 def surface(problem: Problem, request: SurfaceRequest, arrived: float) -> dict[str, Any]:
-    features, views = read_overrides(problem, request.features), {}
+    tried, views = what_if(problem, request), {}
     for name, (low, high) in request.views.items():
         if not low < high:
             raise Refusal(422, "Expected a low end, and then a higher one.", "body", "views", name)
         views[name] = low, high
-    _read(problem, request.row)
 
     def within(views: dict[str, Interval]) -> Surface:
-        seconds = time_left(arrived + bounds.SEARCH_SECONDS)
-        return decision_surface(problem, request.row, request.axes, features, views=views, time_limit=seconds)
+        return decision_surface(
+            problem,
+            tried.row,
+            request.axes,
+            tried.features,
+            views=views,
+            max_changes=request.max_changes,
+            time_limit=time_left(arrived + bounds.SEARCH_SECONDS),
+        )
 
     found = within(views)
     if request.fit and (fitted := _fitted(problem, found, views)) != views:
@@ -106,36 +131,18 @@ def _fitted(problem: Problem, found: Surface, views: dict[str, Interval]) -> dic
     return fitted
 
 
-def _read(problem: Problem, row: Row) -> TakenRows:
-    """The row as the model reads it. A fault begins with its column's name, which tells a form where to show it."""
-    decision, refusals = problem.decision, dict[tuple[str, ...], Refusal]()
-    while (taken := take_in(decision, Records([row]), problem.limits)).faults and len(refusals) < bounds.FAULTS:
-        named = [name for name in decision.schema.index if taken.faults[0].startswith(f"{name} is ")]
-        loc = tuple(sorted(named, key=len)[-1:])
-        if loc in refusals:
-            break
-        refusals[loc] = Refusal(422, taken.faults[0], "body", "row", *loc)
-        # Reading stops at a row's first bad cell. With a good one in its place, it reaches the next.
-        case = decision.cases[decision.takes(decision.cases).argmax()]
-        row = row | {name: decision.schema.column_named(name).decode(case[decision.schema.index[name]]) for name in loc}
-    if refusals:
-        raise Refusals([*refusals.values()])
-    return taken
-
-
 def _finite(values: Any) -> float | None:
     value = float(np.ravel(values)[0])
     return value if np.isfinite(value) else None
 
 
-def _diagnosis(found: Diagnosis) -> DiagnosisReply:
+def _diagnosis(found: Diagnosis, restated: Sequence[Loosening]) -> DiagnosisReply:
     loosenings = []
-    for loosening in found.loosenings:
+    for loosening in restated:
         features = {
             name: {option: given for option, given in options_of(feature).items() if option in Override.model_fields}
             for name, feature in loosening.features.items()
         }
         loosenings.append(LooseningReply(loosening.text, loosening.advice, features, loosening.max_changes))
-    return DiagnosisReply(
-        found.summary, found.proved, found.best_probability, found.best_changes, found.blockers, loosenings
-    )
+    summary = [*found.summary[:-1], restated[0].as_sentence()] if restated else found.summary
+    return DiagnosisReply(summary, found.proved, found.best_probability, found.best_changes, found.blockers, loosenings)

@@ -16,7 +16,8 @@ from rich.text import Text
 from monocf.cli.terminal import err, out, safe, say
 from monocf.errors import MonocfWarning, counted
 from monocf.explainer.core import Explainer, problem_of
-from monocf.reasons.reasons import RowReasons, principal_reasons
+from monocf.reasons.reasons import principal_reasons
+from monocf.reasons.results import RowReasons
 from monocf.results.display import outcome, standing
 from monocf.results.explanations import STATUSES, Explanation, Explanations
 from monocf.tables import PANDAS_INDEX, Checkpoint, write_stream

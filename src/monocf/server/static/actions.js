@@ -1,6 +1,7 @@
 // Everything that the user can do to the store.
 
 import { NEW, own } from "./applicant.js";
+import { LOCKED } from "./limits.js";
 import { screen } from "./screen.js";
 import { store } from "./store.js";
 import { withId } from "./table.js";
@@ -19,32 +20,57 @@ function withEntries(object, entries) {
 }
 
 /** `work` takes the place of all that was entered for the applicant on show. */
-function replaceWork(work, gesture, more) {
-  change({ work: withEntries(store.state.work, { [screen.applicant.key]: work }), ...more }, gesture);
+function replaceWork(work, gesture) {
+  change({ work: withEntries(store.state.work, { [screen.applicant.key]: work }) }, gesture);
 }
 
-function amend(entries, gesture, more) {
-  replaceWork(withEntries(screen.applicant.work, entries), gesture, more);
+function amend(entries, gesture) {
+  replaceWork(withEntries(screen.applicant.work, entries), gesture);
 }
 
-/** `entries` are by feature. With `holdsPicture`, the picture keeps its axes and its view, so that the move is seen. */
-function enter(entries, holdsPicture, gesture) {
+/** `entries` are by feature. The picture keeps its axes and its view, so that the move is seen. */
+function tryOut(entries, gesture) {
   const { applicant, surface } = screen;
-  const drawn = holdsPicture ? (surface.reply ?? surface.earlier)?.axes : undefined;
+  const drawn = (surface.reply ?? surface.earlier)?.axes;
   const numbers = drawn?.filter(({ levels }) => !levels);
   const frame = drawn && { axes: drawn.map(({ name }) => name), views: Object.fromEntries(numbers.map(({ name, view }) => [name, view])) };
   amend({ values: withEntries(applicant.work.values, entries), frame }, gesture);
 }
 
-export const type = ({ name }, entry) => enter({ [name]: entry }, false, `type ${name}`);
-
-export const slide = ({ name }, value) => enter({ [name]: value }, true, `slide ${name}`);
-
-/** Takes a counterfactual. An action such as waiting is in no row, and leaves only the values that it moves. */
-export function apply({ changes, derived }) {
-  const isField = ([name]) => screen.schema.features.some((feature) => feature.name === name && feature.in_rows);
-  enter(Object.fromEntries(Object.entries({ ...changes, ...derived }).filter(isField)), true);
+/** What is typed for a new applicant is their own value. For anyone else it is a what-if. */
+export function type({ name, in_rows }, entry, gesture = `type ${name}`) {
+  const { row, work } = screen.applicant;
+  const isOwn = !row && in_rows;
+  const typed = isOwn ? withEntries(work.typed, { [name]: entry }) : work.typed;
+  amend({ typed, values: withEntries(work.values, { [name]: isOwn ? undefined : entry }), frame: undefined }, gesture);
 }
+
+export function slide(feature, value) {
+  const gesture = `slide ${feature.name}`;
+  const { row, isUnfinished } = screen.applicant;
+  const isFirst = !row && own(store.before(gesture).work[NEW]?.typed, feature.name) === undefined;
+  if (isFirst || isUnfinished) type(feature, value, gesture);
+  else tryOut({ [feature.name]: value }, gesture);
+}
+
+/**
+ * Takes a counterfactual. An action such as waiting adds to its own field, and the server works out what that moves.
+ * So a column's field holds its final value, less what those actions add.
+ */
+export function apply({ changes, derived }) {
+  const { fields } = screen.applicant;
+  const totals = fields.filter(({ feature }) => !feature.in_rows).map(({ feature, value }) => [feature, value + (own(changes, feature.name) ?? 0)]);
+  const movers = fields.filter(({ feature }) => feature.in_rows && Object.hasOwn(changes, feature.name)).map(({ feature }) => feature);
+  const entries = totals.filter(([{ name }]) => Object.hasOwn(changes, name)).map(([{ name }, total]) => [name, total]);
+  for (const name of new Set(movers.flatMap(({ name, moves }) => [name, ...Object.keys(moves).filter((moved) => Object.hasOwn(derived, moved))]))) {
+    const final = own(derived, name) ?? changes[name];
+    const added = totals.reduce((sum, [{ moves }, total]) => sum + (own(moves, name) ?? 0) * total, 0);
+    entries.push([name, added ? Number((final - added).toPrecision(12)) : final]);
+  }
+  tryOut(Object.fromEntries(entries));
+}
+
+export const acceptBlanks = () => amend({ hasBlanks: true });
 
 /** An `entry` that is undefined goes back to the model's own limit. */
 export function limit({ name }, option, entry, gesture) {
@@ -59,8 +85,8 @@ export function allow({ features, max_changes }) {
   const loosened = applicant.fields.flatMap(({ feature, limits: { entries, override } }) => {
     const wanted = own(features, feature.name);
     if (!wanted || wanted.change === "never") return [];
-    // A feature that could not move is loosened from the model's own limits.
-    const [kept, sent] = override === "never" ? [{}, feature] : [entries, { ...feature, ...override }];
+    // Limits that left no room were never sent, so the loosening starts from the model's own.
+    const [kept, sent] = override === LOCKED ? [{}, feature] : [withEntries(entries, { change: undefined }), { ...feature, ...override }];
     const changed = LIMITS.filter((option) => option in wanted && JSON.stringify(wanted[option]) !== JSON.stringify(sent[option]));
     return [[feature.name, { ...kept, ...Object.fromEntries(changed.map((option) => [option, wanted[option]])) }]];
   });
@@ -68,18 +94,16 @@ export function allow({ features, max_changes }) {
   amend({ limits: withEntries(applicant.work.limits, Object.fromEntries(loosened)), cap, frame: undefined });
 }
 
-export function setCap(cap) {
-  if (screen.applicant) amend({ cap: undefined }, null, { cap });
-  else change({ cap });
-}
+export const setCap = (cap) => amend({ cap: cap === screen.usualCap ? undefined : cap, frame: undefined });
 
 export const setAxes = (axes) => amend({ axes, frame: undefined }, "axes");
 
-export const reset = () => replaceWork(undefined);
+/** A new applicant keeps what was typed for them. */
+export const reset = () => replaceWork(withEntries({}, { typed: screen.applicant.work.typed, hasBlanks: screen.applicant.work.hasBlanks }));
 
 export const choose = (row) => change({ row: row.key }, "choose");
 
-export const invent = () => change({ row: NEW });
+export const invent = () => change({ row: NEW, work: withEntries(store.state.work, { [NEW]: undefined }) });
 
 /** Only the very id that was typed brings up its applicant, and otherwise nobody is on show. */
 export function find(text) {
@@ -95,6 +119,8 @@ export async function open(file) {
   const bytes = file.size > screen.schema.upload_bytes ? null : await file.arrayBuffer();
   read({ file, name: file.name, size: file.size, bytes, opened: Date.now() }, {});
 }
+
+export const close = () => store.change({ source: null, row: null, find: "", filter: "all" });
 
 export function read(source, options) {
   store.change({ source: { ...source, options }, row: null, find: "", filter: "all" });

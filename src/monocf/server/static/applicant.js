@@ -9,13 +9,15 @@ export const NEW = "new";
 export const own = (object, name) => (object && Object.hasOwn(object, name) ? object[name] : undefined);
 
 /**
- * `row` is null for an invented applicant, who starts in the middle of each range. `work` has `values` and `limits` by
- * feature, and may have a `cap`. In the result, `cells` is null while a value cannot be read.
+ * `row` is null for a new applicant, whose `work.typed` stands in for the row on file. `work` has `values` and `limits`
+ * by feature, and may have a `cap`. In the result, `question` is what the server is told about the person. It is null
+ * while a value cannot be read, and while the form of a new applicant `isUnfinished`.
  */
 export function applicantOf(schema, row, work, usualCap) {
   const fields = schema.features.map((feature) => fieldOf(feature, row, work));
   const edits = fields.filter(({ value, filed }) => value !== filed);
   const limited = fields.filter(({ limits }) => limits.override);
+  const isUnfinished = !row && !work.hasBlanks && fields.some(({ feature }) => feature.in_rows && own(work.typed, feature.name) === undefined);
   return {
     key: row?.key ?? NEW,
     row,
@@ -23,28 +25,43 @@ export function applicantOf(schema, row, work, usualCap) {
     fields,
     edits,
     limited,
+    isUnfinished,
     cap: work.cap ?? usualCap,
-    cells: fields.some(({ error }) => error) ? null : cellsOf(schema, row, row ? edits : fields.filter(({ feature }) => feature.in_rows)),
+    question: isUnfinished || fields.some(({ error }) => error) ? null : questionOf(schema, row, fields, edits),
     overrides: Object.fromEntries(limited.map(({ feature, limits }) => [feature.name, limits.override])),
     hasBadLimit: fields.some(({ limits }) => Object.keys(limits.faults).length),
   };
 }
 
+function questionOf(schema, row, fields, edits) {
+  const [cells, actions] = [true, false].map((inRows) => edits.filter(({ feature }) => feature.in_rows === inRows));
+  const typed = fields.filter(({ feature }) => feature.in_rows).map(({ feature, filed }) => ({ feature, value: filed }));
+  const filed = row?.cells ?? withEdits(schema, {}, typed);
+  return {
+    row: withEdits(schema, filed, cells),
+    filed: cells.length ? filed : undefined,
+    actions: Object.fromEntries(actions.map(({ feature, value }) => [feature.name, value])),
+  };
+}
+
 function fieldOf(feature, row, work) {
-  const filed = !feature.in_rows ? 0 : row ? valueIn(feature, row.cells) : middle(feature);
+  const typed = row ? undefined : own(work.typed, feature.name);
+  const first = typed === undefined ? asFiled(feature, !feature.in_rows ? 0 : row && valueIn(feature, row.cells), row) : asEntered(feature, typed);
   const entry = own(work.values, feature.name);
-  const read = entry === undefined ? asFiled(feature, filed, row) : asEntered(feature, entry);
+  const read = entry === undefined ? first : asEntered(feature, entry);
+  const [filed, value] = [first.value ?? null, feature.in_rows ? read.value : (read.value ?? 0)];
   const entries = own(work.limits, feature.name) ?? {};
-  const far = feature.kind === "number" && farFromCases(feature, read.value);
+  const limits = { entries, ...readLimits(feature, entries) };
+  const far = feature.kind === "number" && farFromCases(feature, value);
   return {
     feature,
     filed,
-    entry: entry === undefined ? filed : entry,
-    value: read.value,
+    entry: [entry, typed, filed].find((each) => each !== undefined),
+    value,
     error: read.error,
-    note: [read.note, far].filter(Boolean).join(" "),
+    note: [read.note, far, ...limits.doubts].filter(Boolean).join(" "),
     isDoubtful: Boolean(read.isDoubtful || far),
-    limits: { entries, ...readLimits(feature, entries) },
+    limits,
   };
 }
 
@@ -66,8 +83,8 @@ function valueIn({ name, members, levels }, cells) {
   return levels[on.length ? members.indexOf(on[0]) : members.length] ?? flags.join(", ");
 }
 
-function cellsOf(schema, row, edits) {
-  const cells = new Map(Object.entries(row?.cells ?? {}));
+function withEdits(schema, filed, edits) {
+  const cells = new Map(Object.entries(filed));
   for (const { feature: { name, members }, value } of edits) {
     if (!members.length) cells.set(name, value);
     for (const member of members) cells.set(member, value === null ? null : Number(member === value));
@@ -77,10 +94,4 @@ function cellsOf(schema, row, edits) {
     if (edits.some(({ feature }) => sources.includes(feature.name))) cells.delete(name);
   }
   return Object.fromEntries(cells);
-}
-
-function middle({ levels, values, low, high, step, missing }) {
-  const choices = values ?? levels?.filter((level) => !missing.includes(level));
-  if (choices) return choices[(choices.length - 1) >> 1] ?? null;
-  return low === null ? null : Number((Math.round((low + high) / 2 / step) * step).toPrecision(15));
 }

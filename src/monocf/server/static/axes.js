@@ -43,7 +43,7 @@ export function layOut([across, up], room, usualHeight) {
   return { x, y, width, height: bottom + depth + LINE * acrossTitle.length + 6, elements };
 }
 
-const titleOf = ({ label, unit, levels }) => capital(label) + (unit && !levels && !isCurrency(unit) ? ` (${unit})` : "");
+const titleOf = ({ label, unit, levels }) => capital(label) + (unit && unit !== "share" && !levels && !isCurrency(unit) ? ` (${unit})` : "");
 const widest = (ticks) => Math.max(12, ...ticks.flatMap(([, lines]) => lines.map((line) => widthOf(line.trim()))));
 const mostLines = (ticks) => Math.max(1, ...ticks.map(([, lines]) => lines.length));
 const needed = (ticks) => ticks.length * (LINE * mostLines(ticks) + 4);
@@ -81,6 +81,7 @@ function ticksOf({ view: [low, high], levels, unit, isWhole }, most) {
   const first = Math.ceil(low / gap);
   return Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, at) => {
     const value = Number(((first + at) * gap).toPrecision(15));
+    if (unit === "share") return [value, `${typed(100 * value)}%`];
     const digits = gap >= 5000 ? compact.format(Math.abs(value)) : typed(Math.abs(value));
     return [value, `${value < 0 ? "-" : ""}${isCurrency(unit) ? unit : ""}${digits}`];
   });

@@ -11,9 +11,9 @@ export function drawDecision(screen) {
   const state = !review ? "unknown" : review.accepted ? "yes" : "no";
   byId("decision").dataset.state = state;
   byId("decision").ariaBusy = Boolean(decision.pending);
-  say(byId("verdict"), decision.pending && !review ? "…" : { yes: "Accepted", no: "Refused", unknown: "No decision" }[state]);
+  say(byId("verdict"), decision.pending && !review ? "…" : applicant?.isUnfinished ? "No decision yet" : { yes: "Accepted", no: "Refused", unknown: "No decision" }[state]);
   say(byId("subject"), applicant ? (applicant.row?.name ?? "New applicant") : "No applicant is chosen");
-  byId("what-if").hidden = !applicant || !differences(screen).length;
+  byId("what-if").hidden = !applicant || applicant.isUnfinished || !differences(screen).length;
   say(byId("review-error"), applicant && whyNone(schema, applicant, decision.error));
   const doubts = applicant?.fields.filter(({ isDoubtful }) => isDoubtful) ?? [];
   const doubt = review && doubts.length > 0 && `Check ${labels(doubts)}: the decision may rest on a value that was not meant, or that the model never met.`;
@@ -33,11 +33,12 @@ function whyNone(schema, { fields, row, edits }, error) {
 /** How the applicant on show departs from the row on file and the model's own limits, a sentence each. */
 export function differences({ applicant: { row, edits, limited, fields, cap }, usualCap }) {
   const stated = ({ feature, value }) => `${capital(feature.label)}: ${shown(feature, value)}`;
-  const values = row
-    ? edits.map((field) => `${stated(field)} instead of ${shown(field.feature, field.filed)}`)
-    : ["The applicant is not on file", ...fields.filter(({ feature }) => feature.in_rows).map(stated)];
+  const own = row ? [] : fields.filter(({ feature }) => feature.in_rows).map(({ feature, filed }) => stated({ feature, value: filed }));
+  const tried = edits.map((field) => (field.feature.in_rows ? `${stated(field)} instead of ${shown(field.feature, field.filed)}` : stated(field)));
   return [
-    ...values,
+    ...(row ? [] : ["The applicant is not on file"]),
+    ...own,
+    ...tried,
     ...limited.map((field) => `${capital(field.feature.label)}: ${limitsInWords(field).replace(/^./, (first) => first.toLowerCase())}`),
     ...(cap === usualCap ? [] : [`Up to ${counted(cap, "change")} instead of ${usualCap}`]),
   ];

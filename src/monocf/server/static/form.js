@@ -6,7 +6,7 @@ import { byId, hold, html, put, say, svg } from "./dom.js";
 import { limitsInWords, moveInWords } from "./limits.js";
 import { memo } from "./memo.js";
 import { isChanged } from "./table.js";
-import { aboutValues, capital, followed, isCurrency, listed, nameOf, pieces, shown, typed } from "./words.js";
+import { aboutValues, capital, isCurrency, listed, pieces, shown, typed, wordsFor } from "./words.js";
 
 export function drawForm({ schema, applicant, decision, advice }) {
   byId("form").hidden = !applicant;
@@ -20,12 +20,12 @@ export function drawForm({ schema, applicant, decision, advice }) {
     view.draw({
       ...field,
       words: limitsInWords(field, own(review?.formulas, field.feature.name)),
-      isOnFile: applicant.row !== null,
+      moved: applicant.edits.some(({ feature }) => !feature.in_rows && Object.hasOwn(feature.moves, field.feature.name)) && own(review?.followed, field.feature.name),
       error: field.error ?? (fault && aboutValues(schema, fault.msg)),
       limitError: refused(advice, "features", field.feature) && "These limits leave no value to try, or too many. Bring them nearer to past cases.",
     });
   });
-  drawDerived(schema, review?.values);
+  drawDerived(schema, review?.followed);
 }
 
 const build = memo((schema) => {
@@ -35,14 +35,14 @@ const build = memo((schema) => {
   return views;
 });
 
-function movesInWords({ features }, { moves }) {
+function movesInWords({ features }, { moves, in_rows }) {
   const labels = features.filter(({ name }) => Object.hasOwn(moves, name)).map(({ label }) => label);
-  return labels.length > 0 && `In advice, this moves ${listed(labels)}.`;
+  return labels.length > 0 && `${in_rows ? "In advice, this" : "This"} moves ${listed(labels)}.`;
 }
 
 const drawDerived = memo(({ derived_features }, values) => {
   byId("derived").hidden = !derived_features.length;
-  const line = (feature) => [html("dt", {}, capital(feature.label)), html("dd", {}, values ? followed(feature, own(values, feature.name)) : "–")];
+  const line = (feature) => [html("dt", {}, capital(feature.label)), html("dd", {}, own(values, feature.name) ?? "–")];
   put(byId("derived-values"), derived_features.map(line));
 });
 
@@ -53,14 +53,15 @@ class FieldView {
     Object.assign(this, { feature, id });
     const [before, note] = [html("span", { class: "before" }), html("p", { class: "note", id: `${id}-note`, role: "status" })];
     const error = html("p", { class: "error", id: `${id}-error`, role: "alert" });
-    const input = this.#control({ id, "aria-label": capital(feature.label) }, feature.levels, "missing", (entry) => type(feature, entry), ({ entry }) => entry);
-    const unit = feature.kind === "number" && feature.unit ? html("span", { class: "unit" }, feature.unit) : null;
-    this.#parts.push(({ isOnFile, filed, value, limits, limitError, ...field }) => {
+    const input = this.#control({ id, "aria-label": capital(feature.label) }, feature.levels, feature.in_rows ? "missing" : "0", (entry) => type(feature, entry), ({ entry }) => entry);
+    const unit = feature.kind === "number" && feature.unit && feature.times === 1 ? html("span", { class: "unit" }, feature.unit) : null;
+    this.#parts.push(({ moved, filed, value, limits, limitError, ...field }) => {
       const isCode = feature.kind === "number" && feature.missing.includes(value);
-      say(before, isOnFile && value !== filed && `was ${shown(feature, filed)}`);
-      const isNamed = isCode || (feature.kind === "number" && nameOf(feature, value));
-      say(note, isNamed ? capital(shown(feature, value)) : field.note);
-      note.classList.toggle("doubt", field.isDoubtful);
+      say(before, feature.in_rows && value !== filed && (filed !== null || !field.error) && `was ${shown(feature, filed)}`);
+      const isNamed = feature.kind === "number" && typeof value === "number" && (wordsFor(feature, value) || feature.times !== 1);
+      const notes = [isNamed && `${capital(shown(feature, value))}.`, !isCode && field.note, moved && `Becomes ${moved}.`];
+      say(note, notes.filter(Boolean).join(" "));
+      note.classList.toggle("doubt", field.isDoubtful || limits.doubts.length > 0);
       say(error, [...new Set([field.error, ...Object.values(limits.faults), limitError])].filter(Boolean).join(" "));
       input.ariaInvalid = Boolean(field.error);
       if (unit) unit.hidden = value === null || isCode;
@@ -72,9 +73,9 @@ class FieldView {
     this.element = html(
       "div",
       { class: "field", role: "group", "aria-label": feature.label },
-      html("div", { class: "entry" }, label, feature.in_rows && value),
+      html("div", { class: "entry" }, label, value),
       note,
-      movable && feature.in_rows && feature.low !== null && this.#slider(),
+      movable && feature.low !== null && this.#slider(),
       moves && html("p", { class: "note" }, moves),
       movable && html("div", { class: "limits" }, this.#limits(), this.#lock()),
       error,

@@ -1,6 +1,7 @@
 // What surrounds the applicant: undo and redo, the decision's fingerprint, and the state of the server.
 
 import { byId, say } from "./dom.js";
+import { hasFailed } from "./screen.js";
 import { server } from "./server.js";
 import { store } from "./store.js";
 
@@ -10,7 +11,8 @@ const OBSTACLES = {
   lost: "The server is not answering. Your table and changes are kept.",
 };
 
-export function drawFrame({ schema, error }) {
+export function drawFrame(screen) {
+  const { schema, error } = screen;
   const { obstacle, restarts } = server;
   const [form, needsToken] = [byId("sign-in"), obstacle === "token"];
   const isNewlyAsked = needsToken && form.hidden;
@@ -20,10 +22,11 @@ export function drawFrame({ schema, error }) {
 
   document.querySelector("main").hidden = byId("tools").hidden = needsToken || !schema;
   const restarted = restarts > 0 && "The server was restarted with another model, settings or table. All that you see has been worked out again.";
-  const news = !needsToken && (OBSTACLES[obstacle] ?? error?.message ?? (schema ? restarted : "Loading…"));
+  const failure = hasFailed(screen) ? "The server failed on a request. Its log may say why. Your table and changes are kept." : undefined;
+  const news = !needsToken && (OBSTACLES[obstacle] ?? failure ?? error?.message ?? (schema ? restarted : "Loading…"));
   byId("news").hidden = !news;
   say(byId("waiting"), news);
-  byId("retry").hidden = obstacle !== "lost";
+  byId("retry").hidden = obstacle !== "lost" && !failure;
 
   say(byId("model"), schema && `Decision ${schema.fingerprint}`);
   byId("undo").ariaDisabled = !store.past.length;
@@ -35,7 +38,7 @@ byId("sign-in").onsubmit = (event) => {
   server.signIn(byId("token").value.trim());
   byId("token").value = "";
 };
-byId("retry").onclick = () => server.retry();
+byId("retry").onclick = () => server.tryAgain();
 byId("undo").onclick = () => store.undo();
 byId("redo").onclick = () => store.redo();
 // A link would add a step to the browser's history, and that step would not hold the open file.

@@ -1,29 +1,31 @@
 // One person's limits on a feature: from what was entered to what the server is told, and in words.
 
-import { parseNumber, readAmount } from "./numbers.js";
-import { amount, followed, shown } from "./words.js";
+import { howRead, parseNumber, readAmount, unitsOf } from "./numbers.js";
+import { amount, counted, shown } from "./words.js";
 
+export const LOCKED = { change: "never" };
 const VERBS = { up: "Can rise", down: "Can fall", any: "Can change" };
 
 /**
  * `entries` has text as it was typed, or a value, for each option that this person has otherwise than the model.
- * `override` is null where there is no such option, and `faults` has a message for each that cannot be read.
+ * `override` is null where there is no such option. `faults` has a message for each that cannot be read, and `doubts`
+ * for each that may have been misread.
  */
 export function readLimits(feature, entries) {
-  const [given, faults] = [{}, {}];
+  const [given, faults, doubts] = [{}, {}, []];
   for (const [option, entry] of Object.entries(entries)) {
     const read = readOption(feature, option, entry);
     if (read.error) faults[option] = read.error;
     else if (read.value !== null) given[option] = read.value;
+    if (read.isDoubtful) doubts.push(read.note);
   }
   const limits = { ...feature, ...given };
-  if (limits.change === "never") return { override: feature.change === "never" ? null : "never", faults: {} };
-  if ("min" in given && "max" in given && rank(feature, given.min) > rank(feature, given.max)) {
-    faults.min = faults.max = "The lowest value is above the highest.";
-  } else if (!hasRoom(limits)) {
-    return { override: "never", faults };
-  }
-  return { override: Object.keys(given).length ? given : null, faults };
+  const isCrossed = "min" in given && "max" in given && rank(feature, given.min) > rank(feature, given.max);
+  // The server is told a locked feature's other limits too, so that an exception keeps to them.
+  if (limits.change === "never") return { override: feature.change === "never" ? null : hasRoom(limits) && !isCrossed ? given : LOCKED, faults: {}, doubts: [] };
+  if (isCrossed) faults.min = faults.max = "The lowest value is above the highest.";
+  else if (!hasRoom(limits)) return { override: LOCKED, faults, doubts };
+  return { override: Object.keys(given).length ? given : null, faults, doubts };
 }
 
 function readOption(feature, option, entry) {
@@ -33,13 +35,15 @@ function readOption(feature, option, entry) {
 }
 
 /** A percentage is a share of the person's own value, unless the feature is itself in percent: then it is points. */
-function readMove({ levels, unit }, text) {
+function readMove(feature, text) {
   if (!text.trim()) return { value: null };
-  const { value, isPercent, error } = parseNumber(text, levels ? "levels" : unit);
+  const { levels, unit } = feature;
+  const parsed = parseNumber(text, ...(levels ? ["levels"] : unitsOf(feature)));
+  const { value, isPercent, error } = parsed;
   if (error) return { error };
   if (value < 0) return { error: "A move cannot be less than 0." };
   if (levels && (isPercent || !Number.isInteger(value))) return { error: "Give a whole number of levels." };
-  return { value: isPercent && unit !== "%" && value > 0 ? `${Number(value.toFixed(6))}%` : value };
+  return { value: isPercent && unit !== "%" && value > 0 ? `${Number(value.toFixed(6))}%` : value, ...(!isPercent && howRead(feature, parsed)) };
 }
 
 const rank = ({ levels }, cell) => (levels ? levels.indexOf(cell) : cell);
@@ -54,31 +58,34 @@ function hasRoom(limits) {
 }
 
 /** The largest move, so that it cannot be mistaken: a share comes with the amount that it is for this `value`. */
-export function moveInWords({ levels, unit, missing }, move, value, worked) {
-  const size = (x) => amount(x, levels ? "levels" : unit === "%" ? "points" : unit);
+export function moveInWords(feature, move, value, worked) {
+  const { levels, affixes, times, missing } = feature;
+  const isPercent = affixes.other[1] === "%";
+  const size = (x) => (levels ? counted(x, "level") : isPercent ? counted(Number((x * times).toPrecision(6)), "point") : amount(feature, x));
   if (typeof move === "number") return size(move);
   if (!move.trim().endsWith("%")) return worked == null ? move : `${size(worked)} (${move})`;
   const isAmount = typeof value === "number" && !missing.includes(value);
   return `${move} of its value${isAmount ? ` (${size((Math.abs(value) * parseFloat(move)) / 100)})` : ""}`;
 }
 
-/** A field's limits. `worked` has what those that are formulas come to for this person, once the server has said. */
-export function limitsInWords({ feature, value, limits: { entries, override } }, worked = {}) {
-  if (override === "never") return `${entries.change === "never" ? "Locked" : "No room to move"}: stays as it is`;
+/** A field's limits, which count from its value on file. `worked` has what those that are formulas come to for this person, once the server has said. */
+export function limitsInWords({ feature, value, filed, limits: { entries, override } }, worked = {}) {
+  if (override?.change === "never") return `${entries.change === "never" ? "Locked" : "No room to move"}: stays as it is`;
   const limits = { ...feature, ...override };
   const { change, max_move, supply } = limits;
   if (value === null) return supply === null ? "A blank stays blank" : "The blank can be filled in";
   if (feature.missing.includes(value)) return "Missing: stays as it is";
+  const start = filed === null || typeof filed !== typeof value || feature.missing.includes(filed) ? value : filed;
   const isCapped = max_move !== null;
   const end = (option, open, capped) => {
     const cell = limits[option];
     const isFormula = !feature.levels && typeof cell === "string";
     if (cell === null || (isCapped && cell === feature[option] && !isFormula)) return null;
-    const text = isFormula && worked[option] != null ? `${followed(feature, worked[option])} (${cell})` : shown(feature, cell);
+    const text = isFormula && worked[option] != null ? `${shown(feature, worked[option])} (${cell})` : shown(feature, cell);
     return `${isCapped ? capped : change === "any" ? open : "to"} ${text}`;
   };
   const parts = [
-    isCapped && `by up to ${moveInWords(feature, max_move, value, worked.max_move)}`,
+    isCapped && `by up to ${moveInWords(feature, max_move, start, worked.max_move)}${start === value ? "" : ` from ${shown(feature, start)}`}`,
     change !== "up" && end("min", "down to", "not below"),
     change !== "down" && end("max", "up to", "not above"),
   ];

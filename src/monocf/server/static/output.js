@@ -16,18 +16,22 @@ async function attempt(button, work) {
   button.ariaBusy = false;
 }
 
-/** A browser refuses to read a file that has been saved since it was chosen. */
+/** Chromium refuses to read a file that has been saved since it was chosen, and Firefox gives its new content. */
 async function hasChanged(source) {
-  return source?.file?.slice(0, 1).arrayBuffer().then(() => false, () => true);
+  if (!source?.bytes) return false;
+  const now = await source.file?.arrayBuffer().catch(() => null);
+  if (now?.byteLength !== source.bytes.byteLength) return true;
+  const before = new Uint8Array(source.bytes);
+  return new Uint8Array(now).some((byte, at) => byte !== before[at]);
 }
 
-const changedFile = ({ name }) => `The file ${name} changed: open it again.`;
+const changedFile = ({ name, file }) => `The file ${name} ${file ? "changed" : "may have changed since the page was reloaded"}: open it again.`;
 
 export function download(format) {
   return attempt(byId("download"), async () => {
-    const [{ state: { source }, cap }, { restarts }] = [screen, server];
+    const [{ state: { source }, usualCap }, { restarts }] = [screen, server];
     if (await hasChanged(source)) return changedFile(source);
-    const { path } = aboutTable(source, "results", { format, k: ANSWERS, max_changes: cap || 1, first_row: 1 });
+    const { path } = aboutTable(source, "results", { format, k: ANSWERS, max_changes: usualCap || 1, first_row: 1 });
     const content = await server.send(path, source?.bytes);
     if (server.restarts !== restarts) return "Nothing was downloaded, because the results have changed. Look at them, and download again.";
     const href = URL.createObjectURL(content);

@@ -1,6 +1,6 @@
 // The table: open one, find an applicant in it, and download its results.
 
-import { arrange, choose, find, invent, open, read } from "./actions.js";
+import { arrange, choose, close, find, invent, open, read } from "./actions.js";
 import { byId, hold, html, put, say } from "./dom.js";
 import { drawList, step } from "./list.js";
 import { memo } from "./memo.js";
@@ -26,6 +26,7 @@ export function drawPicker(current) {
   reading.hidden = !source?.bytes || !(isInDoubt || Object.keys(source.options).length);
   drawOptions(source);
 
+  byId("close").hidden = !source;
   byId("chooser").hidden = !rows.length;
   hold(byId("find"), state.find);
   byId("find").placeholder = byId("find").ariaLabel = table.reply?.hasIds ? "Find by id" : "Find by row number";
@@ -79,6 +80,10 @@ byId("find").onkeydown = (event) => {
 };
 byId("previous").onclick = () => step(-1);
 byId("next").onclick = () => step(1);
+byId("close").onclick = () => {
+  byId("upload").focus();
+  close();
+};
 byId("invent").onclick = invent;
 byId("download").onclick = () => download(byId("format").value);
 byId("upload").onclick = () => byId("file").click();

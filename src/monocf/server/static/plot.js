@@ -11,8 +11,8 @@ const UNKNOWN = "#eceff1";
 const ARROWS = { ArrowRight: 1, ArrowUp: 1, ArrowLeft: -1, ArrowDown: -1 };
 const AXIS_HEIGHT = 56;
 
-/** `ends` has the `at_least` and `at_most` of this person's score. */
-export function drawPlot(holder, note, schema, surface, ends) {
+/** `ends` has the `at_least` and `at_most` of this person's score, and `cap` is the most changes that an answer may make. */
+export function drawPlot(holder, note, schema, surface, ends, cap) {
   const isWhole = ({ name }) => Number.isInteger(schema.features.find((feature) => feature.name === name).step);
   const axes = surface.axes.map((axis) => ({ ...axis, isWhole: isWhole(axis) }));
   const [across, up] = axes;
@@ -20,7 +20,8 @@ export function drawPlot(holder, note, schema, surface, ends) {
   const box = ([x0, x1], [y0, y1]) => `M${x(x0)} ${y(y0)}H${x(x1)}V${y(y1)}H${x(x0)}Z`;
   // A box with no area would be drawn there and back, and its dashes would fill each other's gaps.
   const [[x0, x1], [y0, y1]] = [across.allowed, up.allowed];
-  const reach = x0 === x1 || y0 === y1 ? `M${x(x0)} ${y(y0)}L${x(x1)} ${y(y1)}` : box(across.allowed, up.allowed);
+  const cross = `M${x(x0)} ${y(up.row)}H${x(x1)}M${x(across.row)} ${y(y0)}V${y(y1)}`;
+  const reach = x0 === x1 || y0 === y1 || cap === 1 ? cross : box(across.allowed, up.allowed);
   const inView = (line) => axes.every(({ view }, at) => line[1][at] > view[0] && line[0][at] < view[1]);
   const steps = surface.staircase.filter(inView).map(([[x0, y0], [x1, y1]]) => `M${x(x0)} ${y(y0)}L${x(x1)} ${y(y1)}`);
   const person = { cx: x(across.row), cy: y(up.row) };

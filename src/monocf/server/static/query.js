@@ -25,7 +25,9 @@ export class Query {
   ask(question, subject = null) {
     const key = question && JSON.stringify([server.restarts, question.path, question.body, question.source?.opened]);
     const about = subject && JSON.stringify([server.restarts, subject]);
-    if (key !== this.#wanted?.key) this.#wanted = { key, question, number: ++this.#asked };
+    // After Try again, a question on which the server failed is put once more.
+    if (this.#answered.outcome?.error?.isFailure && this.#answered.tries !== server.tries) [this.#answered, this.#wanted] = [{ number: 0 }, null];
+    if (key !== this.#wanted?.key) this.#wanted = { key, question, number: ++this.#asked, tries: server.tries };
     this.#wanted.about = about;
     if (key === this.#answered.key) {
       this.#answered = { ...this.#wanted, outcome: this.#answered.outcome };

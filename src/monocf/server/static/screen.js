@@ -4,10 +4,11 @@ import { applicantOf, NEW } from "./applicant.js";
 import { memo } from "./memo.js";
 import { Query } from "./query.js";
 import { Refusal, server } from "./server.js";
-import { store, USUAL_CAP } from "./store.js";
+import { store } from "./store.js";
 import { aboutTable, arranged, matching, needsOutcomes, readOutcomes, readTable } from "./table.js";
 
 export const ANSWERS = 4;
+const USUAL_CAP = 3;
 const MOST_CHANGES = 20;
 const NOTHING = {};
 
@@ -16,6 +17,10 @@ export let screen = {};
 
 export function update() {
   screen = screenOf(store.state);
+  if (store.state.row === null && screen.applicant?.row) {
+    store.settleOn(screen.applicant.key);
+    screen.state = store.state;
+  }
   updates.dispatchEvent(new Event("change"));
 }
 
@@ -33,11 +38,11 @@ function screenOf(state) {
   const { reply: schema, error } = queries.schema.ask({ path: "v1/schema" });
   if (!schema) return { state, error };
   const mostChanges = Math.min(schema.features.filter(({ change }) => change !== "never").length, MOST_CHANGES);
-  const [cap, usualCap] = [state.cap, USUAL_CAP].map((count) => Math.min(count, mostChanges));
-  const tables = tableOf(schema, state, cap);
+  const usualCap = Math.min(USUAL_CAP, mostChanges);
+  const tables = tableOf(schema, state, usualCap);
   const row = rowOf(state, tables);
-  const applicant = row === undefined ? null : applicantFor(schema, row, state.work[row?.key ?? NEW] ?? NOTHING, cap);
-  return { state, schema, mostChanges, cap, usualCap, ...tables, applicant, ...resultsOf(schema, applicant) };
+  const applicant = row === undefined ? null : applicantFor(schema, row, state.work[row?.key ?? NEW] ?? NOTHING, usualCap);
+  return { state, schema, mostChanges, usualCap, ...tables, applicant, ...resultsOf(schema, applicant) };
 }
 
 /** `listed` is null until it is known. */
@@ -65,26 +70,29 @@ function rowOf({ source, row, find }, { table: { reply }, listed }) {
 /** The decision is a question of its own, so that neither a slow search nor a bad limit holds it up. */
 function resultsOf(schema, applicant) {
   const none = { decision: NOTHING, advice: NOTHING, surface: NOTHING, axes: [] };
-  if (!applicant?.cells) return none;
-  const { key, cells: row, overrides: features, cap } = applicant;
-  const decision = queries.decision.ask({ path: "v1/review", body: { row, advice: false } }, key);
+  if (!applicant?.question) return none;
+  const { key, question, overrides: features, cap } = applicant;
+  const decision = queries.decision.ask({ path: "v1/review", body: { ...question, advice: false } }, key);
   if (decision.error || applicant.hasBadLimit) return { ...none, decision };
-  const body = { row, features, k: ANSWERS, max_changes: cap || null, reasons: false };
+  const body = { ...question, features, k: ANSWERS, max_changes: cap || null, reasons: false };
   const advice = queries.advice.ask({ path: "v1/review", body }, [key, features, cap]);
   if (advice.error) return { ...none, decision, advice };
   return { decision, advice, ...pictureOf(applicant, decision, advice) };
 }
 
+/** Whether the server failed on any question that is still wanted. */
+export const hasFailed = (current) => Object.values(current).some((part) => (part?.error ?? part)?.isFailure);
+
 export const hasPlace = ({ feature, value }) => value !== null && !feature.missing.includes(value);
 
-function pictureOf({ key, work, fields, edits, cells: row, overrides: features }, decision, advice) {
+function pictureOf({ key, work, fields, edits, question, overrides: features, cap }, decision, advice) {
   const named = (names) => fields.filter(({ feature }) => names?.includes(feature.name)).length === 2 && names;
   const isKnown = decision.reply && advice.reply;
   const names = named(work.frame?.axes) || named(work.axes) || (isKnown && tellingPair(fields, edits, decision.reply, advice.reply));
   const axes = (names || []).map((name) => fields.find(({ feature }) => feature.name === name));
   if (names && (axes.length < 2 || !axes.every(hasPlace))) return { surface: NOTHING, axes };
-  const body = { row, features, axes: names, views: work.frame?.views ?? {}, fit: true };
-  return { surface: queries.surface.ask(names ? { path: "v1/surface", body } : null, [key, features]), axes };
+  const body = { ...question, features, max_changes: cap || null, axes: names, views: work.frame?.views ?? {}, fit: true };
+  return { surface: queries.surface.ask(names ? { path: "v1/surface", body } : null, [key, features, cap]), axes };
 }
 
 /** The names of two features that can show an answer, or else of two that matter. */

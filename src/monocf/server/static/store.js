@@ -1,12 +1,9 @@
 // All that the user has chosen or typed. The rest of the page is worked out from this and the server's replies.
 
-export const USUAL_CAP = 3;
-
 const START = {
   source: null, // the open file; null stands for the server's own rows
   row: null, // the key of the applicant on show; null stands for the first in the list who is not accepted
   work: {}, // for each such key, the values and limits that were entered
-  cap: USUAL_CAP,
   find: "",
   filter: "all",
   sort: "file",
@@ -26,6 +23,12 @@ class Store extends EventTarget {
     if (!this.#continues(gesture)) this.past = [...this.past.slice(-MOST_STEPS), this.state];
     this.future = [];
     this.#become({ ...this.state, ...patch }, gesture);
+  }
+
+  /** Notes who came up by default, so that they stay on show if the table gains rows. It is no step to undo. */
+  settleOn(row) {
+    this.state = { ...this.state, row };
+    this.#keep();
   }
 
   /** The state as it was when a gesture began. */
@@ -59,9 +62,22 @@ class Store extends EventTarget {
     const isOtherFile = state.source !== this.state.source;
     [this.state, this.#gesture] = [state, gesture];
     this.dispatchEvent(new Event("change"));
-    // Both places outlast a reload and end with the tab. Only the history has room for a file.
-    if (isOtherFile) history.replaceState(state.source && { ...state.source, file: null }, "");
-    sessionStorage.setItem("state", JSON.stringify({ ...state, source: null }));
+    if (isOtherFile) keepSource(state.source);
+    this.#keep();
+  }
+
+  #keep() {
+    sessionStorage.setItem("state", JSON.stringify({ ...this.state, source: null }));
+  }
+}
+
+/** The history outlasts a reload and ends with the tab, as the session's storage does. Only it has room for a file. */
+function keepSource(source) {
+  try {
+    history.replaceState(source, "");
+  } catch {
+    // Some browsers cannot keep the link to the file on disk. The copy is then never printed from, since it cannot be checked.
+    history.replaceState({ ...source, file: null }, "");
   }
 }
 

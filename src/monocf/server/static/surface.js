@@ -23,7 +23,7 @@ export function drawSurface({ schema, applicant, decision, surface, axes }) {
   });
   const review = decision.reply ?? decision.earlier;
   const excuse = picture || surface.pending ? "" : whyNone(schema, surface, axes);
-  draw(schema, picture, review?.at_least ?? null, review?.at_most ?? null, excuse, holder.clientWidth);
+  draw(schema, picture, review?.at_least ?? null, review?.at_most ?? null, applicant?.cap, excuse, holder.clientWidth);
 }
 
 function whyNone(schema, { error }, axes) {
@@ -36,8 +36,8 @@ const drawChoices = memo(({ features }) => {
   for (const select of selects) put(select, features.map(({ label }) => html("option", {}, capital(label))));
 });
 
-const draw = memo((schema, picture, at_least, at_most, excuse, width) => {
-  if (picture && width) return drawPlot(holder, byId("plot-note"), schema, picture, { at_least, at_most });
+const draw = memo((schema, picture, at_least, at_most, cap, excuse, width) => {
+  if (picture && width) return drawPlot(holder, byId("plot-note"), schema, picture, { at_least, at_most }, cap);
   put(holder, excuse);
   say(byId("plot-note"), "");
 });

@@ -24,12 +24,15 @@ export const SORTS = {
   dearest: ["Highest cost first", ({ status, cost }) => [STATUS_ORDER.indexOf(status), -(cost ?? 0)]],
 };
 
-/** A row's key is its content, so that what was entered for it can never pass to another person. */
+/** A row's key is its content, so that what was entered for it follows it when rows move, and never passes to another. */
 export async function readTable(content) {
   const { rows, warnings, id_column } = await readJson(content);
+  const twins = new Map();
   const named = rows.map((row, at) => {
     const id = (id_column !== null && row.id) || null;
-    const [key, name] = [JSON.stringify([at, id, row.cells]), id === null ? `Row ${typed(at + 1)}` : `Id ${id}`];
+    const content = JSON.stringify([id, row.cells]);
+    twins.set(content, (twins.get(content) ?? 0) + 1);
+    const [key, name] = [`${content} ${twins.get(content)}`, id === null ? `Row ${typed(at + 1)}` : `Id ${id}`];
     return { ...row, at, id, key, name, sought: fold(id ?? String(at + 1)) };
   });
   return { rows: named, byKey: new Map(named.map((row) => [row.key, row])), warnings, hasIds: id_column !== null };
@@ -42,10 +45,12 @@ export async function readOutcomes(content) {
 
 const fold = (text) => text.normalize("NFKC").trim().toLowerCase();
 
-/** Rows with exactly this id. One that differs in case counts only where there is no other. */
+/** "Id 1,227" as the page or a spreadsheet shows it, and as the table has it. */
+const bare = (text) => fold(text).replace(/^(id|row) +/, "").replace(/^\d{1,3}(,\d{3})+$/, (digits) => digits.replaceAll(",", ""));
+
+/** Rows with exactly this id. One that differs in case, or in how it is shown, counts only where there is no other. */
 export function withId({ rows }, text) {
-  const sought = fold(text);
-  const alike = rows.filter((row) => row.sought === sought);
+  const alike = [fold(text), bare(text)].map((sought) => rows.filter((row) => row.sought === sought)).find((found) => found.length) ?? [];
   return alike.some(({ id }) => id === text.trim()) ? alike.filter(({ id }) => id === text.trim()) : alike;
 }
 

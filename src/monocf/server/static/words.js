@@ -1,8 +1,7 @@
-// Values as the server's own sentences write them, and its messages in the page's terms.
+// Values in the words that the server gives for them, and its messages in the page's terms.
 
 const exact = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 21 });
-const rounded = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 7, maximumFractionDigits: 0, roundingPriority: "morePrecision" });
-const PLURALS = /^(year|month|week|day|hour|minute|mile|point|time|level)s$/;
+const rounded = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 4, maximumFractionDigits: 2, roundingPriority: "morePrecision" });
 const READING_OPTIONS = {
   separator: "Separator",
   decimal: "Decimal mark",
@@ -21,28 +20,26 @@ export const counted = (count, noun) => `${exact.format(count)} ${noun}${count =
 
 export const listed = (phrases) => new Intl.ListFormat("en-GB").format(phrases);
 
-export const typed = (cell) => (typeof cell === "number" ? exact.format(cell) : String(cell ?? ""));
+/** Twelve digits leave out the noise of arithmetic, as in 0.30000000000000004. */
+export const typed = (cell) =>
+  typeof cell === "number" ? exact.format(Number.isInteger(cell) ? cell : cell.toPrecision(12)) : String(cell ?? "");
 
 export const isCurrency = (unit) => /\p{Sc}$/u.test(unit ?? "");
 
-export function amount(value, unit) {
-  if (isCurrency(unit)) return `${value < 0 ? "-" : ""}${unit}${rounded.format(Math.abs(value)).replace(/\.\d$/, "$&0")}`;
-  if (!unit || unit === "%") return rounded.format(value) + (unit ?? "");
-  return `${rounded.format(value)} ${value === 1 ? unit.replace(PLURALS, "$1") : unit}`;
+/** A number in a feature's unit. */
+export function amount({ times, affixes, unit }, value) {
+  const size = Math.abs(value * times);
+  const [before, after] = affixes[size === 1 ? "one" : "other"];
+  const digits = isCurrency(unit) ? rounded.format(size).replace(/\.\d$/, "$&0") : rounded.format(size);
+  return `${value < 0 ? "-" : ""}${before}${digits}${after}`;
 }
 
-export const nameOf = ({ names }, cell) => names.find(([named]) => named === cell)?.[1];
+export const wordsFor = ({ words }, cell) => words.find(([named]) => named === cell)?.[1];
 
 export function shown(feature, cell) {
   if (cell == null) return "missing";
-  if (nameOf(feature, cell)) return nameOf(feature, cell);
-  if (feature.kind === "category" || typeof cell !== "number") return String(cell);
-  return feature.missing.includes(cell) ? `missing (code ${cell})` : amount(cell, feature.unit);
+  return wordsFor(feature, cell) ?? (feature.kind === "number" && typeof cell === "number" ? amount(feature, cell) : String(cell));
 }
-
-/** A value that follows from others, to the four digits that advice gives it. */
-export const followed = (feature, cell) =>
-  shown(feature, typeof cell === "number" && Math.abs(cell) < 1000 ? Number(cell.toPrecision(4)) : cell);
 
 export const costText = (cost) => (cost >= 0.001 ? cost.toFixed(3) : cost.toPrecision(1));
 
