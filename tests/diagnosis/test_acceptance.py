@@ -142,13 +142,15 @@ def test_diagnoses_end_and_are_true_whatever_decides_or_narrows():
                 assert diagnosis.best_probability == pytest.approx(probability[allowed & ~broken].max()), about
             if diagnosis.blockers is not None:
                 assert not accepted[same[list(diagnosis.blockers)].all(axis=1)].any(), about
+            elif deciding == {"cutoff": 0.6}:
+                assert accepted[same[["c", "d", "term"]].all(axis=1)].any(), about
             if diagnosis.loosening:
                 assert are_valid(
                     model, grid.loc[[diagnosis.id]], [diagnosis.loosening.changes], **deciding, **narrowing
                 )
             kind = "linear" if hasattr(model.model, "steps") else "trees"
-            seen.update([kind, *["held back"] * int(is_held_back), *(diagnosis.blockers or ())])
-    assert all(seen[name] >= 5 for name in ("linear", "trees", "held back", "c", "term")), seen
+            seen.update([kind, *["held back"] * int(is_held_back), *(f"{kind} {x}" for x in diagnosis.blockers or ())])
+    assert all(seen[name] >= 5 for name in ("linear", "trees", "held back", "linear d", "trees d", "trees term")), seen
 
 
 @pytest.mark.parametrize("readings", range(1, 40, 3))

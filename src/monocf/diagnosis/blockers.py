@@ -2,7 +2,6 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,15 @@ from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.splits import COLUMN
-from monocf.model.intervals import HIGH, LOW, bound, compile_formulas, intervals_of
+from monocf.model.graph import variable
+from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_formulas, intervals_of
 from monocf.search.base import Request
 from monocf.search.feasibility import bin_starts, find_accepted
 
 # Leaves and bins that the search may visit for one question. A fact stays unless that shows it to be needless.
 WORK = 5_000_000
+_ROUNDING = 1e-9
+_ANY_AMOUNT = 1e15  # more than any threshold asks of a sum
 Facts = tuple[int, ...] | None
 
 
@@ -47,20 +49,23 @@ def blockers(decision: Decision, request: Request, rows: Floats) -> list[Facts]:
 
 
 def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Bools) -> list[Facts]:
-    if decision.graph is None or decision.graph.ensemble.terms:
+    if decision.graph is None:
         return [None] * len(rows)
     schema, ensemble = decision.schema, decision.graph.ensemble
     own = ensemble.bins(rows).astype(np.int64)
     allowed, unheld = _free_bins(decision, ensemble, request, own)
     dependent = [*schema.derivations, *ensemble.computed_expressions(schema)]
-    weights = _weights(decision, ensemble)
+    own_terms, best_terms = _terms(decision, ensemble, request, rows)
+    weights = _weights(decision, ensemble, (best_terms - own_terms).sum(axis=2))
     actions = [at for at in schema.independent if schema.columns[at].virtual]
     setters = decision.threshold.sources(schema)
-    matter = [at for at in schema.independent if (weights[at] > 0 or at in setters) and at not in actions]
-    by_weight = sorted(matter, key=lambda at: -weights[at])
+    matter = [at for at in schema.independent if at not in actions]
 
     # Every row asks its next question in one call, and rows that share their facts share the question.
-    searches = [_minimal([at for at in by_weight if not moves[at]]) for moves in can_move]
+    searches = []
+    for moves, weight in zip(can_move, weights.tolist(), strict=True):
+        facts = [at for at in matter if not moves[at] and (weight[at] > 0 or at in setters)]
+        searches.append(_minimal(sorted(facts, key=weight.__getitem__, reverse=True)))
     asking = {row: next(search) for row, search in enumerate(searches)}
     results: list[Facts] = [None] * len(rows)
     while asking and not current().passed():
@@ -70,9 +75,11 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
             flags[facts + [x.column for x in dependent if x.sources <= fixed]] = True
         starts = np.where(held, own[active], unheld[active])
         ruled_out = np.zeros(len(active), dtype=bool)
+        added = np.where(held[..., None], own_terms[active], best_terms[active]).sum(axis=1)
         for these, lenient in _most_lenient(decision, rows[active], held):
-            _, first, same = np.unique(2 * starts[these] + held[these], axis=0, return_index=True, return_inverse=True)
-            questions = starts[these[first]], held[these[first]]
+            keys = np.hstack([2 * starts[these] + held[these], added[these]])
+            _, first, same = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+            questions = starts[these[first]], held[these[first]], added[these[first]] if ensemble.terms else None
             outcome = find_accepted(lenient, allowed, *questions, work_limit=WORK, threads=request.threads)
             ruled_out[these] = outcome.ruled_out[same.ravel()]
         for row, refused in zip(active, ruled_out.tolist(), strict=True):
@@ -126,15 +133,37 @@ def _minimal(facts: list[int]) -> Generator[list[int], bool, Facts]:
     return tuple(kept)
 
 
-def _weights(decision: Decision, ensemble: Ensemble) -> Floats:
-    """How far the splits on each feature, and on what derives from it, can move the result."""
+def _terms(decision: Decision, ensemble: Ensemble, request: Request, rows: Floats) -> tuple[Floats, Floats]:
+    """By row, column and sum: what the smooth terms add as the row stands, and the most that they could."""
+    points, cases = ensemble.extended(rows), ensemble.extended(decision.cases)
+    own = np.zeros((*points.shape, len(ensemble.sizes) if ensemble.terms else 0))
+    best, limits = own.copy(), {limit.index: limit for limit in request.limits}
+    for which, term in ensemble.terms:
+        at, values = term.column, points[:, term.column]
+        known = np.append(cases[:, at], [limits[at].low, limits[at].high] if at in limits else [])
+        low, high = np.fmin(values, np.fmin.reduce(known)), np.fmax(values, np.fmax.reduce(known))
+        is_mixed = at in decision.schema.followers or at >= len(decision.schema.columns)
+        if is_mixed:  # new mixes of features can give it any value
+            low[:], high[:] = -LARGEST, LARGEST
+        boxes = np.stack([low, high, np.isnan(values) | np.isnan(cases[:, at]).any() | is_mixed], axis=-1)
+        most = bound(compile_formulas([term.formula.substitute(lambda _: variable(0))]), 0, boxes[:, None])
+        # A term adds nothing where it is missing.
+        highest = np.where(most[:, MAY_BE_MISSING] > 0, np.fmax(most[:, HIGH], 0), most[:, HIGH])
+        own[:, at, which] += term.value(values)
+        best[:, at, which] += np.fmax(highest, term.value(values)).clip(max=_ANY_AMOUNT)
+    # The library adds them up in another order.
+    return own + _ROUNDING * np.abs(own), best + _ROUNDING * np.abs(best)
+
+
+def _weights(decision: Decision, ensemble: Ensemble, by_terms: Floats) -> Floats:
+    """By row and column: how far its splits and smooth terms, and those of what follows it, can move the result."""
     trees = ensemble.trees
     splits = ensemble.reached[trees.nodes[ensemble.reached, COLUMN] >= 0]
     swing = trees.top[splits] - ensemble.bottom[splits]
-    weights: Any = np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(trees.edge_starts) - 1)
+    weights = by_terms + np.bincount(trees.nodes[splits, COLUMN], swing, minlength=len(trees.edge_starts) - 1)
     for expression in (*decision.schema.derivations, *ensemble.computed_expressions(decision.schema)):
-        weights[list(expression.sources)] += weights[expression.column]
-    return np.asarray(weights)
+        weights[:, list(expression.sources)] += weights[:, [expression.column]]
+    return weights
 
 
 def _free_bins(decision: Decision, ensemble: Ensemble, request: Request, own: Ints) -> tuple[Bools, Ints]:

@@ -259,8 +259,11 @@ def _amounts_and_blanks(decision: Decision, at: int) -> tuple[float, float, bool
 def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: float) -> bool:
     """Whether no amount of the case base lies in a better bin, where `sign` says which way is better."""
     assert decision.graph is not None
+    ensemble = decision.graph.ensemble
+    if at in ensemble.mixed or any(term.column == at for _, term in ensemble.terms):
+        return False  # the score then varies within a bin
     low, high, has_blanks = _amounts_and_blanks(decision, at)
-    own, best = np.searchsorted(decision.graph.ensemble.edges(at), [value, high if sign > 0 else low], "right")
+    own, best = np.searchsorted(ensemble.edges(at), [value, high if sign > 0 else low], "right")
     return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.threshold.sources(decision.schema)
 
 

@@ -36,14 +36,16 @@ def find_accepted(
     allowed: Bools,
     starts: Ints,
     held: Bools | None = None,
+    terms: Floats | None = None,
     *,
     work_limit: int = UNLIMITED,
     threads: int = 1,
 ) -> Feasibility:
-    """Look for a point at which an ensemble without smooth terms reaches 0, or is too close to call.
+    """Look for a point at which an ensemble reaches 0, or is too close to call.
 
     Each row of `starts` is a question, with a bin for each column. A column keeps that bin or, unless it is `held`,
     takes one that is `allowed`, which has a flag for each bin as in `bin_starts`. The limit is for each question.
+    Smooth terms have no bins, so `terms` must say what they add, by question and sum.
     """
     offsets, (count, width) = bin_starts(ensemble), starts.shape
     columns = np.repeat(np.arange(width), np.diff(offsets))
@@ -56,17 +58,19 @@ def find_accepted(
         missing_starts=np.zeros(width + 1, np.int64),
     )
     errors = ensemble.errors + OWN_ROUNDING * ensemble.sizes
-    goal = Goal(trees, link, errors, False, relaxation.weights, relaxation.intercepts, relaxation.groups)
+    goal = Goal(trees, link, errors, terms is not None, relaxation.weights, relaxation.intercepts, relaxation.groups)
 
     limits = np.tile([-np.inf, np.inf], (count, width, 1))
     if held is not None:
         limits[held] = np.nan
     none = np.empty((count, 0))
     values, origins = np.where(starts == missing, np.nan, starts), starts.astype(np.float64)
-    rows = Rows(values, origins, limits, none, none.astype(bool), none, none, np.zeros(count), thresholds)
+    added = none if terms is None else np.ascontiguousarray(terms)
+    unmoved = np.zeros((count, width, added.shape[1]))
+    rows = Rows(values, origins, limits, none, none.astype(bool), unmoved, added, np.zeros(count), thresholds)
     query = Query(1, width, False, True, Methods(), math.inf, work_limit)
     answers = search_rows(
-        goal, _features(columns[allowed], bins[allowed], width), NO_FORMULAS, rows, query, None, threads
+        goal, _features(columns[allowed], bins[allowed], width, added.shape[1]), NO_FORMULAS, rows, query, None, threads
     )
 
     found, points = np.zeros(count, dtype=bool), starts.astype(np.int64)
@@ -82,7 +86,7 @@ def _relaxed(link: Node, n_sums: int) -> tuple[Program, Relaxation, Floats]:
     return compile_formulas([link]), relaxation, relaxation.thresholds(np.zeros(1))
 
 
-def _features(columns: Ints, bins: Ints, width: int) -> Features:
+def _features(columns: Ints, bins: Ints, width: int, n_sums: int) -> Features:
     """Each of the bins is listed twice: for moves up, and negated for moves down."""
     lists, values = np.concatenate([2 * columns, 2 * columns + 1]), np.concatenate([bins, -bins])
     values = values[np.lexsort((values, lists))]
@@ -99,5 +103,5 @@ def _features(columns: Ints, bins: Ints, width: int) -> Features:
         starts=np.append(0, np.bincount(lists, minlength=2 * width).cumsum()),
         values=values.astype(np.float64),
         bins=np.abs(values),
-        terms=np.empty((len(values), 0)),
+        terms=np.zeros((len(values), n_sums)),
     )
