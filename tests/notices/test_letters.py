@@ -222,9 +222,11 @@ def test_names_that_still_look_like_code_are_listed():
     names = ["dpd_max3", "LIMIT_BAL", "MonthlyIncome", "age_of_car", "amt_due"]
     cases = pd.DataFrame({name: np.random.default_rng(at).permutation(50) for at, name in enumerate(names)})
     model = model_of(names, *((name, 25, -1, 0.5) for name in names))
-    explainer = Explainer(model, cases, {"amt_due": Feature("never", label="amount due")})
-    with pytest.warns(MonocfWarning, match="understand them: dpd_max3, LIMIT_BAL. Give"):
-        text = letter(explainer, [dict.fromkeys(names, 0)], max_reasons=None)
+    cases["status"] = ["A11", "A12"] * 25
+    features = {"amt_due": Feature("never", label="amount due")}
+    explainer = Explainer(model, cases, features, require={"Open": "status == 'A12'"})
+    with pytest.warns(MonocfWarning, match=r"them: dpd_max3, LIMIT_BAL, status \(its categories, such as A11\). Give"):
+        text = letter(explainer, [dict.fromkeys(names, 0) | {"status": "A11"}], max_reasons=None)
     assert "Low monthly income (0)" in text
 
 

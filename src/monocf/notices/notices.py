@@ -1,5 +1,6 @@
 """From rows to notices: each refused row's reasons and advice, as a letter and as lines of the table of codes."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -26,6 +27,7 @@ from monocf.wording.catalogue import Wording, english
 from monocf.wording.names import looks_like_code
 from monocf.wording.vocabulary import Vocabulary
 
+_CODE = re.compile(r"[A-Za-z]{1,3}_?\d+")
 _LETTER_PAPER = {"US", "CA", "MX", "CL", "CO", "PH"}  # other countries use A4
 
 
@@ -166,8 +168,8 @@ class NoticeWriter:
         names = [self._puzzling.pop(at) for at in sorted(named & self._puzzling.keys())]
         if names:
             yield (
-                f"Letters name columns that have no label, and an applicant may not understand them: "
-                f"{', '.join(names)}. Give each a label, in the spec or under [features] in the wording."
+                "Letters name columns in the table's own terms, and an applicant may not understand them: "
+                f"{', '.join(names)}. Give each a label or names, in the spec or under [features] in the wording."
             )
 
     def _cautions(self, result: RowReasons) -> Iterator[str]:
@@ -180,10 +182,15 @@ class NoticeWriter:
 
 
 def _puzzling(problem: Problem, wording: Wording) -> dict[int, str]:
-    """The columns without a label whose names look like code. Outside English, any name may be foreign."""
-    words = Vocabulary(problem.decision.schema, problem.settings.features, wording)
-    names = {at: words.columns[at].name for at in words.unlabelled if not words.columns[at].virtual}
-    return {at: name for at, name in names.items() if wording.language != "en" or looks_like_code(name)}
+    """The columns whose own names or categories look like code. Outside English, any name may be foreign."""
+    words, puzzling = Vocabulary(problem.decision.schema, problem.settings.features, wording), {}
+    for at, column in enumerate(words.columns):
+        unnamed = [x for x in column.levels or () if isinstance(x, str) and x not in words.names[at]]
+        if at in words.unlabelled and not column.virtual and (wording.language != "en" or looks_like_code(column.name)):
+            puzzling[at] = column.name
+        elif codes := [level for level in unnamed if _CODE.fullmatch(level)]:
+            puzzling[at] = f"{column.name} (its categories, such as {codes[0]})"
+    return puzzling
 
 
 def letter_for(problem: Problem, row: Any, **options: Any) -> str | None:

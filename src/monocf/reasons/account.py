@@ -17,7 +17,7 @@ from monocf.reasons.factors import Factor
 from monocf.reasons.ways import Way
 from monocf.wording.catalogue import Wording
 from monocf.wording.names import readable
-from monocf.wording.vocabulary import Vocabulary
+from monocf.wording.vocabulary import TIME_UNITS, Vocabulary
 
 _MOST_FACTS = 4  # in one sentence
 
@@ -131,7 +131,8 @@ class Narrator:
         is_named = column.levels is not None or value in words.names[at]
         if not is_named and value in column.codes:
             return self._say("fact.no_amount", label=words.labels[at])
-        entry = "fact.plain" if is_named or not extreme else "fact.low" if extreme < 0 else "fact.high"
+        low, high = ("fact.short", "fact.long") if words.units[at] in TIME_UNITS else ("fact.low", "fact.high")
+        entry = "fact.plain" if is_named or not extreme else low if extreme < 0 else high
         return self._say(
             entry, label=words.labels[at], value=words.plain(at, value) if is_named else words.about(at, value)
         )

@@ -13,10 +13,9 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Level
 from monocf.frames.columns import Joined
 from monocf.wording.catalogue import capital, english
-from monocf.wording.vocabulary import SHARE, Vocabulary
+from monocf.wording.vocabulary import SHARE, TIME_UNITS, Vocabulary
 
 _SHORT_SCALE = 10
-_TIME = ("years", "quarters", "months", "weeks", "days")
 _VERBS = ("advice.lower", "advice.raise", "advice.change")
 # Characters that no sentence holds: they stand for the old value and the new one.
 _OLD, _NEW = "\ufdd0", "\ufdd1"
@@ -124,7 +123,7 @@ class Adviser(Vocabulary):
 
         def is_wait(at: int) -> bool:
             is_named = "wait" in f"{self.columns[at].name} {self.labels[at]}".lower()
-            return is_named or (at in self.unlabelled and self.units[at] in _TIME)
+            return is_named or (at in self.unlabelled and self.units[at] in TIME_UNITS)
 
         return np.array([x.virtual and x.low == 0 and is_wait(at) for at, x in enumerate(self.columns)])
 

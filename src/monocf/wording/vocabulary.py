@@ -19,8 +19,8 @@ from monocf.wording.formats import is_currency
 from monocf.wording.names import readable, span_of_time, suggests_share
 
 SHARE = "share"  # the unit of a fraction that is written as a percentage
+TIME_UNITS = ("years", "quarters", "months", "weeks", "days")
 _MOST_DECIMALS = 15
-_MOST_LEVELS = 3  # that are listed as "rare or never"
 
 
 class Vocabulary:
@@ -89,9 +89,10 @@ class Vocabulary:
         if column.levels is None:
             return say("value.at_least" if up else "value.at_most", value=self.value(at, value))
         levels = range(int(value), column.offered) if up else range(int(value), -1, -1)
-        if len(levels) > _MOST_LEVELS:
-            return say("value.or_higher" if up else "value.or_lower", value=self.value(at, value))
-        return self.wording.formats.any_of([self.value(at, float(level)) for level in levels])
+        names = [self.value(at, float(level)) for level in levels]
+        if len(names) <= 2 or (len(names) == 3 and all(map(_is_one_word, names))):
+            return self.wording.formats.any_of(names)
+        return say("value.or_higher" if up else "value.or_lower", value=names[0])
 
     def _value(self, at: int, value: float) -> str:
         """As `plain`, for a sentence. Quotes show where a name of several words ends."""
