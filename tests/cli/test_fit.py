@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pmml
 import polars as pl
 import pytest
 import xgboost
@@ -140,3 +141,17 @@ def test_nothing_changeable_warns_and_then_refuses(run):
 def test_a_table_with_no_rows_cannot_be_fitted(demo):
     pl.read_csv("loans.csv").clear().write_csv("loans.csv")
     assert "has no rows" in demo("fit", "loans.csv", "--spec", "spec.toml", "-o", "m.mcf", status=2).stderr
+
+
+def test_recorded_scores_confirm_a_pmml_file_and_show_the_rows_left_out(run):
+    Path("model.pmml").write_text(pmml.document(pmml.model("RegressionModel", pmml.equation(1, income=2, debt=-1))))
+    Path("spec.toml").write_text('at_least = 9\n[features]\nincome = { change = "up" }\n')
+    cases = pmml.people()
+    recorded = 1 + 2 * cases["income"] - cases["debt"]
+    words = "fit", "cases.csv", "--spec", "spec.toml", "--model", "model.pmml", "--scores", "old", "-o", "m.mcf"
+    cases.assign(old=recorded.fillna(0)).to_csv("cases.csv", index=False)
+    printed = " ".join(run(*words).output.split())
+    assert f"in all {recorded.count()} rows" in printed
+    assert f"though scored there: {recorded.isna().sum()} rows" in printed
+    cases.assign(old=recorded + 1).to_csv("cases.csv", index=False)
+    assert "differs from old" in run(*words, status=2).output

@@ -197,7 +197,22 @@ def test_boosted_trees_in_a_chain(write):
     boosted = model("MiningModel", scale, segments("sum", members(6, target=False)), outputs=[total], target=False)
     tables = equation(0, 1, total=1.5), equation(0, 0)
     link = model("RegressionModel", *tables, classes=2, inputs=["total"], normalizationMethod="logit")
-    assert_agrees(write(model("MiningModel", segments("modelChain", [boosted, link]), classes=2), 2))
+    path = write(model("MiningModel", segments("modelChain", [boosted, link]), classes=2), 2)
+    assert_agrees(path)
+    # JPMML leaves the outputs to the last segment, and names them in the verification.
+    fields = (xml("VerificationField", field=x, column=y) for x, y in (("income", "a"), ("p1", "b")))
+    wrong = xml("ModelVerification", xml("VerificationFields", *fields), table((3, 0.999)))
+    path = write(model("MiningModel", segments("modelChain", [boosted, link]), wrong, classes=2, outputs=[]), 2)
+    with pytest.raises(ModelError, match=r"expects p1 to be 0\.999"):
+        Explainer(path, CASES, FEATURES)
+
+
+def test_float32_inputs_meet_float32_thresholds(tmp_path):
+    root = xml("Node", xml("True"), xml("Node", simple("income", "lessOrEqual", 0.1), score=0), score=1)
+    text = document(model("TreeModel", root, noTrueChildStrategy="returnLastPrediction"))
+    (path := tmp_path / "model.pmml").write_text(text.replace('dataType="double"', 'dataType="float"', 1))
+    cases = CASES[:3].assign(income=[0.1, 0.100000003, 0.10000001])
+    assert [x.score for x in Explainer(path, CASES, FEATURES, at_least=1).explain(cases)] == [0, 0, 1]
 
 
 def table(*rows):

@@ -75,7 +75,9 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
         # What the model fails on is more than single values, such as a ratio of two zeros, so it has to be asked.
         rows = np.setdiff1d(np.flatnonzero(taken.decision.takes(taken.points)), list(taken.faults))
         for row in rows[np.isnan(taken.decision.score(taken.points[rows], some_of(taken.original, rows)))].tolist():
-            taken.faults[row] = "The model fails on this row, or gives it no score."
+            blanks = [x for x in decision.model.inputs if np.isnan(taken.points[row, schema.index[x]])]
+            lacks = f" It has no {', '.join(blanks)}." if blanks else ""
+            taken.faults[row] = f"The model fails on this row, or gives it no score.{lacks}"
     return taken
 
 

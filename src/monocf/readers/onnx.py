@@ -20,7 +20,7 @@ class Onnx(Reader):
     """A file takes one matrix, or a named input for each column. It gives a label and probabilities, or numbers."""
 
     needs_pandas = multiplies = widens_integers = True
-    why_inexact = "an ONNX file is run, and not read"
+    why_inexact = "it is an ONNX file, which onnxruntime runs"
 
     def __init__(self, data: bytes) -> None:
         self.native, self.data = self, data

@@ -12,7 +12,7 @@ import polars as pl
 from monocf.arrays import Bools, Floats
 from monocf.decision.agreement import PLATFORM_SLACK
 from monocf.decision.decision import Decision
-from monocf.errors import DataError, SettingError, suggest
+from monocf.errors import DataError, SettingError, counted, suggest
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, problem_of
 from monocf.frames.convert import to_pandas
@@ -84,7 +84,8 @@ def build(
 def _compare_scores(decision: Decision, cells: pl.Series) -> str:
     """Check the model against the user's own record of its scores, to as many decimals as that has."""
     recorded, bad = parse_numbers(cells.cast(pl.String))
-    rows = np.flatnonzero(decision.takes(decision.cases) & ~np.isnan(recorded))
+    is_scored = ~np.isnan(decision.score(decision.cases))
+    rows, unscored = np.flatnonzero(is_scored & ~np.isnan(recorded)), (~is_scored & ~np.isnan(recorded)).sum()
     recorded, by_score = recorded[rows], decision.by_score
     if bad.any() or not len(rows) or not (by_score or ((recorded >= 0) & (recorded <= 1)).all()):
         expected = "numbers" if by_score else "probabilities from 0 to 1"
@@ -94,7 +95,7 @@ def _compare_scores(decision: Decision, cells: pl.Series) -> str:
     outputs = decision.model.outputs(decision.cases[rows])
     slack = 0.5 * 10.0**-decimals + PLATFORM_SLACK * np.fmax(np.abs(outputs), 1)
     wrong = ~(np.abs(outputs - recorded[:, None]) <= slack)
-    best = int(wrong.sum(axis=0).argmin())
+    best = int(np.lexsort([np.abs(outputs - recorded[:, None]).sum(axis=0), wrong.sum(axis=0)])[0])
     name = "score" if by_score else f"P({decision.model.classes[best]})"
     if wrong[:, best].any():
         at = wrong[:, best].argmax()
@@ -103,7 +104,8 @@ def _compare_scores(decision: Decision, cells: pl.Series) -> str:
             f"such as row {rows[at] + 1:,}: {outputs[at, best]:.6f} against {recorded[at]:g}. Check that "
             "this is the same model, with each column's type and each category's order (levels) as in training."
         )
-    return f"Compared with {cells.name}: it is the model's {name} in all {len(rows):,} rows, to {decimals} decimals."
+    text = f"Compared with {cells.name}: it is the model's {name} in all {len(rows):,} rows, to {decimals} decimals."
+    return f"{text} Left out as unreadable, though scored there: {counted(unscored, 'row')}." if unscored else text
 
 
 def _cases(raw: pl.DataFrame, spec: Mapping[str, Any], models: Mapping[Path, Reader], dtypes: Mapping[str, Any]) -> Any:

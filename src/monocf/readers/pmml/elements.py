@@ -51,6 +51,9 @@ _CHILDREN = {
     "MiningModel": (*_IN_A_MODEL, "Segmentation"),
     "Segmentation": ("Segment",),
     "Segment": (*PREDICATES, *MODELS),
+    "NormContinuous": ("LinearNorm",),
+    "Discretize": ("DiscretizeBin",),
+    "MapValues": ("FieldColumnPair", "InlineTable"),
     "ModelVerification": ("VerificationFields", "InlineTable"),
 }
 

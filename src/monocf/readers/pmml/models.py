@@ -65,6 +65,13 @@ def classes_of(model: Element, root: Element, inherited: Sequence[str] = ()) -> 
     return classes
 
 
+def outputs_of(model: Element) -> list[Element]:
+    """Its output fields. A chain also has those of its last model."""
+    chains = [x for x in model.all("Segmentation") if x.get("multipleModelMethod") == "modelChain" and x.children]
+    inherited = [output for chain in chains for output in outputs_of(chain.children[-1].one(*MODELS))]
+    return list({output["name"]: output for output in (*inherited, *model.within("Output"))}.values())
+
+
 def read_model(element: Element, parent: Scope, inherited: Sequence[str] = (), is_top: bool = False) -> Model:
     if element.get("isScorable") == "false":
         raise element.fault("says that it is not for scoring")
@@ -171,17 +178,19 @@ def _only_where(applies: Node | None, voids: Sequence[Node]) -> list[Node]:
 def _chained(segmentation: Element, scope: Scope, classes: Sequence[str]) -> Prediction:
     """Each segment may read the outputs of those before it. If one that is used has no result, the chain has none."""
     voids: dict[Node, None] = {}
-    *earlier, last = segmentation.children
+    own, (*earlier, last) = scope, segmentation.children
     for segment in earlier:
         applies, member = _applies(predicate_of(segment, scope, voids)), read_model(segment.one(*MODELS), scope)
         voids.update(dict.fromkeys(_only_where(applies, member.prediction.voids)))
         scope = Scope(scope.shared, scope)
-        for output in member.element.within("Output"):
+        for output in outputs_of(member.element):
             scope.recipes[output["name"]] = partial(_handed_on, member, output, applies)
     if _applies(predicate_of(last, scope, voids)) is not None:
         raise last.unread("a condition on the last segment of a modelChain")
-    prediction = _member(last, scope, classes).prediction
-    return replace(prediction, voids=(*voids, *prediction.voids))
+    member = _member(last, scope, classes)
+    for output in outputs_of(member.element):
+        own.recipes.setdefault(output["name"], partial(_handed_on, member, output, None))
+    return replace(member.prediction, voids=(*voids, *member.prediction.voids))
 
 
 def _handed_on(member: Model, output: Element, applies: Node | None) -> Value:
@@ -192,11 +201,14 @@ def _handed_on(member: Model, output: Element, applies: Node | None) -> Value:
 def _first(choice: Test, members: Sequence[Prediction]) -> Prediction:
     flags = [flag(choice, at) for at in range(len(members) + 1)]
 
-    def selected(nodes: Sequence[Node]) -> Node:
-        result = nodes[-1]
-        for applies, node in reversed(list(zip(flags, nodes[:-1], strict=False))):
-            result = apply(Op.SELECT, applies, node, result)
-        return result
+    place = choice.node()
+
+    def selected(nodes: Sequence[Node], first: int = 0) -> Node:
+        """By halves, so that many segments do not make a deep graph."""
+        if (half := len(nodes) // 2) == 0:
+            return nodes[0]
+        is_early = place.lookup([first + half], [1, 0, 0])
+        return apply(Op.SELECT, is_early, selected(nodes[:half], first), selected(nodes[half:], first + half))
 
     def scores(at: int) -> Scores:
         each = [member.scores(at) for member in members]
@@ -220,6 +232,9 @@ def _pooled(
     used = list(map(_applies, tests))
     voids: list[Node] = []
     if treatment == "skipSegment":
+        for element in (x for x in segmentation.descendants() if x.tag == "TargetValue"):
+            if element.get("priorProbability") is not None or element.get("defaultValue") is not None:
+                raise element.unread("a default result in a segment that may be skipped")
         lacking = [
             added(_only_where(x, member.voids) or [constant(0)]) for x, member in zip(used, members, strict=True)
         ]

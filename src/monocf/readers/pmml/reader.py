@@ -17,7 +17,7 @@ from monocf.readers.own import GraphReader
 from monocf.readers.pmml.document import Document, refusals
 from monocf.readers.pmml.elements import Element, to_number
 from monocf.readers.pmml.inputs import as_level, is_category, listed
-from monocf.readers.pmml.models import Model, target_of
+from monocf.readers.pmml.models import Model, outputs_of, target_of
 from monocf.readers.pmml.prediction import class_key
 from monocf.readers.pmml.reason_codes import Characteristic, characteristics_of, coded_reasons
 from monocf.readers.pmml.values import blanks
@@ -34,7 +34,7 @@ class Pmml(GraphReader):
         self.native, self.data, self.document = self, data, Document(data)
         document, model = self.document, self.document.model
         self.names, self.width = tuple(field["name"] for field in document.inputs), len(document.inputs)
-        outputs = [x for x in model.within("Output") if x.get("isFinalResult") != "false"]
+        outputs = [x for x in outputs_of(model) if x.get("isFinalResult") != "false"]
         # What the file works out from its prediction, such as points from a probability.
         self._transformed = [
             x for x in outputs if x.get("feature") == "transformedValue" and x.get("dataType") != "string"
@@ -95,11 +95,10 @@ class Pmml(GraphReader):
 
     def as_read(self, cases: Floats) -> list[str]:
         model = self.document.model
-        lines = [
-            f"It is a {model.tag}" + (f", and the score is its output {self._score['name']}." if self._score else ".")
-        ]
-        unused = [x for x in model.within("Output") if x.get("feature") in ("transformedValue", "decision")]
-        if names := [x["name"] for x in unused if x is not self._score and x.get("isFinalResult") != "false"]:
+        used = self._score["name"] if self._score else None
+        lines = [f"It is a {model.tag}, and the score is its output {used}." if used else f"It is a {model.tag}."]
+        unused = [x for x in outputs_of(model) if x.get("feature") in ("transformedValue", "decision")]
+        if names := [x["name"] for x in unused if x["name"] != used and x.get("isFinalResult") != "false"]:
             lines.append(f"The spec's rule decides, and not these outputs of the file: {', '.join(names)}")
         if self.verified:
             lines.append(f"It gives the results that the file lists for {self.verified:,} rows.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,10 @@ class Shared:
     expressions: int = 0
     treated: dict[Any, Any] = field(default_factory=dict)  # so that the trees of a forest share their operands
     _tables: dict[Node, tuple[int, Floats] | None] = field(default_factory=dict)
+
+    @cached_property
+    def functions(self) -> dict[str, Element]:
+        return {x["name"]: x for x in self.root.within("TransformationDictionary") if x.tag == "DefineFunction"}
 
     def by_level(self, node: Node) -> tuple[int, Floats] | None:
         """For a node that reads one category: that column, and the node's value for each level and for a blank."""
@@ -173,8 +178,6 @@ def _looked_up(operand: Node, edges: Any, texts: Sequence[str | None], errors: t
 
 
 def table_rows(holder: Element) -> list[dict[str, str]]:
-    if holder.all("TableLocator"):
-        raise holder.unread("the element TableLocator")
     return [{cell.tag: cell.text for cell in row.children} for row in holder.one("InlineTable").all("row")]
 
 
@@ -206,9 +209,8 @@ def _mapped(scope: Scope, element: Element) -> Value:
 
 def _applied(scope: Scope, element: Element) -> Value:
     arguments = [scope.expression(child) for child in element.children]
-    defined = [x for x in scope.shared.root.within("TransformationDictionary") if x.tag == "DefineFunction"]
     undefined = None
-    if function := next((x for x in defined if x["name"] == element["function"]), None):
+    if function := scope.shared.functions.get(element["function"]):
         parameters, inner = function.all("ParameterField"), _Call(scope.shared)
         if len(parameters) != len(arguments):
             raise element.fault(f"gives {function['name']} {len(arguments)} arguments")

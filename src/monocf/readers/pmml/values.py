@@ -126,12 +126,13 @@ def cast(value: Value, data_type: str | None, where: Element) -> Value:
         return value.as_text(where) if data_type and value.literal is not None else value
     if data_type not in ("double", "float", "integer", "boolean"):
         raise where.unread(f"dataType={data_type!r}")
-    node = value.amount(where)
+    node, literal = value.amount(where), value.literal
     if data_type == "float":
         node = apply(Op.SINGLE, node)
+        literal = literal and repr(Value(node, single=True).cut(literal, where))
     elif data_type == "integer" and node.op not in (Op.FLOOR, Op.ROUND):
         node = apply(Op.FLOOR, apply(Op.MAX, node, 0)) - apply(Op.FLOOR, apply(Op.MAX, -node, 0))
-    return Value(node, single=data_type == "float", literal=value.literal, errors=value.errors)
+    return Value(node, single=data_type == "float", literal=literal, errors=value.errors)
 
 
 def blanks(node: Node) -> tuple[Node, ...]:

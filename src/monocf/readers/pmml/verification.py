@@ -12,13 +12,13 @@ from monocf.features.schema import Schema
 from monocf.model.graph import Node
 from monocf.readers.pmml.document import Document, refusals
 from monocf.readers.pmml.elements import Element, to_number
-from monocf.readers.pmml.models import Model, predicted, target_of
+from monocf.readers.pmml.models import Model, outputs_of, predicted, target_of
 from monocf.readers.pmml.prediction import class_key
 from monocf.readers.pmml.scopes import column_name, table_rows
 from monocf.readers.pmml.values import Value
 
 _COMPARED = (None, "predictedValue", "probability")
-_FLOAT32 = 1e-6  # a tool that computes in float32 may still claim more digits
+_ROUNDING = 1e-6  # files claim 13 digits even where their inputs or sums are float32
 
 
 def verify(document: Document, verification: Element) -> int:
@@ -41,11 +41,9 @@ def verify(document: Document, verification: Element) -> int:
     model, voids = document.read(columns, range(len(columns)))
     domain, gate = refusals(columns, voids)
     scored = domain.takes(points) & (True if gate is None else _at(schema, gate, points) >= 0)
-    single = any(element.get("mathContext") == "float" for element in document.root.descendants())
     compared, has_results = set(), False
     for name, value in _results(document, model, fields).items():
-        relative, zero = fields[name].number("precision", 1e-6), fields[name].number("zeroThreshold", 1e-16)
-        relative, zero = (max(x, _FLOAT32 if single else 1e-12) for x in (relative, zero))
+        relative, zero = (max(fields[name].number(x, 0.0), _ROUNDING) for x in ("precision", "zeroThreshold"))
         for row, (text, own) in enumerate(zip(cells(name), _at(schema, value.node, points).tolist(), strict=True)):
             has_results |= text is not None
             if text is None or not scored[row]:
@@ -70,7 +68,7 @@ def verify(document: Document, verification: Element) -> int:
 
 def _results(document: Document, model: Model, fields: dict[str, Element]) -> dict[str, Value]:
     """With output fields among them, the target's column holds the true outcome instead of the prediction."""
-    outputs = [x for x in document.model.within("Output") if x["name"] in fields]
+    outputs = [x for x in outputs_of(document.model) if x["name"] in fields]
     if outputs:
         kept = [
             x
