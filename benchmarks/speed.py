@@ -27,6 +27,7 @@ from sklearn.ensemble import RandomForestClassifier
 from benchmarks import workloads
 from benchmarks.chart import duration, rounded
 from benchmarks.deliverables import actions, certificates, notices, notices_memory
+from benchmarks.functions import functions
 from benchmarks.measuring import RSS_IN_A_MB, Figure, Job, Timing, explainer_of, measure, medians, python
 from benchmarks.rivals.process import ROOT
 from monocf import Explainer
@@ -199,7 +200,9 @@ def first_run(options: argparse.Namespace) -> Iterator[Figure]:
     yield Figure("The first `monocf demo` after `pip install`", measured, "At most 1.5", first <= 1.5 * second)
 
 
-QUICK = {part.__name__: part for part in (search, scorecard, threads, one_row, certificates, notices, actions)}
+QUICK = {
+    part.__name__: part for part in (search, scorecard, threads, one_row, certificates, notices, actions, functions)
+}
 PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory)}
 
 

@@ -97,7 +97,7 @@ def test_one_class():
         Explainer(forest().fit(CASES, np.ones(len(CASES), dtype=int)), CASES)
 
 
-@pytest.mark.parametrize("make", [lambda: LinearSVC().fit(CASES, OUTCOMES), lambda: None, lambda: CASES, lambda: len])
+@pytest.mark.parametrize("make", [lambda: LinearSVC().fit(CASES, OUTCOMES), lambda: None, lambda: CASES])
 def test_what_has_no_probabilities(make):
     with pytest.raises(ModelError, match="classifier with predict_proba"):
         Explainer(make(), CASES)

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from types import SimpleNamespace
 from unittest import mock
 
@@ -298,7 +298,8 @@ def test_a_needle_is_found_and_no_point_is_tried_twice():
     seen.clear()
     got = explainer.explain_one({"a": 20, "b": 20, "c": 20}, time_limit=None)
     assert ([x.changes for x in got.counterfactuals], got.proved) == ([{"a": 31, "b": 7, "c": 18}], True)
-    assert len(set(seen)) == 41**3
+    untried = set(product(range(41), repeat=3)) - set(seen)
+    assert all(a >= 31 and b <= 7 and c <= 18 for a, b, c in untried)
     assert len(seen) < 1.01 * 41**3  # calls are filled up to whole blocks, and the answer is checked again
 
 
@@ -309,10 +310,11 @@ def test_a_row_is_proved_just_when_its_points_are_within_effort(bound):
     explainer, row = Explainer(model, cases, dict.fromkeys("abc", "up")), {"a": 10, "b": 10, "c": 10}
     moves = np.mgrid[:31, :31, :31].sum(axis=0)
     points = int(((moves > 0) & (moves <= bound - 30)).sum())
-    within, past = (explainer.explain_one(row, k=1, effort=effort, time_limit=None) for effort in (points, points - 1))
+    # Bisection finds the answer itself, which is then not counted.
+    within, past = (explainer.explain_one(row, k=1, effort=effort, time_limit=None) for effort in (points, points - 2))
     assert (within.status, within.proved, past.proved) == ("impossible" if bound > 120 else "found", True, False)
     assert past.status == ("not_found" if bound > 120 else "found")
-    assert f"effort is {points - 1:,}" in past.message
+    assert f"effort is {points - 2:,}" in past.message
 
 
 @pytest.mark.parametrize("columns", ["abc", "abcdefghijkl"])

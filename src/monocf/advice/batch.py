@@ -8,6 +8,7 @@ import numpy as np
 
 from monocf.advice.narrowing import attainable, passes_beyond, why_impossible
 from monocf.arrays import Bools, Floats, Ints
+from monocf.decision.agreement import disagree
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import take_in, unfamiliar_blanks
 from monocf.features.feature import Feature
@@ -21,6 +22,10 @@ from monocf.search.beyond import holds_beyond
 from monocf.search.corners import lists_every_value
 
 _ROWS_A_THREAD = 2_000
+_CONVERTED = (
+    "Nothing is proved, since the model scores this row differently once its cells have the types of the case base. "
+    "Pass rows with the same dtypes as the case base."
+)
 _MISREAD = "The model and its graph score this row differently. This is a bug in monocf: please report it."
 
 
@@ -54,6 +59,8 @@ def explain_rows(
     rows = points[rejected]
 
     found = method._find(decision, rows, request) if len(rows) else _nothing()
+    if decision.graph is None and original is not None and len(rows):
+        found = _unless_misread(found, disagree(decision.score(rows), before[rejected], before[rejected]))
     answers = found.points(decision.schema, rows)
 
     def check(part: slice) -> tuple[Floats, Bools]:
@@ -120,6 +127,15 @@ def explain_rows(
         holds[kept],
         passes_beyond(decision, request, rows, found, holds)[kept],
     )
+
+
+def _unless_misread(found: Found, misread: Bools) -> Found:
+    """Trying points proves nothing of a row whose own point the model scores differently from its cells."""
+    if not misread.any() or found.lower_bound is None:
+        return found
+    messages = {**found.messages, **dict.fromkeys(np.flatnonzero(misread).tolist(), _CONVERTED)}
+    lower_bound = np.where(misread, np.nan, found.lower_bound)
+    return replace(found, exhaustive=found.exhaustive & ~misread, messages=messages, lower_bound=lower_bound)
 
 
 def _too_wide(decision: Decision, request: Request, rows: Floats) -> dict[int, str]:

@@ -163,7 +163,8 @@ class Decision(Owner):
             low, high = self.threshold.ends(self.schema, points)
             accepted &= (scores >= low) & (scores <= high)
         if by_predict:
-            accepted &= model.predictions(points, original) == model.desired
+            known = None if scores is None else model.reader.decisions(scores, model.desired)
+            accepted &= (model.predictions(points, original) if known is None else known) == model.desired
         return accepted
 
     def _with_margin(self) -> list[Node | None]:

@@ -37,7 +37,8 @@ class Explainer:
     """Finds the cheapest changes that get a rejected row the desired outcome. Immutable, thread-safe and picklable.
 
     Args:
-        model: A fitted model, or the path of one saved in its library's own format.
+        model: A fitted model, the path of one saved in its library's own format, or a function of a frame that gives
+            each row True or False, or with a threshold a number.
         cases: The case base, usually the training rows. It sets ranges and categories.
         features: What may change: for each column "up", "down", "any", "never" or a `Feature`.
         desired: The label of the desired outcome.

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from monocf.arrays import Floats
+from monocf.features.column import Column
 from monocf.features.schema import Schema
 from monocf.frames.convert import from_pandas, to_pandas
 from monocf.frames.dtypes import Dtypes
@@ -52,6 +53,8 @@ class Feed:
             column, values = self.schema.column_named(name), points[:, self.schema.index[name]]
             if name in small:
                 cells = small[name].array(column.amounts(values))
+            elif self.reader.needs_integers and _holds_integers(column, values):
+                cells = values.astype(column.dtype)
             elif column.levels is None and needs.computes:
                 cells = column.amounts(values).copy()
             else:
@@ -77,6 +80,14 @@ class Feed:
         if needs.unread and (names := reader.names):
             table = table.with_columns(**{names[at]: nw.lit(None, nw.Float64) for at in needs.unread})[list(names)]
         return table.to_numpy() if takes_arrays else table.to_native()
+
+
+def _holds_integers(column: Column, values: Floats) -> bool:
+    """Whether the case base has integers there, in a dtype that these values fit."""
+    if column.levels is not None or "int" not in column.dtype:
+        return False
+    with np.errstate(invalid="ignore"):
+        return bool((values.astype(column.dtype) == values).all())
 
 
 def _numbers(cells: Any) -> Any:

@@ -13,6 +13,7 @@ from joblib import parallel_config
 
 from monocf.arrays import Floats, Ints
 from monocf.caching import Owner, kept, kept_recently
+from monocf.deadline import current
 from monocf.errors import ModelError, MonocfError, NotExact
 from monocf.features.feature import Feature
 from monocf.features.schema import Schema
@@ -249,6 +250,7 @@ class Predictor(Owner):
                 raise
             ask(self, self._probe().base[None], None)  # a model that now fails on every row raises here
         for half in np.array_split(np.arange(len(points)), 2) if len(points) > 1 else ():
+            current().check()
             rest[half] = self._despite_failures(ask, points[half], some_of(original, half), rest[half])
         return rest
 
@@ -265,7 +267,8 @@ class Predictor(Owner):
             return np.zeros(len(points), dtype=np.int64)
         labels = np.asarray(self._call(self.reader.labels, points, original)).ravel()
         if self.kind == "probability":
-            return np.asarray((labels[:, None] == np.array(self.classes, dtype=object)).argmax(axis=1))
+            matches = labels[:, None] == np.array(self.classes, dtype=object)
+            return np.where(matches.any(axis=1), matches.argmax(axis=1), -1)
         for label in {*labels.tolist()} - {1, -1}:
             raise ModelError(
                 f"{title(self.native)} has no predict_proba, and predicts {label!r}. Expected 1 for a row that it "

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from monocf.readers.steps.lineage import Lineage, Stop
 from monocf.readers.steps.probing import LIMIT, StepProbe
 
 _TRIAL_CELLS = 2**22
+_HOLDERS = 4  # other rows in which to try a cell that fails in the base point
 _BASES = 20  # cases to try as the row in which one cell is varied
 
 _Run = Callable[[Floats], Any]
@@ -42,7 +44,8 @@ def try_values(
         return probe  # the explainer tries real rows next, and reports the model's own error
     cells = {at: np.append(np.arange(len(columns[at].levels or ())), np.nan) for at in known}
     cells |= {at: np.array([np.nan, -LARGEST, LARGEST]) for at in known if columns[at].infinite}
-    listed = Domain.refusing({at: cells[at][~passed] for at, passed in _tried(predict, base, cells).items()})
+    failing = {at: cells[at][~passed] for at, passed in _tried(predict, base, cells).items()}
+    listed = Domain.refusing({at: _in_no_case(predict, cases, at, values) for at, values in failing.items()})
     probe = replace(probe, base=base, domain=listed)
     if not lineages:
         return probe
@@ -54,7 +57,29 @@ def try_values(
     for stop in () if is_opaque else (stop for lineage in lineages for stop in lineage.stops):
         for at, more in _marks_at(probe, stop, marks).items():
             marks[at] = np.union1d(marks[at], more[np.abs(more) <= LIMIT])
-    return _narrowed(probe, predict, marks)
+    narrowed = _narrowed(probe, predict, marks)
+    if is_opaque:
+        others = list(islice((x for x in bases[::-1] if _works(predict, x[None])), _HOLDERS))
+        moving = [at for at in marks if not _is_alike_in(others, narrowed, predict, at)]
+        ranges = {**narrowed.domain.ranges, **{at: _outside(columns[at], [-LIMIT, LIMIT]) for at in moving}}
+        return replace(probe, domain=Domain.shared([listed, Domain(ranges)]))
+    return narrowed
+
+
+def _is_alike_in(bases: Sequence[Floats], probe: StepProbe, predict: _Run, at: int) -> bool:
+    """Whether a column is refused from the same numbers on in other rows. With log(income - debt) it is not."""
+    column, ends = probe.schema.columns[at], np.ravel(probe.domain.ranges.get(at, ()))
+    if not len(ends := ends[np.abs(ends) < far(column)]):
+        return True
+    values = np.ravel(shifted(ends, [-1, 0, 1], column.dtype))
+    taken = ~probe.domain.refuses(at, values)
+    return all((_tried(predict, base, {at: values})[at] == taken).all() for base in bases)
+
+
+def _in_no_case(predict: _Run, cases: Floats, at: int, values: Floats) -> Floats:
+    """Those that fail in the cases which hold them, too. The others fail only beside some cell of the base point."""
+    holders = [cases[np.isnan(cases[:, at]) if np.isnan(value) else cases[:, at] == value] for value in values]
+    return values[[not any(_works(predict, case[None]) for case in some[:_HOLDERS]) for some in holders]]
 
 
 def _first_marks(column: Column, levels: Sequence[Any], base: float, is_opaque: bool) -> Floats:

@@ -15,6 +15,7 @@ from monocf.features.schema import Schema
 from monocf.frames.table import Records, Table, find
 from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
 from monocf.problem.settings import Settings
+from monocf.readers.function import Function
 
 SAMPLE = 20_000
 OUTLIER_RATIO = 100
@@ -45,7 +46,8 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
             "Let them change together, or delete those rules."
         )
     yield from _unseen_combinations(decision, limits)
-    if decision.why_inexact is not None:
+    # Whoever passes a function expects no more than that it is asked.
+    if decision.misread or (decision.why_inexact is not None and not isinstance(decision.model.reader, Function)):
         proofs = "but nothing is proved" if decision.misread else "and proved for each row that is within effort"
         yield (
             f"The model cannot be read exactly, because {decision.why_inexact}. It is searched through its predictions "

@@ -70,6 +70,7 @@ class Reader:
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     widens_integers = False  # it computes with small integers as it does with large ones
+    needs_integers = False  # it may tell 36 from 36.0, so a column of integers must reach it as one
     multiplies = False  # it computes a matrix product, whose rounding depends on the size of the batch
     has_probability_beside = False  # it gives a probability as well as its score
     needs_frames = False  # even where it knows no column names
@@ -90,7 +91,9 @@ class Reader:
         elif callable(getattr(native, "predict", None)) and _role(native) in ("regressor", "outlier_detector", None):
             self.kind, self.classes = ("score", SCORE) if _role(native) == "regressor" else ("label", INLIER)
         else:
-            raise ModelError(f"Got a {title(native)}. Expected a fitted classifier with predict_proba, or a regressor.")
+            raise ModelError(
+                f"Got a {title(native)}. Expected a fitted classifier with predict_proba, a regressor or a function."
+            )
         self.width = getattr(native, "n_features_in_", None)
         names = getattr(native, "feature_names_in_", None)
         self.names = None if names is None else tuple(map(str, names))
@@ -160,6 +163,10 @@ class Reader:
         if hasattr(self.native, "predict"):
             return self.native.predict(data)
         return np.array(self.classes, dtype=object)[np.argmax(self.outputs(data), axis=1)]
+
+    def decisions(self, probabilities: Floats, of_class: int) -> Ints | None:
+        """The positions of its labels, where one class's probabilities tell. That saves asking it a second time."""
+        return None
 
     def probability_beside(self, data: Any) -> Any:
         """As `Predictor.probability_beside`, if it `has_probability_beside`."""

@@ -49,7 +49,8 @@ def reader_name(native: Any) -> tuple[str, str] | None:
         # A library whose model is at hand is imported already. Some of its versions may lack a class.
         if any(isinstance(native, getattr(sys.modules.get(library), name, ())) for name in classes.split()):
             return module, reader
-    return None
+    is_function = callable(native) and not isinstance(native, type) and not any(hasattr(native, x) for x in _PREDICTING)
+    return ("function", "Function") if is_function else None
 
 
 def overridden(native: Any) -> str | None:

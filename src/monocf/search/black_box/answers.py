@@ -7,6 +7,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.search.base import Request
 from monocf.search.black_box.directions import Points, Prober
 
+_ANSWERS_THAT_CUT = 8  # for each row. Each takes a pass over the runs, and the cheapest cut off the most
 _TURNS_WHEN_LATE = 100  # so that a row which is out of time still gets answers from what it has found
 
 
@@ -14,13 +15,14 @@ class Answers:
     """They are the true answers once every point up to the ceiling has been tried.
 
     Attributes:
+        cap: The most features that one may change.
         best: The answers, by row and then in the total order.
         ceiling: By row: the most that another answer may cost. Infinite while the row has fewer than `k`.
         length: By row and direction: the last step that could matter. One that is valid alone lies before all others.
     """
 
     def __init__(self, prober: Prober, request: Request, cap: int) -> None:
-        self._prober, self._k, self._distinct = prober, request.k or np.inf, request.distinct
+        self.prober, self.cap, self._k, self._distinct = prober, cap, request.k or np.inf, request.distinct
         self.best = self._known = Points(np.empty(0, dtype=np.int64), *np.empty((2, 0, cap), dtype=np.int64))
         self.ceiling, self.length = np.full(len(prober.rows), np.inf), prober.length.copy()
 
@@ -28,7 +30,7 @@ class Answers:
         """Gives the row of each of these points that is an answer."""
         if not len(valid):
             return valid.row
-        prober, is_new = self._prober, np.zeros(len(self.ceiling), dtype=bool)
+        prober, is_new = self.prober, np.zeros(len(self.ceiling), dtype=bool)
         is_new[valid.row] = True
         earlier = self._known[is_new[self._known.row]]
         points = Points.join([earlier, self._packed(valid)])
@@ -46,12 +48,24 @@ class Answers:
         np.minimum.at(self.length, (alone.row, alone.directions[:, 0]), alone.steps[:, 0] - 1)
         return points.row[is_answer & (order >= len(earlier))]
 
+    def short_of(self, parents: Points, parent: Ints, directions: Ints, far: Ints) -> None:
+        """Shorten runs of steps, each from a parent in one more direction, to end before they lie beyond an answer."""
+        several = self.best[self.best.steps[:, 1:].any(axis=1)]
+        ranks, row = places(several.row), parents.row[parent]
+        for rank in range(min(ranks.max(initial=-1) + 1, _ANSWERS_THAT_CUT)):
+            one, (direction, step) = several[ranks == rank], np.full((2, len(self.ceiling)), -1)
+            last = np.arange(len(one)), np.count_nonzero(one.steps, axis=1) - 1
+            direction[one.row], step[one.row], one.steps[last] = one.directions[last], one.steps[last], 0
+            runs = np.flatnonzero(direction[row] == directions)
+            runs = runs[self._lie_beyond(one, parents[parent[runs]])]
+            far[runs] = np.minimum(far[runs], step[row[runs]] - 1)
+
     def _packed(self, points: Points) -> Points:
         """The same points in `cap` slots, the spare ones last. One that changes nothing is no answer."""
         points = points[points.steps.any(axis=1)]
-        order, spare = np.argsort(points.steps == 0, axis=1, kind="stable"), self.best.steps.shape[1]
+        order = np.argsort(points.steps == 0, axis=1, kind="stable")
         arrays = (np.take_along_axis(x, order, axis=1) for x in (points.directions, points.steps))
-        return Points(points.row, *(np.pad(x, ((0, 0), (0, spare - x.shape[1]))) for x in arrays))
+        return Points(points.row, *(np.pad(x, ((0, 0), (0, self.cap - x.shape[1]))) for x in arrays))
 
     def _choose(self, points: Points) -> tuple[Bools, Bools]:
         """Which of these sorted points are answers, and which may still show that another is not minimal.
@@ -59,7 +73,7 @@ class Answers:
         In each turn, every row takes the first point that could be an answer. It is one, unless some point lies before
         it. Either way, nothing that lies beyond the first such point is minimal.
         """
-        group = numbered(np.column_stack([points.row, self._prober.columns(points)]))
+        group = numbered(np.column_stack([points.row, self.prober.columns(points)]))
         is_answer, (is_kept, is_open) = np.zeros(len(points), dtype=bool), np.ones((2, len(points)), dtype=bool)
         wanted, live = np.full(len(self.ceiling), self._k), np.arange(len(points))
         turns = 0
@@ -67,9 +81,7 @@ class Answers:
             live = live[is_kept[live] & np.isin(points.row[live], points.row[taken], kind="table")]
             rivals = points[live]
             least = _firsts(points.row, live[(rivals.steps <= self._steps_of(points[taken], rivals)).all(axis=1)])
-            steps, sizes = self._steps_of(points[least], rivals), (points.steps[least] > 0).sum(axis=1)
-            reached = ((steps > 0) & (rivals.steps >= steps)).sum(axis=1)
-            beyond = live[reached == sizes[np.searchsorted(points.row[least], rivals.row)]]
+            beyond = live[self._lie_beyond(points[least], rivals)]
             is_kept[beyond] = is_open[beyond] = False
             is_kept[least], found = True, taken[taken == least]
             is_answer[found] = True
@@ -77,9 +89,15 @@ class Answers:
             if self._distinct:
                 is_open[live[np.isin(group[live], group[found], kind="table")]] = False
             if (turns := turns + 1) > _TURNS_WHEN_LATE:
-                wanted[points.row[taken][~self._prober.in_time(points.row[taken])]] = 0
+                wanted[points.row[taken][~self.prober.in_time(points.row[taken])]] = 0
             is_open[live[wanted[rivals.row] == 0]] = False
         return is_answer, is_kept
+
+    def _lie_beyond(self, one_a_row: Points, others: Points) -> Bools:
+        """Which of the others go at least as far as their row's one point, in each of its directions."""
+        steps, sizes = self._steps_of(one_a_row, others), np.count_nonzero(one_a_row.steps, axis=1)
+        reached = ((steps > 0) & (others.steps >= steps)).sum(axis=1)
+        return np.asarray(reached == sizes[np.searchsorted(one_a_row.row, others.row)])
 
     def _steps_of(self, one_a_row: Points, others: Points) -> Ints:
         """For each of the others and each of its directions, the step that its row's one point takes there."""

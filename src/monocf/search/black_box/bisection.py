@@ -52,8 +52,9 @@ class _Boxes(Arrays):
 
 
 class Bisection:
-    def __init__(self, prober: Prober, answers: Answers, request: Request, cap: int) -> None:
-        self._prober, self._answers, self._request, self._cap = prober, answers, request, cap
+    def __init__(self, answers: Answers, request: Request) -> None:
+        prober = answers.prober
+        self._prober, self._answers, self._request = prober, answers, request
         directions, decision = prober.directions, prober.decision
         trends = [
             (False, False) if x.limit.column.nominal else trend_of(decision, x.limit.index) for x in directions.each
@@ -73,7 +74,7 @@ class Bisection:
         prober, request, count = self._prober, self._request, len(self._prober.rows)
         growers = [_Sets(prober, at, self._is_useful, None if subsets is None else subsets[at]) for at in rows.tolist()]
         self._max_probes, points = np.full(count, float(most)), np.zeros(count)
-        for _ in range(self._cap):
+        for _ in range(self._answers.cap):
             spent = prober.probes >= self._max_probes
             sets = [x.grow(self._answers, _FEW_SETS if spent[x.row] else MOST_SETS) for x in growers]
             row, directions = np.repeat(rows, [len(of_row) for of_row in sets]), np.concatenate(sets)

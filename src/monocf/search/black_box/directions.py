@@ -5,22 +5,36 @@ outwards, and step 0 is the row's own value.
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.deadline import current
+from monocf.deadline import Deadline, current
 from monocf.decision.decision import Decision
 from monocf.features.limits import Limit
 from monocf.search.base import changed
 from monocf.search.black_box.trends import jitter_of, lead_of
 
 _CELLS_A_CALL = 1_000_000
-# Calls start at this many points, and grow while they take less than this time. So a slow model keeps the deadline.
-_FIRST_CALL, _SECONDS_A_CALL = 512, 0.1
+# Calls start at this many points, and grow while each takes less than this share of its rows' time limit.
+_FIRST_CALL, _SHARE_A_CALL = 2048, 0.05
+
+_Reply = TypeVar("_Reply")
+
+
+class _Late(BaseException):
+    """No `Exception`, so that it is not taken for a failure of the model."""
+
+
+class _Interrupting(Deadline):
+    """A batch on which a model raises is halved until the points at fault stand alone, which can take minutes."""
+
+    def check(self) -> None:
+        if self.passed():
+            raise _Late
 
 
 @dataclass
@@ -89,7 +103,7 @@ class Prober:
 
     def in_time(self, row: Ints) -> Bools:
         """Which of these rows may go on. Ask only for rows that have work left."""
-        late = (self.seconds[row] > self.time_limit) | current().passed()
+        late = (self.seconds[row] >= self.time_limit) | current().passed()
         self.timed_out[row[late]] = True
         return ~late
 
@@ -113,8 +127,8 @@ class Prober:
     def columns(self, points: Points) -> Ints:
         return np.where(points.steps > 0, self.directions.column.take(points.directions), -1)
 
-    def in_full(self, points: Points) -> Iterator[tuple[Ints, Floats]]:
-        """Runs of positions, and those points with all their columns. Rows that are out of time are left out."""
+    def put(self, question: Callable[[Floats], _Reply], points: Points) -> Iterator[tuple[Ints, Floats, _Reply]]:
+        """Runs of positions, those points with all their columns, and the reply. Rows that are late are left out."""
         start, schema = 0, self.decision.schema
         while start < len(points):
             chosen = np.arange(start, min(start + self._call, len(points)))
@@ -123,20 +137,27 @@ class Prober:
                 continue
             part, began = points[chosen], time.perf_counter()
             values = self.values(part.row, part.directions, part.steps)
-            yield chosen, changed(schema, self.rows[part.row], self.columns(part), values)
+            full = changed(schema, self.rows[part.row], self.columns(part), values)
+            seconds = self.time_limit * np.count_nonzero(shares := np.bincount(part.row, minlength=len(self.rows)))
+            try:
+                with _Interrupting(seconds, current()).applied():
+                    reply = question(full)
+            except _Late:
+                self.seconds[part.row], self.timed_out[part.row], self._clock = np.inf, True, time.perf_counter()
+                continue
+            yield chosen, full, reply
             # Rows share the time by their part in the call, so none pays for the size of the batch.
-            shares, now = np.bincount(part.row, minlength=len(self.rows)), time.perf_counter()
+            now = time.perf_counter()
             self.probes += shares
             self.seconds += shares * ((now - self._clock) / len(part))
             self._clock = now
-            if is_full and now - began < _SECONDS_A_CALL:
+            if is_full and now - began < _SHARE_A_CALL * seconds:
                 self._call = min(4 * self._call, max(_CELLS_A_CALL // self.rows.shape[1], 1))
 
     def ask(self, points: Points) -> tuple[Floats, Bools, Bools]:
         """How far each score is past the threshold, whether the models accept, and whether the rules are kept too."""
         lead, (accepted, valid) = np.full(len(points), np.nan), np.zeros((2, len(points)), dtype=bool)
-        for chosen, full in self.in_full(points):
-            scores, passed = self.decision.validate(full)
+        for chosen, full, (scores, passed) in self.put(self.decision.validate, points):
             lead[chosen], accepted[chosen] = lead_of(self.decision, full, scores), passed
             floors = self.floors.take(points.row[chosen[passed]])
             valid[chosen[passed]] = self.decision.schema.constraints.passes(full[passed], floors)

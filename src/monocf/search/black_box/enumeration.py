@@ -14,6 +14,7 @@ from monocf.search.black_box.directions import Points, Prober
 from monocf.search.black_box.effort import grid_size
 
 _SLACK = 1 + 1e-9  # on a shell's cost, so that rounding leaves no point out
+_WORTH_COUNTING = 30  # answers seldom cut off so much that a box of this many times the effort shrinks to fit
 _FIRST_SHELL = 64
 _GROWTH = 0.5  # a shell should hold this share of the points before it. The last one is partly tried in vain
 _ROOM = 500_000  # points that are held at once, unless one row's shell has more
@@ -26,7 +27,8 @@ class Shell(NamedTuple):
 
 
 class Enumeration:
-    def __init__(self, prober: Prober, answers: Answers, cap: int) -> None:
+    def __init__(self, answers: Answers) -> None:
+        prober, cap = answers.prober, answers.cap
         self._prober, self._answers, self._cap = prober, answers, cap
         # By row: every point up to this cost has been tried, and how many those were.
         self.reached, self.tried = np.zeros((2, len(prober.rows)))
@@ -53,16 +55,16 @@ class Enumeration:
             rows = rows[~np.isinf(sizes[rows])]
 
     def needs(self, rows: Ints, most: float) -> Floats:
-        """How many points the proof of each row takes at most. It is exact where it could be `most` or fewer."""
+        """How many points the proof of each row takes at most. It is exact where it is `most` or fewer."""
         ceiling, length = self._answers.ceiling, self._answers.length
 
         def size_of_box(cost: Floats) -> Floats:
             steps = [_steps_within(self._prober, length, rows, at, cost) for at in range(length.shape[1])]
             return grid_size(self._prober.directions.column, np.column_stack(steps), self._cap)
 
-        needed = size_of_box(ceiling[rows] * _SLACK)
-        for at in np.flatnonzero((needed > most) & (size_of_box(ceiling[rows] / self._cap) <= most)).tolist():
-            sizes = shell(self._prober, length, self._cap, rows[[at]], self.reached, ceiling, most - self.tried).sizes
+        needed, inside = size_of_box(ceiling[rows] * _SLACK), size_of_box(ceiling[rows] / self._cap)
+        for at in np.flatnonzero((needed > most) & (inside <= _WORTH_COUNTING * most)).tolist():
+            sizes = shell(self._answers, rows[[at]], self.reached, ceiling, most - self.tried).sizes
             needed[at] = min(needed[at], self.tried[rows[at]] + sizes[rows[at]])
         return needed
 
@@ -72,9 +74,7 @@ class Enumeration:
         parts, (ends, sizes) = [], np.full((2, len(self.tried)), np.nan)
         while len(rows) and np.nansum(sizes[np.isfinite(sizes)]) < _ROOM:
             ends[rows] = np.minimum(np.where(self._next < self._dearest, self._next, np.inf), answers.ceiling)[rows]
-            points, follows, found = shell(
-                self._prober, answers.length, self._cap, rows, self.reached, ends, most - self.tried
-            )
+            points, follows, found = shell(answers, rows, self.reached, ends, most - self.tried)
             is_final = (found >= wanted) | (ends >= answers.ceiling)
             sizes[rows] = np.where(is_final, found, np.nan)[rows]
             parts.append((points[is_final[points.row]], follows[is_final[points.row]]))
@@ -87,11 +87,13 @@ class Enumeration:
         return parts, ends, sizes
 
 
-def shell(prober: Prober, length: Ints, cap: int, rows: Ints, low: Floats, high: Floats, most: Floats) -> Shell:
+def shell(answers: Answers, rows: Ints, low: Floats, high: Floats, most: Floats) -> Shell:
     """The points of these rows that cost more than `low` and at most `high`. All three bounds are by row.
 
-    Points of one size grow from those of the size before, each by a run of steps in a later column.
+    Points of one size grow from those of the size before, each by a run of steps in a later column. Those that lie
+    beyond an answer are left out.
     """
+    prober, length, cap = answers.prober, answers.length, answers.cap
     column, sizes, held = prober.directions.column, np.zeros(len(length)), np.zeros(len(length))
     parents = Points(rows, *np.zeros((2, len(rows), cap), dtype=np.int64))
     cost, is_new, parts, follows = np.zeros(len(rows)), np.zeros(len(rows), dtype=bool), [], []
@@ -105,6 +107,8 @@ def shell(prober: Prober, length: Ints, cap: int, rows: Ints, low: Floats, high:
             near = _steps_within(prober, length, parents.row[among], direction, spare_before[among])
             runs.append((among, np.full(len(among), direction), np.where(is_new[among], 0, near), far))
         parent, directions, near, far = map(np.concatenate, zip(*runs, strict=True))
+        answers.short_of(parents, parent, directions, far)
+        near = np.minimum(near, far)
         # A point that was tried in an earlier shell is needed only as a parent.
         row, start = parents.row[parent], near if slot == cap - 1 else np.zeros_like(near)
         sizes += np.bincount(row, far - near, len(sizes))

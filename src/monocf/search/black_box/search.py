@@ -29,14 +29,13 @@ _CLOSE_CALL = (
 def search_grid(decision: Decision, rows: Floats, request: Request, subsets: Subsets | None = None) -> Found:
     """The cheapest minimal valid points. A search within `subsets` attempts no proof."""
     parts = []
-    for positions, prober, cap in _batches(decision, rows, request):
-        answers = Answers(prober, request, cap)
+    for positions, answers in _batches(decision, rows, request):
         if subsets is None:
-            found = _prove(prober, answers, request, cap)
+            found = _prove(answers, request)
         else:
             everyone, allowed = np.arange(len(positions)), [subsets[at] for at in positions.tolist()]
-            Bisection(prober, answers, request, cap).run(everyone, request.effort or math.inf, allowed)
-            found = _found(prober, answers.best)
+            Bisection(answers, request).run(everyone, request.effort or math.inf, allowed)
+            found = _found(answers.prober, answers.best)
         parts.append((positions, found))
     if not parts:  # no feature has a value that the model can take
         none, never = np.empty(0, dtype=np.int64), np.zeros(len(rows), dtype=bool)
@@ -61,16 +60,16 @@ def best_of_grid(decision: Decision, request: Request, rows: Floats) -> tuple[Fl
         return np.nan_to_num(decision.sign * scores if has_one_end else lead_of(decision, points, scores), nan=-np.inf)
 
     standing = merit(rows)
-    for positions, prober, cap in _batches(decision, rows, request):
-        bounds = [np.full(len(positions), x) for x in (0, np.inf, request.effort or np.inf)]
-        fits = grid_size(prober.directions.column, prober.length, cap) <= bounds[2]
+    for positions, answers in _batches(decision, rows, request):
+        prober, bounds = answers.prober, [np.full(len(positions), x) for x in (0, np.inf, request.effort or np.inf)]
+        fits = grid_size(prober.directions.column, prober.length, answers.cap) <= bounds[2]
         for row in np.flatnonzero(fits)[:, None]:
             if not prober.in_time(row)[0]:
                 continue
-            points, at = shell(prober, prober.length, cap, row, *bounds).points, positions[row]
+            points, at = shell(answers, row, *bounds).points, positions[row]
             merits = np.full(len(points), -np.inf)
-            for chosen, full in prober.in_full(points):
-                merits[chosen] = merit(full)
+            for chosen, _, reply in prober.put(merit, points):
+                merits[chosen] = reply
             if len(top := points[(merits == merits.max(initial=-np.inf)) & (merits > standing[at])]):
                 found = _found(prober, top[total_order(prober, top)[:1]])
                 best[at] = with_changes(rows[at], found.columns, found.values)
@@ -78,19 +77,19 @@ def best_of_grid(decision: Decision, request: Request, rows: Floats) -> tuple[Fl
     return best, is_open
 
 
-def _batches(decision: Decision, rows: Floats, request: Request) -> Iterator[tuple[Ints, Prober, int]]:
-    """The positions of some rows, their prober, and the most features that an answer can change."""
+def _batches(decision: Decision, rows: Floats, request: Request) -> Iterator[tuple[Ints, Answers]]:
+    """The positions of some rows, and their answers, of which there are none yet."""
     directions = Directions(decision, [limit.covering(rows) for limit in request.limits])
     cap = min(request.max_changes or math.inf, len({*directions.column.tolist()}))
     sets = min(max(math.comb(len(directions.each), size) for size in range(int(cap) + 1)), MOST_SETS)
     size, time_limit = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH), current().share(len(rows), request.time_limit)
     for start in range(0, len(rows) if cap else 0, size):
         positions = np.arange(start, min(start + size, len(rows)))
-        yield positions, Prober(decision, directions, rows[positions], time_limit), int(cap)
+        yield positions, Answers(Prober(decision, directions, rows[positions], time_limit), request, int(cap))
 
 
-def _prove(prober: Prober, answers: Answers, request: Request, cap: int) -> Found:
-    effort, proof = request.effort or math.inf, Enumeration(prober, answers, cap)
+def _prove(answers: Answers, request: Request) -> Found:
+    prober, effort, proof = answers.prober, request.effort or math.inf, Enumeration(answers)
     needed = np.zeros(len(prober.rows))
 
     def unsettled() -> Ints:
@@ -106,12 +105,12 @@ def _prove(prober: Prober, answers: Answers, request: Request, cap: int) -> Foun
     # Any `k` answers bound the points that a proof must try, so a hasty search for them often does.
     for most in (0, effort):
         if len(rows := unsettled()):
-            Bisection(prober, answers, request, cap).run(rows, most)
+            Bisection(answers, request).run(rows, most)
             finish_what_fits(math.inf)
     rows, is_proved, found = unsettled(), proof.is_complete, _found(prober, answers.best)
     # A proof that was begun may have shown some of those answers not to be minimal, and so have grown.
     needed[rows] = np.maximum(proof.needs(rows, effort), effort + 1)
-    messages = {row: beyond_effort(prober, row, cap, needed[row], int(effort)) for row in rows.tolist()}
+    messages = {row: beyond_effort(prober, row, answers.cap, needed[row], int(effort)) for row in rows.tolist()}
     for points in prober.close_calls:
         doubted = answers.add(points)
         messages |= dict.fromkeys(doubted[is_proved[doubted]].tolist(), _CLOSE_CALL)
