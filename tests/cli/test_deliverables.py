@@ -2,6 +2,7 @@ import csv
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 import monocf
 from monocf.cli import notices
@@ -57,3 +58,26 @@ def test_actions_and_compare_write_the_tables_of_python(demo):
         pd.testing.assert_frame_equal(written.astype(frame.dtypes), frame)
     rows.drop(columns="gender").to_csv("fewer.csv", index=False)
     assert "no column 'gender'" in demo("compare", "loan.mcf", "rival.mcf", "fewer.csv", status=2).stderr
+
+
+def test_letters_in_german_with_a_printed_catalogue_and_as_pdf(demo):
+    pytest.importorskip("weasyprint")
+    catalogue = demo("notices", "--print-wording", "de").stdout.replace("Vorgang", "Aktenzeichen")
+    Path("de.toml").write_text(catalogue + '[features]\nincome = { label = "Einkommen", unit = "EUR" }', "utf-8")
+    pd.read_csv("applicants.csv").head(3).to_csv("rows.csv", index=False)
+    words = "notices", "loan.mcf", "rows.csv", "-o", "out", "--locale", "de_DE", "--wording", "de.toml"
+    demo(*words)
+    letter = Path("out/synthetic-2003.html").read_text("utf-8")
+    assert "Aktenzeichen" in letter
+    assert "Einkommen auf mindestens 5.300\xa0€ erhöhen (bisher 4.490\xa0€)" in letter
+    demo(*words, "--pdf", "--replace")
+    assert [x.read_bytes()[:5] for x in Path("out").glob("synthetic-*")] == [b"%PDF-"]
+    assert "locale is 'deutsch'" in demo(*words[:6], "deutsch", status=2).stderr
+
+
+def test_the_terminal_gives_the_letters_account(demo):
+    rows = pd.read_csv("applicants.csv").iloc[[2]]
+    rows.to_csv("rows.csv", index=False)
+    printed = " ".join(demo("explain", "loan.mcf", "rows.csv", "--reasons").stdout.split())
+    reasons = " ".join(f"- {x.text}" for x in monocf.load("loan.mcf").notices(rows)[0].reasons)
+    assert f"The application's score is too low. Principal reasons: {reasons}" in printed

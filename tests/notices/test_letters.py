@@ -283,6 +283,7 @@ def test_the_german_catalogue_passes_the_checks_of_a_lenders_own(card, saved):
         ("[letter]\nreasons = { one = 'x' }", "no form 'other'"),
         ("[advice]\nwait = '{new.__class__}'", r"It can use \{new\}"),
         ("[advice]\nwait = '{new:>99999}'", r"It can use \{new\}"),
+        ("[advice]\nwait = ''", "is empty"),
         ("[advice]\nwait = '{new'", "lone brace"),
         ("[features]\nincme = { label = 'x' }", "Did you mean 'income'"),
         ("[features]\nincome = 'x'", "Expected a table"),

@@ -165,6 +165,8 @@ def _faults(tables: Tables) -> Iterator[str]:
             elif not isinstance(entry, str):
                 yield f"{where} is {entry!r}. Expected text in quotes."
             for text in () if name == "units" else _forms(entry):
+                if not text.strip() and name != "letter" and key != "articles":
+                    yield f"{where} is empty, and would leave a hole in a letter. Give its words, or remove it."
                 yield from _placeholder_faults(where, text, model[name][key])
 
 
