@@ -15,8 +15,6 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import monocf
 from monocf import Explainer, Feature, MonocfWarning, SettingError
-from monocf.explainer.core import problem_of
-from monocf.notices.notices import letter_for
 
 FEATURES = {"income": Feature("up", max_move=3, unit="$"), "debt": Feature("down", step=2)}
 POLICY = {"Debt burden": "debt <= income + 4", "Clean record": "defaults == 0"}
@@ -219,7 +217,7 @@ def test_a_letter_depends_on_its_own_row_alone(lender):
     rows = ROWS.assign(who=[f"person-{at}-x" for at in range(len(ROWS))]).head(12)
     letters = {x.id: x.html for x in quietly(lender.notices, rows)}
     for (_, row), explanation in zip(rows.iterrows(), lender.explain(rows, k=3), strict=True):
-        letter = quietly(letter_for, problem_of(lender), row)
+        letter = next((x.html for x in quietly(lender.notices, [row.to_dict()])), None)
         assert letter == letters.get(row.who)
         assert (letter is None) == (explanation.status == "already")
         if letter:

@@ -16,6 +16,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation, Text
 from sklearn.linear_model import LogisticRegression
+from stumps import model_of, whole_numbers
 from xgboost import XGBClassifier
 
 from monocf import DataError, Explainer, Feature, MonocfWarning, SettingError, plots
@@ -107,6 +108,13 @@ def test_limits_categories_and_features_that_may_not_change(explainer):
     assert np.array_equal(surface.probability[cell], expected)
     frozen = decision_surface(problem_of(explainer), ROW, ["debt", "town"], {"debt": "never"})
     assert (frozen.corners, frozen.axes[0].allowed, frozen.explanation.status) == ((), (48, 48), "not_found")
+
+
+def test_on_a_scale_of_whole_numbers_no_row_stands_on_the_line():
+    explainer = Explainer(model_of(["a", "b"], ("a", 3, -2, 2)), whole_numbers("a", "b") // 20, {"a": "up"})
+    for value in (2, 3):
+        surface = decision_surface(problem_of(explainer), {"a": value, "b": 1}, ["a", "b"])
+        assert [(start[0], end[0]) for start, end in surface.staircase] == [(2.5, 2.5)]
 
 
 def test_derived_columns_follow_and_rules_show(cases):

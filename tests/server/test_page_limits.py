@@ -105,6 +105,13 @@ def test_a_person_stands_inside_the_area_of_their_own_verdict(page, serve):
     assert [int(each[1:3], 16) > int(each[3:5], 16) for each in fills] == [True, True, False]  # redder than green
 
 
+def test_a_change_that_is_accepted_but_not_advised_is_not_called_useless(page, serve):
+    visit(page, serve(Explainer(MODEL, CASES, FEATURES, cutoff=0.5, margin=0.4), ROWS))
+    expect(page.locator(".banner")).to_contain_text("Nothing can be advised within these limits")
+    expect(page.locator(".banner")).to_contain_text("is accepted, but is not advised: none also clears the margin")
+    expect(page.locator("main")).not_to_contain_text(re.compile("Nothing works|cannot bring|whatever else"))
+
+
 def test_a_new_applicant_starts_empty_and_keeps_what_was_typed(page, serve, bank):
     visit(page, serve(bank, ROWS))
     for _ in range(2):

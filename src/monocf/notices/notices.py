@@ -193,12 +193,6 @@ def _puzzling(problem: Problem, wording: Wording) -> dict[int, str]:
     return puzzling
 
 
-def letter_for(problem: Problem, row: Any, **options: Any) -> str | None:
-    """One row's letter, or None where it is not refused. `options` are those of `NoticeWriter`."""
-    notices = NoticeWriter(problem, **options).notices(problem.table_of_one(row))
-    return notices[0].html if notices else None
-
-
 def _shown(reason: Reason) -> dict[str, Any]:
     """A shortfall is measured against other people, so a template does not get it."""
     return {
