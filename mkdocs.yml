@@ -35,6 +35,7 @@ nav:
       - letters.md
       - audit.md
       - certificates.md
+      - certificate-format.md
       - serve.md
       - plots.md
       - scale.md

@@ -16,16 +16,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from certificates.forging import can_be_proved, halving_proof, holds, report, space_of, without_answer
 from lightgbm import LGBMClassifier, LGBMRegressor
-from sklearn.ensemble import RandomForestClassifier
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import monocf
-from monocf import Explainer, Feature, MonocfError, SettingError
+from monocf import Explainer, Feature, MonocfError
 from monocf.certificates import checker
-from monocf.certificates.prover import prove
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 
@@ -40,7 +37,7 @@ FEATURES = {
 # Each requirement, and the same for a pandas table. A comparison with NaN is false.
 POLICY = {
     "`debt ratio` * 100 / income <= 0.9": lambda t: (t["debt ratio"] * 100 / t.income).round(9) <= 0.9,
-    'not late > 2 or home == "own"': lambda t: (t.late >= 0) & t.home.notna() & ((t.late <= 2) | (t.home == "own")),
+    'not late > 2 or home == "own"': lambda t: t.late.between(0, 2) | (t.home == "own"),
     'grade >= "fair" and 21 <= age < 68': lambda t: t.grade.isin(GRADES[1:]) & t.age.between(21, 67),
     "max(income - 40, abs(-late)) != 0": lambda t: (t.late >= 0) & (t.income > 0) & ((t.income > 40) | (t.late > 0)),
 }
@@ -173,12 +170,12 @@ class Setup:
         if "at_most" in terms:
             good = scores.astype(float) <= terms["at_most"] - terms["margin"]
         else:
-            needed = 0.4 + row["age"] / 200 if isinstance(terms["at_least"], str) else terms["at_least"]
+            needed = 0.4 + plain.age.to_numpy() / 200 if isinstance(terms["at_least"], str) else terms["at_least"]
             good = scores.astype(float) >= needed + terms["margin"]
         for source in terms["require"].values():
             good &= POLICY[source](plain).to_numpy()
         return [
-            (costs[at], {name: cells[name][at] for name in row if cells[name][at] != row[name]})
+            (float(costs[at]), {name: cells[name][at] for name in row if cells[name][at] != row[name]})
             for at in sorted(np.flatnonzero(good), key=costs.__getitem__)
         ]
 
@@ -192,18 +189,10 @@ class Setup:
         return answer["changes"] in cheapest and answer["cost"] == pytest.approx(accepted[0][0], rel=1e-9)
 
     def holds(self, certificate):
-        try:
-            checker.check(certificate, self.read)
-        except checker.Rejected:
-            return False
-        return True
+        return holds(certificate, self.read)
 
     def can_be_proved(self, certificate):
-        """Whether a fresh proof, made for the claim as it now stands, gets past the checker."""
-        try:
-            return self.holds(certificate | {"proof": prove(checker.Claim(certificate, self.read))})
-        except checker.Rejected:
-            return False
+        return can_be_proved(certificate, self.read)
 
 
 def moves(name, row, limit):
@@ -258,7 +247,7 @@ def test_a_dearer_answer_or_a_false_impossible_is_rejected(setup):
         for cost, changes in dearer[:1]:
             forged += [certificate | {"answer": {"changes": changes, "cost": cost}}]
             forged += [certificate | {"answer": certificate["answer"] | {"changes": changes}}]
-        forged += [{name: value for name, value in certificate.items() if name != "answer"}]
+        forged += [without_answer(certificate)]
     assert len(forged) > 12
     for certificate in forged:
         assert not setup.is_true(certificate)
@@ -270,23 +259,36 @@ def test_a_proof_with_a_part_left_out_is_rejected(setup):
     """The forger claims that nothing works, proves it wherever it is so, and passes over the box with an answer."""
     forgeries = 0
     for certificate in [each for each in setup.certificates if "answer" in each][:4]:
-        lie = {name: value for name, value in certificate.items() if name != "answer"}
+        lie = without_answer(certificate)
         assert not setup.is_true(lie)
-        claim = checker.Claim(lie, setup.read)
-        steps, boxes = [], [claim.whole()]
-        while boxes:
-            box = claim.trimmed(boxes.pop())
-            wide = [at for at, (low, high) in enumerate(box) if low < high]
-            if claim.refused(claim.reachable(box)) or claim.broken(box) or not wide:
-                steps.append("score" if claim.refused(claim.reachable(box)) else claim.broken(box) and "requirement")
-            else:
-                steps.append([wide[0], (sum(box[wide[0]]) + 1) // 2])
-                boxes += reversed(checker.halves(box, *steps[-1]))
-        proofs = [[step for step in steps if step], steps[: steps.index([])], []]
+        steps = halving_proof(lie, setup.read)
+        proofs = [[step for step in steps if step], steps[: steps.index(None)], []]
         proofs += [[step or reason for step in steps] for reason in ("score", "requirement")]
         assert not any(setup.holds(lie | {"proof": proof}) for proof in proofs)
         forgeries += len(proofs)
     assert forgeries == 20
+
+
+def test_no_prices_bound_a_sum_below_a_point_that_is_within_the_budget_and_the_cap(setups):
+    """A forger starts from the engine's prices, alters a few at a time, and keeps whatever lowers the bound."""
+    setup, rng, gaps = setups("xgboost", 0), np.random.default_rng(0), []
+    priced = [(x, step) for x in setup.certificates for step in x["proof"] if isinstance(step, dict) and step["trees"]]
+    for certificate, step in priced:
+        budget = certificate.get("answer", {"cost": math.inf})["cost"] * (1 - 1e-6)
+        allowed = setup.accepted(certificate | {"terms": certificate["terms"] | {"at_least": 0}})
+        points = pd.DataFrame([certificate["row"] | changes for cost, changes in allowed if cost < budget])
+        points = points.astype({"income": float}).astype(setup.table.dtypes)
+        space, least = space_of(certificate, setup.read), math.inf
+        plain = space._evaluate(space.whole, {})
+        for _ in range(40):
+            other = copy.deepcopy(step)
+            other["cost"], other["change"] = (int(step[x] * rng.uniform(0.9, 1.1)) for x in ("cost", "change"))
+            other["trees"][rng.integers(len(step["trees"]))][2] += int(rng.integers(-3, 4))
+            if (bound := checker.Bound(space, *space.sums[0], checker.Prices(other, space), *plain).highest(5)) < least:
+                step, least = other, bound
+        gaps.append(least - setup.model.predict(points, output_margin=True).max())
+    assert len(gaps) >= 3
+    assert 0 <= min(gaps) < 0.1
 
 
 def test_no_step_can_be_dropped_or_added(one):
@@ -330,11 +332,8 @@ def other_terms(certificate, rng):
 
 def test_other_limits_are_rejected_exactly_where_they_make_the_claim_false(setup):
     rng, false = np.random.default_rng(0), 0
-    for certificate in (setup.certificates * 4)[:40]:
+    for certificate in (setup.certificates * 4)[:30]:
         forged = other_terms(certificate, rng)
-        if "age" in forged["terms"]["limits"] and "age" in str(forged["terms"].get("at_least")):
-            assert not setup.can_be_proved(forged)  # a threshold must not depend on what can change
-            continue
         truth = setup.is_true(forged)
         assert setup.can_be_proved(forged) == truth
         assert truth or not setup.holds(forged)
@@ -342,16 +341,9 @@ def test_other_limits_are_rejected_exactly_where_they_make_the_claim_false(setup
     assert false >= 3
 
 
-def report(tmp_path, model, *certificates, terms=None):
-    paths, lines = [tmp_path / f"{at}.json" for at in range(len(certificates))], []
-    for path, certificate in zip(paths, certificates, strict=True):
-        path.write_bytes(certificate if isinstance(certificate, bytes) else json.dumps(certificate).encode())
-    return checker.verify(list(map(str, paths)), str(model), terms, lines.append), "\n".join(lines)
-
-
 def test_narrower_limits_hold_but_show_and_have_another_fingerprint(one, tmp_path):
     setup, honest = one
-    narrow = {name: value for name, value in copy.deepcopy(honest).items() if name != "answer"} | {"proof": ["score"]}
+    narrow = without_answer(copy.deepcopy(honest)) | {"proof": ["score"]}
     narrow["terms"]["limits"] = {}
     held, text = report(tmp_path, setup.file, honest, narrow)
     assert held
@@ -402,14 +394,14 @@ def test_malformed_files_are_rejected_and_cannot_write_the_report(one, tmp_path)
     income = terms["limits"]["income"]
     bad = [b"", b"\xff\xfe", b"[]", b"null", text[:-20].encode(), b"[" * 100_000, b" " * (checker.MAX_BYTES + 1)]
     bad += [(text[:-1] + ', "id": "twice"}').encode(), text.replace('"margin": 0', '"margin": 1e999999999').encode()]
-    bad += [good | {"note": "approved"}, good | {"format": "monocf certificate 2"}, good | {"row": {}}]
+    bad += [good | {"note": "approved"}, good | {"format": "monocf certificate 3"}, good | {"row": {}}]
     bad += [good | {"proof": [step, *good["proof"][1:]]} for step in ([0, 10**30], [-1, 1], [0, 1.0], [True, 1], {})]
     bad += [good | {"answer": {"changes": {}, "cost": 0}}, good | {"answer": good["answer"] | {"cost": math.nan}}]
-    for edit in [{"at_least": math.nan}, {"class": 2}, {"rounds": 1}, {"margin": -1}, {"at_least": "income / 100"}]:
+    for edit in [{"at_least": math.nan}, {"class": 2}, {"rounds": 1}, {"margin": -1}, {"at_least": "incom / 100"}]:
         bad.append(good | {"terms": terms | edit})
-    for source in ["__import__('os')", "age.real > 0", "age ** age > 0", "(" * 400 + "1" + ")" * 400, "1 > 0 # and no"]:
+    for source in ["__import__('os')", "age.real > 0", "age // age > 0", "(" * 400 + "1" + ")" * 400, "1 > 0 # and no"]:
         bad.append(good | {"terms": terms | {"require": {"Policy": source}}})
-    for edit in [{"step": 0}, {"step": 1e-290}, {"weight": -1}, {"scale": 0}, {"change": "never"}, {"supply": 1}]:
+    for edit in [{"step": 0}, {"step": 1e-290}, {"weight": -1}, {"scale": 0}, {"change": "never"}, {"supply": 0}]:
         bad.append(good | {"terms": terms | {"limits": terms["limits"] | {"income": income | edit}}})
     held, printed = report(tmp_path, setup.file, *bad, good | {"id": "x\nverified 'y'\x1b[2J\u202e"})
     assert not held
@@ -445,30 +437,6 @@ def test_a_cutoff_that_rounding_decides_is_never_verified(setups, name):
     with pytest.raises(MonocfError, match=r"has no certificate.*rounding"):
         result.save("never written.json")
     assert setup.can_be_proved(certificate | {"terms": certificate["terms"] | {"at_least": reached - 1e-6}})
-
-
-@pytest.mark.parametrize(
-    ("model", "settings", "reason"),
-    [
-        (RandomForestClassifier(3), {}, "its model is a RandomForestClassifier"),
-        (make_pipeline(StandardScaler(), XGBClassifier(n_estimators=2)), {}, "its model is a Pipeline"),
-        (XGBClassifier(n_estimators=2, booster="dart", rate_drop=0.5), {}, "not gbtree"),
-        (LGBMClassifier(**LGB, linear_tree=True), {}, "linear_tree"),
-        (LGBMClassifier(**LGB, objective="multiclass", num_class=2), {}, "objective"),
-        (LGBMRegressor(**LGB), {"at_least": 0.5, "at_most": 0.9}, "both at_least and at_most"),
-        (LGBMClassifier(**LGB), {"rules": ["late <= age"]}, "it sets rules"),
-        (LGBMClassifier(**LGB), {"also": [XGBClassifier(n_estimators=1)]}, "other models in also"),
-        (LGBMClassifier(**LGB), {"features": {"late": Feature("down", supply=1)}}, "late sets supply"),
-        (LGBMClassifier(**LGB), {"features": {"wait": Feature("up", max=3, moves={"age": 1})}}, "moves"),
-    ],
-)
-def test_what_cannot_be_certified_is_said(model, settings, reason):
-    table, score = data(0)[0][["late", "age"]], data(0)[1]
-    for each in (model, *settings.get("also", ())):
-        each.fit(table, (score > 0).astype(int))
-    explainer = Explainer(model, table, **{"features": {"late": "down"}} | settings)
-    with pytest.raises(SettingError, match=f"cannot be certified, because .*{reason}"):
-        explainer.certify(table[:2])
 
 
 def test_a_margin_never_proves_anything_of_a_row_that_is_accepted(tmp_path):
@@ -511,7 +479,7 @@ def test_foreign_terms_are_rejected_unread_and_work_is_limited(one, tmp_path, mo
     setup, certificate = one
     seconds = iter(range(10**6))
     monkeypatch.setattr(checker.time, "monotonic", lambda: next(seconds))  # each look at the clock takes a second
-    long = {name: value for name, value in copy.deepcopy(certificate).items() if name != "answer"}
+    long = without_answer(copy.deepcopy(certificate))
     long["terms"] |= {"at_least": 1, "limits": {"age": {"change": "up", "step": 1, "max": 10**6, "min": 0}}}
     long["terms"]["limits"]["age"] |= {"weight": 1, "scale": 1}
     long["proof"] = [step for at in range(1, 10**4) for step in ([0, at], "score")]

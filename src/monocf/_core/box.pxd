@@ -35,6 +35,7 @@ cdef struct Variable:
 
 cdef struct Factor:
     int sum
+    int tree
     int first_leaf
     int end_leaf
     int first_edge
@@ -106,6 +107,7 @@ cdef struct Boxes:
     int* variable_of  # by column, or -1
     uint8_t* members
     int n_members
+    bint keeps_dominated  # cells that are in no minimal answer. A proof must cover those too
     Box* free
     int* cell_map
     int* leaf_map

@@ -40,7 +40,8 @@ cdef int copy_cells(Boxes* boxes, const Box* parent, Box* box, Restriction only,
     for v in range(boxes.n_variables):
         if v < search.n_features:
             _drop_dear(&search.features[v], &parent.variables[v], old, box.variables[v].cheapest, spare)
-            _drop_dominated(search, &search.features[v], parent, &parent.variables[v], old)
+            if not boxes.keeps_dominated:
+                _drop_dominated(search, &search.features[v], parent, &parent.variables[v], old)
         _write(boxes, parent, box, v, old)
     boxes.cell_map[parent.n_cells] = box.n_cells
     return True

@@ -92,7 +92,7 @@ cdef int _add_tree(Walk* walk, int which, int64_t tree) except -1 nogil:
     walk.reaches = <Reach*>reserve(&walk.boxes.search.pool, walk.reaches, 2 * size, sizeof(Reach))
     walk.n_reaches = 0
     _visit(walk, ensemble.roots[tree], 0, 0)
-    box.factors[box.n_factors] = Factor(which, first_leaf, box.n_leaves, box.n_edges, box.n_edges)
+    box.factors[box.n_factors] = Factor(which, tree, first_leaf, box.n_leaves, box.n_edges, box.n_edges)
     _add_edges(walk, &box.factors[box.n_factors])
     box.n_factors += 1
     return 0

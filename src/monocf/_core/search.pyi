@@ -1,4 +1,5 @@
 from collections.abc import Callable
+from typing import Any
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.search.arrays import Features, Formulas, Goal, Query, Rows
@@ -17,3 +18,6 @@ class Searcher:
     @property
     def counts(self) -> tuple[int, int]: ...
     def run(self, start: int, end: int) -> tuple[Ints, Floats, Ints, Floats, Bools, Floats]: ...
+    def proof(
+        self, row: int, budget: float, numbers: list[int], first_trees: list[int], most_items: int
+    ) -> tuple[list[Any], list[tuple[int, float | None]]]: ...

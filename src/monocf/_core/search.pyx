@@ -16,6 +16,7 @@ from monocf._core.ensemble cimport BinRange, as_forest
 from monocf._core.intervals cimport Interval, as_program, exactly
 from monocf._core.masks cimport forget_level
 from monocf._core.memory cimport release, reserve
+from monocf._core.proofs cimport log_proof
 from monocf._core.ranges cimport hold_row
 from monocf._core.row cimport check_clock, list_candidates, start_clock
 from monocf._core.state cimport (
@@ -140,6 +141,12 @@ cdef class Searcher:
                 timed_out[row - start] = search.ending == OUT_OF_TIME
                 lower_bounds[row - start] = self._least_cost()
         return *self._export(), timed_out.base.view(bool), lower_bounds.base
+
+    def proof(self, int64_t row, double budget, numbers, first_trees, most_items):
+        """As `proofs.log_proof`. A searcher that has logged a proof can no longer `run`."""
+        self._load_row(row)
+        start_clock(&self.search)
+        return log_proof(&self.tree, budget, numbers, first_trees, most_items)
 
     cdef double _least_cost(self) noexcept nogil:
         """No answer for the row that was just searched costs less."""

@@ -50,7 +50,7 @@ cdef int _make_scratch(Boxes* boxes, const Box* parent, const Box* box) except -
 cdef int _copy_factor(Boxes* boxes, const Box* parent, Box* box, const Factor* old, double slack_allowed,
                       Spare spare) except -1 nogil:
     """False if the tree has no leaf left."""
-    cdef Factor factor = Factor(old.sum, box.n_leaves, 0, box.n_edges, 0)
+    cdef Factor factor = Factor(old.sum, old.tree, box.n_leaves, 0, box.n_edges, 0)
     cdef int first_segment = box.n_segments, at
     cdef Edge* edge
     _copy_leaves(boxes, parent, box, old, slack_allowed, spare)

@@ -2,20 +2,23 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from monocf.caching import kept
+from monocf._core.proofs import NoProof
+from monocf.arrays import Floats
 from monocf.certificates import checker
-from monocf.certificates.prover import prove
-from monocf.certificates.terms import cannot, check_covered, model_file, terms_of
+from monocf.certificates.model_file import model_file
+from monocf.certificates.proofs import Prover
+from monocf.certificates.terms import check_covered, terms_of
 from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
 from monocf.errors import MonocfError
-from monocf.frames.table import Records, Table
+from monocf.features.schema import Schema
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
 from monocf.results.display import Line, Tabular
@@ -44,7 +47,7 @@ class Certificate(Tabular):
         """Write the file that `monocf verify` checks. It holds this row's cells, and no other row's."""
         if self.text is None:
             raise MonocfError(f"Row {self.id!r} has no certificate. {self.message}")
-        _write(path, self.text.encode())
+        write_file(path, self.text.encode())
 
     def _lines(self) -> list[Line]:
         return [{"id": self.id, "status": self.status, "certified": self.text is not None, "message": self.message}]
@@ -53,7 +56,7 @@ class Certificate(Tabular):
 class Certificates(Results[Certificate]):
     """One `Certificate` for each input row, in input order."""
 
-    def __init__(self, certificates: list[Certificate], model: bytes) -> None:
+    def __init__(self, certificates: list[Certificate], model: bytes | None) -> None:
         self._certificates, self._model = certificates, model
 
     def _count(self) -> int:
@@ -69,69 +72,90 @@ class Certificates(Results[Certificate]):
         return f"<{self._summary()}>"
 
     def save_model(self, path: str | PathLike[str]) -> None:
-        """Write the model's own file, for `monocf verify --model`. Unlike a .mcf file, it holds no cases."""
-        _write(path, self._model)
+        """Write the file for `monocf verify --model`: the model's own, or else its graph. It holds no cases."""
+        if self._model is None:
+            raise MonocfError("The model is not read exactly, so it has no certificates, and no file to check them by.")
+        write_file(path, self._model)
 
 
 def certify(
     problem: Problem, rows: Any, max_changes: int | None, time_limit: float | None, overrides: Overrides
 ) -> Certificates:
     """As `Explainer.certify`."""
-    table = problem.table(rows)
-    with time_limited(time_limit, len(table)):
-        return _certify(problem, table, max_changes, time_limit, overrides)
+    certificates: list[Certificate] = []
+    return Certificates(
+        certificates, certify_each(problem, rows, max_changes, time_limit, overrides, certificates.append)
+    )
 
 
-def _certify(
-    problem: Problem, table: Table | Records, max_changes: int | None, time_limit: float | None, overrides: Overrides
-) -> Certificates:
-    features, limits = problem.limits_with(overrides)
+def certify_each(
+    problem: Problem,
+    rows: Any,
+    max_changes: int | None,
+    time_limit: float | None,
+    overrides: Overrides,
+    deliver: Callable[[Certificate], None],
+) -> bytes | None:
+    """Deliver each row's certificate as it is made, and return the model's file.
+
+    A graph depends on the table's dtypes and categories, so rows that are to share one file must come in one call.
+    """
+    table, (features, limits) = problem.table(rows), problem.limits_with(overrides)
     check_covered(problem.settings, features)
-    dump, reading, stops_early = model_file(problem.decision)
-    try:
-        model = _checkers_model(problem.decision)
-    except checker.Rejected as reason:
-        cannot(f"the checker refuses its model: {reason}")
-    explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
-    decision, batch = take_in(problem.decision, table, limits).decision, batch_of(explanations)
-    rounds = model.best_rounds if stops_early else None
-    terms = terms_of(decision, features, limits, count("max_changes", max_changes), reading, rounds)
-    certificates = []
-    for explanation, point in zip(explanations, batch.rows.tolist(), strict=True):
-        text, message = None, explanation.message
-        if explanation.status == "already":
-            message = "It is accepted already."
-        elif not explanation.proved:
-            message = message or "Its answer is not proved to be the cheapest."
-        else:
-            row = {column.name: column.decode(value) for column, value in zip(batch.schema.columns, point, strict=True)}
-            try:
-                with time_limited(time_limit):
-                    text, message = _certificate(explanation, row, terms, model), None
-            except checker.Rejected as reason:
-                message = f"It cannot be certified, because {reason}."
-        certificates.append(Certificate(explanation.id, explanation.status, text, message))
-    return Certificates(certificates, dump)
+    with time_limited(time_limit, len(table)):
+        taken, cap = take_in(problem.decision, table, limits), count("max_changes", max_changes)
+        decision, limits = taken.decision, taken.fitted(limits)
+        file = None if decision.graph is None else model_file(decision)
+        terms = file and terms_of(decision, features, limits, cap, file)
+        explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
+        messages, batch = [_nothing_to_certify(x, decision) for x in explanations], batch_of(explanations)
+        chosen = [at for at, message in enumerate(messages) if message is None]
+        prover = Prover(decision, file, batch, chosen, limits, cap, time_limit) if file and chosen else None
+        for at, (explanation, message) in enumerate(zip(explanations, messages, strict=True)):
+            text = None
+            if prover and message is None:
+                try:
+                    stated = _claim(explanation, decision.schema, batch.rows[at])
+                    cost = min((best.cost for best in explanation.counterfactuals), default=math.inf)
+                    text = _text(stated | {"terms": terms} | prover.fields(at, cost))
+                except NoProof as reason:
+                    message = f"It cannot be certified, because {reason}."
+            deliver(Certificate(explanation.id, explanation.status, text, message))
+    return file.data if file else None
 
 
-def _certificate(explanation: Explanation, row: dict[str, Any], terms: Any, model: checker.Model) -> str:
+def _nothing_to_certify(explanation: Explanation, decision: Decision) -> str | None:
+    if explanation.status == "already":
+        return "It is accepted already."
+    if decision.graph is None and explanation.status != "unreadable":
+        reason = f"A certificate needs a model that is read exactly, and here {decision.why_inexact}."
+        if explanation.proved:
+            return f"It was proved by trying points, and a checker cannot ask the model about them. {reason}"
+        return reason
+    if not explanation.proved:
+        return explanation.message or "Its answer is not proved to be the cheapest."
+    return None
+
+
+def _claim(explanation: Explanation, schema: Schema, point: Floats) -> dict[str, Any]:
+    row = {column.name: column.decode(value) for column, value in zip(schema.columns, point.tolist(), strict=True)}
     for name in (name for name, cell in row.items() if cell in (math.inf, -math.inf)):
-        raise checker.Rejected(f"{name} is infinite")
-    stated = {"format": checker.FORMAT, "id": str(explanation.id), "row": row}
+        raise NoProof(f"{name} is infinite")
+    stated = {"format": checker.FORMATS[-1], "id": str(explanation.id), "row": row}
     for best in explanation.counterfactuals:
         stated["answer"] = {"changes": best.changes, "cost": best.cost}
-    stated = json.loads(json.dumps(stated | {"terms": terms, "proof": []}))
-    stated["proof"] = prove(checker.Claim(stated, model))
-    # A line for each field, so that a person can read the claim without the proof.
-    lines = (f"{json.dumps(name)}: {json.dumps(value, separators=(',', ':'))}" for name, value in stated.items())
-    return "{\n" + ",\n".join(lines) + "\n}\n"
+    return stated
 
 
-def _write(path: str | PathLike[str], data: bytes) -> None:
+def _text(fields: dict[str, Any]) -> str:
+    """A line for each field, so that a person can read the claim without the proof."""
+    lines = (f"{json.dumps(name)}: {json.dumps(value, separators=(',', ':'))}" for name, value in fields.items())
+    text = "{\n" + ",\n".join(lines) + "\n}\n"
+    if len(text) > checker.MAX_BYTES:
+        raise NoProof("its proof would be too long for a certificate. Allow fewer changes")
+    return text
+
+
+def write_file(path: str | PathLike[str], data: bytes) -> None:
     with atomic_path(Path(path)) as temporary:
         temporary.write_bytes(data)
-
-
-@kept
-def _checkers_model(decision: Decision) -> checker.Model:
-    return checker.Model(model_file(decision)[0])

@@ -1,12 +1,15 @@
-"""Check monocf's certificates against a model's own file, with nothing but Python's standard library.
+"""Check monocf's certificates against a model's file, with nothing but Python's standard library.
 
-    python checker.py CERTIFICATE... --model MODEL [--terms FINGERPRINT] [--time-limit SECONDS]
+    python checker.py CERTIFICATE... --model MODEL [--terms FINGERPRINT] [--scores ROWS.csv] [--time-limit SECONDS]
 
 A certificate claims that an answer is the cheapest that is accepted, or that there is none. Its proof splits the
 allowed changes into boxes, and says why each box holds no accepted point that is cheaper. `check` replays those steps.
 
-Costs, limits, requirements and points are rational numbers. Leaves are added in the library's own order and precision.
-Rounding keeps order, so the sum of each tree's best reachable leaf is at least what the library gets anywhere in a box.
+The model and the certificate's terms become one graph, whose nodes are evaluated on intervals. Rounding keeps order, so
+the library's own arithmetic on the ends of intervals bounds what it gets anywhere between them. Costs, limits and
+policy are exact fractions, and the Lagrangian bound is added in whole numbers.
+
+In this order: the replay, the graph, the terms, the variables, the bounds on sums, the models' files, and the report.
 """
 
 import argparse
@@ -17,47 +20,55 @@ import io
 import json
 import math
 import re
+import struct
+import sys
 import time
 import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence, Sized
-from decimal import Context
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from decimal import Context, Decimal
 from fractions import Fraction
-from functools import lru_cache
-from itertools import pairwise
+from functools import cache, lru_cache, partial, reduce
+from itertools import count, pairwise
 from pathlib import Path
-from typing import Any
+from statistics import NormalDist
+from typing import Any, NamedTuple
 
-FORMAT = "monocf certificate 1"
-MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_FORMULA = 16 << 20, 1000, 5000, 1000  # of a certificate
-MAX_MODEL_BYTES, MAX_LEAVES = 128 << 20, 100_000
+FORMATS, GRAPH_FORMAT = ("monocf certificate 1", "monocf certificate 2"), "monocf graph 1"
+MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_FORMULA = 16 << 20, 1000, 5000, 10_000  # of a certificate
+MAX_MODEL_BYTES, MAX_TREES = 256 << 20, 100_000
 TIME_LIMIT = 60.0  # seconds for one certificate
 
 # The allowances for rounding. The first two count against a certificate, so that a close call is rejected.
-PROBABILITY_ALLOWANCE = {"f": Fraction("2e-7"), "d": Fraction("1e-14")}  # the library's exp, in float32 and float64
+PROBABILITY_ALLOWANCE = {"f": 2e-7, "d": 1e-14}  # the library's exp, in float32 and float64
 INTERCEPT_ALLOWANCE = 2.0**-22  # relative: XGBoost's log of its base score
 COST_ALLOWANCE = Fraction("1e-9")  # relative: costs that are this close tie
 MOVE_ALLOWANCE = Fraction(1, 2**50)  # relative: a move may pass max_move by this much
+SCORE_ALLOWANCE = 2e-6  # between a graph and recorded scores. It is relative for those above 1
 BUDGET = 2**62  # costs are counted in whole parts of the answer's cost, rounded down
+SCALE = 2**40  # the Lagrangian bound counts scores in whole parts of 1, rounded up
 
 NUMBER, LEVEL, AMOUNT = (int, float), (int, float, str, bool), (int, float, str)
 COLUMN = {"name": str, "precision?": str, "levels?": [LEVEL], "ranked?": int, "coding?": [LEVEL]}
 COLUMN |= {"missing?": [LEVEL], "read_as_missing?": [LEVEL]}
 LIMIT = {"change": str, "values?": [LEVEL], "step?": NUMBER, "min?": AMOUNT, "max?": AMOUNT, "max_move?": AMOUNT}
-LIMIT |= {"max_percent?": NUMBER, "weight": NUMBER, "scale": NUMBER}
+LIMIT |= {"max_percent?": NUMBER, "weight": NUMBER, "scale": NUMBER, "supply?": NUMBER}
 TERMS = {"columns": [COLUMN], "limits": {str: LIMIT}, "max_changes?": int, "require": {str: str}, "rounds?": int}
-TERMS |= {"class?": int, "at_least?": AMOUNT, "at_most?": AMOUNT, "margin": NUMBER}
+TERMS |= {"class?": int, "at_least?": AMOUNT, "at_most?": AMOUNT, "margin": NUMBER, "also?": [str], "rules?": [str]}
+TERMS |= {"derived?": {str: str}, "one_hot?": {str: [str]}, "moves?": {str: {str: NUMBER}}, "logic?": str}
 CERTIFICATE = {"format": str, "id": str, "terms": TERMS, "row": {str: (*LEVEL, type(None))}, "proof": list}
-CERTIFICATE |= {"answer?": {"changes": {str: LEVEL}, "cost": NUMBER}}
+CERTIFICATE |= {"answer?": {"changes": {str: LEVEL}, "cost": NUMBER}, "sums?": list, "computed?": list, "cuts?": list}
 UNLIMITED = {"min": -math.inf, "max": math.inf, "max_move": math.inf}
 DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
+TINY, HUGE = math.ulp(0.0), sys.float_info.max
 
 Box = list[tuple[int, int]]  # for each mutable feature, the first and last position of its values
-Test = tuple[str, Any, bool]  # a comparison, what it compares with, and its outcome for a missing value
-# Its value (None: no score), and the column, test and outcome of each split above it.
-Leaf = tuple[Any, list[tuple[int, Test, bool]]]
+Interval = tuple[Any, Any, bool]  # the lowest and the highest value, and whether it may be missing
+MISSING: Interval = (math.inf, -math.inf, True)
+Values = dict["Node", Interval]  # a node that is left out has its value for the row as it is
+Piece = tuple[int, int, int]  # a cell of a variable, and the first and last of its positions that lie in a box
 
 
 class Rejected(Exception):
@@ -69,78 +80,86 @@ def need(condition: object, otherwise: str) -> None:
         raise Rejected(otherwise)
 
 
+# The replay
+
+
 def check(certificate: Any, model: "Model", time_limit: float = TIME_LIMIT) -> None:
     """Return only if the certificate's claim is true of the model."""
     deadline = time.monotonic() + time_limit
 
     def keep_time() -> None:
-        need(time.monotonic() < deadline, f"checking it takes over {time_limit:g} s. --time-limit allows more")
+        if time.monotonic() > deadline:
+            raise Rejected(f"checking it takes over {time_limit:g} s. --time-limit allows more")
 
-    claim = Claim(certificate, model, keep_time)
-    boxes = [claim.whole()]
+    need(type(certificate) is dict and certificate.get("format") in FORMATS, f"its format is not {FORMATS[-1]!r}")
+    conform(certificate, CERTIFICATE, "the certificate")
+    space = Space(Claim(certificate, model, keep_time), certificate)
+    boxes: list[Box | None] = [space.whole]
     for number, step in enumerate(certificate["proof"]):
         keep_time()
         need(boxes, "the proof goes on after its last box")
-        box = claim.trimmed(boxes.pop())
-        if step == "score":
-            need(claim.refused(claim.reachable(box)), f"step {number} does not rule out that the model accepts its box")
-        elif step == "requirement":
-            need(claim.broken(box), f"step {number} does not rule out that the requirements hold in its box")
+        box = space.claim.trimmed(boxes.pop())
+        if step in ("score", "requirement") or type(step) is dict:
+            need(box is None or space.rules_out(box, step), f"step {number} does not rule out its box")
         else:
-            need(type(step) is list and list(map(type, step)) == [int, int], f"step {number} is not a step")
-            at, position = step
-            need(0 <= at < len(box) and box[at][0] < position <= box[at][1], f"step {number} does not split its box")
-            boxes += reversed(halves(box, at, position))
+            at, position = space.cut(step) if type(step) is int else step
+            need(type(at) is type(position) is int and 0 <= at < len(space.features), f"step {number} is not a step")
+            boxes += [part_of(box, at, position, math.inf), part_of(box, at, -math.inf, position - 1)]
             need(len(boxes) <= MAX_DEPTH, f"the proof is over {MAX_DEPTH} splits deep")
     need(not boxes, "the proof leaves out part of the allowed changes")
 
 
-def halves(box: Box, at: int, position: int) -> list[Box]:
-    return [[*box[:at], part, *box[at + 1 :]] for part in ((box[at][0], position - 1), (position, box[at][1]))]
+def part_of(box: Box | None, at: int, low: Any, high: Any) -> Box | None:
+    """None stands for a box without points."""
+    if box is None or (ends := (max(box[at][0], low), min(box[at][1], high)))[0] > ends[1]:
+        return None
+    return [*box[:at], ends, *box[at + 1 :]]
 
 
 class Claim:
     """All that a certificate says but its proof. Building one checks the row's refusal, and the answer."""
 
-    def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None] = lambda: None) -> None:
-        need(type(certificate) is dict and certificate.get("format") == FORMAT, f"its format is not {FORMAT!r}")
-        conform(certificate, CERTIFICATE, "the certificate")
-        terms, row, self.model = certificate["terms"], certificate["row"], model
-        names = [column["name"] for column in terms["columns"]]
-        need(sorted(names) == sorted(row) and terms["limits"].keys() <= row.keys(), "its columns are not its row's")
-        model.match(terms["columns"])
-        need(("at_least" in terms) != ("at_most" in terms), "it needs one of at_least and at_most")
-        need(terms.get("class") in ((0, 1, None) if model.slope else (None,)), "it is for another kind of model")
-        need(not ("class" in terms and "at_most" in terms), "at_most does not apply to a probability")
-        need(terms.get("rounds") in model.rounds, "the model predicts with another number of rounds")
-        self.sign = -1 if "at_most" in terms or terms.get("class") == 0 else 1
-        self.values, self.later, splits = model.layout(self.sign, "rounds" in terms)
-        columns = [Column(x, row[x["name"]], model, at, splits[at]) for at, x in enumerate(terms["columns"])]
-        self.columns, limits = dict(zip(names, columns, strict=True)), terms["limits"]
-        self.fixed = (1 << len(self.values) - 1) - 1
-        for name in row.keys() - terms["limits"].keys():
-            self.fixed &= self.columns[name].reachable(row[name])
-            keep_time()
-
-        self.require = {name: Formula(source, self.columns) for name, source in terms["require"].items()}
+    def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None]) -> None:
+        terms, self.keep_time = certificate["terms"], keep_time
+        self.table = table = Table(terms, certificate["row"], keep_time)
+        table.outputs, gates, self.model_nodes = model.build(table, terms)
         self.features = []
-        for column in (column for column in columns if column.name in limits):
-            self.features.append(Feature(column, limits[column.name], self.amount))
+        for column in (column for column in table.columns.values() if column.name in terms["limits"]):
+            # Format 1 puts all other categories after the row's own, where they have no order.
+            self.features.append(Feature(column, terms["limits"][column.name], table, certificate["format"]))
             keep_time()
-        self.cap = terms.get("max_changes", len(self.features))
+        self.cap = min(terms.get("max_changes", math.inf), len(self.features))
         need(self.cap >= 0 and terms["margin"] >= 0, "max_changes or margin is negative")
-        threshold = terms.get("at_least", terms.get("at_most"))
-        reads = Formula(threshold, self.columns).reads if isinstance(threshold, str) else ()
-        need(limits.keys().isdisjoint(reads), "its threshold depends on a column that may change")
-        threshold, side = self.amount(threshold), -1 if "at_most" in terms else 1
-        # The margin narrows only the advice. Without it, a row that clears the threshold is accepted as it is.
-        own = [(0, 0)] * len(self.features)
-        is_short = self.total(self.reachable(own)) < model.sums_for(threshold, self.sign, side)[0]
-        need(is_short or self.broken(own), "the row is accepted as it is, or rounding decides that")
-        with_margin = threshold + side * exact(terms["margin"])
-        self.refused_below, self.accepted_from = model.sums_for(with_margin, self.sign, side)
+
+        main = "probability" if "class" in terms else "score"
+        accepted = [*gates.get(main, []), *self._passes(main, terms), *map(table.truth, terms["require"].values())]
+        need(any(fails(node.own) for node in accepted), "the row is accepted as it is, or rounding decides that")
+        # What follows narrows only the advice.
+        self.conditions = [*accepted, *(x for rule in terms.get("rules", []) for x in table.keeps(rule))]
+        for name in terms.get("also", []):
+            self.conditions += [*gates.get(name, []), *self._passes(name, terms)]
+        if terms["margin"]:
+            self.conditions += self._passes(main, terms, exact(terms["margin"]))
+        self.nodes = ancestors(self.conditions)
         if "answer" in certificate:
             self._take(certificate["answer"]["changes"], exact(certificate["answer"]["cost"]))
+
+    def _passes(self, name: str, terms: Any, margin: Any = 0) -> list["Node"]:
+        """The conditions on one of the model's outputs."""
+        outputs, ends = self.table.outputs, {x: terms[x] for x in ("at_least", "at_most") if x in terms}
+        if name.endswith("predicted") or not (ends or margin):
+            return [outputs[name if name.endswith("predicted") else "predicted"]]
+        score, conditions = Node("exact", outputs[name]), []
+        for end, given in (ends or {"at_least": 0.5}).items():
+            threshold = self.table.amount(given)
+            if end == "at_most":
+                conditions.append(Node("at_most", score, Node("subtract", threshold, constant(margin))))
+                continue
+            threshold = Node("add", threshold, constant(margin))
+            if margin and "class" in terms:  # no margin asks for more than certainty
+                threshold = Node("min", threshold, constant(1))
+            conditions.append(Node("at_most", threshold, score))
+        return conditions
 
     def _take(self, changes: dict[str, Any], stated: Fraction) -> None:
         mutable = {feature.column.name for feature in self.features}
@@ -148,192 +167,706 @@ class Claim:
         positions = [x.position(changes[x.column.name]) if x.column.name in changes else 0 for x in self.features]
         cost = sum(feature.cost(at) for feature, at in zip(self.features, positions, strict=True))
         need(abs(cost - stated) <= cost * COST_ALLOWANCE, f"the answer costs {float(cost):.12g}, not what is stated")
-        point = [(at, at) for at in positions]
-        need(not self.broken(point), "the answer breaks a requirement")
-        need(not self.refused(self.reachable(point)), "the model refuses the answer")
-        lowest = self.total(self.reachable(point), min)
-        need(lowest >= self.accepted_from, "the answer is within the allowance for rounding of the threshold")
-        for feature in self.features:
+        values: Values = {}
+        for feature, at in zip(self.features, positions, strict=True):
+            values |= feature.inputs(at, at)
             feature.per_cost = BUDGET / (cost * (1 - COST_ALLOWANCE))
+        results = [evaluate(self.nodes, values).get(node, node.own) for node in self.conditions]
+        need(not any(map(fails, results)), "the answer is refused, or breaks a rule")
+        need(all(map(holds, results)), "the answer is within the allowance for rounding of the threshold")
 
-    def amount(self, given: Any) -> Any:
-        """A number, or a formula's value for the row as it is, to 15 digits. None where it has no value."""
-        if not isinstance(given, str):
-            return exact(given)
-        bounds = Formula(given, self.columns).bounds({})
-        return bounds and Fraction(f"{float(bounds[0]):.15g}")
-
-    def whole(self) -> Box:
-        return [(feature.positions[0], feature.positions[-1]) for feature in self.features]
-
-    def trimmed(self, box: Box) -> Box:
+    def trimmed(self, box: Box | None) -> Box | None:
         """The box without values that would take one change too many, or cost as much as the answer."""
-        nearest = [low if low > 0 else min(high, 0) for low, high in box]
-        if len(box) - nearest.count(0) >= self.cap:
-            box = [ends if at else (0, 0) for ends, at in zip(box, nearest, strict=True)]
-        costs = [feature.parts(at) for feature, at in zip(self.features, nearest, strict=True)]
-        spare = BUDGET - sum(costs)
-        return [x.within(*ends, cost + spare) for x, ends, cost in zip(self.features, box, costs, strict=True)]
+        if box is None:
+            return None
+        nearest = [nearest_in(*ends) for ends in box]
+        parts = BUDGET - sum(feature.parts(at) for feature, at in zip(self.features, nearest, strict=True))
+        changes = self.cap - len(box) + nearest.count(0)
+        if parts <= 0 or changes < 0:
+            return None
+        return [
+            feature.within(*ends, feature.parts(at) + parts) if changes or at else (0, 0)
+            for feature, ends, at in zip(self.features, box, nearest, strict=True)
+        ]
 
-    def reachable(self, box: Box) -> int:
-        """A bit for each leaf that a point of the box may reach."""
-        leaves: int = self.fixed
-        for feature, ends in zip(self.features, box, strict=True):
-            leaves &= feature.reachable(*ends)
-        return leaves
 
-    def total(self, leaves: int, end: Callable[..., Any] = max) -> Any:
-        """Add the best of these leaves from each tree, to one end of the allowance for the intercept."""
-        start = end(self.sign * x for x in self.model.intercept)
-        total = array(self.model.precision, [start]) if self.model.precision else [start]
-        values, later = self.values, self.later
-        while top := leaves.bit_length():
-            total[0] += values[top]
-            leaves &= later[top]
-        return total[0]
+def nearest_in(low: int, high: int) -> int:
+    return low if low > 0 else min(high, 0)
 
-    def refused(self, leaves: int) -> bool:
-        return bool(self.total(leaves) < self.refused_below)
 
-    def broken(self, box: Box) -> list["Formula"]:
-        """The requirements that hold nowhere in the box."""
-        if not self.require:
-            return []
-        intervals = {
-            x.column.name: x.interval(*ends) for x, ends in zip(self.features, box, strict=True) if ends != (0, 0)
-        }
-        return [formula for formula in self.require.values() if formula.bounds(intervals) in (None, (0, 0))]
+def fails(truth: Interval) -> bool:
+    return bool(truth[1] < 1)
+
+
+def holds(truth: Interval) -> bool:
+    return truth[0] >= 1 and not truth[2]
+
+
+# The graph
+
+
+class Node:
+    """An operation on earlier nodes. `own` is its value for the row as it is. True is 1, and false is 0."""
+
+    numbers = count()
+
+    def __init__(self, op: str, *operands: "Node", data: Any = None) -> None:
+        self.op, self.operands, self.data, self.number = op, operands, data, next(self.numbers)
+        self.own: Interval = apply(op, data, [x.own for x in operands]) if operands else data
+
+
+def constant(value: Any) -> Node:
+    return Node("constant", data=exactly(value))
+
+
+def exactly(value: Any) -> Interval:
+    return MISSING if value is None else (value, value, False)
+
+
+def hull(intervals: Iterable[Interval]) -> Interval:
+    lows, highs, missing = zip((math.inf, -math.inf, False), *intervals, strict=True)
+    return min(lows), max(highs), any(missing)
+
+
+def ancestors(roots: Iterable[Node]) -> list[Node]:
+    """The roots and all that they read, each after its operands."""
+    seen, waiting = set(), list(roots)
+    while waiting:
+        if (node := waiting.pop()) not in seen:
+            seen.add(node)
+            waiting += node.operands
+    return sorted(seen, key=lambda node: node.number)
+
+
+def evaluate(nodes: Iterable[Node], values: Values) -> Values:
+    """Add the nodes that follow from `values` to it."""
+    for node in nodes:
+        if node not in values and any(x in values for x in node.operands):
+            values[node] = apply(node.op, node.data, [values.get(x, x.own) for x in node.operands])
+    return values
+
+
+def apply(op: str, data: Any, operands: list[Interval]) -> Interval:
+    """An interval that holds the result for any values of the operands. An overflow counts as missing."""
+    low, high, missing = _choose(op, data, operands) if op in TAKE_MISSING else _compute(op, data, operands)
+    if low > HUGE or high < -HUGE:
+        return MISSING
+    return (max(low, -HUGE), min(high, HUGE), True) if low < -HUGE or high > HUGE else (low, high, missing)
+
+
+TAKE_MISSING = {"is_missing", "fill", "select", "lookup", "sum", "trees"}
+RISING: dict[str, Callable[[Any], Any]] = {
+    "exp": lambda x: math.exp(min(x, 700)),
+    "log": lambda x: math.log(max(x, TINY)),
+    "sqrt": lambda x: math.sqrt(max(x, 0)),
+    "atan": math.atan,
+    "sigmoid": lambda x: 1 / (1 + math.exp(min(-x, 709))),
+    "probit": lambda x: NormalDist().inv_cdf(max(min(x, 1 - x), 1e-300)) * (1 if x <= 0.5 else -1),
+    "floor": lambda x: type(x)(math.floor(x)),
+    "round": lambda x: type(x)(round(x)),
+    "decimal": lambda x: float(f"{float(x):.15g}"),
+    "exact": lambda x: exact(x) if abs(x) < math.inf else x,
+    "single": lambda x: single(x),
+    "half": lambda x: struct.unpack("e", struct.pack("e", x))[0] if abs(x) < 65520 else x,
+}
+
+
+def _choose(op: str, data: Any, operands: list[Interval]) -> Interval:
+    """The operations that can have a value where an operand is missing."""
+    low, high, missing = operands[0]
+    if op == "trees":
+        forest: Forest = data
+        return forest.add((min(x), max(x)) for x in forest.leaves_within(operands))
+    if op == "sum":  # in order, and a missing part adds nothing
+        low = high = 0
+        for first, last, absent in operands:
+            low, high = (low + min(first, 0), high + max(last, 0)) if absent else (low + first, high + last)
+        return low, high, False
+    if op == "is_missing":
+        return int(low > high), int(missing), False
+    if op == "fill":
+        return hull([(low, high, False), operands[1]]) if missing else operands[0]
+    if op == "select":
+        options = zip(operands[1:], (low <= high and (low != 0 or high != 0), low <= 0 <= high), strict=True)
+        return hull([*(option for option, is_open in options if is_open), (math.inf, -math.inf, missing)])
+    edges, value_at = data  # a value below the first edge, one from each edge on, and at -1 one for a missing operand
+    slots = [*range(bisect_right(edges, low), bisect_right(edges, high) + 1)] if low <= high else []
+    return hull(exactly(value_at(slot)) for slot in ([*slots, -1] if missing else slots))
+
+
+def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
+    (a, b, missing), (c, d, also_missing) = operands[0], operands[-1]
+    if a > b or c > d:
+        return MISSING
+    missing = missing or also_missing
+    match op:
+        case "add":
+            return a + c, b + d, missing
+        case "subtract":
+            return a - d, b - c, missing
+        case "multiply":
+            ends = [a * c, a * d, b * c, b * d]
+        case "divide" if c == d == 0:
+            return MISSING
+        case "divide" if c < 0 < d:
+            return -HUGE, HUGE, True
+        case "divide":
+            ends, missing = [x / y for x in (a, b) for y in (c or TINY, d or -TINY)], missing or not (c and d)
+        case "power" if b < 0:
+            return MISSING
+        case "power":
+            ends, missing = [_power(x, y) for x in (max(a, 0), b) for y in (c, d)], missing or a < 0
+        case "min":
+            return min(a, c), min(b, d), missing
+        case "max":
+            return max(a, c), max(b, d), missing
+        case "hull":
+            return min(a, c), max(b, d), missing
+        case "less":
+            return int(b < c), int(a < d), missing
+        case "at_most":
+            return int(b <= c), int(a <= d), missing
+        case "equal":
+            return int(a == b == c == d), int(a <= d and c <= b), missing
+        case "abs":
+            return max(a, -b, 0), max(b, -a), missing
+        case "tolerance":
+            return a - data, b + data, missing
+        case "missing_in":
+            return MISSING if data[0] <= a and b <= data[1] else (a, b, missing or (a <= data[1] and data[0] <= b))
+        case "code":  # the libraries differ on what category a fraction is
+            need(a < b or a == int(a), f"the model takes {a} for a category")
+            return a, b, missing
+        case "curve":  # its extremes lie at the ends, or on the knots between them
+            first, last = bisect_right(data[0], a), bisect_right(data[0], b)
+            ends = [_height(data, first, a), _height(data, last, b), *data[1][first:last]]
+        case _:
+            return RISING[op](a), RISING[op](b), missing
+    return min(ends), max(ends), missing
+
+
+def _power(base: Any, exponent: Any) -> float:
+    try:
+        return math.pow(base, exponent)
+    except (OverflowError, ValueError):
+        return math.inf
+
+
+def _height(knots: Sequence[Sequence[float]], after: int, x: float) -> float:
+    xs, ys = knots
+    if after in (0, len(xs)):
+        return ys[max(after - 1, 0)]
+    return ys[after - 1] + (ys[after] - ys[after - 1]) / (xs[after] - xs[after - 1]) * (x - xs[after - 1])
+
+
+def lookup(operand: Node, edges: Sequence[float], values: Sequence[Any]) -> Node:
+    return Node("lookup", operand, data=(edges, values.__getitem__))
+
+
+def by_level(operand: Node, values: Sequence[Any]) -> Node:
+    """A category is held as the position of its level. `values` has one for each, and a blank stays one."""
+    return lookup(operand, range(1, len(values)), [*values, None])
+
+
+class Split(NamedTuple):
+    operand: int
+    test: Any  # a value goes left if it is below this number, or in this set
+    missing_left: bool
+
+    def ways(self, value: Interval) -> tuple[bool, bool]:
+        """Whether it may go left, and whether right."""
+        low, high, missing = value
+        if isinstance(self.test, frozenset):
+            left = low in self.test if low == high else any(low <= member <= high for member in self.test)
+            right = low < high or (low == high and not left)
+        else:
+            left, right = low <= high and low < self.test, low <= high and high >= self.test
+        return left or (missing and self.missing_left), right or (missing and not self.missing_left)
+
+
+class Forest:
+    """Trees whose leaves are added in order, in float32 ("f") or float64 ("d"), to a start that lies in an interval.
+
+    A tree is a list, the root first, of leaves' values and of a `Split` with the places of its two children.
+    """
+
+    def __init__(self, trees: list[list[Any]], width: int, precision: str, start: Sequence[float] = (0, 0)) -> None:
+        need(len(trees) <= MAX_TREES, f"it has over {MAX_TREES:,} trees")
+        self.trees, self.precision, self.start = trees, precision, array(precision, start)
+        edges: list[set[float]] = [set() for _ in range(width)]
+        size = max(map(abs, self.start))
+        for tree in trees:
+            unseen, waiting, largest = dict(enumerate(tree)), [0], 0.0
+            while waiting:
+                if isinstance(node := unseen.pop(waiting.pop() % len(tree)), tuple):
+                    (operand, test, _), *children = node
+                    need(0 <= operand < width and test == test, "it has an impossible split")
+                    edges[operand] |= {*test, *map(after, test)} if isinstance(test, frozenset) else {test}
+                    waiting += children
+                else:
+                    need(abs(node) < 1e30, "a leaf is not a finite number")
+                    largest = max(largest, abs(node))
+            size += largest
+        self.edges = list(map(sorted, edges))  # by operand: where some split changes its outcome
+        # How far the library's sum can be from the exact one. Each addition is off by at most half a last place.
+        self.error = 1.01 * len(trees) * size * (2.0**-24 if precision == "f" else 2.0**-53)
+
+    def leaves_within(self, operands: list[Interval]) -> Iterator[list[float]]:
+        for tree in self.trees:
+            leaves, waiting = [], [0]
+            while waiting:
+                if isinstance(node := tree[waiting.pop()], tuple):
+                    ways = node[0].ways(operands[node[0].operand])
+                    waiting += [child for child, is_open in zip(node[1:], ways, strict=True) if is_open]
+                else:
+                    leaves.append(node)
+            yield leaves or [0.0]  # only where the operands have no value at all, so that any result is true
+
+    def add(self, leaves: Iterable[tuple[float, float]]) -> Interval:
+        """From each tree's lowest and highest leaf."""
+        total = self.start[:]
+        for low, high in leaves:
+            total[0] += low
+            total[1] += high
+        return total[0], total[1], False
+
+
+# The terms
 
 
 class Column:
-    """One cell of the row, and the leaves that each value of its column can reach."""
+    """A column of the terms, and its cell in the row. `given` is its value before anything has followed from it."""
 
-    def __init__(self, terms: Any, cell: Any, model: "Model", at: int, splits: dict[tuple[Test, bool], int]) -> None:
-        self.name, self.cell, self.model, self.splits = terms["name"], cell, model, splits
-        self.levels, self.ranked, self.coding = terms.get("levels"), terms.get("ranked", 0), terms.get("coding")
-        self.as_missing = set(terms.get("read_as_missing", []))
-        self.missing = {None, *terms.get("missing", []), *self.as_missing}
+    def __init__(self, terms: Any, cell: Any) -> None:
+        self.terms, self.name, self.cell, self.levels = terms, terms["name"], cell, terms.get("levels")
         self.ranks = {level: at for at, level in enumerate(self.levels or [])}
-        self.precision, self.bins = {None: "d", "float32": "f"}[terms.get("precision")], model.bins.get(at)
-        self.rounded_codes = {self.rounded(code) for code in self.as_missing if not isinstance(code, str)}
+        self.nominal = self.levels is not None and not terms.get("ranked")
+        self.stuck = {None, *terms.get("missing", []), *terms.get("read_as_missing", [])}  # never left, nor proposed
         if self.levels is None:
-            are_numbers = all(type(x) in NUMBER for x in {cell, *self.missing} - {None})
+            are_numbers = all(type(x) in NUMBER for x in {cell, *self.stuck} - {None})
             need(are_numbers and terms.keys().isdisjoint(["coding", "ranked"]), f"{self.name!r} must hold numbers")
         else:
             need(len(self.ranks) == len(self.levels), f"{self.name!r} lists a category twice")
             need(cell is None or cell in self.ranks, f"the row's {self.name!r} is not one of its categories")
+        self.given, self.changed = Node("cell", data=exactly(self.held(cell))), Node("changed", data=exactly(0))
 
-    def rounded(self, number: Any) -> Any:
-        """A number as the model compares it. This keeps order."""
-        number = array(self.model.precision or "d", array(self.precision, [number]))[0]
-        return 0.0 if abs(number) <= self.model.zero else number
-
-    def reachable(self, cell: Any) -> int:
-        if self.bins:
-            given: Any = self.bins.row_of(cell)
-        elif cell is None or cell in self.as_missing:
-            given = None
-        elif self.coding is not None:
-            given = self.coding.index(cell) if cell in self.coding else None
-        elif not self.splits:
-            return -1
-        else:
-            given = self.rounded(cell)
-            need(given not in self.rounded_codes, f"{cell} rounds to a code for missing")
-        barred = 0
-        for (test, outcome), leaves in self.splits.items():
-            if passes(test, given) != outcome:
-                barred |= leaves
-        return ~barred
-
-    def interval(self, cells: Sequence[Any]) -> Any:
-        """For formulas: the lowest and highest amount, and rank. None where a cell is missing."""
-        if not self.missing.isdisjoint(cells):
-            return None
-        amounts, ranks = [exact(x) for x in cells if not isinstance(x, str)], [self.ranks.get(x, 0) for x in cells]
-        return (min(amounts), max(amounts)) if len(amounts) == len(cells) else (), (min(ranks), max(ranks))
+    def held(self, cell: Any) -> Any:
+        """A cell as the graph holds it."""
+        return None if cell is None else float(cell if self.levels is None else self.ranks[cell])
 
 
-class Feature:
-    """A mutable column's allowed values by position: the row's own at 0, and the others further out as they cost more.
+class Comparison(NamedTuple):
+    truth: Node
+    slack: Node  # where it fails, minus the amount by which it does
 
-    Those below a number or an ordered category have negative positions. Unordered categories are all positive.
+
+class Junction(NamedTuple):
+    truth: Node
+    needs_all: bool
+    parts: list[Any]
+
+
+class Table:
+    """The row's columns as nodes, with all that follows from a change, and formulas over them.
+
+    Policy is read in exact fractions. What the model is given is worked out in float64, as the user's own code does.
+    Nothing in a formula is run as Python.
     """
 
-    def __init__(self, column: Column, limit: Any, amount: Callable[[Any], Any]) -> None:
-        self.column, self.per_cost, name, cell = column, Fraction(0), column.name, column.cell
-        need(min(limit["weight"], limit["scale"], limit.get("step", 1)) > 0, f"a limit of {name!r} is not positive")
-        need(("values" in limit) != ("step" in limit and not column.levels), f"{name!r} needs values or a step")
-        self.rate, self.nominal = exact(limit["weight"]) / exact(limit["scale"]), column.levels and not column.ranked
-        self.measure: Any = column.ranks.__getitem__ if column.levels else exact
+    TOKEN = re.compile(
+        r"""\s*(?:(?P<symbol>(?:and|or|not)\b|[<>=!]=|\*\*|[-+*/<>(),\[\]])"""
+        r"""|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)|(?P<word>[^\W\d]\w*)"""
+        r"""|`(?P<quoted>(?:[^`]|``)*)`|(?P<text>"[^"]*"|'[^']*')|(?P<other>\S))"""
+    )
+
+    def __init__(self, terms: Any, row: Any, keep_time: Callable[[], None]) -> None:
+        need(sorted(x["name"] for x in terms["columns"]) == sorted(row), "its columns are not its row's")
+        self.columns = {x["name"]: Column(x, row[x["name"]]) for x in terms["columns"]}
+        self.derived, self.moves, self.mutable = terms.get("derived", {}), terms.get("moves", {}), terms["limits"]
+        members = [
+            (name, (group, at)) for group, own in terms.get("one_hot", {}).items() for at, name in enumerate(own)
+        ]
+        self.group_of, self.keep_time, self.outputs = dict(members), keep_time, dict[str, Node]()
+        self.final, self.parse = cache(self._final), cache(self._parse)
+        need(terms.get("logic", "SQL") == "SQL", "its logic is unknown")
+        self.as_in_sql = "logic" in terms  # otherwise one missing input leaves a whole formula undefined
+        followers = [*self.derived, *(name for name, _ in members)]
+        moving = {*self.moves, *(name for targets in self.moves.values() for name in targets)}
+        need({*self.mutable, *followers, *moving} <= row.keys(), "its terms name a column that its row lacks")
+        need(len({*followers} - {*self.mutable, *moving}) == len(followers), "a column is defined twice")
+        need(all(self.columns[x].levels is None for x in (*moving, *self.derived)), "a category is derived, or moved")
+
+    def _final(self, name: str, is_exact: bool) -> Node:
+        """A column's value once the changes have had their effect."""
+        column, as_number = self.columns[name], exact if is_exact else float
+        value = Node("exact", column.given) if is_exact else column.given
+        if name in self.group_of:
+            group, at = self.columns[self.group_of[name][0]], self.group_of[name][1]
+            member = by_level(group.given, [as_number(column.held(int(x == at))) for x in range(len(group.levels))])
+            need(member.own == value.own, f"the row's {name!r} contradicts its {group.name!r}")
+            return member
+        if name in self.derived:
+            # The row's own cell, which may be rounded, stays until a column that it follows changes.
+            fresh = self._value(self.parse(self.derived[name]), is_exact, is_derived=True)
+            read = set(ancestors([fresh]))
+            flags = [x.changed for x in self.columns.values() if x.given in read and x.name in self.mutable]
+            return Node("select", reduce(partial(Node, "max"), flags), fresh, value) if flags else value
+        if name in self.moves:
+            return Node("add", value, constant(0))  # a node of its own, so that a proof can price it
+        for action, targets in self.moves.items():
+            start = self.columns[action].cell
+            if name in targets and start is not None and column.cell not in column.terms.get("missing", []):
+                distance = Node("subtract", self.final(action, is_exact), constant(as_number(start)))
+                value = Node("add", value, Node("multiply", distance, constant(as_number(targets[name]))))
+        return value
+
+    def amount(self, given: Any) -> Node:
+        """A number, or a formula's value to 15 digits."""
+        if not isinstance(given, str):
+            return constant(exact(given))
+        return Node("exact", Node("decimal", self._value(self.parse(given), True)))
+
+    def truth(self, source: str) -> Node:
+        truth: Node = self._condition(self.parse(source), False).truth
+        return truth
+
+    def keeps(self, rule: str) -> Iterator[Node]:
+        """The conditions for keeping a rule: what holds for the row goes on holding, and no breach gets deeper."""
+        waiting = [self._condition(self.parse(rule), False)]
+        while waiting:
+            if isinstance(clause := waiting.pop(), Junction) and clause.needs_all:
+                waiting += clause.parts
+                continue
+            parts = [clause]
+            while parts:
+                if isinstance(part := parts.pop(), Junction):
+                    parts += part.parts
+                    continue
+                standing = Node("select", part.truth, constant(1), Node("min", part.slack, constant(0)))
+                standing = Node("select", clause.truth, constant(2), standing)
+                if standing.own == MISSING:  # what is undefined may stay so, or come to hold
+                    yield Node("fill", Node("at_most", constant(1), standing), constant(1))
+                else:
+                    need(standing.own == exactly(standing.own[0]), "rounding decides whether the row keeps a rule")
+                    yield Node("at_most", constant(standing.own[0]), standing)
+
+    def _parse(self, source: str) -> Any:
+        """Python's parser finds the structure. It sees only symbols, and a stand-in for each name, number and text."""
+        need(len(source) <= MAX_FORMULA, f"a formula has over {MAX_FORMULA} characters")
+        words, atoms = ["("], dict[str, Any]()
+        for match in self.TOKEN.finditer(source):
+            kind, text = str(match.lastgroup), match[str(match.lastgroup)]
+            need(kind != "other", f"{text!r} is unknown")
+            last = words[-2] if text == "in" and words[-1] == "not" else words[-1]
+            if kind == "symbol" or (
+                kind == "word" and text in ("if", "else", "in") and (last in atoms or last in ")]")
+            ):
+                words.append(text)
+                continue
+            words.append(f"x{len(words)}")
+            name = text.replace("``", "`") if kind == "quoted" else text
+            atoms[words[-1]] = float(text) if kind == "number" else [text[1:-1]] if kind == "text" else name
+        tree = ast.parse(" ".join(words[1:]), mode="eval").body
+        for part in ast.walk(tree):
+            if isinstance(part, ast.Name):
+                part.id = atoms[part.id]
+        return tree
+
+    def _read(self, name: str, is_exact: bool) -> Node:
+        """A column, as the position of its level if it has levels, or else one of the model's outputs."""
+        if name not in self.columns:
+            need(name in self.outputs and is_exact, f"{name!r} is unknown")
+            return Node("exact", self.outputs[name])
+        column, value = self.columns[name], self.final(name, is_exact)
+        for code in column.terms.get("missing", []) if self.as_in_sql else column.stuck - {None}:
+            if column.levels is None or code in column.ranks:
+                held = exact(column.held(code)) if is_exact else column.held(code)
+                value = Node("missing_in", value, data=(held, held))
+        return value
+
+    def _value(self, tree: Any, is_exact: bool, is_derived: bool = False) -> Node:
+        self.keep_time()
+        of, as_number = partial(self._value, is_exact=is_exact, is_derived=is_derived), exact if is_exact else float
+
+        def rounded(node: Node) -> Node:
+            return Node("exact", Node("decimal", node)) if is_exact else node
+
+        match tree:
+            case ast.Name(float(number)):
+                return constant(as_number(number))
+            case ast.Name(str(name)):
+                levels = self.columns[name].levels if name in self.columns else None
+                value = self._read(name, is_exact)
+                return value if levels is None else by_level(value, [as_number(level + 0) for level in levels])
+            case ast.UnaryOp(ast.UAdd() | ast.USub() as way, operand):
+                return of(operand) if isinstance(way, ast.UAdd) else Node("multiply", of(operand), constant(-1))
+            case ast.BinOp(left, ast.Pow(), right):
+                # A base below 0 takes whole exponents only. The fraction of half the exponent tells even from odd.
+                base, exponent = of(left), of(right)
+                half = Node("divide", exponent, constant(as_number(2)))
+                fraction = Node("subtract", half, Node("floor", half))
+                sign = lookup(fraction, [TINY, 0.5, after(0.5)], [1, None, -1, None, None])
+                sign = Node("select", Node("less", base, constant(0)), sign, constant(1))
+                return rounded(Node("multiply", Node("power", Node("abs", base), exponent), sign))
+            case ast.BinOp(left, op, right):
+                names = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
+                return Node(names[type(op)], of(left), of(right))
+            case ast.IfExp(test, first, second) if not self._is_condition(tree):
+                return Node("select", self._condition(test, False).truth, of(first), of(second))
+            case ast.Call(ast.Name("min" | "max" as name), [_, _, *_] as operands, []):
+                return reduce(partial(Node, name), map(of, operands))
+            case ast.Call(ast.Name("abs"), [operand], []):
+                return Node("abs", of(operand))
+            case ast.Call(ast.Name("log" | "exp" | "sqrt" as name), [operand], []):
+                undefined = {"log": (-math.inf, 0), "exp": (after(700), math.inf), "sqrt": (-math.inf, -TINY)}[name]
+                return rounded(Node(name, Node("missing_in", of(operand), data=undefined)))
+            case ast.Call(ast.Name("floor" | "ceil" | "round"), _, []) if is_exact and is_derived:
+                return Node("exact", self._value(tree, False, True))  # the user's own float64 decides a jump
+            case ast.Call(ast.Name("floor" | "round" as name), [operand], []):
+                return Node(name, of(operand))
+            case ast.Call(ast.Name("ceil"), [operand], []):
+                return Node("multiply", Node("floor", Node("multiply", of(operand), constant(-1))), constant(-1))
+            case ast.Call(ast.Name("round"), [operand, places], []):
+                digits = of(places).own[0]
+                need(digits in range(-15, 16), "round takes a whole number of digits")
+                scale, ops = constant(as_number(10 ** abs(int(digits)))), ["multiply", "divide"]
+                there, back = ops if digits > 0 else reversed(ops)
+                return Node(back, Node("round", Node(there, of(operand), scale)), scale)
+        truth: Node = self._condition(tree, False).truth
+        return Node("exact", truth) if is_exact else truth
+
+    def _is_condition(self, tree: Any) -> bool:
+        match tree:
+            case ast.IfExp(_, first, second):
+                return self._is_condition(first) and self._is_condition(second)
+            case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()) | ast.Call(ast.Name("missing")):
+                return True
+        return False
+
+    def _condition(self, tree: Any, negated: bool) -> Any:
+        """A `Comparison` or a `Junction`. A `not` is carried down to the comparisons, by De Morgan's laws."""
+        self.keep_time()
+
+        def join(needs_all: bool, parts: list[Any]) -> Any:
+            return parts[0] if len(parts) == 1 else self._join(needs_all != negated, parts)
+
+        match tree:
+            case ast.UnaryOp(ast.Not(), operand):
+                return self._condition(operand, not negated)
+            case ast.BoolOp(op, operands):
+                return join(isinstance(op, ast.And), [self._condition(x, negated) for x in operands])
+            case ast.IfExp(test, first, second):
+                clauses = [ast.UnaryOp(ast.Not(), test), first], [test, second]
+                return self._condition(ast.BoolOp(ast.And(), [ast.BoolOp(ast.Or(), x) for x in clauses]), negated)
+            case ast.Compare(left, [ast.NotIn()], listed):
+                return self._condition(ast.Compare(left, [ast.In()], listed), not negated)
+            case ast.Compare(left, [ast.In()], [listed]):
+                options = listed.elts if isinstance(listed, ast.Tuple | ast.List) else [listed]
+                return join(False, [self._compare(ast.Eq, left, x, negated) for x in options])
+            case ast.Compare(left, ops, others):
+                links = zip(ops, pairwise([left, *others]), strict=True)
+                return join(True, [self._compare(type(op), *sides, negated) for op, sides in links])
+            case ast.Call(ast.Name("missing"), [operand], []):
+                column = self._column(operand)
+                value = self._read(column.name, True) if column else self._value(operand, True)
+                return Comparison(Node("equal", Node("is_missing", value), constant(int(not negated))), constant(0))
+        raise Rejected("a formula cannot be read")
+
+    def _join(self, needs_all: bool, parts: list[Any]) -> Junction:
+        pick = partial(Node, "min" if needs_all else "max")
+        truth = reduce(pick, (part.truth for part in parts))
+        if self.as_in_sql:  # one false part settles an `and`, and one true part an `or`, though another is undefined
+            known = reduce(pick, (Node("fill", part.truth, constant(int(needs_all))) for part in parts))
+            truth = Node("select", known, *((truth, constant(0)) if needs_all else (constant(1), truth)))
+        return Junction(truth, needs_all, parts)
+
+    def _column(self, tree: Any) -> Column | None:
+        return self.columns.get(tree.id) if isinstance(tree, ast.Name) and isinstance(tree.id, str) else None
+
+    def _compare(self, op: Any, left: Any, right: Any, negated: bool) -> Comparison:
+        columns = [column for side in (left, right) if (column := self._column(side))]
+        texts = [side.id[0] if isinstance(getattr(side, "id", None), list) else None for side in (left, right)]
+        if texts == [None, None]:
+            first, second = self._value(left, True), self._value(right, True)
+        else:  # a category, and one of its levels
+            (column,) = columns
+            first, second = (self._read(column.name, True) if x is None else constant(column.ranks[x]) for x in texts)
+        if op in (ast.Eq, ast.NotEq):
+            is_equal, distance = Node("equal", first, second), Node("abs", Node("subtract", first, second))
+            if (op is ast.NotEq) != negated:
+                return Comparison(Node("subtract", constant(1), is_equal), constant(0))
+            has_distance = not any(column.nominal for column in columns)
+            return Comparison(is_equal, Node("subtract", constant(0), distance) if has_distance else constant(0))
+        need(op in (ast.Lt, ast.LtE, ast.Gt, ast.GtE), "a formula cannot be read")
+        if (op in (ast.Gt, ast.GtE)) != negated:
+            first, second = second, first
+        is_strict = (op in (ast.Lt, ast.Gt)) != negated
+        return Comparison(Node("less" if is_strict else "at_most", first, second), Node("subtract", second, first))
+
+
+# The variables
+
+
+class Variable:
+    """Something that varies within a box. Its positions are divided into cells that no tree or lookup tells apart.
+
+    A set of cells is a mask, with a bit for each. `nodes` are those that vary with this variable alone.
+    """
+
+    def __init__(self) -> None:
+        self.nodes, self.starts, self.barred = list[Node](), list[int](), set[int]()
+        self.over, self.pieces = lru_cache(20_000)(self._over), lru_cache(1000)(self._pieces)
+
+    def inputs(self, first: int, last: int) -> Values:
+        raise NotImplementedError
+
+    def runs(self, span: Any) -> list[tuple[int, int]]:
+        """The ranges of positions that it takes in a box."""
+        return [span]
+
+    def divide(self, starts: list[int], tests: list[Any], conditions: list[Node], keep_time: Any) -> None:
+        """Halve each range between `starts` until it is a cell. A test is a node, and the edges that matter in it."""
+
+        def slots(first: int, last: int) -> list[Any]:
+            keep_time()
+            values = self._over(first, last)
+            return [
+                None if low > high else (bisect_right(edges, low), bisect_right(edges, high), missing)
+                for (low, high, missing), edges in ((values[node], edges) for node, edges in tests)
+            ]
+
+        for start, end in pairwise(starts):
+            waiting, before = [(start, end - 1)], None
+            while waiting:
+                own = slots(*(ends := waiting.pop()))
+                if ends[0] < ends[1] and any(slot and (slot[0] < slot[1] or slot[2]) for slot in own):
+                    waiting += [(sum(ends) // 2 + 1, ends[1]), (ends[0], sum(ends) // 2)]
+                elif own != before or own != slots(self.starts[-1], ends[1]):  # else it joins the cell before
+                    self.starts.append(ends[0])
+                    before = own
+        self.starts.append(starts[-1])
+        self.cells = [self.over(first, end - 1) for first, end in pairwise(self.starts)]
+        self.barred = {at for at, values in enumerate(self.cells) if any(fails(values[x]) for x in conditions)}
+
+    def _over(self, first: int, last: int) -> Values:
+        return evaluate(self.nodes, self.inputs(first, last))
+
+    def _pieces(self, span: Any) -> tuple[int, list[Piece]]:
+        """The cells that it takes in a box, as a mask and one by one."""
+        starts, pieces = self.starts, list[Piece]()
+        for low, high in self.runs(span):
+            cells = range(max(bisect_right(starts, low) - 1, 0), min(bisect_right(starts, high), len(starts) - 1))
+            pieces += [(x, max(low, starts[x]), min(high, starts[x + 1] - 1)) for x in cells if x not in self.barred]
+        return reduce(int.__or__, (1 << cell for cell, _, _ in pieces), 0), pieces
+
+
+class Computed(Variable):
+    """A node that mixes columns, such as a ratio. Its positions count the floats, and then comes one for missing."""
+
+    BLANK = 2**63
+
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.node, self.top = node, 0  # no position above `top` and below `BLANK` is in any box
+
+    def inputs(self, first: int, last: int) -> Values:
+        return {self.node: MISSING if first == self.BLANK else (self.float_at(first), self.float_at(last), False)}
+
+    def runs(self, span: Any) -> list[tuple[int, int]]:
+        low, high, missing = span
+        numbers = [(self.place(low), self.place(high))] if low <= high else []
+        return [*numbers, (self.BLANK, self.BLANK)] if missing else numbers
+
+    def boundary(self, edge: float | None) -> int:
+        return self.BLANK if edge is None else self.place(edge)
+
+    @staticmethod
+    def place(number: float) -> int:
+        size: int = struct.unpack("<q", struct.pack("<d", abs(number)))[0]
+        return size if number >= 0 else -size
+
+    def float_at(self, position: int) -> float:
+        size: float = struct.unpack("<d", struct.pack("<q", abs(position := min(position, self.top))))[0]
+        return size if position >= 0 else -size
+
+
+class Feature(Variable):
+    """A mutable column's allowed values in order, by position. The row's own is at 0, and costs grow from there."""
+
+    def __init__(self, column: Column, limit: Any, table: Table, format: str) -> None:
+        super().__init__()
+        self.column, self.is_listed, name, own = column, "values" in limit, column.name, column.held(column.cell)
+        sizes = [limit["weight"], limit["scale"], limit.get("step", 1), limit.get("supply", 1)]
+        need(min(sizes) > 0, f"a limit of {name!r} is not positive")
+        need(self.is_listed != ("step" in limit and column.levels is None), f"{name!r} needs values or a step")
+        self.rate, self.per_cost = exact(limit["weight"]) / exact(limit["scale"]), Fraction(0)
+        self.fee = exact(limit.get("supply", 0)) if own is None else self.rate if column.nominal else None
         rises, falls = {"up": (True, False), "down": (False, True), "any": (True, True)}[limit["change"]]
-        low, high, reach = (amount(limit[key]) if key in limit else x for key, x in UNLIMITED.items())
+        is_free = rises and falls and limit.keys().isdisjoint([*UNLIMITED, "max_percent"])
+        need(is_free or not column.nominal, f"{name!r} has no order")
+        ends = [table.amount(limit[key]).own if key in limit else exactly(x) for key, x in UNLIMITED.items()]
+        need(all(end in (MISSING, exactly(end[0])) for end in ends), f"rounding decides a limit of {name!r}")
+        low, high, reach = (None if end == MISSING else end[0] for end in ends)
         self.up = self.down = range(0)
-        if cell not in column.missing and None not in (low, high, reach):
+        if None not in (low, high) and (column.cell not in column.stuck or (own is None and "supply" in limit)):
             indices, self.at = self._allowed(limit, low, high)
-            if self.nominal:
-                need(rises and falls and limit.keys().isdisjoint([*UNLIMITED, "max_percent"]), f"{name!r} has no order")
+            if own is None or (column.nominal and format == FORMATS[0]):
                 self.up = indices
-            elif not column.levels or column.ranks[cell] < column.ranked:
-                own = Fraction(self.measure(cell))
+            elif reach is not None and (column.nominal or column.levels is None or own < column.terms["ranked"]):
+                own = exact(own)
                 reach = min(reach, abs(own) * exact(limit["max_percent"]) / 100) if "max_percent" in limit else reach
                 reach += (reach + abs(own)) * MOVE_ALLOWANCE
-                first, below, above, last = (
-                    find(indices, x, key=lambda index: self.measure(self.at(index)))
-                    for find, x in zip(
-                        [bisect_left] * 2 + [bisect_right] * 2, (own - reach, own, own, own + reach), strict=True
-                    )
-                )
+                find: Any = {"key": lambda index: exact(self.at(index))}
+                first, below = (bisect_left(indices, x, **find) for x in (own - reach, own))
+                above, last = (bisect_right(indices, x, **find) for x in (own, own + reach))
                 self.down, self.up = range(first, below if falls else 0), range(above, last if rises else 0)
-        self.positions = positions = range(-len(self.down), len(self.up) + 1)
-        self.value = lru_cache(10_000)(self._value)
-        self.parts = lru_cache(10_000)(lambda position: math.floor(self.cost(position) * self.per_cost))
-        self.reachable, self.interval = lru_cache(1000)(self._reachable), lru_cache(1000)(self._interval)
+        self.positions = range(-len(self.down), len(self.up) + 1)
+        self.value = lru_cache(20_000)(self._value)
+        self.parts = lru_cache(20_000)(lambda position: math.floor(self.cost(position) * self.per_cost))
 
-        # From one start up to the next, every split of the model goes the same way.
-        starts = list(positions) if "values" in limit else [positions[0]]
-        if "step" in limit and len(positions) > 1:
-            tests = [] if column.bins else [test for test, _ in column.splits]
-            need(all(kind != "in" for kind, _, _ in tests), f"the model takes {name!r} for a category")
-            cuts = column.bins.cuts if column.bins else {0.0, *column.rounded_codes, *(cut for _, cut, _ in tests)}
-            key = self.value if column.bins else lru_cache(None)(lambda position: column.rounded(self.value(position)))
-            starts += [positions[0] + find(positions, x, key=key) for x in cuts for find in (bisect_left, bisect_right)]
-        self.starts = sorted({start for start in (*starts, 0, 1) if start in positions})
-        self.leaves = [column.reachable(self.value(start)) for start in self.starts]
-
-    def _allowed(self, limit: Any, low: Any, high: Any) -> tuple[range, Callable[[int], Any]]:
+    def _allowed(self, limit: Any, low: Any, high: Any) -> tuple[range, Callable[[int], float]]:
         """The values from `low` to `high` but for missing codes, ascending: their indices, and each by its index."""
-        if "values" in limit:
-            values = sorted(set(limit["values"]) - self.column.missing - {self.column.cell}, key=self.measure)
-            values = [value for value in values if low <= self.measure(value) <= high]
+        if self.is_listed:
+            values = sorted(map(self.column.held, set(limit["values"]) - self.column.stuck - {self.column.cell}))
+            values = [value for value in values if low <= exact(value) <= high]
             return range(len(values)), values.__getitem__
         step = exact(limit["step"])
         first, last = math.ceil(low / step), math.floor(high / step)
-        need(max(-first, last) < 2**50, f"the step of {self.column.name!r} is too fine")
-        nearest = {code: round(exact(code) / step) for code in self.column.missing - {None}}
-        codes = sorted(
-            count for code, count in nearest.items() if float(count * step) == code and first <= count <= last
-        )
-        skips = [count - first - earlier for earlier, count in enumerate(codes)]
-        return range(last - first + 1 - len(codes)), lambda at: float((first + at + bisect_right(skips, at)) * step)
+        need(max(-first, last) < 2**52, f"the step of {self.column.name!r} is too fine")
+        nearest = {code: round(exact(code) / step) for code in self.column.stuck - {None}}
+        codes = sorted(n for code, n in nearest.items() if float(n * step) == code and first <= n <= last)
+        skips = [n - first - earlier for earlier, n in enumerate(codes)]
+        size, (top, bottom) = last - first + 1 - len(codes), step.as_integer_ratio()
+        return range(size), lambda at: (first + at + bisect_right(skips, at)) * top / bottom
 
     def _value(self, position: int) -> Any:
-        return self.at(self.up[position - 1] if position > 0 else self.down[position]) if position else self.column.cell
+        if not position:
+            return self.column.held(self.column.cell)
+        return self.at(self.up[position - 1] if position > 0 else self.down[position])
 
-    def position(self, value: Any) -> int:
-        if self.nominal:
-            found = next((at for at in self.positions if self.value(at) == value), 0)
-        else:
-            found = bisect_left(self.positions, self.measure(value), key=lambda at: self.measure(self.value(at)))
-            found -= len(self.down)
-        allowed = found and found in self.positions and self.value(found) == value
+    def inputs(self, first: int, last: int) -> Values:
+        """For positions on one side of 0, or 0 alone."""
+        value = (self.value(first), self.value(last), False) if first else self.column.given.own
+        return {self.column.given: value, self.column.changed: exactly(int(first != 0))}
+
+    def boundary(self, value: float) -> int:
+        """The position that starts the upper side, where this value is cut off from those nearer to the row's own."""
+        if self.down and value < self.value(0):
+            return bisect_right(range(-len(self.down), 0), value, key=self.value) - len(self.down)
+        return 1 + bisect_left(range(1, len(self.up) + 1), value, key=self.value)
+
+    def position(self, cell: Any) -> int:
+        value = self.column.held(cell)
+        found = self.boundary(value)
+        found -= found <= 0
+        allowed = found in self.positions and self.value(found) == value and (self.column.levels or cell == value)
         need(allowed, f"the answer's {self.column.name!r} is not an allowed value")
         return found
 
     def cost(self, position: int) -> Fraction:
-        if self.nominal or not position:
-            return self.rate * bool(position)
-        return Fraction(self.rate * abs(self.measure(self.value(position)) - self.measure(self.column.cell)))
+        if not position or self.fee is not None:
+            return Fraction(self.fee if position else 0)  # type: ignore[arg-type]
+        return self.rate * abs(exact(self.value(position)) - exact(self.value(0)))
 
     def within(self, low: int, high: int, parts: int) -> tuple[int, int]:
         """The positions that cost under so many parts of the budget."""
@@ -343,187 +876,556 @@ class Feature:
             low = 1 - bisect_left(range(0, low, -1), parts, key=self.parts)
         return low, high
 
-    def _reachable(self, low: int, high: int) -> int:
-        leaves = 0
-        for more in self.leaves[bisect_right(self.starts, low) - 1 : bisect_right(self.starts, high)]:
-            leaves |= more
-        return leaves
 
-    def _interval(self, low: int, high: int) -> Any:
-        return self.column.interval(
-            [self.value(x) for x in (range(low, high + 1) if self.column.levels else (low, high))]
-        )
+class Space:
+    """The boxes within one claim's budget, and the two tests that rule one out."""
+
+    def __init__(self, claim: Claim, certificate: Any) -> None:
+        self.claim, self.features = claim, claim.features
+        self.whole = claim.trimmed([(x.positions[0], x.positions[-1]) for x in self.features]) or []
+        named = [
+            claim.table.final(x, False) if type(x) is str else claim.model_nodes[x]
+            for x in certificate.get("computed", [])
+        ]
+        self._find_owners(named)
+        self._divide()
+        self.trees = {x: Leaves(x, self.owner, claim.keep_time) for x in self.joint if x.op == "trees"}
+        # What the proof's steps refer to by number.
+        self.sums = [(claim.model_nodes[at], {1: 1, -1: -1}[sign]) for at, sign in certificate.get("sums", [])]
+        need(all(node.op in ("sum", "trees") for node, _ in self.sums), "it bounds a node that is no sum")
+        self.variables = {x.column.name: x for x in self.features}, list(map(self.owner.get, named))
+        self.cuts, self.beyond = certificate.get("cuts", []), cache(self._beyond)
+        self.hull, self.gain = lru_cache(5000)(self._hull), lru_cache(100_000)(self._gain)
+
+    def _find_owners(self, named: list[Node]) -> None:
+        """A node's owner is the one variable that it varies with, or None for several. A fixed node has no entry."""
+        self.owner: dict[Node, Any] = {node: x for x in self.features for node in (x.column.given, x.column.changed)}
+        self.joint: list[Node] = []  # the nodes that are worked out for each box
+        split_on = {operand for node in self.claim.nodes if node.op == "trees" for operand in node.operands}
+        for node in self.claim.nodes:
+            if not (owners := {self.owner[x] for x in node.operands if x in self.owner}):
+                continue
+            owner = owners.pop() if len(owners) == 1 and node.op not in ("sum", "trees") else None
+            if node in named or (owner is None and node in split_on):
+                owner = Computed(node)
+            elif owner is not None:
+                owner.nodes.append(node)
+            self.owner[node] = owner
+            if not isinstance(owner, Feature):
+                self.joint.append(node)
+        read = {*self.claim.conditions, *(x for node in self.joint if node.op != "trees" for x in node.operands)}
+        self.read = {feature: [x for x in read if self.owner.get(x) is feature] for feature in self.features}
+
+    def _divide(self) -> None:
+        tests: Any = defaultdict(list)
+        for node in (node for node in self.claim.nodes if node.op in ("lookup", "trees")):
+            for operand, edges in zip(
+                node.operands, node.data.edges if node.op == "trees" else node.data, strict=False
+            ):
+                tests[self.owner.get(operand)].append((operand, edges))
+
+        def divide(variable: Variable, starts: Iterable[int]) -> None:
+            conditions = [node for node in self.claim.conditions if self.owner.get(node) is variable]
+            variable.divide(sorted(set(starts)), tests[variable], conditions, self.claim.keep_time)
+
+        values: Values = {}
+        for feature, (low, high) in zip(self.features, self.whole, strict=True):
+            divide(feature, range(low, high + 2) if feature.is_listed else (low, 0, 1, high + 1))
+            values |= {node: hull(cell[node] for cell in feature.cells) for node in feature.inputs(0, 0)}
+        computed = [owner for owner in dict.fromkeys(self.owner.values()) if isinstance(owner, Computed)]
+        evaluate(ancestors(variable.node for variable in computed), values)
+        for variable in computed:
+            low, high = variable.runs(values[variable.node])[0]
+            edges = (variable.place(x) for node, own in tests[variable] if node is variable.node for x in own)
+            inner = [edge for edge in edges if low < edge <= high]
+            variable.top = high
+            divide(variable, [low, *inner, variable.BLANK, variable.BLANK + 1])
+
+    def cut(self, number: int) -> tuple[int, int]:
+        """A feature, and the position from which its upper side starts."""
+        name, value = self.cuts[number]
+        return self.features.index(feature := self.variables[0][name]), feature.boundary(value)
+
+    def _beyond(self, number: int) -> tuple[Variable, int]:
+        """A variable, and the mask of its cells from a cut upwards."""
+        name, value = self.cuts[number]
+        variable: Any = self.variables[type(name) is int][name]
+        return variable, -1 << bisect_left(variable.starts, variable.boundary(value))
+
+    def _hull(self, feature: Feature, span: tuple[int, int]) -> Values:
+        parts = [feature.over(first, last) for _, first, last in feature.pieces(span)[1]] if self.read[feature] else []
+        return {node: hull(part[node] for part in parts) for node in self.read[feature]}
+
+    def _evaluate(self, box: Box, limits: dict[Node, list[Any]]) -> tuple[Values, dict[Any, Any]] | None:
+        """Each node's interval, and each variable's span. None if that shows the box to hold no valid point."""
+        values: Values = {}
+        spans: dict[Any, Any] = dict(zip(self.features, box, strict=True))
+        for feature, span in spans.items():
+            if not feature.pieces(span)[0]:
+                return None
+            values |= self.hull(feature, span)
+        for node in self.joint:
+            if node.op == "trees":
+                value = self.trees[node].bounds(spans)
+            else:
+                value = apply(node.op, node.data, [values.get(x, x.own) for x in node.operands])
+            if value and node in limits:
+                value = max(value[0], limits[node][0]), min(value[1], limits[node][1]), value[2]
+                value = None if value[0] > value[1] and not value[2] else value
+            if value is None:
+                return None
+            values[node] = value
+            if isinstance(owner := self.owner[node], Computed) and owner.node is node:
+                spans[owner] = value
+                if not owner.pieces(value)[0]:
+                    return None
+        return None if any(fails(values.get(node, node.own)) for node in self.claim.conditions) else (values, spans)
+
+    def rules_out(self, box: Box, step: Any) -> bool:
+        """Whether the box holds no valid point within the budget and the cap."""
+        if (plain := self._evaluate(box, {})) is None:
+            return True
+        prices = Prices(step, self) if type(step) is dict else None
+        bounds = [
+            (node, sign, Bound(self, node, sign, prices if prices and prices.sum == at else Prices(None, self), *plain))
+            for at, (node, sign) in enumerate(self.sums)
+            if node in self.owner
+        ]
+        # Where a smooth term varies within a cell, the bound gets tighter as the cell is taken in smaller parts.
+        for depth in range(5, 24, 3):
+            limits: dict[Node, list[Any]] = defaultdict(lambda: [-math.inf, math.inf])
+            for node, sign, bound in bounds:
+                limits[node][sign > 0] = sign * bound.highest(depth)
+            if self._evaluate(box, limits) is None:
+                return True
+            if not any(bound.is_coarse for _, _, bound in bounds):
+                break
+        return False
+
+    def _gain(self, node: Node, sign: int, variable: Variable, first: int, last: int) -> tuple[int, bool]:
+        """The most that a variable's own parts of a sum add, and whether that varies between these positions."""
+        values = variable.over(first, last)
+        parts = [values[x] for x in node.operands if self.owner.get(x) is variable]
+        varies = any(low < high or (low == high and missing) for low, high, missing in parts)
+        return sum(most_of(part, sign, len(node.operands)) for part in parts), varies
 
 
-class Formula:
-    """A formula over the columns, in interval arithmetic. True is 1 and false is 0. Nothing in it is run as Python."""
+# The bounds on sums
 
-    TOKEN = re.compile(
-        r"""\s*(?:(?P<symbol>(?:and|or|not)\b|(?:min|max|abs)(?=\s*\()|[<>=!]=|[-+*/<>(),])"""
-        r"""|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?)|(?P<word>[^\W\d]\w*)"""
-        r"""|`(?P<quoted>(?:[^`]|``)*)`|(?P<text>"[^"]*"|'[^']*')|(?P<other>\S))"""
-    )
 
-    def __init__(self, source: str, columns: dict[str, Column]) -> None:
-        need(len(source) <= MAX_FORMULA, f"a formula has over {MAX_FORMULA} characters")
-        self.atoms: dict[str, Any] = {}
-        words = []
-        for at, match in enumerate(self.TOKEN.finditer(source)):
-            kind = str(match.lastgroup)
-            text = match[kind].replace("``", "`") if kind == "quoted" else match[kind]
-            need(kind in ("symbol", "number", "text") or (kind != "other" and text in columns), f"{text!r} is unknown")
-            words.append(text if kind == "symbol" else f"x{at}")
-            if kind != "symbol":
-                atom = exact(float(text)) if kind == "number" else text[1:-1] if kind == "text" else columns[text]
-                self.atoms[words[-1]] = atom
-        self.tree = ast.parse(" ".join(words), mode="eval").body
-        self.own = {x.name: x.interval([x.cell]) for x in self.atoms.values() if isinstance(x, Column)}
-        self.reads = self.own.keys()
+class Leaves:
+    """The leaves of a forest that the claim's whole box can reach, each with the cells that it needs of each variable.
 
-    def bounds(self, intervals: dict[str, Any]) -> Any:
-        """Its lowest and highest value where it has one, or None. Columns without an interval are as in the row."""
-        try:
-            return None if None in self.own.values() else self._bounds(self.tree, self.own | intervals)
-        except ZeroDivisionError:
-            return None
-        except OverflowError:
-            return -math.inf, math.inf
+    A set of leaves is a mask too. Each tree has a run of its bits, in which a higher bit is a higher leaf.
+    """
 
-    def _bounds(self, node: Any, intervals: dict[str, Any]) -> Any:
-        match node:
-            case ast.Name(name):
-                atom = self.atoms[name]
-                low, high = intervals[atom.name][0] if isinstance(atom, Column) else (atom + 0, atom + 0)
-                return low, high
-            case ast.UnaryOp(ast.UAdd() | ast.USub() | ast.Not() as op, operand):
-                low, high = self._bounds(operand, intervals)
-                return {ast.UAdd: (low, high), ast.USub: (-high, -low), ast.Not: (1 - high, 1 - low)}[type(op)]
-            case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult() | ast.Div() as op, right):
-                (a, b), (c, d) = self._bounds(left, intervals), self._bounds(right, intervals)
-                if isinstance(op, ast.Add | ast.Sub):
-                    return (a + c, b + d) if isinstance(op, ast.Add) else (a - d, b - c)
-                if isinstance(op, ast.Div) and c <= 0 <= d and c < d:
-                    raise OverflowError
-                c, d = (1 / Fraction(c), 1 / Fraction(d)) if isinstance(op, ast.Div) else (c, d)
-                return min(corners := (a * c, a * d, b * c, b * d)), max(corners)
-            case ast.Call(ast.Name("abs"), [operand], []):
-                low, high = self._bounds(operand, intervals)
-                return max(low, -high, 0), max(-low, high)
-            case ast.Call(ast.Name("min" | "max" as name), operands, []):
-                pick, parts = min if name == "min" else max, [self._bounds(x, intervals) for x in operands]
-            case ast.BoolOp(op, operands):
-                pick, parts = min if isinstance(op, ast.And) else max, [self._bounds(x, intervals) for x in operands]
-            case ast.Compare(left, ops, others):
-                pairs = zip(ops, pairwise([left, *others]), strict=True)
-                pick, parts = min, [self._compare(type(op), sides, intervals) for op, sides in pairs]
-            case _:
-                raise Rejected("a formula cannot be read")
-        return pick(low for low, _ in parts), pick(high for _, high in parts)
+    def __init__(self, node: Node, owner: dict[Node, Any], keep_time: Callable[[], None]) -> None:
+        self.forest: Forest = node.data
+        self.node, self.owner, self.route = node, owner, cache(self._route)
+        self.values, self.needs, self.runs = list[float](), list[tuple[int, ...]](), list[tuple[int, int]]()
+        numbers: dict[tuple[Variable, int], int] = {}
+        for tree in self.forest.trees:
+            keep_time()
+            leaves = sorted(self._walk(tree), key=lambda leaf: leaf[0])
+            self.runs.append((len(self.values), (1 << len(leaves)) - 1))
+            self.values += [value for value, _ in leaves]
+            self.needs += [tuple(numbers.setdefault(x, len(numbers)) for x in path.items()) for _, path in leaves]
+        self.cells = list(numbers)  # a need is a number for a variable and a mask
+        needed_by = [bytearray(len(self.values) // 8 + 1) for _ in self.cells]
+        for leaf, needs in enumerate(self.needs):
+            for number in needs:
+                needed_by[number][leaf >> 3] |= 1 << (leaf & 7)
+        self.needed_by: dict[Variable, list[tuple[int, int]]] = defaultdict(list)
+        for (variable, mask), bits in zip(self.cells, needed_by, strict=True):
+            self.needed_by[variable].append((mask, int.from_bytes(bits, "little")))
+        self.barred, self.scaled = lru_cache(2000)(self._barred), cache(self._scaled)
 
-    def _compare(self, op: Any, sides: Any, intervals: dict[str, Any]) -> tuple[int, int]:
-        atoms: list[Any] = [self.atoms[side.id] if isinstance(side, ast.Name) else None for side in sides]
-        if {type(atom) for atom in atoms} == {Column, str}:
-            column = next(atom for atom in atoms if isinstance(atom, Column))
-            ends = [intervals[x.name][1] if x is column else (column.ranks[x],) * 2 for x in atoms]
-        else:
-            ends = [self._bounds(side, intervals) for side in sides]
-        (a, b), (c, d) = reversed(ends) if op in (ast.Gt, ast.GtE) else ends
-        if op in (ast.Eq, ast.NotEq):
-            always, ever = a == b == c == d, a <= d and c <= b
-            return (int(always), int(ever)) if op is ast.Eq else (int(not ever), int(not always))
-        return (int(b < c), int(a < d)) if op in (ast.Lt, ast.Gt) else (int(b <= c), int(a <= d))
+    def _route(self, split: Split) -> tuple[Variable | None, int, int]:
+        """The variable that a split tests, if any, and its cells that may go left and right."""
+        operand = self.node.operands[split.operand]
+        variable = self.owner.get(operand)
+        ways = [split.ways(cell[operand]) for cell in variable.cells] if variable else [split.ways(operand.own)]
+        left, right = (sum(1 << at for at, way in enumerate(ways) if way[side]) for side in (0, 1))
+        return variable, left, right
+
+    def _walk(self, tree: list[Any]) -> Iterator[tuple[float, dict[Variable, int]]]:
+        waiting: list[tuple[int, dict[Any, int]]] = [(0, {})]
+        while waiting:
+            at, path = waiting.pop()
+            if not isinstance(tree[at], tuple):
+                yield tree[at], path
+                continue
+            variable, *masks = self.route(tree[at][0])
+            for child, mask in zip(tree[at][1:], masks, strict=True):
+                if mask := mask & path.get(variable, -1):
+                    waiting.append((child, path | {variable: mask} if variable else path))
+
+    def _barred(self, variable: Variable, cells: int) -> int:
+        return reduce(int.__or__, (leaves for mask, leaves in self.needed_by[variable] if not mask & cells), 0)
+
+    def _scaled(self, sign: int) -> list[int]:
+        return [math.ceil(sign * value * SCALE) for value in self.values]
+
+    def reachable(self, spans: dict[Any, Any]) -> Iterator[tuple[int, int]]:
+        """For each tree, the number of its first leaf, and a mask of those from there on that a box can reach."""
+        leaves = ~reduce(int.__or__, (self.barred(x, x.pieces(spans[x])[0]) for x in self.needed_by), 0)
+        return ((first, leaves >> first & run) for first, run in self.runs)
+
+    def bounds(self, spans: dict[Any, Any]) -> Interval | None:
+        """None if some tree has no leaf, so that the box has no point."""
+        ends, values = [], self.values
+        for first, own in self.reachable(spans):
+            if not own:
+                return None
+            ends.append((values[first + (own & -own).bit_length() - 1], values[first + own.bit_length() - 1]))
+        return self.forest.add(ends)
+
+
+class Prices:
+    """A step's Lagrange multipliers, in parts of `SCALE`. Whatever they are, the bound is true."""
+
+    def __init__(self, step: Any, space: Space) -> None:
+        step = step or {"sum": 0, "unit": 0, "cost": 0, "change": 0, "trees": []}
+        conform(step, {"sum": int, "unit": int, "cost": int, "change": int, "trees": list}, "a step")
+        need(min(step["unit"], step["cost"], step["change"]) >= 0, "a multiplier is negative")
+        self.sum, self.cost, self.change = step["sum"], step["cost"], step["change"]
+        self.trees: dict[int, list[tuple[Variable, int, int]]] = {}  # what a tree pays more for some cells
+        for tree, *entries in step["trees"]:
+            need(all(type(x) is int and abs(x) < BUDGET for x in (tree, *entries)), "a price is no whole number")
+            pairs = zip(entries[::2], entries[1::2], strict=True)
+            self.trees[tree] = [(*space.beyond(cut), rise * step["unit"]) for cut, rise in pairs]
+
+
+class Bound:
+    """The most that a sum, times a sign, can be at a point of a box that is within the budget and the cap.
+
+    At such a point, with any multipliers of cost and of changes that are not negative, the sum is at most
+
+        the sum + cost multiplier x (1 - cost / budget) + change multiplier x (cap - changes).
+
+    Let each tree pay a price for each cell, and let the cell's variable receive it. That changes nothing at any point.
+    So the whole is at most each tree's best leaf less its prices, plus each variable's best cell with its receipts.
+    """
+
+    def __init__(self, space: Space, node: Node, sign: int, prices: Prices, values: Values, spans: Any) -> None:
+        self.space, self.node, self.sign, self.prices, self.spans = space, node, sign, prices, spans
+        self.gains: dict[Any, dict[int, Any]] = {x: {cell: 0 for cell, _, _ in x.pieces(spans[x])[1]} for x in spans}
+        self.total: Any = prices.cost + prices.change * space.claim.cap
+        self.is_coarse, self.owners = False, set[Variable]()
+        if node.op == "trees":
+            self._add_trees(space.trees[node])
+            return
+        for operand in node.operands:
+            if owner := space.owner.get(operand):
+                self.owners.add(owner)
+            else:
+                self.total += most_of(values.get(operand, operand.own), sign, len(node.operands))
+
+    def _add_trees(self, leaves: Leaves) -> None:
+        forest, worth = leaves.forest, leaves.scaled(self.sign)
+        self.total += math.ceil(max(self.sign * x for x in forest.start) * SCALE) + math.ceil(forest.error * SCALE)
+        ladders, receipts = {x: self._ladder(x) for x in self.spans}, defaultdict[tuple[Variable, int], int](int)
+        parts = BUDGET - sum(ladder[0][0] for ladder in ladders.values())
+        changes = self.space.claim.cap - sum(ladder[0][1] for ladder in ladders.values())
+
+        @cache
+        def in_box(number: int) -> tuple[Variable, int, int, int] | None:
+            """A need, unless the whole box meets it, with what meeting it adds to the least cost and changes."""
+            variable, mask = leaves.cells[number]
+            if not variable.pieces(self.spans[variable])[0] & ~mask:
+                return None
+            cost, change, _ = next(rung for rung in ladders[variable] if rung[2] & mask)
+            return variable, mask, cost - ladders[variable][0][0], change - ladders[variable][0][1]
+
+        for tree, (first, own) in enumerate(leaves.reachable(self.spans)):
+            self.space.claim.keep_time()
+            affordable = []
+            while own:
+                own ^= 1 << (top := own.bit_length() - 1)
+                needs = [x for x in map(in_box, leaves.needs[first + top]) if x]
+                if sum(x[2] for x in needs) < parts and sum(x[3] for x in needs) <= changes:
+                    affordable.append((worth[first + top], needs))
+            if not affordable:
+                self.total = -math.inf
+                return
+            for variable, mask, rise in self.prices.trees.get(tree, ()):
+                receipts[variable, mask] += rise
+            self._add_tree(affordable, self.prices.trees.get(tree))
+        for (variable, mask), amount in receipts.items():
+            for cell in self.gains[variable]:
+                self.gains[variable][cell] += amount * (mask >> cell & 1)
+
+    def _ladder(self, variable: Variable) -> list[tuple[int, int, int]]:
+        """For each of its cells in the box, the cheapest first: the least cost, whether it is a change, and its bit."""
+        if not isinstance(variable, Feature):
+            return [(0, 0, -1)]
+        cells = [(nearest_in(first, last), cell) for cell, first, last in variable.pieces(self.spans[variable])[1]]
+        return sorted((variable.parts(position), position != 0, 1 << cell) for position, cell in cells)
+
+    def _add_tree(self, leaves: list[tuple[int, Any]], prices: list[tuple[Variable, int, int]] | None) -> None:
+        if prices is None and len(variables := {x[0] for _, needs in leaves for x in needs}) == 1:
+            # A tree of one variable is added to that variable's cells as it is, and needs no prices.
+            gains, best = self.gains[variable := variables.pop()], dict[int, int]()
+            for worth, needs in leaves:
+                cells = variable.pieces(self.spans[variable])[0] & (needs[0][1] if needs else -1)
+                while cells:
+                    cells ^= 1 << (cell := cells.bit_length() - 1)
+                    best[cell] = max(best.get(cell, worth), worth)
+            self.gains[variable] = {cell: gain + best[cell] for cell, gain in gains.items() if cell in best}
+            return
+        tables: dict[Variable, list[tuple[int, int]]] = {}  # for each variable, its prices with their cells, ascending
+        for variable, mask, rise in prices or ():
+            table = tables.get(variable) or [(0, variable.pieces(self.spans[variable])[0])]
+            parts = [x for price, cells in table for x in ((price, cells & ~mask), (price + rise, cells & mask))]
+            tables[variable] = sorted(part for part in parts if part[1])
+        scores = []
+        for worth, needs in leaves:
+            for variable, mask, _, _ in needs:
+                if variable in tables:
+                    worth -= next(price for price, cells in tables[variable] if cells & mask) - tables[variable][0][0]
+            scores.append(worth)
+        self.total += max(scores) - sum(table[0][0] for table in tables.values())
+
+    def highest(self, depth: int) -> float:
+        """Each feature's range is taken in up to 2 ** depth parts."""
+        total, self.is_coarse = self.total, False
+        for variable, gains in self.gains.items():
+            best = max(self._worths(variable, gains, depth), default=None)
+            if best is None or total == -math.inf:
+                return -math.inf
+            total += best
+        return after(total / SCALE) if total < 1e300 else math.inf
+
+    def _worths(self, variable: Variable, gains: dict[int, int], depth: int) -> Iterator[int]:
+        span = self.spans[variable]
+        width = 1 << max((span[1] - span[0]).bit_length() - depth, 0) if isinstance(variable, Feature) else None
+        waiting = [piece for piece in variable.pieces(span)[1] if piece[0] in gains]
+        while waiting:
+            cell, first, last = waiting.pop()
+            worth = gains[cell]
+            if variable in self.owners:
+                self.space.claim.keep_time()
+                gain, varies = self.space.gain(self.node, self.sign, variable, first, last)
+                if width and varies and first // width < last // width:
+                    starts = [first, *range((first // width + 1) * width, last + 1, width), last + 1]
+                    waiting += [(cell, start, end - 1) for start, end in pairwise(starts)]
+                    continue
+                worth, self.is_coarse = worth + gain, self.is_coarse or bool(width and varies and first < last)
+            if isinstance(variable, Feature) and (nearest := nearest_in(first, last)):
+                worth -= self.prices.cost * variable.parts(nearest) // BUDGET + self.prices.change
+            yield worth
+
+
+def most_of(part: Interval, sign: int, count: int) -> int:
+    """The most that one of so many parts adds to a sum, with its share of the sum's rounding, in parts of `SCALE`."""
+    low, high, missing = part
+    most = max(high if sign > 0 else -low, 0 if missing else -HUGE)
+    scaled: int = math.ceil(most * SCALE) if abs(most) < 1e200 else math.ceil(most) * SCALE
+    return scaled + (abs(scaled) * count >> 52) + 1
+
+
+# The models' files
+
+
+class Reading(NamedTuple):
+    outputs: dict[str, Node]
+    gates: dict[str, list[Node]]  # by output: the conditions under which the model gives it at all
+    nodes: list[Node]  # those that a proof may refer to
 
 
 class Model:
-    """The leaves in XGBoost's JSON file, LightGBM's text file, or a points table as CSV."""
+    """XGBoost's JSON file, LightGBM's text file, a points table as CSV, or a graph that monocf wrote."""
 
-    precision = ""  # of its sums, as `array` spells it. Points are added exactly
     slope: Any = None  # the probability of class 1 is sigmoid(slope x sum). None where the sum itself is the score
-    intercept: Sequence[Any] = (0,)  # its lowest and highest value
     zero = 0.0  # it reads numbers up to this size as 0
     best_rounds: int | None = None  # after early stopping
-    rounds: Sequence[int | None] = (None,)  # those with which it may predict. None is all of them
     codings: Any = None  # each coded column's categories, in a file that does not say which columns those are
+    graph: Any = None
 
     def __init__(self, data: bytes) -> None:
         need(len(data) <= MAX_MODEL_BYTES, f"it is over {MAX_MODEL_BYTES >> 20} MB")
-        self.sha256, self.trees, self.bins = hashlib.sha256(data).hexdigest(), list[list[Leaf]](), dict[int, Bins]()
+        self.sha256 = hashlib.sha256(data).hexdigest()
         self.known: list[dict[str, Any]] = []  # for each input, what the file itself says of the column
+        self.forests: dict[int | None, Forest] = {}  # by the rounds with which it may predict. None is all of them
+        self.coded, self.bins = set[int](), list[Bins]()  # the inputs that are split by category; a points table's
         need(not data.startswith(b"{L"), "it is binary: save it under a name that ends in .json")
         text = data.decode("utf-8-sig").replace("\r\n", "\n")
-        if text.lstrip().startswith("{"):
-            self._xgboost(json.loads(text)["learner"])
-        elif text.startswith("tree\n"):
+        if text.startswith("tree\n"):
             self._lightgbm(text)
-        else:
+        elif not text.lstrip().startswith("{"):
             self._points(text)
-        self.layout = lru_cache(None)(self._layout)
+        elif (whole := json.loads(text)).get("format") == GRAPH_FORMAT:
+            self._graph(whole)
+        else:
+            self._xgboost(whole["learner"])
+
+    def build(self, table: Table, terms: Any) -> Reading:
+        if self.graph:
+            for known in self.known:
+                column = table.columns.get(known["name"])
+                need(column and column.levels == known.get("levels"), f"the model's column {known!r} is not matched")
+            need(terms.get("class") == self.graph.get("class"), "it is for another class, or another kind of model")
+            need("rounds" not in terms, "the model predicts with another number of rounds")
+            return self.over([table.final(known["name"], False) for known in self.known])
+        columns = self._matched(terms["columns"], table)
+        need(terms.get("class") in ((0, 1, None) if self.slope else (None,)), "it is for another kind of model")
+        need(terms.get("rounds") in (self.forests or [None]), "the model predicts with another number of rounds")
+        inputs = [self._input(at, column, table.final(column.name, False)) for at, column in enumerate(columns)]
+        if not self.forests:
+            total = Node("sum", constant(self.base), *inputs)
+            has_bins = [Node("equal", Node("is_missing", points), constant(0)) for points in inputs]
+            return Reading({"score": total}, {"score": has_bins}, [total])
+        # The second set of operands is for LightGBM's splits that take zero for missing.
+        inputs += [Node("missing_in", x, data=(0, 0)) for x in inputs] if self.zero else []
+        total = Node("trees", *inputs, data=(forest := self.forests[terms.get("rounds")]))
+        if not self.slope:
+            return Reading({"score": total}, {}, [total])
+        logit = Node("multiply", total, constant(-self.slope if terms.get("class") == 0 else self.slope))
+        probability = Node("tolerance", Node("sigmoid", logit), data=PROBABILITY_ALLOWANCE[forest.precision])
+        return Reading({"probability" if "class" in terms else "score": probability}, {}, [total])
+
+    def _matched(self, columns: list[Any], table: Table) -> list[Column]:
+        """The certificate's first columns are the model's inputs, and must agree with all that the file says."""
+        need(len(columns) >= len(self.known), "the model has more columns")
+        for known, column in zip(self.known, columns, strict=False):
+            name = known.get("name", column["name"])
+            is_respelt = name not in table.columns and loosely(name) == loosely(column["name"])
+            spelt = column | {"name": name} if is_respelt else column
+            need(all(spelt.get(key) == known[key] for key in known), f"the model's column {known!r} is not matched")
+        codings = [column["coding"] for column in columns[: len(self.known)] if "coding" in column]
+        need(self.codings in (None, codings), "the model codes its categories otherwise")
+        return list(table.columns.values())[: len(self.known)]
+
+    def _input(self, at: int, column: Column, value: Node) -> Node:
+        """A column as the library is given it, or its points."""
+        levels, coding, gaps = column.levels, column.terms.get("coding"), column.terms.get("read_as_missing", [])
+        if self.bins:
+            return self.bins[at].node(value, levels)
+        if coding is not None:
+            codes = {level: float(code) for code, level in reversed(list(enumerate(coding))) if level not in gaps}
+            return by_level(value, [codes.get(level) for level in levels])
+        if levels is not None:
+            is_used = any(any(forest.edges[at :: len(self.known)]) for forest in self.forests.values())
+            need(not is_used or str not in map(type, levels), f"the model needs codes for {column.name!r}")
+            value = by_level(value, [None if isinstance(level, str) else float(level) for level in levels])
+        is_single = {None: False, "float32": True}[column.terms.get("precision")] or not self.zero
+        value = Node("single", value) if is_single else value
+        for code in (single(code) if is_single else code for code in gaps if not isinstance(code, str)):
+            value = Node("missing_in", value, data=(code, code))
+        if self.zero:
+            value = Node("select", Node("at_most", Node("abs", value), constant(self.zero)), constant(0.0), value)
+        return Node("code", value) if at in self.coded else value
+
+    def _graph(self, whole: Any) -> None:
+        self.graph, self.known, self.nodes = whole, whole["columns"], list[Any]()
+        arities = dict.fromkeys(("add", "subtract", "multiply", "divide", "power", "min", "max", "hull", "fill"), 2)
+        arities |= dict.fromkeys(("less", "at_most", "equal"), 2) | {"select": 3, "column": 0, "constant": 0}
+        arities |= dict.fromkeys((*RISING, "abs", "is_missing", "tolerance", "missing_in", "curve", "lookup"), 1)
+        for op, operands, data in whole["nodes"]:
+            fits = op in ("sum", "trees") or len(operands) == arities[op]
+            need(fits and all(0 <= at < len(self.nodes) for at in operands), f"a node {op!r} has the wrong operands")
+            if op in ("curve", "lookup"):
+                fits = len(data[1]) == len(data[0]) + (2 if op == "lookup" else 0)
+                need(fits and all(a <= b for a, b in pairwise(data[0])), f"a node {op!r} is out of order")
+            need(op != "tolerance" or data >= 0, "a tolerance is negative")
+            if op == "trees":
+                trees = [[x if type(x) in NUMBER else self._split(*x) for x in tree] for tree in data["trees"]]
+                data = Forest(trees, len(operands), {32: "f", 64: "d"}[data["bits"]])
+            self.nodes.append((op, operands, data))
+
+    @staticmethod
+    def _split(operand: int, test: Any, missing_left: int, left: int, right: int) -> tuple[Split, int, int]:
+        return Split(operand, frozenset(test) if type(test) is list else test, bool(missing_left)), left, right
+
+    def over(self, columns: list[Node]) -> Reading:
+        """A graph, on these nodes for its columns."""
+        nodes: list[Node] = []
+        for op, places, data in self.nodes:
+            operands = [nodes[at] for at in places]
+            if op == "sum":
+                parts = zip(operands, data[1:], strict=True)
+                nodes.append(Node(op, constant(data[0]), *(Node("multiply", x, constant(y)) for x, y in parts)))
+            elif op in ("column", "constant"):
+                nodes.append(columns[data] if op == "column" else constant(data))
+            elif op == "trees":
+                nodes.append(Node(op, *operands or [constant(0.0)], data=data))
+            else:
+                nodes.append(lookup(operands[0], *data) if op == "lookup" else Node(op, *operands, data=data))
+        gates = {name: [nodes[at] for at in own] for name, own in self.graph["gates"].items()}
+        return Reading({name: nodes[at] for name, at in self.graph["outputs"].items()}, gates, nodes)
 
     def _xgboost(self, learner: Any) -> None:
         shape, booster, objective = learner["learner_model_param"], learner["gradient_booster"], learner["objective"]
         need(booster["name"] == "gbtree" and not booster["model"].get("weight_drop"), "its booster is not gbtree")
         need(int(shape["num_class"]) <= 1 and int(shape["num_target"]) == 1, "it has several classes or targets")
-        self.precision, base = "f", single(float(shape["base_score"].strip("[]")))
+        base = single(float(shape["base_score"].strip("[]")))
+        start = [base, base]
         if objective["name"] in ("binary:logistic", "reg:logistic"):
             need(1e-5 < base < 1 - 1e-5, "its base score is too near 0 or 1")
-            self.slope, base = 1, -float(logarithm(Fraction(single(single(1 / base) - 1))))
-            self.intercept = [base * (1 - INTERCEPT_ALLOWANCE), base * (1 + INTERCEPT_ALLOWANCE)]
+            self.slope, base = 1.0, -float(Context(prec=50).ln(Decimal(single(single(1 / base) - 1))))
+            start = sorted([base * (1 - INTERCEPT_ALLOWANCE), base * (1 + INTERCEPT_ALLOWANCE)])
         else:
             plain = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror")
             need(objective["name"] in plain, f"its objective is {objective['name']!r}")
-            self.intercept = [base]
         self.known = [{"name": x} for x in learner["feature_names"]] or [{} for _ in range(int(shape["num_feature"]))]
         self.known = json.loads(learner["attributes"].get("monocf_columns", "null")) or self.known
         for known, stored in zip(self.known, booster["model"].get("cats", {}).get("enc", []), strict=False):
             letters = bytes(x & 0xFF for x in stored.get("values", [])) if "offsets" in stored else None
             if stored.get("values") and (letters is None or letters.isascii()):  # XGBoost damages other names
-                names = letters and [letters[start:end].decode() for start, end in pairwise(stored["offsets"])]
+                names = letters and [letters[first:end].decode() for first, end in pairwise(stored["offsets"])]
                 known["coding"] = names or stored["values"]
+        trees = []
+        for tree in booster["model"]["trees"]:
+            runs = zip(tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True)
+            listed = {node: frozenset(tree["categories"][first : first + size]) for node, first, size in runs}
+            trees.append(nodes := list[Any](map(single, tree["split_conditions"])))
+            for at, (left, right) in enumerate(zip(tree["left_children"], tree["right_children"], strict=True)):
+                column, default = tree["split_indices"][at], bool(tree["default_left"][at])
+                if left != -1 and at in listed:
+                    nodes[at] = Split(column, listed[at], not default), right, left
+                    self.coded.add(column)
+                elif left != -1:
+                    nodes[at] = Split(column, nodes[at], default), left, right
+        # XGBoost's estimators stop at the best round, and mark their files. A bare booster uses every round, and yet
+        # its file may be loaded into an estimator. The printed terms then say which is meant.
         if "best_iteration" in learner["attributes"]:
             self.best_rounds = int(learner["attributes"]["best_iteration"]) + 1
-            self.best_trees = booster["model"]["iteration_indptr"][self.best_rounds]
-            # XGBoost's estimators stop at the best round, and mark their files. A bare booster uses every round, and
-            # yet its file may be loaded into an estimator. The printed terms then say which is meant.
-            self.rounds = [self.best_rounds] if "scikit_learn" in learner["attributes"] else [self.best_rounds, None]
-        for tree in booster["model"]["trees"]:
-            intervals = zip(
-                tree["categories_nodes"], tree["categories_segments"], tree["categories_sizes"], strict=True
-            )
-            listed = {node: frozenset(tree["categories"][start : start + size]) for node, start, size in intervals}
-            nodes: dict[int, Any] = dict(enumerate(map(single, tree["split_conditions"])))
-            for at, (left, right) in enumerate(zip(tree["left_children"], tree["right_children"], strict=True)):
-                if left != -1:
-                    column, default = tree["split_indices"][at], bool(tree["default_left"][at])
-                    by_category = (column, ("in", listed.get(at), not default), right, left)
-                    nodes[at] = by_category if at in listed else (column, ("<", nodes[at], default), left, right)
-            self._add(nodes, 0)
+            best = trees[: booster["model"]["iteration_indptr"][self.best_rounds]]
+            self.forests[self.best_rounds] = Forest(best, len(self.known), "f", start)
+        if not (self.best_rounds and "scikit_learn" in learner["attributes"]):
+            self.forests[None] = Forest(trees, len(self.known), "f", start)
 
     def _lightgbm(self, text: str) -> None:
         body, end, tail = text.partition("\nend of trees")
         need(end, "it is not a whole model")
-        header, *trees = [dict(x.partition("=")[::2] for x in part.split("\n")) for part in body.split("\nTree=")]
+        header, *parts = [dict(x.partition("=")[::2] for x in part.split("\n")) for part in body.split("\nTree=")]
         objective = header.get("objective", "custom")  # the user's own, under which the sum itself is the score
         kind = re.fullmatch(r"binary sigmoid:(\S+)|(cross_entropy)|regression(?:_l1)?|huber|quantile|custom", objective)
-        if kind is None or "average_output" in header or any(tree.get("is_linear") == "1" for tree in trees):
+        if kind is None or "average_output" in header or any(tree.get("is_linear") == "1" for tree in parts):
             raise Rejected(f"it is a random forest, has linear trees, or has the objective {objective!r}")
-        self.precision, self.zero = "d", single(1e-35)
-        self.slope = Fraction(float(kind[1])) if kind[1] else 1 if kind[2] else None
-        names = header["feature_names"].split(" ")
+        self.zero, self.slope = single(1e-35), float(kind[1]) if kind[1] else 1.0 if kind[2] else None
+        names, trees = header["feature_names"].split(" "), []
         self.known = [{} if name == f"Column_{at}" else {"name": name} for at, name in enumerate(names)]
         self.codings = json.loads(tail.partition("\npandas_categorical:")[2].strip() or "null") or []
-        for tree in trees:
+        for tree in parts:
             fields = ("split_feature", "decision_type", "left_child", "right_child", "cat_boundaries", "cat_threshold")
             columns, kinds, lefts, rights, starts, words = ([*map(int, tree.get(x, "").split())] for x in fields)
-            nodes: dict[int, Any] = {~at: float(value) for at, value in enumerate(tree["leaf_value"].split())}
+            nodes: list[Any] = []
             for at, limit in enumerate(map(float, tree.get("threshold", "").split())):
                 # The bits of decision_type: a category; missing goes left; and what is missing (nothing, zero, NaN).
+                need(0 <= columns[at] < len(names), "it splits on a column that it does not have")
                 missing, default = kinds[at] >> 2, bool(kinds[at] & 2)
-                test: Test = ("<= but 0" if missing == 1 else "<=", limit, default if missing else limit >= 0)
+                split = Split(
+                    columns[at] + len(names) * (missing == 1), after(limit), default if missing else limit >= 0
+                )
                 if kinds[at] & 1:
                     own = words[starts[int(limit)] : starts[int(limit) + 1]]
-                    test = ("in", frozenset(x for x in range(32 * len(own)) if own[x // 32] >> x % 32 & 1), False)
-                nodes[at] = (columns[at], test, lefts[at], rights[at])
-            self._add(nodes, 0 if columns else -1)
+                    members = frozenset(x for x in range(32 * len(own)) if own[x // 32] >> x % 32 & 1)
+                    split = Split(columns[at], members, False)
+                    self.coded.add(columns[at])
+                nodes.append((split, lefts[at], rights[at]))
+            trees.append(nodes + [*map(float, tree["leaf_value"].split())][::-1])  # leaf 0 is child -1, and so on
+        self.forests[None] = Forest(trees, 2 * len(names), "d")
 
     def _points(self, text: str) -> None:
         header, *lines = [[cell.strip() for cell in line] for line in csv.reader(io.StringIO(text)) if any(line)]
@@ -535,77 +1437,19 @@ class Model:
             features[row["feature"]].append((row["bin"], exact(float(row["points"]))))
         base = features.pop("", [("", 0)])
         need(len(base) == 1 and len(set(map(loosely, features))) == len(features), "it has two base rows or spellings")
-        self.intercept = [base[0][1]]
-        for at, (name, rows) in enumerate(features.items()):
-            self.known.append({"name": name, "coding": None, "read_as_missing": None})
-            self.bins[at] = Bins([text for text, _ in rows])
-            points = {**dict(enumerate(value for _, value in rows)), -1: None}
-            self.trees.append([(x, [(at, ("in", frozenset([row]), False), True)]) for row, x in points.items()])
-
-    def _add(self, nodes: dict[int, Any], root: int) -> None:
-        """Add a tree. A node is a leaf's value, or a column, a test and the nodes for true and for false."""
-        leaves, waiting = [], [(root, list[Any]())]
-        while waiting:
-            at, path = waiting.pop()
-            if isinstance(node := nodes.pop(at), tuple):
-                need(0 <= node[0] < len(self.known), "it splits on a column that it does not have")
-                waiting += [(node[2], [*path, (*node[:2], True)]), (node[3], [*path, (*node[:2], False)])]
-            else:
-                need(abs(node) < 1e30, "a leaf is not a finite number")
-                leaves.append((node, path))
-        self.trees.append(leaves)
-
-    def _layout(self, sign: int, stop_early: bool) -> tuple[list[Any], list[int], Any]:
-        """Give each leaf a bit: the first tree has the highest, and within a tree a better leaf has a higher one.
-
-        Returns each leaf's value and the bits of all later trees, by bit length; and by column, test and outcome the
-        leaves that need it.
-        """
-        need(sum(map(len, self.trees)) <= MAX_LEAVES, f"the model has over {MAX_LEAVES:,} leaves")
-        values, later = list[Any]([0]), [0]
-        splits: Any = defaultdict(lambda: defaultdict(int))
-        for tree in reversed(self.trees[: self.best_trees] if stop_early else self.trees):
-            later += [(1 << len(values) - 1) - 1] * len(tree)
-            signed = [(-math.inf if value is None else sign * value, path) for value, path in tree]
-            for value, path in sorted(signed, key=lambda leaf: leaf[0]):
-                for column, test, outcome in path:
-                    splits[column][test, outcome] |= 1 << len(values) - 1
-                values.append(value)
-        return values, later, splits
-
-    def match(self, columns: list[Any]) -> None:
-        """The certificate's first columns are the model's inputs, and must agree with all that the file says."""
-        need(len(columns) >= len(self.known), "the model has more columns")
-        names = {column["name"] for column in columns}
-        for known, column in zip(self.known, columns, strict=False):
-            name = known.get("name", column["name"])
-            spelt = (
-                column | {"name": name} if name not in names and loosely(name) == loosely(column["name"]) else column
-            )
-            need(all(spelt.get(key) == known[key] for key in known), f"the model's column {known!r} is not matched")
-        codings = [column["coding"] for column in columns[: len(self.known)] if "coding" in column]
-        need(self.codings in (None, codings), "the model codes its categories otherwise")
-
-    def sums_for(self, threshold: Fraction, sign: int, side: int) -> tuple[Any, Any]:
-        """With leaves times `sign`: a sum below the first is refused, and one from the second on is accepted.
-
-        `side` is -1 where the threshold is the highest accepted score.
-        """
-        if not self.slope:
-            return (sign * (float(threshold) if self.precision else threshold),) * 2
-        least = min(threshold if side > 0 else 1 - threshold, Fraction(1))
-        ends = [least + way * PROBABILITY_ALLOWANCE[self.precision] for way in (-1, 1)]
-        low, high = (-math.inf if p <= 0 else math.inf if p >= 1 else logarithm(p / (1 - p)) / self.slope for p in ends)
-        return math.nextafter(low, -math.inf), after(high)
+        self.base = base[0][1]
+        self.known = [{"name": name, "coding": None, "read_as_missing": None} for name in features]
+        self.bins = list(map(Bins, features.values()))
 
 
 class Bins:
     """One feature of a points table. A spelling that could be read in two ways is refused."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, rows: Sequence[tuple[str, Any]]) -> None:
+        self.points = [*(points for _, points in rows), None]
         self.rows: dict[Any, int] = {}  # by label, by single value, and by interval: from one float to below another
         end = rf"\s*({DECIMAL}|[+-]?inf)\s*"
-        for row, part in ((row, fold(part)) for row, text in enumerate(texts) for part in text.split("|")):
+        for row, part in ((row, fold(part)) for row, (text, _) in enumerate(rows) for part in text.split("|")):
             key: Any = float(part) if re.fullmatch(DECIMAL, part) else part
             if side := re.fullmatch(rf"([<>])(=?){end}", part):
                 below, shut, cut = side[1] == "<", bool(side[2]), side[3]
@@ -615,10 +1459,15 @@ class Bins:
                 key = (after(low) if ends[1] == "(" else low, after(high) if ends[4] == "]" else high)
             need(self.rows.setdefault(key, row) == row, f"it has the bin {part!r} twice")
         self.intervals = [key for key in self.rows if isinstance(key, tuple)]
-        self.cuts = {
-            cut for key in self.rows if not isinstance(key, str) for cut in (key if key in self.intervals else [key])
-        }
+        singles = [(key, after(key)) for key in self.rows if isinstance(key, float)]
+        self.cuts = sorted({cut for ends in (*self.intervals, *singles) for cut in ends})
         self.labels = {key for key in self.rows if isinstance(key, str)} - {"missing", "other"}
+
+    def node(self, value: Node, levels: list[Any] | None) -> Node:
+        """The points for a column, which are missing where it has no bin."""
+        cells = [-HUGE, *self.cuts, None] if levels is None else [*levels, None]
+        edges = self.cuts if levels is None else range(1, len(levels))
+        return Node("lookup", value, data=(edges, cache(lambda slot: self.points[self.row_of(cells[slot])])))
 
     def row_of(self, cell: Any) -> int:
         """The row whose points a cell gets, or -1 where it has no bin, and so no score."""
@@ -635,16 +1484,6 @@ class Bins:
         found = [self.rows[interval] for interval in self.intervals if interval[0] <= number < interval[1]]
         need(len(found) <= 1 and not self.labels, unclear)
         return found[0] if found else self.rows.get("other", -1)
-
-
-def passes(test: Test, given: Any) -> bool:
-    kind, other, if_missing = test
-    if given is None or (kind == "<= but 0" and given == 0):
-        return if_missing
-    if kind == "in":
-        need(given == int(given), f"the model takes {given} for a category")
-        return given in other
-    return bool(given < other if kind == "<" else given <= other)
 
 
 def exact(number: Any) -> Fraction:
@@ -668,12 +1507,6 @@ def single(number: float) -> float:
     return array("f", [number])[0]
 
 
-def logarithm(number: Fraction) -> Fraction:
-    """To 50 digits, which every allowance dwarfs."""
-    digits = Context(prec=50)
-    return Fraction(digits.ln(digits.divide(number.numerator, number.denominator)))
-
-
 def conform(value: Any, shape: Any, where: str) -> None:
     """Refuse other types than those expected, and any field that would go unchecked. A name with ? is optional."""
     kinds = (type(shape),) if isinstance(shape, dict | list) else shape if isinstance(shape, tuple) else (shape,)
@@ -690,6 +1523,9 @@ def conform(value: Any, shape: Any, where: str) -> None:
             inner = shape.get(str) or (not key.endswith("?") and (shape.get(key) or shape.get(f"{key}?")))
             need(inner, f"{where} has the unknown field {key[:50]!r}")
             conform(item, inner, repr(key[:50]))
+
+
+# The report
 
 
 def parse(data: bytes) -> Any:
@@ -712,30 +1548,96 @@ def listing(fields: dict[str, Any]) -> str:
 
 def terms_in_words(terms: Any, model: Model) -> Iterator[str]:
     score = f"P(class {terms['class']})" if "class" in terms else "the score"
-    test = f">= {terms['at_least']!r}" if "at_least" in terms else f"<= {terms['at_most']!r}"
+    tests = [f"{score} {sign} {terms[end]!r}" for end, sign in (("at_least", ">="), ("at_most", "<=")) if end in terms]
     yield f"Terms {fingerprint(terms)}"
-    yield f"  Accepted when {score} {test}"
+    yield f"  Accepted when {' and '.join(tests) or 'the model predicts the desired class'}"
+    yield from (f"  Required: {listing({name: source})}" for name, source in terms["require"].items())
     if terms["margin"]:
-        yield f"  Advisable when it clears that by a margin of {terms['margin']}"
+        yield f"  Advisable when it clears {'that' if tests else f'{score} >= 0.5'} by a margin of {terms['margin']}"
+    yield from (f"  Advisable when the model's output {name!r} passes too" for name in terms.get("also", []))
+    yield from (f"  Advisable when it does not newly break {rule!r}" for rule in terms.get("rules", []))
+    if "logic" not in terms and (terms["require"] or "rules" in terms):
+        yield "  A formula with any missing input is undefined"
     if "rounds" in terms:
         yield f"  The model predicts with its first {terms['rounds']} rounds"
     elif model.best_rounds:
         yield f"  The model predicts with ALL its rounds, though its file marks the first {model.best_rounds} as best"
-    yield f"  The model's columns, in order: {[column['name'] for column in terms['columns'][: len(model.known)]]}"
-    yield from (f"  Required: {listing({name: source})}" for name, source in terms["require"].items())
+    if model.graph and "class" in terms:
+        yield f"  Class {terms['class']} is {model.graph['label']!r}"
+    if not model.graph:
+        yield f"  The model's columns, in order: {[x['name'] for x in terms['columns'][: len(model.known)]]}"
     yield f"  Most changes: {terms.get('max_changes', 'no limit')}. Only these may change:"
     yield from (f"    {name!r}: {listing(limit)}" for name, limit in terms["limits"].items())
+    for field, label in (("derived", "Derived"), ("moves", "Moves"), ("one_hot", "One-hot")):
+        yield from (f"  {label}: {listing({name: value})}" for name, value in terms.get(field, {}).items())
     yield from (f"  Column: {listing(column)}" for column in terms["columns"] if len(column) > 1)
 
 
 def claim_in_words(certificate: Any) -> Iterator[str]:
-    row = {column["name"]: certificate["row"][column["name"]] for column in certificate["terms"]["columns"]}
+    terms = certificate["terms"]
+    row = {column["name"]: certificate["row"][column["name"]] for column in terms["columns"]}
     yield f"  Row {certificate['id']!r}: {listing(row)}"
-    good = "advisable" if certificate["terms"]["margin"] else "accepted"
+    good = "advisable" if terms["margin"] or terms.get("also") or terms.get("rules") else "accepted"
     if answer := certificate.get("answer"):
         yield f"  Proved: the cheapest {good} change is {listing(answer['changes'])}, at cost {answer['cost']:.6g}"
     else:
         yield f"  Proved: no allowed change is {good}"
+
+
+def compare_scores(model: Model, path: str | None, say: Callable[[str], None]) -> bool:
+    """Tie a graph to production: it must give each output that the validator's rows record, in a column of its name."""
+    names = list(model.graph["outputs"])
+    if path is None:
+        say(f"NOT TIED TO PRODUCTION: monocf wrote this graph. --scores compares its {names} with yours.")
+        return True
+    lines = csv.reader(io.StringIO(read(path, MAX_MODEL_BYTES).decode("utf-8-sig"), newline=""))
+    header = [name.strip() for name in next(lines, [])]
+    rows = [(lines.line_num, line) for line in lines if any(line)]
+    compared = [name for name in names if name in header and all(name != x["name"] for x in model.known)]
+    wrong = [name for name in (*(x["name"] for x in model.known), *compared) if header.count(name) != 1]
+    need(not wrong, f"its first line does not name each of {wrong} once, with commas between")
+    need(compared and rows, f"it has no rows, or no column of recorded outputs. Expected one of {names}")
+    cells = [Node("cell", data=MISSING) for _ in model.known]
+    (outputs, gates, nodes), differing = model.over(cells), defaultdict(list)
+    nodes = ancestors(nodes)
+    for number, line in rows:
+        need(len(line) == len(header), f"line {number} has {len(line)} cells, and not {len(header)}")
+        row = dict(zip(header, (cell.strip() for cell in line), strict=True))
+        values = {x: exactly(held_from(row, y, number)) for x, y in zip(cells, model.known, strict=True)}
+        evaluate(nodes, values)
+        for name in compared:
+            is_scored = all(holds(values.get(gate, gate.own)) for gate in gates.get(name, []))
+            low, high, _ = values.get(outputs[name], outputs[name].own) if is_scored else MISSING
+            recorded = held_from(row, {"name": name}, number)
+            allowance = SCORE_ALLOWANCE * max(abs(recorded or 0), 1)
+            if not (low > high if recorded is None else low - allowance <= recorded <= high + allowance):
+                differing[name].append(f"line {number} has {recorded}, and the graph gives {(low + high) / 2:.9g}")
+    for name in names:
+        if name not in compared:
+            say(f"NOT COMPARED: the graph's {name!r}, for which {path!r} has no column.")
+        elif faults := differing[name]:
+            say(f"DIFFERENT: the graph's {name!r}, on {len(faults):,} of {len(rows):,} rows of {path!r}: {faults[0]}.")
+        else:
+            say(f"The graph's {name!r} agrees with all {len(rows):,} rows of {path!r}, to within {SCORE_ALLOWANCE}.")
+    return not any(differing.values())
+
+
+def held_from(row: dict[str, str], column: Any, line: int) -> float | None:
+    """A cell of a CSV file as the graph holds it."""
+    text, levels = row[column["name"]], column.get("levels")
+    if not text:
+        return None
+    number = float(text) if re.fullmatch(DECIMAL, text.lower()) else {"true": 1.0, "false": 0.0}.get(text.lower())
+    found = [
+        at
+        for at, level in enumerate(levels or [])
+        if (level.strip() == text if type(level) is str else level == number)
+    ]
+    fits = number is not None and math.isfinite(number) if levels is None else len(found) == 1
+    need(
+        fits, f"line {line} has {text[:50]!r} for {column['name']!r}. Expected {levels or 'a plain number'}, or a blank"
+    )
+    return number if levels is None else float(found[0])
 
 
 def read(path: str, limit: int) -> bytes:
@@ -754,15 +1656,24 @@ def verify(
     terms: str | None = None,
     say: Callable[[str], None] = print,
     time_limit: float = TIME_LIMIT,
+    scores: str | None = None,
 ) -> bool:
     """Report on each certificate, and return whether all hold. A folder stands for its .json files."""
     try:
         model = Model(read(model_path, MAX_MODEL_BYTES))
     except Exception as error:
-        expected = "Expected XGBoost's JSON file, LightGBM's text file or a points table as CSV."
+        expected = "Expected XGBoost's JSON file, LightGBM's text file, a points table as CSV, or monocf's graph."
         raise Rejected(f"Cannot check against {model_path!r}: {why(error)}. {expected}") from None
     paths = [file for path in paths for file in sorted(map(str, Path(path).glob("*.json"))) or [path]]
     say(f"Model {model_path!r}, SHA-256 {model.sha256}")
+    try:
+        need(model.graph or scores is None, "the model's own file was read, so no scores are needed")
+        is_tied = not model.graph or compare_scores(model, scores, say)
+    except Exception as error:
+        raise Rejected(f"Cannot compare with {scores!r}: {why(error)}.") from None
+    if not is_tied:
+        say("The graph is not the model that gave those scores, so no certificate was checked.")
+        return False
     held, seen = 0, list[str]()
     for path in paths:
         try:
@@ -783,13 +1694,16 @@ def verify(
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description="Check monocf's certificates against a model's own file.")
+    parser = argparse.ArgumentParser(description="Check monocf's certificates against a model's file.")
     parser.add_argument("certificates", nargs="+")
     parser.add_argument("--model", required=True)
     parser.add_argument("--terms", help="reject certificates whose terms have another fingerprint")
     parser.add_argument("--time-limit", type=float, default=TIME_LIMIT, help="seconds for each certificate")
+    parser.add_argument("--scores", help="a CSV file of rows with their recorded scores, to compare a graph with")
     given = parser.parse_args()
     try:
-        parser.exit(0 if verify(given.certificates, given.model, given.terms, print, given.time_limit) else 1)
+        parser.exit(
+            0 if verify(given.certificates, given.model, given.terms, print, given.time_limit, given.scores) else 1
+        )
     except Rejected as reason:
         parser.error(str(reason))

@@ -10,9 +10,9 @@ import typer
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import labelled, progress, say
-from monocf.errors import SettingError
+from monocf.errors import SettingError, counted
 
-_BATCH = 50
+_WITHOUT = {"already": "accepted already", "unreadable": "unreadable"}  # rows that need no certificate
 
 
 @app.command()
@@ -22,7 +22,7 @@ def certify(
     rows: common.Rows,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="Gets ID.json for each refused row.")],
     save_model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write the model's own file, for `monocf verify`.")
+        Path | None, typer.Option(metavar="FILE", help="Also write the model's file, for `monocf verify`.")
     ] = None,
     replace: Annotated[bool, typer.Option("--replace", help="Remove an earlier run's certificates from DIR.")] = False,
     max_changes: common.MaxChanges = "3",
@@ -33,32 +33,30 @@ def certify(
     """Write a proof of each refused row's cheapest answer, or that it has none. Exits 1 if one could not be made."""
     cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
 
+    from monocf.certificates.certificates import Certificate, certify_each, write_file
     from monocf.certificates.folder import staged_folder
-    from monocf.explainer.rows import row_batches
-    from monocf.tables import PANDAS_INDEX, count_rows
+    from monocf.explainer.core import problem_of
+    from monocf.explainer.rows import read_rows
 
     explainer, counts = common.open_explainer(explainer_file), Counter[str]()
-    with staged_folder(output, replace) as write, progress("Certifying", count_rows(rows)) as advance:
-        for batch in row_batches(explainer, rows, options, size=_BATCH):
-            # Rows without an id are named by their position in the file, and not in the batch.
-            named = batch if PANDAS_INDEX in batch.columns else batch.with_row_index(PANDAS_INDEX, counts.total())
-            certificates = explainer.certify(named, cap, time_limit=seconds)
-            if save_model is not None and not counts:
-                common.check_destination(save_model, explainer_file, rows)
-                certificates.save_model(save_model)
-            for certificate in certificates:
-                if certificate.text is not None:
-                    write(str(certificate.id), certificate.text)
-                    counts["certified"] += 1
-                    continue
-                kind = {"already": "accepted already", "unreadable": "unreadable"}.get(certificate.status)
-                counts[kind or "not certified"] += 1
-                if certificate.status != "already":
-                    labelled("Warning", f"Row {certificate.id!r}: {certificate.message}", "bold yellow")
-            advance(len(batch))
+    if save_model is not None:
+        common.check_destination(save_model, explainer_file, rows)
+    table = read_rows(explainer, rows, options)
+
+    def deliver(certificate: Certificate) -> None:
+        if certificate.text is not None:
+            write(str(certificate.id), certificate.text)
+        elif certificate.status != "already":
+            labelled("Warning", f"Row {certificate.id!r}: {certificate.message}", "bold yellow")
+        counts["certified" if certificate.text else _WITHOUT.get(certificate.status, "not certified")] += 1
+        advance(1)
+
+    with staged_folder(output, replace) as write, progress("Certifying", len(table)) as advance:
+        model = certify_each(problem_of(explainer), table, cap, seconds, None, deliver)
+        if save_model is not None and model is not None:
+            write_file(save_model, model)
     parts = "".join(f", {total:,} {kind}" for kind, total in sorted(counts.items()) if kind != "certified")
-    noun = "row" if counts.total() == 1 else "rows"
-    say(f"{counts.total():,} {noun}: {counts['certified']:,} certified in {output}{parts}")
+    say(f"{counted(counts.total(), 'row')}: {counts['certified']:,} certified in {output}{parts}")
     if counts["not certified"]:
         raise typer.Exit(1)
 
@@ -67,18 +65,21 @@ def certify(
 def verify(
     certificates: Annotated[list[str], typer.Argument(metavar="CERTIFICATE...", help="Files, or folders of them.")],
     model: Annotated[
-        str, typer.Option(metavar="FILE", help="XGBoost's JSON file, LightGBM's text file, or a points table as CSV.")
+        str, typer.Option(metavar="FILE", help="From `certify --save-model`, or XGBoost's or LightGBM's own file.")
     ],
     terms: Annotated[
         str | None, typer.Option(metavar="FINGERPRINT", help="Reject certificates for any other limits or cutoff.")
     ] = None,
+    scores: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV file of rows and their recorded scores, for a graph.")
+    ] = None,
     time_limit: Annotated[str, typer.Option(metavar="SECONDS|none", help="Reject one that takes longer.")] = "60",
 ) -> None:
-    """Check certificates against the model's own file, and print what each proves. Exits 1 unless every one holds."""
+    """Check certificates against the model's file, and print what each proves. Exits 1 unless every one holds."""
     from monocf.certificates import checker
 
     try:
-        if not checker.verify(certificates, model, terms, say, common.seconds_or_none(time_limit) or math.inf):
+        if not checker.verify(certificates, model, terms, say, common.seconds_or_none(time_limit) or math.inf, scores):
             raise typer.Exit(1)
     except checker.Rejected as reason:
         raise SettingError(str(reason)) from None

@@ -67,6 +67,7 @@ class Ensemble:
     terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
     computed: tuple[Computed, ...] = ()
     inputs: tuple[Node, ...] = ()  # formulas of columns that stay as they are, such as a cutoff by product
+    summands: tuple[tuple[Node, int], ...] = ()  # the node that each sum stands for, and its sign
 
     @cached_property
     def link_program(self) -> Program:

@@ -79,7 +79,7 @@ class _Lowering:
             Computed(node, {at: self._trend(node, at) for at in node.variables()})
             for node in sharpened(list(self.computed))
         )
-        return Ensemble(trees, link, tuple(terms), computed, tuple(self.inputs))
+        return Ensemble(trees, link, tuple(terms), computed, tuple(self.inputs), tuple(self.sums))
 
     def _link(self, node: Node, sign: int) -> Node:
         """The node over the sums. `sign` is 1 where a higher value helps, -1 where it hurts, and 0 for both."""

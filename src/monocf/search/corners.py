@@ -87,6 +87,20 @@ class CornerSearch:
         *found, lower_bound = answers._replace(columns=self._column_of[answers.columns])
         return Found(*found, exhaustive=True, lower_bound=None if subsets else lower_bound)  # type: ignore[arg-type,misc]
 
+    def with_every_move(self, rows: Floats, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas, Rows]:
+        """The problem as a proof must cover it: also with moves that cannot help, and a blank's values ascending."""
+        limits = tuple(limit.covering(rows) for limit in limits)
+        # A feature that can be supplied has values listed in every bin. Each row's own ends then keep its direction.
+        goal, features, formulas = self._arrays(
+            tuple(replace(x, up=True, down=True, supply=x.supply or 0.0) for x in limits)
+        )
+        batch = self._rows(rows, tuple(replace(x, up=True, down=False) for x in limits), features, None)
+        for limit, (low, high) in zip(limits, batch.limits.transpose(1, 2, 0), strict=True):
+            own = rows[:, limit.index]
+            np.copyto(low, own, where=(low < own) & (not limit.down))
+            np.copyto(high, own, where=(high > own) & (not limit.up))
+        return goal, features, formulas, batch
+
     def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
         origins, ends = np.empty((len(rows), len(limits))), np.empty((len(rows), len(limits), 2))
         for at, limit in enumerate(limits):

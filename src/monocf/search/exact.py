@@ -20,12 +20,17 @@ def minimal_points(decision: Decision, rows: Floats, request: Request, subsets: 
     """The cheapest minimal valid points: from the graph where there is one, and otherwise by asking the model."""
     if decision.graph is None:
         return search_grid(decision, rows, request, subsets)
+    return search_for(decision, rows).search(rows, request, subsets)
+
+
+def search_for(decision: Decision, rows: Floats) -> CornerSearch:
+    assert decision.graph is not None
     blank = (
         tuple(at for at in sorted(decision.domain.blanks) if np.isnan(rows[:, at]).any())
         if np.isnan(rows).any()
         else ()
     )
-    return prepared_search(decision, decision.graph.demanding(blank)).search(rows, request, subsets)
+    return prepared_search(decision, decision.graph.demanding(blank))
 
 
 @kept_recently

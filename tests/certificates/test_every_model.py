@@ -1,0 +1,111 @@
+"""Every model of the conformance suite is certified and verified, and a graph is tied to the model's own scores."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from brute import accepts, passes, scores_of
+from certificates.forging import report
+from readers.test_conformance import some_rows
+from zoo import DETECTORS, REGRESSORS, ZOO, build
+
+from monocf import Explainer, Feature, MonocfError
+from monocf.certificates.checker import Rejected
+
+pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
+
+
+def assert_certified(explainer, rows, recorded, folder):
+    """`recorded` is a table of rows with the model's own outputs."""
+    (certificates := explainer.certify(rows)).save_model(file := folder / "model")
+    results = [x for x in certificates if x.status != "already"]
+    assert [x.message for x in results if not x.text] == []
+    assert any(x.status == "found" for x in results)
+    scores = folder / "scores.csv" if file.read_bytes().startswith(b'{"format":"monocf graph') else None
+    recorded.to_csv(folder / "scores.csv", index=False)
+    held, printed = report(folder, file, *(json.loads(x.text) for x in results), scores=scores)
+    assert held, printed
+    assert scores is None or "agrees with all" in printed
+
+
+@pytest.mark.parametrize("name", ZOO)
+def test_a_classifier_is_certified(name, tmp_path):
+    model, cases, features, labels = build(name)
+    desired = labels[-1] if labels[0] in (0, False) else "refer" if "refer" in labels else "grant"
+    cutoff = None if len(name) % 2 else 0.55
+    probability, accepted = accepts(model, cases, desired, cutoff)
+    recorded = cases.assign(probability=probability, predicted=accepted.astype(int))[:50]
+    explainer = Explainer(model, cases, features, desired=desired, cutoff=cutoff)
+    assert_certified(explainer, some_rows(cases, ~accepted), recorded, tmp_path)
+
+
+@pytest.mark.parametrize("name", REGRESSORS)
+def test_a_regressor_is_certified(name, tmp_path):
+    model, cases, features, _ = build(name)
+    cases = cases.abs() if "logarithm" in name else cases
+    scores = scores_of(model, cases)
+    low, high = np.quantile(scores, [0.45, 0.8]) * 1.0001
+    options = [{"at_least": high}, {"at_most": low}, {"at_least": low, "at_most": high}][len(name) % 3]
+    features = features | {"income": Feature("any", step=1), "debt ratio": Feature("any", step=0.1)}
+    rows = some_rows(cases, ~passes(model, cases, 1, None, **options))
+    assert_certified(Explainer(model, cases, features, **options), rows, cases.assign(score=scores)[:50], tmp_path)
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_a_model_with_an_outlier_detector_is_certified(name, tmp_path):
+    detector, cases, features, _ = build(name)
+    model = build("pipeline" if "town" in cases else "xgboost").model
+    probability, accepted = accepts(model, cases, model.classes_[1], 0.41)
+    recorded = cases.assign(probability=probability, **{"also[0].predicted": (detector.predict(cases) == 1) * 1})
+    explainer = Explainer(model, cases, features, desired=model.classes_[1], cutoff=0.41, also=[detector])
+    assert_certified(explainer, some_rows(cases, ~accepted), recorded[:50], tmp_path)
+
+
+def test_a_row_that_was_proved_by_trying_points_is_told_why_it_has_no_certificate(tmp_path):
+    _, cases, features, _ = build("logistic")
+    explainer = Explainer(lambda frame: frame.income > 9, cases, features)
+    rows = cases[cases.income < 9][:2]
+    assert all(explanation.proved for explanation in explainer.explain(rows, k=1))
+    certificates = explainer.certify(rows)
+    assert all(x.text is None and "proved by trying points" in x.message for x in certificates)
+    with pytest.raises(MonocfError, match="not read exactly"):
+        certificates.save_model(tmp_path / "model")
+
+
+def test_labels_that_a_plain_points_table_would_confuse_are_certified_through_a_graph(tmp_path):
+    (card := tmp_path / "card.csv").write_text('feature,bin,points\njob,"""Other""",0\njob,nurse,9\njob,other,4\n')
+    cases = pd.DataFrame({"job": ["Other", "nurse", "clerk"]})
+    explainer = Explainer(card, cases, {"job": Feature("any", values=["clerk"])}, at_least=3)
+    assert_certified(explainer, cases, cases.assign(score=[0, 9, 4]), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (lambda text: text, "agrees with all 30 rows"),
+        (lambda text: "\ufeff" + text.replace("\n", "\r\n") + "\r\n", "agrees with all 30 rows"),
+        (lambda text: text.replace("predicted", "verdict"), "NOT COMPARED: the graph's 'predicted'"),
+        (lambda text: text.replace("Oslo", "Riga"), "DIFFERENT: the graph's 'probability'"),
+        (lambda text: text.replace("Oslo", "Olso"), "has 'Olso' for 'town'"),
+        (lambda text: text.replace(",", ";"), "with commas between"),
+        (lambda text: text.replace("probability,predicted", "p,y"), "no column of recorded outputs"),
+        (lambda text: text.partition("\n")[0], "no rows"),
+        (lambda text: text + "1,2\n", "line 32 has 2 cells"),
+    ],
+)
+def test_verify_says_how_far_a_graph_was_compared_with_recorded_scores(edit, said, tmp_path):
+    model, cases, features, _ = build("logistic pipeline")
+    probability, accepted = accepts(model, cases, "grant", None)
+    certificates = Explainer(model, cases, features, desired="grant").certify(cases[~accepted][:1])
+    certificates.save_model(tmp_path / "model")
+    text = cases.assign(probability=probability.round(6), predicted=accepted)[:30].to_csv(index=False)
+    (tmp_path / "scores.csv").write_bytes(edit(text).encode())
+    try:
+        held, printed = report(
+            tmp_path, tmp_path / "model", certificates[0].text.encode(), scores=tmp_path / "scores.csv"
+        )
+    except Rejected as reason:
+        held, printed = False, str(reason)
+    assert said in printed
+    assert held == said.startswith(("agrees", "NOT COMPARED"))
