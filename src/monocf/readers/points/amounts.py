@@ -26,6 +26,7 @@ def settle_amounts(entries: Sequence[Entry], dialect: Dialect, cells: Floats) ->
     ranged = sorted((x[:2], row, at, x) for row, at in places if isinstance(x := rows[row][at], Range))
     owners = [entries[row] for _, row, _, _ in ranged]
     ranges = _with_ends([x for *_, x in ranged], owners)
+    _check_units(ranges, owners, cells)
     values = [x for members in rows for x in members if isinstance(x, float)]
     _check_gaps(ranges, owners, values, cells, any("other" in members for members in rows))
     for (_, row, at, _), settled in zip(ranged, ranges, strict=True):
@@ -109,6 +110,18 @@ def _with_ends(ranges: list[Range], owners: Sequence[Entry]) -> list[Range]:
         ranges[at] = lower._replace(has_high=not goes_up) if lower.has_high is None else lower
         ranges[at + 1] = upper._replace(has_low=goes_up)
     return ranges
+
+
+def _check_units(ranges: Sequence[Range], owners: Sequence[Entry], cells: Floats) -> None:
+    """30% may be 30 or 0.3 in the table, and 1.500 may be 1500. The wrong reading puts nearly every case in one bin."""
+    cuts = [abs(end) for each in ranges for end in each[:2] if math.isfinite(end) and end != 0]
+    if not cuts or not (sizes := np.abs(cells[cells != 0])).size:
+        return
+    for entry in owners:
+        if "%" in entry.bin and np.quantile(sizes, 0.9) < min(max(cuts) / 10, 2):
+            raise entry.fault("is in percent, and the case base holds shares such as 0.3. Write the bins as shares.")
+        if re.search(r"(?<![\d.])[1-9]\d{0,2}\.\d{3}(?!\d)", entry.bin) and np.median(sizes) > 50 * max(cuts):
+            raise entry.fault("has a point that seems to group thousands, by the case base. Write 1.500 as 1500.")
 
 
 def _check_gaps(

@@ -48,12 +48,13 @@ def settle_categories(entries: Sequence[Entry], dialect: Dialect, held: Sequence
                     "Write else for all the others, or list each in its bin."
                 )
             return ["other" if word == "other" else quoted(member)]  # either reading gives the same points
+        # A person may type a category in another case. To a tool, that is another category.
+        if dialect in ("plain", "dummies") and word != "other" and (near := [x for x in spellings if fold(x) == word]):
+            return [quoted(near[0] if len(near) == 1 else member)]
         if word in MISSING_WORDS:
             return ["missing"]
         if word in catch_alls:
             return ["other"]
-        if dialect == "plain" and (near := [x for x in spellings if fold(x) == word]):
-            return [quoted(near[0] if len(near) == 1 else member)]
         return [quoted(member) if dialect != "plain" else member]
 
     return [

@@ -13,7 +13,7 @@ import polars as pl
 
 from monocf.errors import DataError, ModelError
 from monocf.readers.points.bins import Entry
-from monocf.readers.points.spelling import Ambiguous, Range, number, plain_range, written
+from monocf.readers.points.spelling import Ambiguous, Range, any_range, number, plain_range, written
 from monocf.tables import ROW_NUMBER, parse_numbers, read_table
 from monocf.tables.cells import MISSING, fold, fold_name
 
@@ -132,7 +132,7 @@ def _with_ranges(entries: Sequence[Entry], table: pl.DataFrame) -> list[Entry] |
     ranged = []
     for entry, *cells in zip(entries, least[0], greatest[0], strict=True):
         try:
-            if not any(cells) or plain_range(entry.bin):
+            if not any(cells) or (plain_range if least[1] is not None else any_range)(entry.bin):
                 ranged.append(entry)
             elif cells[0] == cells[1]:
                 ranged.append(entry._replace(bin=cells[0]))
