@@ -76,10 +76,10 @@ def failed(frame, require=None, derived=None, missing=None, **_):
 
 def own_limits(feature, row, missing):
     """The feature with its formulas worked out for one row. None if they allow nothing."""
-    numbers, known = {}, row.mask(row.isin(missing))
+    numbers = {}
     for option in ("max_move",) if feature.levels else ("min", "max", "max_move"):
         if isinstance(source := getattr(feature, option), str) and not source.endswith("%"):
-            numbers[option] = round(float(_evaluate(known, source).iloc[0]), 9)
+            numbers[option] = round(float(_evaluate(row.mask(row.isin(missing)), source).iloc[0]), 9)
     if "max_move" in numbers and not numbers["max_move"] > 0:
         numbers["max_move"] = 1e-9
     return None if any(map(math.isnan, numbers.values())) else SimpleNamespace(**vars(feature) | numbers)
@@ -142,27 +142,48 @@ def moves(column, own, feature, codes=()):
     ], False
 
 
-def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
-    """The answers for a frame of one row, as (changes, cost), best first. None if it is accepted already.
+def brute_force(model, cases, row, *arguments, **options):
+    """As `brute_force_each`, for a frame of one row."""
+    return brute_force_each(model, cases, row, *arguments, **options)[0]
+
+
+def brute_force_each(
+    model, cases, rows, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options
+):
+    """Each row's answers, as (changes, cost), best first. None for a row that is accepted already.
 
     With `every_valid=True`, all allowed changes that work, minimal or not.
     """
     features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
     missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
-    broken = failed(row, missing=missing, **options)
-    if passes(model, row, desired, cutoff, **options)[0] and not any(x[0] for x in broken.values()):
-        return None
-    groups, rates = options.get("one_hot") or {}, {name: x.moves for name, x in features.items() if x.moves}
+    rates = {name: feature.moves for name, feature in features.items() if feature.moves}
+    accepted = np.array(passes(model, rows, desired, cutoff, **options))
+    for broken in failed(rows, missing=missing, **options).values():
+        accepted &= ~broken
+    grids = {
+        at: _grid(model, cases, rows.iloc[[at]], features, max_changes, missing, options.get("one_hot") or {})
+        for at in np.flatnonzero(~accepted)
+    }
+    trials = {at: (rows.iloc[[at]], grid.changes) for at, grid in grids.items() if grid.changes}
+    answers = [None if is_accepted else [] for is_accepted in accepted]
+    if trials:
+        verdicts = _validity(model, list(trials.values()), desired, cutoff, missing=missing, rates=rates, **options)
+        for at, valid in zip(trials, verdicts, strict=True):
+            answers[at] = _best(grids[at], valid, k, distinct, options.get("every_valid"))
+    return answers
+
+
+def _grid(model, cases, row, features, max_changes, missing, groups):
+    """Every allowed set of changes to a frame of one row. A pick holds a position on each axis, 0 for no change."""
     # An action that is not a column runs from 0 to its max.
-    actions = {name: features[name].max for name in rates if name not in cases}
+    actions = {name: feature.max for name, feature in features.items() if feature.moves and name not in cases}
     cases = cases.assign(**{name: np.resize([0, most], len(cases)) for name, most in actions.items()})
     names = [name for name, feature in features.items() if feature.change != "never"]
     names.sort(key=lambda name: min(map(list(cases.columns).index, groups.get(name, [name]))))
     code = getattr(model, "missing", None)
     codes = [code] if isinstance(code, int | float) and not math.isnan(code) else []
-    axes, nominal = [], []
+    axes, nominal, frames = [], [], (cases, row.assign(**dict.fromkeys(actions, 0)))
     for name in names:
-        frames = cases, row.assign(**dict.fromkeys(actions, 0))
         column, own = (_ungroup(frame, groups[name]) if name in groups else frame[name] for frame in frames)
         is_number = pd.api.types.is_numeric_dtype(column.dtype)
         limits = own_limits(features[name], row, missing) if is_number else features[name]
@@ -172,22 +193,24 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
     picks = [
         pick
         for pick in itertools.product(*(range(len(axis)) for axis in axes))
-        if 0 < np.count_nonzero(pick) <= (max_changes or len(names))
+        if 0 < len(pick) - pick.count(0) <= (max_changes or len(names))
     ]
-    if not picks:
-        return []
     changes = [{n: axis[i][0] for n, axis, i in zip(names, axes, pick, strict=True) if i} for pick in picks]
-    valid = are_valid(model, row, changes, desired, cutoff, missing=missing, rates=rates, **options)
-    picks, changes = np.array(picks)[valid], list(itertools.compress(changes, valid))
-    if not changes or options.get("every_valid"):
+    return SimpleNamespace(axes=axes, nominal=np.array(nominal), picks=np.array(picks), changes=changes)
+
+
+def _best(grid, valid, k, distinct, every_valid):
+    """Of a grid's valid changes, those with no other valid one on the way, in the contract's order."""
+    axes, picks, changes = grid.axes, grid.picks[valid], list(itertools.compress(grid.changes, valid))
+    if not changes or every_valid:
         return [
             (x, sum(axis[i][2] for axis, i in zip(axes, p, strict=True))) for x, p in zip(changes, picks, strict=True)
         ]
     steps = np.array([[axis[i][1] for axis, i in zip(axes, pick, strict=True)] for pick in picks])
-    ranked = []
+    ranked, signs, lengths, unchanged = [], np.sign(steps), np.abs(steps), picks == 0
     for pick, step, change in zip(picks, steps, changes, strict=True):
-        no_further = (np.sign(steps) == np.sign(step)) & (np.abs(steps) <= np.abs(step))
-        between = (picks == 0) | np.where(nominal, picks == pick, no_further)
+        no_further = (signs == np.sign(step)) & (lengths <= np.abs(step))
+        between = unchanged | np.where(grid.nominal, picks == pick, no_further)
         if between.all(axis=1).sum() == 1:
             cost, where = sum(axis[i][2] for axis, i in zip(axes, pick, strict=True)), np.flatnonzero(pick).tolist()
             sizes = [float(f"{abs(x):.11e}") for x in step]
@@ -202,15 +225,24 @@ def brute_force(model, cases, row, features, desired=1, cutoff=None, k=5, max_ch
 
 def are_valid(model, row, changes, desired=1, cutoff=None, **options):
     """Whether each set of changes to a frame of one row gets the outcome, from every model and within the rules."""
-    frame = apply_changes(row, changes, *(options.get(name) for name in ("derived", "one_hot", "rates", "missing")))
+    return _validity(model, [(row, changes)], desired, cutoff, **options)[0]
+
+
+def _validity(model, trials, desired, cutoff, **options):
+    """`are_valid` for each (row, changes). A model is asked once about them all: a call costs far more than a row."""
+    links = [options.get(name) for name in ("derived", "one_hot", "rates", "missing")]
+    frames = [apply_changes(row, changes, *links) for row, changes in trials]
+    frame = pd.concat(frames, ignore_index=True)
     valid = passes(model, frame, desired, cutoff, options.get("margin") or 0, **options)
     for broken in failed(frame, **options).values():
         valid &= ~broken
     for other in options.get("also") or ():
         valid &= passes(other, frame, desired, cutoff, **options)
-    for rule in options.get("rules") or ():
-        valid &= keeps_rule(rule, row, frame, options.get("derived"), options.get("missing"))
-    return valid
+    verdicts = np.split(np.array(valid), np.cumsum([len(part) for part in frames])[:-1])
+    for (row, _), part, verdict in zip(trials, frames, verdicts, strict=True):
+        for rule in options.get("rules") or ():
+            verdict &= keeps_rule(rule, row, part, options.get("derived"), options.get("missing"))
+    return verdicts
 
 
 def apply_changes(row, changes, derived=None, one_hot=None, rates=None, missing=None):
@@ -237,16 +269,23 @@ def apply_changes(row, changes, derived=None, one_hot=None, rates=None, missing=
     return frame[list(dict.fromkeys([*columns, *(derived or ())]))]
 
 
+def quiet_explainer(*arguments, **options):
+    with warnings.catch_warnings(action="ignore", category=MonocfWarning):
+        return Explainer(*arguments, **options)
+
+
 def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_changes=3, distinct=True, **options):
-    """Explain some rows, and compare every status, change and cost with brute force."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", MonocfWarning)
-        explainer = Explainer(model, cases, features, desired=desired, cutoff=cutoff, **options)
+    """Explain some rows, and compare every status, change and cost with brute force.
+
+    A test that has built an explainer with these very arguments may pass it as `explainer`, to save building another.
+    """
+    explainer = options.pop("explainer", None)
+    if explainer is None:
+        explainer = quiet_explainer(model, cases, features, desired=desired, cutoff=cutoff, **options)
     explanations = explainer.explain(rows, k=k, max_changes=max_changes, distinct=distinct, time_limit=None)
-    for at, got in enumerate(explanations):
-        row = rows.iloc[[at]]
-        expected = brute_force(model, cases, row, features, desired, cutoff, k, max_changes, distinct, **options)
-        context = f"row {row.iloc[0].to_dict()}\nexpected {expected}\ngot {got}"
+    answers = brute_force_each(model, cases, rows, features, desired, cutoff, k, max_changes, distinct, **options)
+    for at, (got, expected) in enumerate(zip(explanations, answers, strict=True)):
+        context = f"row {rows.iloc[at].to_dict()}\nexpected {expected}\ngot {got}"
         assert got.status == ("already" if expected is None else "found" if expected else "impossible"), context
         assert got.proved, context
         assert got.lower_bound == pytest.approx(0 if expected is None else expected[0][1] if expected else math.inf)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from brute import accepts, assert_exact
+from brute import accepts, assert_exact, quiet_explainer
 
-from monocf import Explainer, Feature
+from monocf import Feature
 from monocf.search import strategy
 from monocf.search.arrays import UNLIMITED
 
@@ -113,11 +113,11 @@ def forced(method):
 
 def assert_exact_with_each_bound(*arguments, **options):
     """As `assert_exact`. The search must then give the same with each of its methods forced."""
-    expected = assert_exact(*arguments, **options)
     model, cases, rows, features = arguments
     request = {name: options.pop(name) for name in ("k", "max_changes", "distinct") if name in options}
+    explainer = quiet_explainer(model, cases, features, **options)
+    expected = assert_exact(*arguments, **request, **options, explainer=explainer)
     with warnings.catch_warnings(action="ignore"):
-        explainer = Explainer(model, cases, features, **options)
         for method in METHODS:
             with forced(method):
                 assert list(explainer.explain(rows, time_limit=None, **request)) == list(expected), f"by {method}"
