@@ -218,9 +218,8 @@ def test_a_missing_table_is_named_with_its_source(tmp_path):
         workloads.load("A", tmp_path)
 
 
-@pytest.mark.skipif(not (ROOT / workloads.DEFAULT_DATA / "heloc.csv").is_file(), reason="HELOC is not here")
-def test_heloc_workloads():
-    a, d, e = (workloads.load(name, ROOT / workloads.DEFAULT_DATA) for name in "ADE")
+def test_heloc_workloads(public_data):
+    a, d, e = (workloads.load(name, public_data) for name in "ADE")
     assert a.cases.shape == (9861, 23)
     assert a.cases.min().min() == 0
     assert len(a.features) == 12
@@ -228,6 +227,6 @@ def test_heloc_workloads():
     assert d.features == dict.fromkeys(a.features, "any")
     assert (a.max_changes, e.max_changes) == (3, None)
     assert e.rows.equals(a.rows.head(2000))
-    j = workloads.load("J", ROOT / workloads.DEFAULT_DATA)
+    j = workloads.load("J", public_data)
     assert (j.features, j.max_changes) == (dict.fromkeys(a.cases, "any"), None)
     assert j.rows.equals(d.rows.head(200))

@@ -1,4 +1,4 @@
-"""Save every kind of model under one set of library versions, and load it under another.
+"""Save the version-sensitive models under one set of library versions, and load it under another.
 
 python tests/persistence/cross_version.py write DIR
 python tests/persistence/cross_version.py read DIR
@@ -47,23 +47,23 @@ def load_noting(path):
 
 def write(folder):
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from zoo import ADDITIVE, OTHER_STEPS, ZOO, build, features_of, table
+    from versions import MODELS
+    from zoo import ZOO, build, features_of, table
 
     def keep(name, explainer, cases):
-        # Only a model or step from a library without a safe file format may be left out, with its warning.
-        action = "ignore" if name in ADDITIVE | OTHER_STEPS else "error"
-        with warnings.catch_warnings(action=action, category=monocf.MonocfWarning):
+        with warnings.catch_warnings(action="error", category=monocf.MonocfWarning):
             explainer.save(folder / f"{name}.mcf")
         (folder / f"{name}.json").write_text(json.dumps(answers(explainer, records(cases))))
 
     folder.mkdir(parents=True, exist_ok=True)
     warnings.simplefilter("ignore")
-    for name in ZOO:
+    names = [name for name in MODELS if name in ZOO]  # the classifiers
+    for name in names:
         model, cases, features, labels = build(name)
         keep(name, monocf.Explainer(model, cases, features, desired=labels[1]), cases)
     cases, outcomes = table(town="str")
     keep("fit", monocf.fit(cases.assign(y=outcomes), "y", 1, features_of(cases), folds=0, companions=1), cases)
-    print(f"Saved {len(ZOO) + 1} explainers in {folder}")
+    print(f"Saved {len(names) + 1} explainers in {folder}")
 
 
 def read(folder):

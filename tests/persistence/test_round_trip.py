@@ -22,7 +22,7 @@ from monocf.persistence.archive import model_hash
 
 pytestmark = pytest.mark.filterwarnings("error::monocf.MonocfWarning")
 
-# cross_version.py saves the whole zoo.
+# test_conformance.py saves and loads the whole zoo.
 KINDS = [
     "xgboost missing code",
     "xgboost early stopping",

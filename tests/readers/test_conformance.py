@@ -1,10 +1,11 @@
 """Every kind of model against brute force through its own predict."""
 
-from itertools import product
+import warnings
 
 import numpy as np
 import pytest
-from brute import accepts, assert_exact, passes, scores_of
+from brute import accepts, assert_exact, passes, quiet_explainer, scores_of
+from persistence.cross_version import answers, assert_same, load_noting, records
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from zoo import ADDITIVE, DETECTORS, LINEAR, MEANS, OTHER_STEPS, REGRESSORS, ZOO, build, isolation, usual_pipeline
@@ -26,14 +27,15 @@ def some_rows(cases, rejected):
 
 # A round cutoff is an easier case than an attained one, so a few models of each family are enough for it.
 RUNS = [
-    *product(ZOO, ["attained cutoff"]),
-    *(pytest.param(name, "own predict", marks=[pytest.mark.variation] * bool(at % 3)) for at, name in enumerate(ZOO)),
-    *(pytest.param(name, "cutoff", marks=pytest.mark.variation) for name in list(ZOO)[::4]),
+    (name, rule)
+    for at, name in enumerate(ZOO)
+    for rule in ("own predict", "attained cutoff", "cutoff")
+    if rule != "cutoff" or at % 4 == 0
 ]
 
 
 @pytest.mark.parametrize(("name", "rule"), RUNS)
-def test_answers_are_those_of_brute_force(name, rule):
+def test_answers_are_those_of_brute_force(name, rule, tmp_path):
     model, cases, features, labels = build(name)
     desired = labels[{"own predict": 1, "cutoff": 0, "attained cutoff": -1}[rule]]
     cutoff = 0.6 if rule == "cutoff" else None
@@ -43,9 +45,16 @@ def test_answers_are_those_of_brute_force(name, rule):
         probability = accepts(model, cases, desired, None)[0]
         cutoff = float(np.quantile(probability[(probability > 0.2) & (probability < 1)], 0.5, method="higher"))
     rows = some_rows(cases, ~accepts(model, cases, desired, cutoff)[1])
-    explanations = assert_exact(model, cases, rows, features, desired, cutoff, k=8, distinct=rule == "cutoff")
-    assert all(explanation.proved for explanation in explanations)
+    explainer = quiet_explainer(model, cases, features, desired=desired, cutoff=cutoff)
+    request = {"k": 8, "distinct": rule == "cutoff", "explainer": explainer}
+    explanations = assert_exact(model, cases, rows, features, desired, cutoff, **request)
     assert any(explanation.status == "found" for explanation in explanations)
+    if rule == "own predict":
+        # Only a model or step from a library without a safe file format may be left out, with its warning.
+        action = "ignore" if name in ADDITIVE | OTHER_STEPS else "error"
+        with warnings.catch_warnings(action=action, category=monocf.MonocfWarning):
+            explainer.save(tmp_path / "model.mcf")
+        assert_same(load_noting(tmp_path / "model.mcf")[0], answers(explainer, records(cases)))
 
 
 def with_everything(cases, features):
@@ -81,9 +90,7 @@ def test_so_they_are_with_every_kind_of_condition(name):
     assert any(explanation.status == "found" for explanation in explanations)
 
 
-@pytest.mark.parametrize(
-    "rule", [pytest.param("at least", marks=pytest.mark.variation), "at most", "between, with everything"]
-)
+@pytest.mark.parametrize("rule", ["at least", "at most", "between, with everything"])
 @pytest.mark.parametrize("name", REGRESSORS)
 def test_a_regressors_answers_are_those_of_brute_force(name, rule):
     model, cases, features, _ = build(name)

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pytest
-from brute import accepts, assert_exact
+from brute import accepts, assert_exact, quiet_explainer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
@@ -46,36 +46,30 @@ ENGINE = {
 }
 
 
-def with_each_model(names):
-    """The models take turns at being the variation."""
-    return [
-        pytest.param(name, model, marks=[pytest.mark.variation] * ((row + column) % 2))
-        for row, name in enumerate(names)
-        for column, model in enumerate(MODELS)
-    ]
-
-
 def check(model, cases, outcomes, tmp_path):
     """Its answers are those of brute force, and stay so once it is saved."""
     model.fit(cases, outcomes)
     refused = cases[~accepts(model, cases, 1, 0.6)[1]]
     rows = refused.iloc[[0, 1, refused.isna().sum(axis=1).argmax()]]
-    expected = assert_exact(model, cases, rows, features_of(cases), cutoff=0.6, k=4).to_frame()
+    explainer = quiet_explainer(model, cases, features_of(cases), cutoff=0.6)
+    expected = assert_exact(model, cases, rows, features_of(cases), cutoff=0.6, k=4, explainer=explainer).to_frame()
     assert "found" in set(expected["status"])
     with warnings.catch_warnings(action="ignore"):
-        monocf.Explainer(model, cases, features_of(cases), cutoff=0.6).save(tmp_path / "model.mcf")
+        explainer.save(tmp_path / "model.mcf")
         loaded = monocf.load(tmp_path / "model.mcf").explain(rows, k=4).to_frame()
     assert loaded[["proved", "advice"]].equals(expected[["proved", "advice"]])
 
 
-@pytest.mark.parametrize(("name", "model"), with_each_model(category_encoders.RULES))
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", category_encoders.RULES)
 def test_category_encoders(name, model, tmp_path):
     cases, outcomes = table(town="str", gaps=False)
     cases["town"] = cases["town"].mask(cases.index % 9 == 0)
     check(make_pipeline(getattr(encoders(), name)(), MODELS[model]()), cases, outcomes, tmp_path)
 
 
-@pytest.mark.parametrize(("name", "model"), with_each_model(ENGINE))
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("name", ENGINE)
 def test_feature_engine(name, model, tmp_path):
     module, options = ENGINE[name]
     cases, outcomes = table(town="str", gaps=module == "imputation" and "all")
