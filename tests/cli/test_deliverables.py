@@ -2,7 +2,11 @@ import csv
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import monocf
 from monocf.cli import notices
@@ -81,3 +85,21 @@ def test_the_terminal_gives_the_letters_account(demo):
     printed = " ".join(demo("explain", "loan.mcf", "rows.csv", "--reasons").stdout.split())
     reasons = " ".join(f"- {x.text}" for x in monocf.load("loan.mcf").notices(rows)[0].reasons)
     assert f"The application's score is too low. Principal reasons: {reasons}" in printed
+
+
+@pytest.mark.filterwarnings("ignore::monocf.MonocfWarning", "ignore::sklearn.exceptions.ConvergenceWarning")
+def test_commands_prove_a_neural_network_within_their_effort(demo):
+    loans, columns = pd.read_csv("loans.csv"), ["income", "loan_amount"]
+    network = make_pipeline(StandardScaler(), MLPClassifier(4, solver="lbfgs", max_iter=30, random_state=0))
+    features = {"income": monocf.Feature("up", step=250), "loan_amount": monocf.Feature("down", step=1000)}
+    monocf.Explainer(network.fit(loans[columns], loans["approved"]), loans, features, desired="yes").save("net.mcf")
+    pl.read_csv("applicants.csv").head(12).write_csv("few.csv")
+
+    demo("explain", "net.mcf", "few.csv", "-o", "all.csv")
+    demo("explain", "net.mcf", "few.csv", "-o", "hasty.csv", "--effort", 1, "--diagnose")
+    assert pl.read_csv("all.csv")["proved"].all()
+    assert pl.read_csv("hasty.csv")["message"].str.contains("effort is 1.").any()
+    demo("audit", "net.mcf", "few.csv", "-o", "audit.html", "--effort", 1)
+    assert "not proved the cheapest" in Path("audit.html").read_text(encoding="utf-8")
+    for command in (["actions", "net.mcf"], ["notices", "-o", "out", "net.mcf"], ["compare", "net.mcf", "net.mcf"]):
+        assert "--effort is 'lots'" in demo(*command, "few.csv", "--effort", "lots", status=2).output

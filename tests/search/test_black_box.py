@@ -20,7 +20,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from monocf import Explainer, Feature
 from monocf.explainer.core import problem_of
 from monocf.problem.settings import make_request
-from monocf.search.black_box import bisection, search, search_grid
+from monocf.search.black_box import bisection, enumeration, search, search_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 seeded = settings(max_examples=8, phases=[Phase.generate])
@@ -341,6 +341,24 @@ def test_bisection_alone_finds_the_cheapest_answers_of_a_monotone_model(shape, m
     for got, expected in zip(explainer.explain(refused(model, cases, 8)), proved, strict=True):
         assert (got.proved, expected.proved) == (False, True)
         assert [x.cost for x in got.counterfactuals] == pytest.approx([x.cost for x in expected.counterfactuals])
+
+
+@seeded
+@given(st.integers(0, 999), shapes, feature_sets, requests, st.sampled_from([20, 60, 200]))
+def test_what_is_proved_with_little_effort_and_room_is_true(seed, shape, features, request, effort):
+    cases, model = small_table(seed), shaped_model(seed, shape)
+    explainer = Explainer(model, cases, features, cutoff=request.pop("cutoff"), margin=request.pop("margin"))
+    rows, request["time_limit"] = refused(model, cases, 6), None
+    truth = explainer.explain(rows, **request)
+    with mock.patch.multiple(enumeration, _ROOM=30, _FIRST_SHELL=2), mock.patch.object(search, "_NEAREST", 5):
+        results = explainer.explain(rows, effort=effort, **request)
+        assert list(explainer.explain(rows[::-2], effort=effort, **request)) == results[::-2]
+    for got, expected in zip(results, truth, strict=True):
+        if got.proved:
+            assert got == expected
+        else:
+            assert got.status in ("found", "not_found")
+            assert got.lower_bound <= expected.lower_bound
 
 
 def test_thousands_of_ties_are_put_in_order():

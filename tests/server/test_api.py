@@ -201,3 +201,14 @@ def test_downloads_equal_the_librarys_frame(client, lender, applicants):
 def test_a_download_holds_no_formula(client, applicants):
     table = applicants.head(1).with_columns(applicant_id=pl.lit("=1+1"))
     assert client.post("/v1/table/results", content=table.write_csv()).text.splitlines()[1].startswith("'=1+1,")
+
+
+def test_a_function_is_proved_within_the_effort_that_a_request_gives(serve):
+    cases = pl.DataFrame({"pay": range(60), "debt": [(7 * x) % 60 for x in range(60)]})
+    client = serve(Explainer(lambda x: x["pay"] - x["debt"] >= 20, cases, {"pay": "up", "debt": "down"}))
+    row = {"pay": 20, "debt": 30}
+    for effort, is_proved in ((5000, True), (5, False)):
+        (result,) = client.post("/v1/explain", json={"rows": [row], "effort": effort}).json()["explanations"]
+        reviewed = client.post("/v1/review", json={"row": row, "k": 5, "effort": effort}).json()["explanation"]
+        assert (result["status"], result["proved"], reviewed["proved"]) == ("found", is_proved, is_proved)
+    assert client.post("/v1/explain", json={"rows": [row], "effort": 10**9}).status_code == 422
