@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn
-from brute import accepts, are_valid
+from brute import accepts, are_valid, brute_force
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.impute import KNNImputer
@@ -98,7 +98,10 @@ def test_it_says_why_and_gives_valid_answers(name):
     explanations = explainer.explain(rows, k=2, max_changes=2, time_limit=None, effort=2)
     assert any(x.status == "found" for x in explanations)
     for at, explanation in enumerate(explanations):
-        assert (explanation.status, explanation.proved) in [("found", False), ("not_found", False)]
+        assert explanation.status in ("found", "not_found")
+        if explanation.proved:  # its answers leave next to nothing to try
+            expected = brute_force(model, cases, rows.iloc[[at]], features, k=2, max_changes=2)
+            assert [x.changes for x in explanation.counterfactuals] == [changes for changes, _ in expected]
         if answers := explanation.counterfactuals:
             assert are_valid(model, rows.iloc[[at]], [x.changes for x in answers]).all()
             assert not any(x.holds_beyond for x in answers)
