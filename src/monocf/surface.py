@@ -156,7 +156,7 @@ def decision_surface(
     points = changed(schema, rows, np.broadcast_to(columns, values.shape), values)
     probability, valid = decision.validate(points)
     accepted, taken = valid.copy(), decision.takes(points)
-    if decision.margin or len(decision.models) > 1:
+    if decision.margin or decision.companions:
         accepted[taken] = decision.decide(points[taken])[1]
     if schema.rules:
         valid &= schema.keeps_rules(point[None], points)
@@ -216,7 +216,7 @@ class _Plan(NamedTuple):
         cuts = cuts[(cuts > low) & (cuts < high)]
         # The verdict also changes between the trees' cuts where a formula or a smooth term reads the feature.
         linked = self.at in decision.schema.linked
-        linked |= self.at in decision.threshold.sources(decision.schema)
+        linked |= self.at in decision.schema.behind(decision.direct_columns)
         linked |= decision.graph is not None and self.at in decision.graph.ensemble.mixed
         linked |= decision.graph is not None and any(
             term.column == self.at for _, term in decision.graph.ensemble.terms

@@ -94,14 +94,18 @@ def test_a_ragged_row_and_unneeded_twin_columns_stop_no_other(demo):
     assert result["message"][1] == "In the file, row 3 should have 10 cells, not 11."
 
 
-def test_a_missing_value_that_the_model_never_met_is_pointed_out(demo):
-    cells = {"income": pl.Series(["4000", "n/a", "5000"]), "card_debt": pl.Series(["lots", "0", "0"])}
-    ROWS[:3].with_columns(**cells).write_csv("rows.csv")
-    (warning,) = demo("explain", "loan.mcf", "rows.csv").stderr.splitlines()
-    assert "'income' has missing values here and none in the case base" in warning
+def test_a_blank_is_unreadable_until_the_model_is_trained_with_some(demo):
+    def second_row():
+        demo("explain", "loan.mcf", "rows.csv", "-k", 1, "-o", "out.csv")
+        return pl.read_csv("out.csv").row(1, named=True)
+
+    ROWS[:3].with_columns(income=pl.Series(["4000", "n/a", "5000"])).write_csv("rows.csv")
+    row = second_row()
+    assert row["status"] == "unreadable"
+    assert "income" in row["message"]
     pl.read_csv("loans.csv").with_columns(pl.col("income").shift()).write_csv("loans.csv")
     demo("fit", "loans.csv", "--spec", "spec.toml", "-o", "loan.mcf")
-    assert demo("explain", "loan.mcf", "rows.csv").stderr == ""
+    assert second_row()["status"] != "unreadable"
 
 
 def test_an_answer_that_the_model_rejects_exits_1(demo, monkeypatch):

@@ -124,7 +124,6 @@ def test_a_row_without_a_threshold_is_unreadable():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"cutoff": "0.5 + income / 1000"}, "'income' may change, but the threshold"),
         ({"cutoff": "0.5 + agee"}, "Did you mean 'age'"),
         ({"cutoff": "60%"}, "Expected a probability"),
         ({"require": ["age >= 18"]}, "a name for each condition"),

@@ -212,3 +212,11 @@ def test_a_function_is_proved_within_the_effort_that_a_request_gives(serve):
         reviewed = client.post("/v1/review", json={"row": row, "k": 5, "effort": effort}).json()["explanation"]
         assert (result["status"], result["proved"], reviewed["proved"]) == ("found", is_proved, is_proved)
     assert client.post("/v1/explain", json={"rows": [row], "effort": 10**9}).status_code == 422
+
+
+def test_a_ladder_equals_the_librarys(client, lender, applicants):
+    rows, grades = applicants.to_dicts()[:12], {"B": 0.6, "A": 0.9}
+    reply = client.post("/v1/ladder", json={"rows": rows, "grades": grades}).json()
+    assert reply["rows"] == [{grade: as_json(row[grade]) for grade in grades} for row in lender.ladder(rows, grades)]
+    assert any(row["B"]["status"] != row["A"]["status"] for row in reply["rows"])
+    assert client.post("/v1/ladder", json={"rows": rows, "grades": {"A": 2}}).status_code in (400, 422)

@@ -117,7 +117,7 @@ def explain_rows(
         proved,
         probability_before,
         before if decision.by_score else None,
-        decision.failed(points) & (status != UNREADABLE)[:, None],
+        decision.failed(points, original, before) & (status != UNREADABLE)[:, None],
         lower_bound,
         reachable,
         messages,

@@ -20,7 +20,7 @@ from monocf.search.exact import minimal_points
 def narrowings(decision: Decision) -> list[str]:
     """What an answer must do besides being accepted, as phrases such as "clears the margin of 0.2"."""
     phrases = [f"clears the margin of {decision.margin:g}"] if decision.margin else []
-    kinds = [model.kind for model in decision.models[1:]]  # an outlier detector gives only a label
+    kinds = [model.kind for model in decision.companions]  # an outlier detector gives only a label
     if judges := len(kinds) - kinds.count("label"):
         phrases.append("passes the other model" if judges == 1 else "passes the other models")
     if "label" in kinds:
@@ -35,7 +35,12 @@ def acceptance_alone(decision: Decision) -> Decision:
     """The decision under which every accepted point is a valid answer."""
     if not narrowings(decision):
         return decision
-    return replace(decision, schema=replace(decision.schema, rules=()), models=decision.models[:1], margin=0.0)
+    return replace(
+        decision,
+        schema=replace(decision.schema, rules=()),
+        models=(decision.model, *decision.scorers.values()),
+        margin=0.0,
+    )
 
 
 def attainable(decision: Decision, request: Request, rows: Floats) -> Floats:

@@ -318,7 +318,7 @@ def _model(problem: Problem) -> Figures:
         "fingerprint": fingerprint(problem),
         "rule": problem.decision.describe(),
         "narrowings": narrowings(decision),
-        "companions": len(decision.models) - 1,
+        "companions": len(decision.companions),
         "cases": len(decision.cases),
         "why_inexact": decision.why_inexact,
         "target": report and report.target,

@@ -37,7 +37,7 @@ class Prover:
         """`chosen` are the batch's rows that have something to prove."""
         rows, self._close_calls = batch.rows[chosen], _close_calls(decision, batch, chosen)
         self._places = {row: at for at, row in enumerate(chosen)}
-        search = search_for(decision, rows)
+        search = search_for(decision, rows, limits)
         ensemble, schema = search.ensemble, decision.schema
         goal, features, formulas, stated = search.with_every_move(rows, limits)
         # The checker's own allowances: for the library's sums, for XGBoost's intercept, and for its whole numbers.

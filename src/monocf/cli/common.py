@@ -93,7 +93,7 @@ def open_explainer(path: Path) -> "Explainer":
     from monocf.explainer.core import explainer_of
     from monocf.persistence.archive import open_problem
 
-    return explainer_of(open_problem(path, None, None, reads_files=True))
+    return explainer_of(open_problem(path, reads_files=True))
 
 
 def check_destination(output: Path, *inputs: str | Path | None) -> None:

@@ -18,7 +18,8 @@ def fit(
     spec: Annotated[Path, typer.Option(metavar="spec.toml", help="What may change. `monocf init` drafts one.")],
     output: Annotated[Path, typer.Option("-o", "--output", metavar="MODEL.mcf", help="Where to save the explainer.")],
     model: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Train nothing: use this model, in its library's own format.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Train nothing: use this model's own file. Repeat it for a mean of folds."),
     ] = None,
     scores: Annotated[
         str | None,
@@ -31,11 +32,11 @@ def fit(
 
     The saved file holds the rows of DATA, so guard it as you do them.
     """
-    from monocf.cli.jobs.spec import named_columns, read_spec
+    from monocf.cli.jobs.spec import model_files, named_columns, read_spec
     from monocf.tables import pandas_dtypes, read_table
 
     settings = read_spec(spec)
-    common.check_destination(output, data, spec, model, *settings.get("also", ()))
+    common.check_destination(output, data, spec, *(model or ()), *model_files(settings))
     with progress("Reading the table"):
         table = read_table(
             data,
@@ -43,12 +44,12 @@ def fit(
             names=[*named_columns(settings), *filter(None, [scores])],
             text=[settings["id"]] if "id" in settings else [],
         )
-    with progress("Training" if model is None else "Reading the model"):
+    with progress("Reading the model" if model else "Training"):
         from monocf.cli.jobs.building import build
         from monocf.explainer.core import problem_of
         from monocf.problem.cautions import held_by_rules
 
-        explainer, description = build(table, settings, model, scores, pandas_dtypes(data) if model else {})
+        explainer, description = build(table, settings, model or (), scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))
     held = held_by_rules(problem_of(explainer).decision, problem_of(explainer).limits)

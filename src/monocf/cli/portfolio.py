@@ -1,4 +1,4 @@
-"""`monocf actions` and `monocf compare`."""
+"""`monocf actions`, `monocf compare` and `monocf ladder`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,6 +8,7 @@ import typer
 from monocf.cli import common
 from monocf.cli.app import app
 from monocf.cli.terminal import err, progress, say
+from monocf.errors import SettingError
 
 Output = Annotated[
     Path | None,
@@ -79,6 +80,40 @@ def compare(
         result = explainer.compare(
             challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads, effort=points
         )
+    _report(result, output)
+
+
+@app.command()
+@common.reads_tables
+def ladder(
+    explainer_file: common.ExplainerFile,
+    rows: common.Rows,
+    grade: Annotated[
+        list[str], typer.Option(metavar="NAME=THRESHOLD", help="A grade and its cutoff or points. Repeat it for each.")
+    ],
+    output: Output = None,
+    max_changes: common.MaxChanges = "3",
+    time_limit: common.TimeLimit = "10",
+    effort: common.Effort = "300000",
+    threads: common.Threads = None,
+    *,
+    options: common.Reading,
+) -> None:
+    """Find each row's cheapest way to each better grade or price."""
+    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
+    points, grades = common.count_or_all("--effort", effort), dict[str, str]()
+    for name, _, threshold in (map(str.strip, entry.partition("=")) for entry in grade):
+        if not name or not threshold or name in grades:
+            raise SettingError(f"--grade has {name!r} twice, or with no threshold. Expected such as --grade A=0.96.")
+        grades[name] = threshold
+    _check(output, explainer_file, rows)
+
+    from monocf.explainer.rows import read_rows
+
+    explainer = common.open_explainer(explainer_file)
+    table = read_rows(explainer, rows, options)
+    with progress("Searching"):
+        result = explainer.ladder(table, grades, cap, time_limit=seconds, threads=threads, effort=points)
     _report(result, output)
 
 

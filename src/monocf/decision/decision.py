@@ -19,12 +19,13 @@ from monocf.decision.threshold import Threshold
 from monocf.errors import NotExact
 from monocf.features.schema import Schema
 from monocf.model.domain import Domain
-from monocf.model.graph import Node, Op, apply, constant, reduce_with
+from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable
 from monocf.model.intervals import Program, compile_formulas, evaluate
 from monocf.predictor.original import OriginalRows, some_of
 from monocf.predictor.predictor import Predictor
 
 REFITTED = "A model no longer predicts as it did when the explainer was built. Build a new explainer."
+MAIN_OUTPUTS = ("probability", "score")  # what requirements call the output of the main model
 
 _DRIFT_PROBES = 16
 
@@ -38,7 +39,7 @@ class Decision(Owner):
 
     schema: Schema
     cases: Floats
-    models: tuple[Predictor, ...]  # the main model, then its companions
+    models: tuple[Predictor, ...]  # the main model, then its companions, then those of `scores`
     threshold: Threshold
     margin: float
     misread: str | None = None  # how a model's answers for the case base's own cells differ from those for its points
@@ -47,6 +48,23 @@ class Decision(Owner):
     @property
     def model(self) -> Predictor:
         return self.models[0]
+
+    @property
+    def companions(self) -> tuple[Predictor, ...]:
+        return self.models[1 : len(self.models) - len(self.scorers)]
+
+    @cached_property
+    def scorers(self) -> dict[str, Predictor]:
+        """The other models whose outputs requirements read, by name."""
+        names = [name for name in self.schema.outputs if name not in MAIN_OUTPUTS]
+        return dict(zip(names, self.models[len(self.models) - len(names) :], strict=True))
+
+    @cached_property
+    def direct_columns(self) -> frozenset[int]:
+        """The columns that the threshold reads, or that a requirement reads together with a model's output."""
+        ends = [end for end in self.threshold.nodes(self.schema) if end is not None]
+        nodes = [*ends, *(clause.lead for clause in self.schema.constraints.on_outputs)]
+        return frozenset(at for node in nodes for at in node.variables() if at < len(self.schema.columns))
 
     @property
     def by_score(self) -> bool:
@@ -87,11 +105,38 @@ class Decision(Owner):
         beside = self.model.probability_beside(points, original)
         return beside if self.sign > 0 else 1 - beside
 
-    def failed(self, points: Floats) -> Bools:
-        """By point and requirement: whether it is broken."""
+    def failed(self, points: Floats, original: OriginalRows | None = None, scores: Floats | None = None) -> Bools:
+        """By point and requirement: whether it is broken. `scores` saves asking the main model again."""
         constraints = self.schema.constraints
-        owners = constraints.requirement[:, None] == np.arange(len(self.schema.requirements))
-        return np.asarray(constraints.unmet(points) @ owners)
+        failed: Bools = constraints.unmet(points) @ (
+            constraints.requirement[:, None] == np.arange(len(self.schema.requirements))
+        )
+        if constraints.on_outputs:
+            unmet = self.unmet_on_outputs(self.with_outputs(points, original, scores))
+            for clause, flags in zip(constraints.on_outputs, unmet.T, strict=True):
+                failed[:, clause.requirement] |= flags
+        return failed
+
+    def with_outputs(
+        self, points: Floats, original: OriginalRows | None = None, scores: Floats | None = None
+    ) -> Floats:
+        """Each point, and after it the outputs that requirements read."""
+        outputs = []
+        for name in self.schema.outputs:
+            model = self.scorers.get(name, self.model)
+            is_known = model is self.model and scores is not None
+            outputs.append(scores if is_known else model.outputs(points, original)[:, model.desired])
+        return np.column_stack([points, *outputs])  # type: ignore[list-item]
+
+    def unmet_on_outputs(self, extended: Floats) -> Bools:
+        """By point of `with_outputs`, and by clause that reads an output: whether it is broken."""
+        program = self._output_program()
+        leads = [evaluate(program, number, extended) for number in range(len(program.ends) - 1)]
+        return ~(np.array(leads).reshape(len(leads), len(extended)).T >= 0)
+
+    @kept
+    def _output_program(self) -> Program:
+        return compile_formulas([clause.lead for clause in self.schema.constraints.on_outputs])
 
     def passes(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
         """The scores, and which points the main model accepts, whatever the requirements say."""
@@ -101,7 +146,9 @@ class Decision(Owner):
     def decide(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
         """The scores, and which points are accepted."""
         scores, accepted = self.passes(points, original)
-        return scores, accepted & ~self.failed(points).any(axis=1) if self.schema.requirements else accepted
+        if self.schema.requirements:
+            accepted &= ~self.failed(points, original, scores).any(axis=1)
+        return scores, accepted
 
     def validate(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
         """The scores, and which points are valid answers."""
@@ -109,7 +156,7 @@ class Decision(Owner):
         if self.margin:
             low, high = self.needed(points)
             valid &= (scores >= low) & (scores <= high)
-        for model in self.models[1:]:
+        for model in self.companions:
             valid[valid] = self._accepts(model, points[valid], some_of(original, valid))
         return scores, valid
 
@@ -124,6 +171,8 @@ class Decision(Owner):
 
         The threshold replaces the main model's own. A companion that was given one keeps it as well.
         """
+        if model in self.scorers.values():
+            return False, False
         if not self.threshold.is_set or model.kind != self.model.kind:
             return False, True
         return True, model is not self.model and model.has_own_threshold()
@@ -150,6 +199,10 @@ class Decision(Owner):
         """The user still holds the models, and may have refitted one. The old graph would then give false proofs."""
         if self.graph is None or not len(points):
             return False
+        for model in self.scorers.values():
+            some = points[model.domain.takes(points)][:_DRIFT_PROBES]
+            if disagree(model.outputs(some)[:, model.desired], *checked_output(model).at(some)).any():
+                return True
         return bool(self.disagrees(points[:_DRIFT_PROBES], scores[:_DRIFT_PROBES]).any()) or any(
             (self._accepts(model, cases) != verdicts).any() for model, cases, verdicts in self._close_calls()
         )
@@ -195,28 +248,44 @@ class Decision(Owner):
         """The graph, or why there is none."""
         if self.misread:
             return self.misread
-        ends, tests = self.threshold.nodes(self.schema), []
         try:
-            for model in self.models:
-                (by_threshold, by_predict), scores = self.held_to(model), model.scores()
+            main, *companions = map(self._test, (self.model, *self.companions))
+            for model in self.scorers.values():
                 checked_output(model)
-                if by_predict:
-                    checked_lead(model)
-                own = between(scores, ends) if by_threshold else []
-                own += [scores.lead] if by_predict else []
-                tests.append(reduce_with(Op.MIN, own if scores.gate is None else [*own, scores.gate]))
         except NotExact as reason:
             return str(reason)
-        if self.margin:
-            ends_with_margin = self._with_margin()
-            if not self.threshold.formulas:
-                ends_with_margin = [x and constant(y) for x, y in zip(ends_with_margin, self.needed(), strict=True)]
-            tests += between(self.model.scores(), ends_with_margin)
         self._close_calls()
-        fixed = {at for end in ends if end is not None for at in end.variables()}
-        scores_by_model = tuple(model.scores() for model in self.models)
-        valid = reduce_with(Op.MIN, tests)
-        return Graph(self.schema, scores_by_model, tests[0], valid, frozenset(fixed), checked_output(self.model))
+        scores = tuple(model.scores() for model in self.models)
+        policy = [*self._requirements(), *(x.gate for x in scores[len(companions) + 1 :] if x.gate is not None)]
+        accepted, spare = reduce_with(Op.MIN, [main, *policy]), []
+        if self.margin:
+            ends = self._with_margin()
+            if not self.threshold.formulas:
+                ends = [None if x is None else constant(y) for x, y in zip(ends, self.needed(), strict=True)]
+            spare = between(scores[0], ends)
+        valid = reduce_with(Op.MIN, [accepted, *companions, *spare])
+        return Graph(
+            self.schema, scores, tuple(policy), accepted, valid, self.direct_columns, checked_output(self.model)
+        )
+
+    def _test(self, model: Predictor) -> Node:
+        """At least 0 where a model accepts."""
+        (by_threshold, by_predict), scores = self.held_to(model), model.scores()
+        checked_output(model)
+        tests = between(scores, self.threshold.nodes(self.schema)) if by_threshold else []
+        if by_predict:
+            checked_lead(model)
+            tests.append(scores.lead)
+        return reduce_with(Op.MIN, tests if scores.gate is None else [*tests, scores.gate])
+
+    def _requirements(self) -> list[Node]:
+        """The clauses that read outputs, with each model's graph in the place of its output."""
+        width, outputs = len(self.schema.columns), []
+        for name in self.schema.outputs:
+            scores = self.scorers.get(name, self.model).scores()
+            outputs.append(scores.near(variable(0), scores.output))  # it may be compared with any number
+        clauses = self.schema.constraints.on_outputs
+        return [x.lead.substitute(lambda at: variable(at) if at < width else outputs[at - width]) for x in clauses]
 
     @kept
     def _close_calls(self) -> list[tuple[Predictor, Floats, Bools]]:
@@ -225,7 +294,7 @@ class Decision(Owner):
         The main model's scores come with each call. They show neither a new `predict` nor a refitted companion.
         """
         close_calls = []
-        for model in self.models:
+        for model in (self.model, *self.companions):
             by_predict = self.held_to(model)[1]
             if by_predict or model is not self.model:
                 cases = self.cases[model.domain.takes(self.cases)]

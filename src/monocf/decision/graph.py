@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from monocf.caching import Owner, kept, kept_recently
+from monocf.caching import Owner, kept_recently
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.lowering import lower
+from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.model.domain import Domain
 from monocf.model.graph import Node, Op, apply
@@ -18,25 +19,30 @@ class Graph(Owner):
 
     schema: Schema
     scores: tuple[Scores, ...]  # by model, the main one first
-    accepted: Node  # at least 0 where the main model meets the threshold
+    policy: tuple[Node, ...]  # all are at least 0 where the requirements on the models' outputs hold
+    accepted: Node  # at least 0 where the main model also meets the threshold
     valid: Node  # at least 0 where a point also clears the margin, and every companion accepts it
-    fixed: frozenset[int]  # the columns that the threshold reads, which no answer changes
+    direct_columns: frozenset[int]  # see `Decision.direct_columns`
     score_ensemble: Ensemble  # the main model's output
 
     @property
     def ensemble(self) -> Ensemble:
-        """`valid`, as the engine reads it."""
-        return self._lowered()
+        """`valid` as the engine reads it, with all that the direct columns give as inputs of each row."""
+        return self._lowered(self.direct_columns, ())
+
+    def fixed(self, limits: Sequence[Limit]) -> frozenset[int]:
+        """The direct columns that no allowed change reaches."""
+        changeable = {limit.index for limit in limits}
+        return frozenset(at for at in self.direct_columns if changeable.isdisjoint(self.schema.behind([at])))
+
+    def searched(self, limits: Sequence[Limit], filled: tuple[int, ...] = ()) -> Ensemble:
+        """`valid` for a search within these limits, whose answers must have no blank in the columns `filled`."""
+        return self._lowered(self.fixed(limits), filled)
 
     @kept_recently
-    def demanding(self, filled: tuple[int, ...]) -> Ensemble:
-        """The same for rows with a blank in some of these columns, which an answer must fill."""
+    def _lowered(self, fixed: frozenset[int], filled: tuple[int, ...]) -> Ensemble:
         gate = Domain().gate({}, filled)
-        return self.ensemble if gate is None else lower(self.schema, apply(Op.MIN, self.valid, gate), self.fixed)
-
-    @kept
-    def _lowered(self) -> Ensemble:
-        return lower(self.schema, self.valid, self.fixed)
+        return lower(self.schema, self.valid if gate is None else apply(Op.MIN, self.valid, gate), fixed)
 
 
 def between(scores: Scores, ends: Sequence[Node | None]) -> list[Node]:

@@ -71,13 +71,15 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
     taken = attempt(texts, exactly=not decision.reads_files and isinstance(table, Table))
     if taken.faults and passed:  # a model may take an infinite number, and one that refuses "oslo " may know "Oslo"
         taken = attempt(passed, exactly=False)
-    if taken.decision.graph is None or taken.decision.model.reading().gate is not None:
-        # What the model fails on is more than single values, such as a ratio of two zeros, so it has to be asked.
-        rows = np.setdiff1d(np.flatnonzero(taken.decision.takes(taken.points)), list(taken.faults))
-        for row in rows[np.isnan(taken.decision.score(taken.points[rows], some_of(taken.original, rows)))].tolist():
-            blanks = [x for x in decision.model.inputs if np.isnan(taken.points[row, schema.index[x]])]
-            lacks = f" It has no {', '.join(blanks)}." if blanks else ""
-            taken.faults[row] = f"The model fails on this row, or gives it no score.{lacks}"
+    for model in (taken.decision.model, *taken.decision.scorers.values()):
+        if taken.decision.graph is None or model.reading().gate is not None:
+            # What the model fails on is more than single values, such as a ratio of two zeros, so it has to be asked.
+            rows = np.setdiff1d(np.flatnonzero(taken.decision.takes(taken.points)), list(taken.faults))
+            outputs = model.outputs(taken.points[rows], some_of(taken.original, rows))[:, model.desired]
+            for row in rows[np.isnan(outputs)].tolist():
+                blanks = [x for x in model.inputs if np.isnan(taken.points[row, schema.index[x]])]
+                lacks = f" It has no {', '.join(blanks)}." if blanks else ""
+                taken.faults[row] = f"The model fails on this row, or gives it no score.{lacks}"
     return taken
 
 
@@ -162,7 +164,7 @@ def _never_blank(decision: Decision) -> list[int]:
     """The columns that the main model reads, that are complete in the case base, and that nothing imputes."""
     schema, model = decision.schema, decision.model
     read = {schema.index[name] for at, name in enumerate(model.inputs) if at not in model.reader.needs.imputed}
-    read = {source for at in read for source in (at, *schema.followers.get(at, ()))}
+    read = set(schema.behind(read))
     return [at for at in schema.independent if at in read and not np.isnan(decision.cases[:, at]).any()]
 
 
@@ -215,7 +217,7 @@ def _passed_through(decision: Decision) -> set[str]:
     if not all(model.reader.takes_any_cell for model in models):
         return set()
     listed = {model.inputs[at] for model in models for at in model.reader.needs.levels}
-    in_formulas = {*schema.linked, *decision.threshold.sources(schema)}
+    in_formulas = {*schema.linked, *schema.behind(decision.direct_columns)}
 
     def is_open(column: Column) -> bool:
         is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members

@@ -8,7 +8,7 @@ from monocf.model.graph import Node, constant
 
 
 class Threshold(NamedTuple):
-    """Each end is a number, a formula over columns that cannot change, or None. A cutoff is `at_least` a probability.
+    """Each end is a number, a formula, or None. A cutoff is `at_least` a probability.
 
     With neither end, the model's own `predict` decides.
     """

@@ -58,7 +58,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     own_terms, best_terms = _terms(decision, ensemble, request, rows)
     weights = _weights(decision, ensemble, (best_terms - own_terms).sum(axis=2))
     actions = [at for at in schema.independent if schema.columns[at].virtual]
-    setters = decision.threshold.sources(schema)
+    setters = schema.behind(decision.direct_columns)
     matter = [at for at in schema.independent if at not in actions]
 
     # Every row asks its next question in one call, and rows that share their facts share the question.

@@ -182,7 +182,7 @@ def _diagnose(
         cause += _blanks(decision, adviser, loosenings[at])
         cause += _caveats(problem, adviser, points[at], facts[at] or ())
         items[row] = replace(items[row], proved=items[row].proved and not current().passed())
-        items[row] = replace(items[row], summary=_summary(decision, items[row], points[at], cause, meets_policy[at]))
+        items[row] = replace(items[row], summary=_summary(decision, items[row], best[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
 
 
@@ -264,7 +264,7 @@ def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: flo
         return False  # the score then varies within a bin
     low, high, has_blanks = _amounts_and_blanks(decision, at)
     own, best = np.searchsorted(ensemble.edges(at), [value, high if sign > 0 else low], "right")
-    return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.threshold.sources(decision.schema)
+    return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.schema.behind(decision.direct_columns)
 
 
 def _summary(

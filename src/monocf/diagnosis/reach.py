@@ -1,13 +1,16 @@
 """How near to a yes the allowed changes can take a row."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
-from monocf.caching import kept
+from monocf.caching import kept_recently
 from monocf.deadline import current
 from monocf.decision.decision import Decision
+from monocf.decision.graph import between
 from monocf.ensemble.lowering import lower
-from monocf.model.graph import Op, apply
+from monocf.model.graph import Op, apply, reduce_with
 from monocf.search.base import Request, with_changes
 from monocf.search.corners import CornerSearch
 
@@ -16,16 +19,20 @@ _ANY_SCORE = -1e30
 _ROUNDING = 1e-12
 
 
-@kept
-def _search(decision: Decision) -> CornerSearch:
-    """It maximises the score, or the nearness to a range of accepted scores, among the points that the model takes."""
+@kept_recently
+def _search(decision: Decision, fixed: frozenset[int]) -> CornerSearch:
+    """It maximises the score among the points that the models take and that meet policy.
+
+    Where the threshold has two ends, or can itself be changed, it maximises the nearness to that instead.
+    """
     assert decision.graph is not None
-    scores, (low, high) = decision.graph.scores[0], decision.threshold.nodes(decision.schema)
-    output = scores.output
-    merit = output * decision.sign if low is None or high is None else apply(Op.MIN, output - low, high - output)
-    if scores.gate is not None:
-        merit = apply(Op.MIN, merit, apply(Op.AT_MOST, 0, scores.gate) * (-4 * _ANY_SCORE) + 2 * _ANY_SCORE)
-    return CornerSearch(decision, lower(decision.schema, merit, decision.graph.fixed).sharpened())
+    scores, ends = decision.graph.scores[0], decision.threshold.nodes(decision.schema)
+    merit = scores.output * decision.sign
+    if None not in ends or any(end is not None and not fixed.issuperset(end.variables()) for end in ends):
+        merit = reduce_with(Op.MIN, between(replace(scores, unsteady=()), ends))
+    for test in (*decision.graph.policy, *([] if scores.gate is None else [scores.gate])):
+        merit = apply(Op.MIN, merit, apply(Op.AT_MOST, 0, test) * (-4 * _ANY_SCORE) + 2 * _ANY_SCORE)
+    return CornerSearch(decision, lower(decision.schema, merit, fixed).sharpened())
 
 
 def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Floats, Bools]:
@@ -34,14 +41,16 @@ def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Flo
     No other column has followed yet. The changes meet the requirements, or else there are none. The models
     must be read exactly.
     """
-    search = _search(decision)
+    assert decision.graph is not None
+    search = _search(decision, decision.graph.fixed(request.limits))
 
     def merit(points: Floats) -> Floats:
         return search.ensemble.at(points)[0]
 
     start = np.where(decision.failed(rows).any(axis=1), _ANY_SCORE, merit(rows))
     best, reached, ceiling = rows.copy(), start.copy(), np.full(len(rows), -np.inf if decision.by_score else 1.0)
-    stride = float(np.ptp(merit(decision.cases[decision.takes(decision.cases)][:1_000]))) or 1.0
+    usual = merit(decision.cases[decision.takes(decision.cases)][:1_000])
+    stride = float(np.ptp(usual[usual > _ANY_SCORE]) if (usual > _ANY_SCORE).any() else 0) or 1.0
     timed_out, active, is_probe = np.zeros(len(rows), dtype=bool), np.arange(len(rows)), True
     noise = _ROUNDING * stride if search.ensemble.terms else 0.0
 

@@ -14,12 +14,13 @@ from monocf.ensemble.splits import bin_splits, column_steps
 from monocf.errors import NotExact
 from monocf.features.schema import Schema
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, rewrite, sharpened, variable, weighted_sum
-from monocf.model.intervals import along
+from monocf.model.intervals import along, compile_formulas, evaluate
 from monocf.model.slopes import slopes, trend
 from monocf.model.trees import Tree, tree_sum
 
 _SUMS = (Op.TREE_SUM, Op.WEIGHTED_SUM)
 _LOWEST = -1e300
+_SMOOTH_ROUNDING = 1e-9
 
 
 def lower(schema: Schema, root: Node, fixed: Collection[int] = ()) -> Ensemble:
@@ -100,8 +101,15 @@ class _Lowering:
         if self.fixed.issuperset(node.variables()):
             return variable(-1 - self.inputs.setdefault(node, len(self.inputs)))  # below 0 until the sums are counted
         # A formula of columns that may change, such as a cutoff by term, is a sum of one part.
+        total = self._sum(weighted_sum([node]), sign)
+        if column_steps(self.schema.columns, node, None) is None:  # the engine adds up a smooth part by differences
+            ends = np.array([(column.low, column.high) for column in self.schema.columns]).T
+            sizes = np.abs(evaluate(compile_formulas([node]), 0, np.nan_to_num(ends)))
+            total = total.within(_SMOOTH_ROUNDING * np.fmax.reduce(sizes, initial=1))
+        if node.op == Op.FILL and node.operands[1].op == Op.CONSTANT and not _may_lose_its_value(node.operands[1]):
+            return total
         is_missing = self._sum(weighted_sum([apply(Op.IS_MISSING, node)]), 0)
-        return apply(Op.SELECT, apply(Op.LESS, is_missing, 0.5), self._sum(weighted_sum([node]), sign), np.nan)
+        return apply(Op.SELECT, apply(Op.LESS, is_missing, 0.5), total, np.nan)
 
     def _sum(self, node: Node, sign: int) -> Node:
         if sign == 0:  # a bound on the sum and one on its negation together give its range

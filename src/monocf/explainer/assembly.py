@@ -1,39 +1,49 @@
 """Put a decision together from the user's models, case base and settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, check_row_by_row
-from monocf.decision.decision import Decision
+from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.intake import dtypes_of
-from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest
+from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest, warn
 from monocf.features.column import categories_of
+from monocf.features.feature import plain
 from monocf.features.inference import infer_schema, table_names
+from monocf.formulas.language import names_in
 from monocf.frames.table import Table
-from monocf.persistence.model_files import open_model
+from monocf.persistence.model_files import opened
 from monocf.predictor.original import OriginalRows
 from monocf.predictor.predictor import Predictor, transform_output
 from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings
+from monocf.readers.function import Function
 from monocf.readers.points.table import PointsTable
 from monocf.readers.reader import Needs, Reader, reader_for, title
 from monocf.tables import match_levels
 
 
-def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, settings: Settings) -> Decision:
+def assemble(
+    natives: Sequence[Any],
+    data: Any,
+    columns: Sequence[str] | None,
+    settings: Settings,
+    scores: Mapping[str, Any] | None = None,
+) -> Decision:
+    """`natives` are the main model and its companions."""
     is_array = isinstance(data, np.ndarray)
-    natives = [open_model(Path(native)) if isinstance(native, str | Path) else native for native in natives]
-    readers = [reader_for(native, settings.by_score) for native in natives]
+    readers = [reader_for(opened(native), settings.by_score) for native in natives]
     _check_kinds(readers, settings)
     if columns is not None and not is_array:
         raise SettingError("columns names the columns of a NumPy array. A data frame has its own names: leave it out.")
     table = Table.wrap(data, readers[0].needs.names if columns is None else [str(name) for name in columns])
     if settings.id is not None and settings.id in settings.features:
         raise SettingError(f"{settings.id!r} is both the id and a feature. Take it out of one.")
+    labels, scorers = [settings.desired] * len(readers), _scorers(scores or {}, table, settings, is_array)
+    readers, labels = [*readers, *(x for x, _ in scorers.values())], [*labels, *(x for _, x in scorers.values())]
     readers = [
         x.settled(table, settings.features, settings.derived) if isinstance(x, PointsTable) else x for x in readers
     ]
@@ -51,14 +61,15 @@ def assemble(natives: Sequence[Any], data: Any, columns: Sequence[str] | None, s
         model_codes=[code for reader in readers for code in reader.missing_codes],
         special_codes={names[at]: codes for own, names in needs for at, codes in own.codes.items()},
         passes_through=all(reader.takes_any_cell for reader in readers),
+        outputs=[settings.output_name, *scorers],
         **settings.formulas,
     )
     cases, found = schema.encode_all(table), schema.columns_in(table)
     original, models = OriginalRows.of(schema, table, found), []
     ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
     ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
-    for reader, names in zip(readers, inputs, strict=True):
-        desired = _position(settings.desired, reader) if reader.kind == "probability" else 0
+    for reader, names, label in zip(readers, inputs, labels, strict=True):
+        desired = _position(label, reader) if reader.kind == "probability" else 0
         takes_arrays = reader.names is None and (is_array or reader.width is not None)
         model = Predictor(reader, schema, cases, names, desired, takes_arrays, transform_output())
         model.check_cases(ordered, settings.features)
@@ -79,7 +90,47 @@ def with_model(problem: Problem, native: Any) -> Problem:
     schema = problem.decision.schema
     cases = schema.to_pandas(problem.decision.cases, schema.stored)
     cases, columns = (cases.to_numpy(), list(cases)) if problem.array_columns else (cases, None)
-    return Problem(assemble([native], cases, columns, problem.settings), problem.settings)
+    scores = {name: (x.native, x.classes[x.desired]) for name, x in problem.decision.scorers.items()}
+    return Problem(assemble([native], cases, columns, problem.settings, scores), problem.settings)
+
+
+def _scorers(
+    scores: Mapping[str, Any], table: Table, settings: Settings, is_array: bool
+) -> dict[str, tuple[Reader, Any]]:
+    """The models of `scores` that requirements read, each with the label of its class."""
+    if not isinstance(scores, Mapping):
+        raise SettingError(f"scores is a {type(scores).__name__}. Expected names with models: {{'fraud': model}}.")
+    scorers, read = {}, {name for source in settings.require.values() for name in names_in(source)}
+    for name, given in ((str(name), given) for name, given in scores.items()):
+        if name in MAIN_OUTPUTS:
+            raise SettingError(
+                f"scores calls a model {name!r}, which is the main model's output. Give it another name."
+            )
+        if name in {*table.names, *settings.derived, *settings.one_hot, *settings.features}:
+            warn(
+                f"{name!r} is both in scores and a column, so requirements read the column. Rename the score to use it."
+            )
+        elif name not in read:
+            warn(f"No requirement reads the score {name!r}, so it decides nothing. Add one, such as '{name} < 0.05'.")
+        else:
+            scorers[name] = _scorer(name, given, is_array)
+    return scorers
+
+
+def _scorer(name: str, given: Any, is_array: bool) -> tuple[Reader, Any]:
+    has_label = isinstance(given, tuple) and len(given) == 2 and isinstance(plain(given[1]), str | int | float)
+    native = opened(given[0] if has_label else given)
+    reader = reader_for(native)
+    if isinstance(reader, Function):
+        reader.prefer_scores()  # requirements compare its number as it is, so it need not be a probability
+    if reader.kind == "label" and (reader := reader_for(native, by_score=True)).kind == "label":
+        raise ModelError(f"The score {name!r} is a {title(native)}. Expected a classifier, or a regressor.")
+    if reader.needs.names is None and reader.needs.width is not None and not is_array:
+        raise ModelError(
+            f"The model of the score {name!r} does not know the names of its columns. Train it on a data frame, "
+            "or pass a function of a frame that picks them."
+        )
+    return reader, plain(given[1]) if has_label else reader.classes[-1]
 
 
 def _check_kinds(models: Sequence[Reader], settings: Settings) -> None:

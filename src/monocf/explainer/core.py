@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from monocf.case_based.cases import ExplanationCases
     from monocf.certificates.certificates import Certificates
     from monocf.diagnosis.diagnosis import Diagnoses
+    from monocf.ladder import Ladder
     from monocf.monotonicity import Monotonicity
     from monocf.notices.notices import Notices
     from monocf.portfolio.actions import Actions
@@ -37,13 +38,13 @@ class Explainer:
     """Finds the cheapest changes that get a rejected row the desired outcome. Immutable, thread-safe and picklable.
 
     Args:
-        model: A fitted model, the path of one saved in its library's own format, or a function of a frame that gives
-            each row True or False, or with a threshold a number.
+        model: A fitted model, the path of one saved in its library's own format, or a list of folds, whose mean
+            decides. Or a function of a frame that gives each row True or False, or with a threshold a number.
         cases: The case base, usually the training rows. It sets ranges and categories.
         features: What may change: for each column "up", "down", "any", "never" or a `Feature`.
         desired: The label of the desired outcome.
         cutoff: The lowest P(desired) that is accepted. Without one, the model's own `predict` decides.
-            It may be a formula over columns that cannot change, such as `'0.6 + 0.1 * (product == "card")'`.
+            It may be a formula, such as `'0.6 + 0.1 * (product == "card")'`.
         id: The column that names the rows.
         columns: The names of the columns, where `cases` is a NumPy array.
         derived: Columns that follow from others, such as `{"ratio": "debt / income"}`.
@@ -53,11 +54,14 @@ class Explainer:
         also: More models, which must all accept an answer too. An outlier detector must predict 1.
         reason_groups: Columns that count as one principal reason, under a label.
         require: Policy rules by name, such as `{"Debt burden": "debt / income <= 0.43"}`. A row that breaks one is
-            refused, whatever the model says.
+            refused, whatever the model says. They may read the names of `scores`, and the main model's `probability`
+            or `score`. A column of that name wins.
         at_least: The lowest prediction or points that are accepted, for a regressor or a scorecard. Or a formula.
         at_most: Likewise the highest.
         reason_codes: Your own code and wording for each column, reason group or requirement, such as
             `{"income": {"code": "R01", "text": "...", "missing": {"code": "R19", "text": "..."}}}`.
+        scores: More models for `require` to read, by name, such as `{"fraud": fraud_model}`. Each gives its prediction,
+            or the probability of its last class. `(model, label)` picks another class.
 
     Examples:
         >>> features = {"income": Feature("up", step=50), "card_debt": "down"}
@@ -86,6 +90,7 @@ class Explainer:
         at_least: float | str | None = None,
         at_most: float | str | None = None,
         reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
+        scores: Mapping[str, Any] | None = None,
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")
@@ -104,7 +109,7 @@ class Explainer:
             at_most=at_most,
             reason_codes=reason_codes or {},
         )
-        decision = assemble([model, *(also or ())], cases, columns, settings)
+        decision = assemble([model, *(also or ())], cases, columns, settings, scores)
         names = tuple(map(str, () if columns is None else columns))
         implied = implied_columns(cases, names or None, decision.schema, decision.cases)
         problem = Problem(decision, settings, names, implied=implied)
@@ -195,6 +200,34 @@ class Explainer:
         """
         table = self._problem.table_of_one(row)
         return self.explain(table, *arguments, **options)[0]
+
+    def ladder(
+        self,
+        rows: Any,
+        grades: Mapping[str, float | str],
+        max_changes: int | None = 3,
+        *,
+        threads: int | None = None,
+        time_limit: float | None = 10,
+        features: Overrides = None,
+        effort: int | None = EFFORT,
+    ) -> "Ladder":
+        """The cheapest way to each better grade or price.
+
+        Each of `grades` replaces only the threshold: the cutoff, or where a score decides `at_least`, or else
+        `at_most`. The other arguments are those of `explain`.
+
+        Returns:
+            For each row, an `Explanation` by grade. `to_frame()` has `grade`, then the columns of `explain(k=1)`.
+
+        Examples:
+            >>> ways = explainer.ladder(applicants, {"B": 0.7, "A": 0.9})[2]
+            >>> ways["B"].counterfactuals[0].cost <= ways["A"].lower_bound
+            True
+        """
+        from monocf.ladder import ladder
+
+        return ladder(self._problem.with_effort(effort), rows, grades, max_changes, threads, time_limit, features)
 
     def diagnose(
         self,
@@ -432,13 +465,19 @@ def explainer_of(problem: Problem) -> Explainer:
     return explainer
 
 
-def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | None = None) -> Explainer:
+def load(
+    path: str | PathLike[str],
+    model: Any = None,
+    also: Sequence[Any] | None = None,
+    scores: Mapping[str, Any] | None = None,
+) -> Explainer:
     """Open a .mcf file. Nothing in it is unpickled.
 
     Args:
         path: A file that `Explainer.save` or `monocf fit` wrote.
         model: The model that was saved, or the path of its own file, where the .mcf file does not hold it.
         also: Likewise for the explainer's `also`, in the same order. None stands for a model that the file holds.
+        scores: Likewise for some of the explainer's `scores`, by name.
 
     Examples:
         >>> explainer.save("copy.mcf")
@@ -447,4 +486,4 @@ def load(path: str | PathLike[str], model: Any = None, also: Sequence[Any] | Non
     """
     from monocf.persistence.archive import open_problem
 
-    return explainer_of(open_problem(path, model, also, reads_files=False))
+    return explainer_of(open_problem(path, model, also, scores, reads_files=False))

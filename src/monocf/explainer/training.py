@@ -55,6 +55,7 @@ def fit(
     reason_groups: Mapping[str, Sequence[str]] | None = None,
     require: Mapping[str, str] | None = None,
     reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
+    scores: Mapping[str, Any] | None = None,
 ) -> Explainer:
     """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
 
@@ -116,7 +117,8 @@ def fit(
     if not inputs:
         raise DataError(f"No column is left to predict {target} from. Left out: {', '.join(left_out)}.")
 
-    schema = infer_schema(cases, inputs, settings.features, model_levels={}, **settings.formulas)
+    outputs = [settings.output_name, *map(str, scores or ())]
+    schema = infer_schema(cases, inputs, settings.features, model_levels={}, outputs=outputs, **settings.formulas)
     matrix = training_matrix(schema, schema.encode_all(cases))
     signs = [_sign(schema.column_named(name), settings.feature(name)) for name in inputs]
     constant = _constant(schema, matrix)
@@ -137,9 +139,9 @@ def fit(
     options = {**vars(settings), "desired": classes[1]}
     frame, also = cases.frame.to_native(), [*others, *(also or ())]
     if plausible is not None:
-        alone = assemble([main], frame, None, replace(settings, desired=classes[1]))
+        alone = assemble([main], frame, None, replace(settings, desired=classes[1]), scores)
         also.append(PlausibilityModel.fit(schema, matrix[alone.decide(alone.cases)[1]], plausible, seed))
-    problem = problem_of(Explainer(main, frame, also=also, **options))
+    problem = problem_of(Explainer(main, frame, also=also, scores=scores, **options))
 
     folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
     auc = trainer.cross_validate(matrix, wanted, signs, folds) if folds > 1 else None

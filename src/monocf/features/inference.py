@@ -34,10 +34,12 @@ def infer_schema(
     model_codes: Sequence[float] = (),
     special_codes: Mapping[str, Sequence[Any]] | None = None,
     passes_through: bool = False,
+    outputs: Sequence[str] = (),
 ) -> Schema:
     """The columns that the models and formulas read, in the table's order.
 
-    With `passes_through`, the models are given a column that never changes whatever it holds.
+    With `passes_through`, the models are given a column that never changes whatever it holds. `outputs` are
+    the names of models' outputs, which requirements may read unless a column has that name.
     """
     if not len(table):
         raise DataError("The case base has no rows. It sets ranges and categories: pass the training rows.")
@@ -96,8 +98,18 @@ def infer_schema(
         if learn(name).levels is not None:
             raise SettingError(f"{name!r} is derived, so it must hold numbers. The case base has categories there.")
         parse(source, learn)
-    for rule in (*rules, *require.values()):
+    read: set[str] = set()
+
+    def learn_or_output(name: str) -> Column:
+        if name in known or name not in outputs:
+            return learn(name)
+        read.add(name)
+        return Column(name)
+
+    for rule in rules:
         parse_rule(rule, learn)
+    for rule in require.values():
+        parse_rule(rule, learn_or_output)
     for source in more_formulas:
         parse(source, learn)
     for action, targets in rates.items():
@@ -111,7 +123,15 @@ def infer_schema(
     place = {name: at for at, name in enumerate(dict.fromkeys(known))}
     place |= {name: min(place[member] for member in members) for name, members in one_hot.items()}
     ordered = sorted(columns.values(), key=lambda column: place[column.name])
-    schema = Schema(tuple(ordered), tuple(inputs), dict(derived), tuple(rules), dict(require), rates)
+    schema = Schema(
+        tuple(ordered),
+        tuple(inputs),
+        dict(derived),
+        tuple(rules),
+        dict(require),
+        rates,
+        tuple(x for x in outputs if x in read),
+    )
     if computed := [name for name in derived if name not in table.names]:
         points = schema.encode_all(table)
         for name in computed:

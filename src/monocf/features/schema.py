@@ -1,6 +1,6 @@
 """The columns that an explainer works on, how they depend on each other, and tables as points."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -39,6 +39,8 @@ class Schema:
     rules: tuple[str, ...] = ()
     requirements: Mapping[str, str] = field(default_factory=dict)  # conditions for acceptance, by name
     rates: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # the `moves` of each feature that has them
+    # The names by which requirements read the outputs of models. In a formula they come after the columns.
+    outputs: tuple[str, ...] = ()
     _formulas: dict[str, tuple[Expression, Program]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -101,15 +103,20 @@ class Schema:
 
     @cached_property
     def constraints(self) -> Constraints:
-        rules, requirements = (
-            [parse_rule(source, self.column_named, self._errors) for source in sources]
-            for sources in (self.rules, self.requirements.values())
-        )
-        return Constraints(rules, requirements, self._by_position)
+        def column_or_output(name: str) -> Column:
+            return Column(name) if name in self.outputs else self.column_named(name)
+
+        rules = [parse_rule(source, self.column_named, self._errors) for source in self.rules]
+        requirements = [parse_rule(source, column_or_output, self._errors) for source in self.requirements.values()]
+        return Constraints(rules, requirements, self._by_position, self.outputs)
 
     @cached_property
     def program(self) -> Program:
         return compile_formulas([expression.formula for expression in self.expressions])
+
+    def behind(self, columns: Iterable[int]) -> frozenset[int]:
+        """The columns themselves, and every feature whose change can give one of them a new value."""
+        return frozenset(source for at in columns for source in (at, *self.followers.get(at, ())))
 
     def expression(self, source: str) -> Expression:
         """A formula that is neither a derived column nor a constraint, such as a cutoff."""
@@ -255,6 +262,8 @@ class Schema:
 
     def _by_position(self, formula: Node) -> Node:
         def position(name: str) -> Node:
+            if name in self.outputs:
+                return variable(len(self.columns) + self.outputs.index(name))
             at = self.index[name]
             if at not in self.group_of:
                 return variable(at)

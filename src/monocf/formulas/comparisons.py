@@ -42,6 +42,7 @@ class Comparison(NamedTuple):
     difference: Node  # the right side less the left
     tolerance: Node
     has_distance: bool  # False between unordered categories, which are the same or not
+    sides: tuple[Node, Node] | None = None  # the left and the right
 
     def truth(self) -> Node:
         """1 where it holds, and 0 where it does not."""
@@ -59,7 +60,8 @@ class Comparison(NamedTuple):
     def negated(self) -> "Comparison":
         if self.relation in ("==", "!="):
             return self._replace(relation="!=" if self.relation == "==" else "==")
-        return self._replace(relation="<=" if self.relation == "<" else "<", difference=-self.difference)
+        relation: Relation = "<=" if self.relation == "<" else "<"
+        return self._replace(relation=relation, difference=-self.difference, sides=self.sides and self.sides[::-1])
 
     def comparisons(self) -> list["Comparison"]:
         return [self]
@@ -93,7 +95,7 @@ def compare(symbol: str, left: Node, right: Node, inexact: Inexact, *, has_dista
         left, right = right, left
     relations: dict[str, Relation] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "!="}
     tolerance = error_of(left, inexact).total(left) + error_of(right, inexact).total(right)
-    return Comparison(relations[symbol], right - left, tolerance, has_distance)
+    return Comparison(relations[symbol], right - left, tolerance, has_distance, (left, right))
 
 
 def is_missing(value: Node) -> Comparison:

@@ -9,17 +9,19 @@ the clause holds, else 1 if the comparison holds, else minus the amount by which
 the clause is undefined, or if the clause fails and the comparison is undefined.
 
 A requirement of the decision gives one constraint for each clause, with the same floor for every row: it must hold.
+A clause that reads a model's output is kept apart, since no formula of the columns gives its value.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.formulas.comparisons import Condition, Junction
-from monocf.model.graph import Node, Op, apply
+from monocf.model.graph import Node, Op, apply, reduce_with
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_formulas, evaluate, intervals_of
+from monocf.model.rounding import STRICTLY
 
 _CLAUSE_HOLDS, _COMPARISON_HOLDS = 2.0, 1.0
 
@@ -34,11 +36,20 @@ class Floors(NamedTuple):
         return Floors(self.value[rows], self.may_be_missing[rows])
 
 
+class OutputClause(NamedTuple):
+    requirement: int  # by position
+    lead: Node  # at least 0 where the clause holds. Its variables are the columns, and then the outputs
+
+
 class Constraints:
     """Points, intervals and floors go together row by row. A single row of floors serves them all."""
 
     def __init__(
-        self, rules: Sequence[Condition], requirements: Sequence[Condition], by_position: Callable[[Node], Node]
+        self,
+        rules: Sequence[Condition],
+        requirements: Sequence[Condition],
+        by_position: Callable[[Node], Node],
+        outputs: Collection[str] = (),
     ) -> None:
         """`by_position` turns a formula over column names into one over their positions."""
         clauses = [clause for rule in rules for clause in _clauses(rule)]
@@ -46,6 +57,10 @@ class Constraints:
         self.formulas = tuple(by_position(formula) for clause in clauses for formula in _values(clause, rounding=1))
         floors = [by_position(formula) for clause in clauses for formula in _values(clause, rounding=-1)]
         required = [(at, clause) for at, rule in enumerate(requirements) for clause in _clauses(rule)]
+        self.on_outputs = tuple(
+            OutputClause(at, by_position(_lead(clause, outputs))) for at, clause in required if _reads(clause, outputs)
+        )
+        required = [(at, clause) for at, clause in required if not _reads(clause, outputs)]
         self.formulas += tuple(by_position(clause.truth() * _CLAUSE_HOLDS) for _, clause in required)
         # For each constraint, the position of its requirement, or -1 where it comes from a rule.
         self.requirement = np.array([*[-1] * len(floors), *(at for at, _ in required)], dtype=np.int64)
@@ -95,6 +110,32 @@ def _clauses(rule: Condition) -> list[Condition]:
     if isinstance(rule, Junction) and rule.needs_all:
         return [clause for part in rule.parts for clause in _clauses(part)]
     return [rule]
+
+
+def _reads(condition: Condition, outputs: Collection[str]) -> bool:
+    return any(name in outputs for name in condition.truth().variables())
+
+
+def _lead(condition: Condition, outputs: Collection[str]) -> Node:
+    """Unlike `truth`, this moves one way with each output, as the search needs it to.
+
+    So sides are compared to 15 digits, and not within a tolerance that grows with their size. Every `not` has been
+    carried down to the comparisons, so one that is undefined can simply count as false.
+    """
+    if not _reads(condition, outputs):
+        return apply(Op.FILL, condition.truth() - 0.5, -1.0)
+    if isinstance(condition, Junction):
+        return reduce_with(Op.MIN if condition.needs_all else Op.MAX, [_lead(x, outputs) for x in condition.parts])
+    if condition.sides is None:
+        return apply(Op.FILL, condition.truth() - 0.5, -1.0)
+    left, right = (apply(Op.DECIMAL, side) for side in condition.sides)
+    if condition.relation in ("<", "<="):
+        lead = right - left
+    else:
+        lead = abs(right - left) if condition.relation == "!=" else -abs(right - left)
+    if condition.relation in ("<", "!="):
+        lead -= STRICTLY
+    return apply(Op.FILL, lead, -1.0)
 
 
 def _values(clause: Condition, rounding: int) -> Iterator[Node]:

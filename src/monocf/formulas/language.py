@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -74,6 +74,12 @@ def parse_rule(source: str, column_named: Callable[[str], Column], inexact: Inex
     if condition is None:
         raise SettingError(f"The rule {source!r} compares nothing. Expected something like 'debt <= income'.")
     return condition
+
+
+def names_in(source: Any) -> set[str]:
+    """The words of a formula, among which are the names that it reads."""
+    found = _TOKEN.finditer(source[:MAX_LENGTH]) if isinstance(source, str) else ()
+    return {x["word"] or x["quoted"][1:-1].replace("``", "`") for x in found if x["word"] or x["quoted"]}
 
 
 class _Parser:

@@ -8,7 +8,7 @@ from monocf.arrays import Floats
 from monocf.model.graph import Node, Op
 
 _RISING = {Op.ADD, Op.MIN, Op.MAX, Op.EXP, Op.LOG, Op.SQRT, Op.ATAN, Op.SIGMOID, Op.PROBIT, Op.FLOOR, Op.ROUND}
-_RISING |= {Op.DECIMAL, Op.SINGLE, Op.HALF, Op.TOLERANCE}
+_RISING |= {Op.DECIMAL, Op.SINGLE, Op.HALF, Op.TOLERANCE, Op.FILL}
 _FIXED = {Op.SUBTRACT: (1, -1), Op.LESS: (-1, 1), Op.AT_MOST: (-1, 1), Op.SELECT: (0, 1, 1)}
 
 

@@ -3,19 +3,20 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
 from monocf.caching import kept
-from monocf.decision.decision import Decision
+from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
+from monocf.features.schema import Schema
 from monocf.frames.table import Table
 from monocf.persistence.container import damage_in, read_entries, write_entries
-from monocf.persistence.model_files import open_model
+from monocf.persistence.model_files import opened
 from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
 from monocf.persistence.saved import SavedModel
@@ -66,16 +67,34 @@ class _Manifest(Record):
     model_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
 
+class _Role(NamedTuple):
+    """Where a model stands among the arguments of `Explainer` and of `load`."""
+
+    argument: str
+    key: Any
+
+    @property
+    def name(self) -> str:
+        return "The model" if self.argument == "model" else f"The model {self.argument}[{self.key!r}]"
+
+    @property
+    def how_to_pass(self) -> str:
+        value = {"model": "...", "also": "[...]", "scores": f"{{{self.key!r}: ...}}"}[self.argument]
+        return f"monocf.load(path, {self.argument}={value})"
+
+
 def save(problem: Problem, path: str | PathLike[str]) -> None:
     decision, models = problem.decision, []
-    for at, (saved, model) in enumerate(zip(_saved(decision), decision.models, strict=True)):
+    roles = _roles(decision.schema, len(decision.models))
+    for saved, model, role in zip(_saved(decision), decision.models, roles, strict=True):
         models.append(saved := saved.with_file(model.native))
         if saved.packed is None and not isinstance(model.reader, StoredModel):
             outcome = (
                 "Loading will use its stored graph, unless you pass it" if saved.graph else "Pass it when you load"
             )
             message = (
-                f"{_name(at)} is left out of {str(path)!r}, because {saved.record.left_out}. {outcome}: {_how(at)}."
+                f"{role.name} is left out of {str(path)!r}, because {saved.record.left_out}. "
+                f"{outcome}: {role.how_to_pass}."
             )
             warnings.warn(message, MonocfWarning, stacklevel=3)
     manifest = _Manifest(
@@ -92,7 +111,14 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
     write_entries(Path(path), entries)
 
 
-def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | None, reads_files: bool) -> Problem:
+def open_problem(
+    path: str | PathLike[str],
+    model: Any = None,
+    also: Sequence[Any] | None = None,
+    scores: Mapping[str, Any] | None = None,
+    *,
+    reads_files: bool,
+) -> Problem:
     """As `monocf.load`. With `reads_files`, rows always reach a model in the case base's frame library."""
     if not isinstance(path, str | PathLike):
         raise SettingError(f"path is a {type(path).__name__}. Expected the path of a .mcf file.")
@@ -102,20 +128,25 @@ def open_problem(path: str | PathLike[str], model: Any, also: Sequence[Any] | No
         manifest = _Manifest.parse(entries["explainer.json"])
         settings, schema = Settings(**vars(manifest.spec)), manifest.table.restore()
         cases, models = parse_points(schema, entries["cases.parquet"]), []
-        for at, record in enumerate(manifest.models):
+        roles = _roles(schema, len(manifest.models))
+        for at, (record, role) in enumerate(zip(manifest.models, roles, strict=True)):
             files = {name.removeprefix(f"models/{at}/"): data for name, data in entries.items()}
             is_held = settings.threshold.is_set and record.gives == manifest.models[0].gives
-            uses_predict = not is_held or (at > 0 and record.has_own_threshold)
+            uses_predict = role.argument != "scores" and (not is_held or (at > 0 and record.has_own_threshold))
             models.append(SavedModel.parse(record, files, schema, cases, uses_predict))
-    if also is not None and (not isinstance(also, list | tuple) or len(also) != len(models) - 1):
+    count, names = sum(role.argument == "also" for role in roles), [x.key for x in roles if x.argument == "scores"]
+    if also is not None and (not isinstance(also, list | tuple) or len(also) != count):
         raise SettingError(
-            f"also must be a list of {len(models) - 1}, since {str(path)!r} was saved with that many more models. "
+            f"also must be a list of {count}, since {str(path)!r} was saved with that many more models. "
             "Put None for each that the file holds."
         )
-    predictors = []
-    for at, (saved, given) in enumerate(zip(models, [model, *(also or [None] * (len(models) - 1))], strict=True)):
-        restored = _restored(saved, at, path) if given is None else _taken_back(saved, given, settings, at, path)
-        predictors.append(restored)
+    if scores is not None and not (isinstance(scores, Mapping) and scores.keys() <= {*names}):
+        raise SettingError(f"scores must hold models under the names that {str(path)!r} was saved with: {names}.")
+    passed = [model, *(also or [None] * count), *((scores or {}).get(name) for name in names)]
+    predictors = [
+        _restored(saved, role, path) if given is None else _taken_back(saved, given, settings, role, path)
+        for saved, role, given in zip(models, roles, passed, strict=True)
+    ]
     decision = Decision(schema, cases, tuple(predictors), settings.threshold, settings.margin, reads_files=reads_files)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
@@ -143,7 +174,8 @@ def fingerprint(problem: Problem) -> str:
     decision, schema = problem.decision, problem.decision.schema
     codes = {column.name: list(map(float, column.codes)) for column in schema.columns if column.codes}
     parts = model_hash(problem), decision.model.desired, decision.threshold, schema.requirements, schema.derived, codes
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+    names = [list(decision.scorers)] if decision.scorers else []  # which model a requirement means
+    return hashlib.sha256(json.dumps([*parts, *names], sort_keys=True).encode()).hexdigest()[:16]
 
 
 @kept
@@ -159,9 +191,9 @@ def _saved(decision: Decision) -> list[SavedModel]:
     return [SavedModel.of(model, decision.held_to(model)[1]) for model in decision.models]
 
 
-def _restored(saved: SavedModel, at: int, path: Path) -> Predictor:
+def _restored(saved: SavedModel, role: _Role, path: Path) -> Predictor:
     """The library's own model where it comes back as it was, and else the stored graph."""
-    trouble = f"{_name(at)} was left out of {str(path)!r}, because {saved.record.left_out}."
+    trouble = f"{role.name} was left out of {str(path)!r}, because {saved.record.left_out}."
     if saved.packed:
         try:
             model = saved.adopt(unpack(saved.packed))
@@ -174,16 +206,16 @@ def _restored(saved: SavedModel, at: int, path: Path) -> Predictor:
         except ModelError as reason:
             library = saved.packed.record
             trouble = (
-                f"{_name(at)} in {str(path)!r}, saved by {library.name} {library.version}, cannot be restored, "
+                f"{role.name} in {str(path)!r}, saved by {library.name} {library.version}, cannot be restored, "
                 f"because {reason}."
             )
     if saved.graph is None:
-        raise ModelError(f"{trouble} Pass it from Python: {_how(at)}.")
+        raise ModelError(f"{trouble} Pass it from Python: {role.how_to_pass}.")
     with damage_in(path):
         model = saved.stand_in()
     message = (
         f"{trouble} Going on with its stored graph, which matches its predictions on {len(saved.probes.points):,} "
-        f"trial rows. To have answers checked by the model itself, pass it: {_how(at)}."
+        f"trial rows. To have answers checked by the model itself, pass it: {role.how_to_pass}."
     )
     warnings.warn(message, MonocfWarning, stacklevel=4)
     if saved.record.may_be_inverted:
@@ -196,8 +228,10 @@ def _restored(saved: SavedModel, at: int, path: Path) -> Predictor:
     return model
 
 
-def _taken_back(saved: SavedModel, given: Any, settings: Settings, at: int, path: Path) -> Predictor:
-    given = open_model(Path(given)) if isinstance(given, str | PathLike) else given
+def _taken_back(saved: SavedModel, given: Any, settings: Settings, role: _Role, path: Path) -> Predictor:
+    if role.argument == "scores" and isinstance(given, tuple) and isinstance(given[-1], str | int | float):
+        given = given[0]  # the file knows the label
+    given = opened(given)
     if isinstance(given, PointsTable):
         cases = Table.wrap(saved.schema.to_pandas(saved.cases, saved.schema.stored))
         given = given.settled(cases, settings.features, settings.derived)
@@ -205,14 +239,11 @@ def _taken_back(saved: SavedModel, given: Any, settings: Settings, at: int, path
         return saved.adopt(given)
     except ModelError as reason:
         raise ModelError(
-            f"{_name(at)} that was passed is not the {saved.record.kind} that {str(path)!r} was saved with: "
+            f"{role.name} that was passed is not the {saved.record.kind} that {str(path)!r} was saved with: "
             f"{str(reason).rstrip('.')}. Pass that one, or build a new Explainer."
         ) from reason
 
 
-def _name(at: int) -> str:
-    return "The model" if at == 0 else f"The model also[{at - 1}]"
-
-
-def _how(at: int) -> str:
-    return "monocf.load(path, model=...)" if at == 0 else "monocf.load(path, also=[...])"
+def _roles(schema: Schema, count: int) -> list[_Role]:
+    scorers = [_Role("scores", name) for name in schema.outputs if name not in MAIN_OUTPUTS]
+    return [_Role("model", None), *(_Role("also", at) for at in range(count - 1 - len(scorers))), *scorers]

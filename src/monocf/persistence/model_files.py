@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from codecs import BOM_UTF8
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,13 @@ _FORMATS = (
     "XGBoost's or CatBoost's model.save_model(...), LightGBM's model.booster_.save_model(...), "
     "or for scikit-learn skops.io.dump(model, ...)"
 )
+
+
+def opened(model: Any) -> Any:
+    """A model as it is, or from its file. So also each of a list of folds."""
+    if isinstance(model, list | tuple):
+        return [opened(member) for member in model] if any(isinstance(x, str | PathLike) for x in model) else model
+    return open_model(Path(model)) if isinstance(model, str | PathLike) else model
 
 
 def open_model(path: Path) -> Any:

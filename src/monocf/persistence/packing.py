@@ -95,7 +95,11 @@ def pack(native: Any) -> Packed:
     if is_boosted(native):
         record, data = _pack_boosted(native)
         return Packed(record, {record.file_name(): data})
-    if library_of(native) != "sklearn":
+    if type(native).__name__ == "CVBooster":
+        native = native.boosters
+    if isinstance(native, list | tuple):  # folds, of which skops writes the list
+        native = list(native)
+    elif library_of(native) != "sklearn":
         raise ModelError(f"monocf knows no file format for a {type(native).__name__} but pickle")
     from monocf.persistence.skops import dump_estimator
 

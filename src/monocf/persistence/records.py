@@ -93,6 +93,7 @@ class SchemaRecord(Record):
     rules: tuple[str, ...]
     requirements: dict[str, str] = {}
     moves: dict[str, dict[str, Finite]] = {}
+    outputs: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, schema: Schema) -> Self:
@@ -104,11 +105,12 @@ class SchemaRecord(Record):
             rules=schema.rules,
             requirements=dict(schema.requirements),
             moves={name: dict(rates) for name, rates in schema.rates.items()},
+            outputs=schema.outputs,
         )
 
     def restore(self) -> Schema:
         columns = tuple(column.restore() for column in self.columns)
-        schema = Schema(columns, self.inputs, self.derived, self.rules, self.requirements, self.moves)
+        schema = Schema(columns, self.inputs, self.derived, self.rules, self.requirements, self.moves, self.outputs)
         require(0 < len(columns) == len(schema.index), "the columns do not each have a name of their own")
         members = [member for column in columns for member in column.members]
         require(len({*members, *self.derived}) == len(members) + len(self.derived), "a column is defined twice")

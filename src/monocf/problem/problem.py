@@ -124,13 +124,7 @@ class Problem:
         return table
 
     def _resolve(self, features: Mapping[str, Feature]) -> tuple[Limit, ...]:
-        schema, threshold = self.decision.schema, self.decision.threshold
+        schema = self.decision.schema
         for name in (name for name, feature in features.items() if feature.names and name in schema.index):
             display_names(schema.column_named(name), features[name])
-        limits, fixed = resolve_limits(schema, features, self.decision.cases), threshold.sources(schema)
-        for name in (limit.column.name for limit in limits if limit.index in fixed):
-            raise SettingError(
-                f"{name!r} may change, but the threshold {' and '.join(map(repr, threshold.formulas))} depends on it. "
-                "Expected a formula over columns that cannot change: set it to 'never', or state a policy in require."
-            )
-        return limits
+        return resolve_limits(schema, features, self.decision.cases)

@@ -64,6 +64,11 @@ class Settings:
         return self.at_least is not None or self.at_most is not None
 
     @property
+    def output_name(self) -> str:
+        """What requirements call the main model's output."""
+        return "score" if self.by_score else "probability"
+
+    @property
     def threshold(self) -> Threshold:
         return Threshold(self.at_least, self.at_most) if self.by_score else Threshold(self.cutoff)
 

@@ -69,7 +69,7 @@ class Voting(Wrapper):
         if self.kind == "score":
             # An exponential has no useful ceiling, and takes its share of the rounding as a relative tolerance.
             parts = [apply(Op.EXP, x.operands[0].within(rounding)) if x.op == Op.EXP else x for x in outputs[0]]
-            size = max((_size(probe.schema, part) for part in parts if part.op != Op.EXP), default=0.0)
+            size = max((size_of(probe.schema, part) for part in parts if part.op != Op.EXP), default=0.0)
             return regression(self._mean(parts).within(rounding * size), raws[0], single)
         classes = highest_wins([self._mean(own).within(rounding) for own in outputs], raws)
         if any(scores.unsteady != () for scores in by_class[0]):
@@ -104,7 +104,7 @@ def _columns(positions: Sequence[int], data: Any) -> Any:
     return take(positions, data if sparse.issparse(data) else np.asarray(data))
 
 
-def _size(schema: Schema, prediction: Node) -> float:
+def size_of(schema: Schema, prediction: Node) -> float:
     """The most that a prediction can be in magnitude, with smooth terms taken over the case base's range."""
     ensemble = lower(schema, prediction)
     reach = ensemble.sizes.copy()

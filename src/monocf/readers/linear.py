@@ -20,16 +20,22 @@ class Linear(Reader):
     widens_integers = multiplies = True
 
     def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
+        coefficients, intercepts = self.coefficients()
+        single = coefficients.dtype == np.float32
+        return self.link(linear_totals(probe, self.enter(lineage), coefficients, intercepts, single), single)
+
+    def coefficients(self) -> tuple[Any, Any]:
+        """A row of weights and an intercept for each total."""
         model = self.native
         coefficients = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_)
         if self.kind == "score" and len(coefficients) > 1:
             raise several_targets(len(coefficients))
-        intercepts = np.broadcast_to(np.asarray(model.intercept_, dtype=np.float64), len(coefficients))
-        single = coefficients.dtype == np.float32
-        totals = linear_totals(probe, self.enter(lineage), coefficients, intercepts, single)
+        return coefficients, np.broadcast_to(np.asarray(model.intercept_, dtype=np.float64), len(coefficients))
+
+    def link(self, totals: Sequence[Node], single: bool) -> Outputs:
         rounding = FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
         if self.kind == "score":
-            link = getattr(getattr(model, "_base_loss", None), "link", None)
+            link = getattr(getattr(self.native, "_base_loss", None), "link", None)
             return log_linked(totals[0], single) if type(link).__name__ == "LogLink" else regression(totals[0])
         return Outputs(self._classes(totals, rounding), totals, single)
 

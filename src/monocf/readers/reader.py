@@ -128,7 +128,7 @@ class Reader:
                 or reader.enter(Lineage.start(reader.width or 0)).levels
                 for reader, lineage in parts
             ),
-            multiplies=any(reader.multiplies for reader, _ in parts),
+            multiplies=self.multiplies or any(reader.multiplies for reader, _ in parts),
         )
 
     def prefer_scores(self) -> None:

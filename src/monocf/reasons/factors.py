@@ -47,6 +47,8 @@ def factors_of(schema: Schema, groups: Mapping[str, Sequence[str]]) -> list[Fact
     for owner, formula in zip(schema.constraints.requirement.tolist(), schema.constraints.formulas, strict=True):
         if owner >= 0:
             reads[owner].update(formula.variables())
+    for clause in schema.constraints.on_outputs:
+        reads[clause.requirement].update(at for at in clause.lead.variables() if at < len(schema.columns))
     rules = [factor(name, "requirement", x) for name, x in zip(schema.requirements, reads, strict=True)]
     return [*rules, *sorted(factors, key=lambda each: each.columns)]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
-from monocf.decision.decision import REFITTED, Decision
+from monocf.decision.decision import MAIN_OUTPUTS, REFITTED, Decision
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError, suggest, warn
 from monocf.features.schema import Schema
@@ -57,9 +57,16 @@ def principal_reasons(
     probability[readable] = decision.probability(points[readable], scores[readable], cells)
     if decision.has_drifted(points[readable], scores[readable]):
         raise ModelError(REFITTED)
+    failed = np.zeros((len(points), len(schema.requirements)), dtype=bool)
+    failed[readable] = decision.failed(points[readable], cells, scores[readable])
     # A blank that the model cannot take is a refusal where it may be supplied. The row then has no score to explain.
-    failed, unscored = decision.failed(points) & readable[:, None], readable & np.isnan(scores)
+    unscored = readable & np.isnan(scores)
     signs = np.where(passes | unscored, 0, sides(decision, points, scores))
+    on_outputs = np.zeros((len(points), len(schema.constraints.on_outputs)), dtype=bool)
+    if schema.constraints.on_outputs:
+        extended = decision.with_outputs(points[readable], cells, scores[readable])
+        on_outputs[readable] = decision.unmet_on_outputs(extended)
+        signs[readable] = np.where(passes[readable], _sides_in_policy(decision, extended), signs[readable])
 
     is_missing = np.column_stack([x.is_missing(points[:, at]) for at, x in enumerate(decision.schema.columns)])
     contributions, shortfalls, extreme = _compared(decision, points, signs, reference, factors if fall_back else ())
@@ -67,7 +74,7 @@ def principal_reasons(
     if own is not None and own.shortfalls is not None and reference == "all":
         has_one = (own.shortfalls > 0).any(axis=1)
         shortfalls[has_one] = own.shortfalls[has_one]
-    missing = _missing(decision.schema, factors, points, is_missing, shortfalls)
+    missing = _missing(decision.schema, factors, points, is_missing, shortfalls, on_outputs)
     totals = _totals(factors, shortfalls)
     ways, urgency = _ways(decision.schema, points, failed), np.where(failed, np.inf, 0)
     weights = np.hstack([urgency, totals[:, failed.shape[1] :].round(_DECIMALS)])
@@ -78,7 +85,7 @@ def principal_reasons(
     lacking: dict[int, list[int]] = {}
     for row, at in np.argwhere(missing & (weights > 0)).tolist():
         lacking.setdefault(row, []).append(at)
-    refused, thresholds = np.flatnonzero(signs), []
+    refused, thresholds = np.flatnonzero(~passes & ~unscored), []
     cells = None if original is None else original[refused]
     for place, way in easier_thresholds(decision, points[refused], scores[refused], cells):
         thresholds.append(cell := (int(refused[place]), homes[way.column]))
@@ -126,6 +133,18 @@ def sides(decision: Decision, points: Floats, scores: Floats) -> Ints:
     return np.where(scores > decision.threshold.ends(decision.schema, points)[1], -1, 1)
 
 
+def _sides_in_policy(decision: Decision, extended: Floats) -> Ints:
+    """The same for requirements that read the score, as a risk matrix does. 0 where no other score would meet one."""
+    schema, signs = decision.schema, np.zeros(len(extended), dtype=np.int64)
+    places = [len(schema.columns) + at for at, name in enumerate(schema.outputs) if name in MAIN_OUTPUTS]
+    broken, best = decision.unmet_on_outputs(extended), extended.copy()
+    scores = decision.score(decision.cases[decision.takes(decision.cases)]) if decision.by_score else np.array([0, 1])
+    for sign in (-decision.sign, decision.sign):
+        best[:, places] = sign * np.nanmax(sign * scores)
+        signs[(broken & ~decision.unmet_on_outputs(best)).any(axis=1)] = sign
+    return signs
+
+
 def _compared(
     decision: Decision, points: Floats, signs: Ints, reference: str, must_have_one: Sequence[Factor]
 ) -> tuple[Floats, Floats, Ints]:
@@ -162,7 +181,9 @@ def _model_codes(factors: Sequence[Factor], codes: Any, shortfalls: Floats) -> A
     return found
 
 
-def _missing(schema: Schema, factors: Sequence[Factor], points: Floats, is_missing: Bools, shortfalls: Floats) -> Bools:
+def _missing(
+    schema: Schema, factors: Sequence[Factor], points: Floats, is_missing: Bools, shortfalls: Floats, on_outputs: Bools
+) -> Bools:
     """By row and factor: whether it counts against the row for want of a value.
 
     A group does when its worst column is missing, and a requirement when each of its broken clauses lacks an input.
@@ -172,6 +193,9 @@ def _missing(schema: Schema, factors: Sequence[Factor], points: Floats, is_missi
         if owner >= 0:
             inputs = list(schema.constraints.formulas[clause].variables())
             missing[:, owner] &= ~unmet[:, clause] | is_missing[:, inputs].any(axis=1)
+    for (owner, lead), is_unmet in zip(schema.constraints.on_outputs, on_outputs.T, strict=True):
+        inputs = [at for at in lead.variables() if at < len(schema.columns)]
+        missing[:, owner] &= ~is_unmet | is_missing[:, inputs].any(axis=1)
     for at, factor in enumerate(factors):
         if not factor.is_requirement:
             worst = np.array(factor.columns)[shortfalls[:, factor.columns].argmax(axis=1)]

@@ -38,8 +38,7 @@ def could_turn(
     schema, result = decision.schema, np.full(len(rows), np.nan)
     elsewhere = [clause.sources.isdisjoint(columns) for clause in schema.expressions[len(schema.derived) :]]
     result[schema.constraints.unmet(rows)[:, elsewhere].any(axis=1)] = 0
-    setters = decision.threshold.sources(schema)  # which the search cannot move
-    free = [schema.columns[at] for at in columns if at not in setters]
+    free = [schema.columns[at] for at in columns]
     if not free or not len(asked := np.flatnonzero(np.isnan(result))):
         return result
     decision = _without_actions(acceptance_alone(decision))
@@ -52,7 +51,7 @@ def could_turn(
     if wide | own != wide:
         further = _search(decision, wide | own, rows[asked], original)
         turns = np.where((turns == 1) | (further == 1), 1, turns + further)
-    result[asked] = turns if len(free) == len(columns) else np.where(turns == 1, 1, np.nan)
+    result[asked] = turns
     return result
 
 

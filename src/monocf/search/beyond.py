@@ -15,7 +15,7 @@ def holds_beyond(decision: Decision, request: Request, rows: Floats, found: Foun
     """True where that is proved. `points` are the answers in full."""
     if decision.graph is None:
         return np.zeros(len(points), dtype=bool)
-    schema, goal = decision.schema, decision.graph.ensemble
+    schema, goal = decision.schema, decision.graph.searched(request.limits)
     rising, falling = goal.trends
     if not schema.linked and all(
         x.column.nominal or (x.supply is None and (rising[x.index] or not x.up) and (falling[x.index] or not x.down))
@@ -70,16 +70,15 @@ def _never_falls(decision: Decision, goal: Ensemble, column: int, sign: int, sta
     """Whether the goal provably never falls from each start to its end. `sign` is 1 upwards and -1 downwards."""
     if not len(starts) or goal.trends[sign < 0][column]:
         return np.ones(len(starts), dtype=bool)
-    low, high = _stretch(decision, column, sign)
+    low, high = _stretch(decision, goal, column, sign)
     return np.asarray((np.minimum(starts, ends) >= low) & (np.maximum(starts, ends) <= high))
 
 
 @kept
-def _stretch(decision: Decision, column: int, sign: int) -> tuple[float, float]:
-    return _prover(decision).stretch(column, sign)
+def _stretch(decision: Decision, ensemble: Ensemble, column: int, sign: int) -> tuple[float, float]:
+    return _prover(decision, ensemble).stretch(column, sign)
 
 
 @kept
-def _prover(decision: Decision) -> Prover:
-    assert decision.graph is not None
-    return Prover(decision.graph.ensemble, decision.schema, decision.domain, decision.cases)
+def _prover(decision: Decision, ensemble: Ensemble) -> Prover:
+    return Prover(ensemble, decision.schema, decision.domain, decision.cases)

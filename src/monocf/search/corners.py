@@ -225,7 +225,7 @@ def _for_rows(limit: Limit, rows: Floats) -> Limit:
 
 def lists_every_value(decision: Decision, limit: Limit) -> bool:
     """Whether a search must consider the feature's whole grid, and not just one value for each bin of the trees."""
-    return decision.graph is None or _needs_grid(decision.schema, decision.graph.ensemble, limit)
+    return decision.graph is None or _needs_grid(decision.schema, decision.graph.searched([limit]), limit)
 
 
 def _needs_grid(schema: Schema, ensemble: Ensemble, limit: Limit) -> bool:

@@ -126,6 +126,11 @@ def _add_search(routes: APIRouter, explainer: Explainer, run: Run) -> None:
         """The cheapest changes for each row, in input order."""
         return await run(lambda arrived: as_json(batches.explain_request(explainer, request, arrived)))
 
+    @routes.post("/v1/ladder", response_model=messages.LadderReply)
+    async def ladder(request: messages.LadderRequest) -> Response:
+        """Each row's cheapest way to each grade."""
+        return await run(lambda arrived: as_json(batches.ladder_request(explainer, request, arrived)))
+
     @routes.post("/v1/review", response_model=messages.ReviewReply)
     async def review(request: messages.ReviewRequest) -> Response:
         """One row's decision, advice and principal reasons, and a diagnosis where nothing works."""

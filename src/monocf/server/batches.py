@@ -11,14 +11,15 @@ import polars as pl
 
 from monocf.arrays import Ints
 from monocf.decision.intake import unfamiliar_blanks
-from monocf.explainer.core import Explainer, problem_of
+from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.frames.table import Records
+from monocf.ladder import by_grade
 from monocf.persistence.archive import fingerprint, model_hash
 from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Explanation, Explanations, batch_of
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.files import id_column
-from monocf.server.messages import ExplainReply, ExplainRequest
+from monocf.server.messages import ExplainReply, ExplainRequest, LadderReply, LadderRequest
 from monocf.server.overrides import read_overrides
 
 _log = logging.getLogger("monocf.server")
@@ -44,6 +45,20 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
         gaps.update(unfamiliar_blanks(problem.decision, batch.rows[batch.status != UNREADABLE]).values())
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
     return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(gaps))
+
+
+def ladder_request(explainer: Explainer, request: LadderRequest, arrived: float) -> LadderReply:
+    problem = problem_of(explainer)
+    options = {name: getattr(request, name) for name in ("k", "max_changes", "effort")}
+    options["features"] = read_overrides(problem, request.features)
+    rows: list[dict[str, Explanation]] = [{} for _ in request.rows]
+    grades = by_grade(problem, request.grades)
+    for done, (grade, own) in enumerate(grades.items()):
+        deadline = time.monotonic() + time_left(arrived + request.time_limit) / (len(grades) - done)
+        for positions, explanations in _rounds(explainer_of(own), request.rows, deadline, options):
+            for position, explanation in zip(positions.tolist(), explanations, strict=True):
+                rows[position][grade] = explanation
+    return LadderReply(rows, fingerprint(problem))
 
 
 def explain_table(

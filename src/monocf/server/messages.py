@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
 from monocf.features.feature import Level
+from monocf.ladder import MAX_GRADES
 from monocf.reasons.results import Reason
 from monocf.results.explanations import Explanation
 from monocf.search.base import EFFORT
@@ -64,6 +65,12 @@ class ExplainRequest(Search):
     distinct: bool = Field(True, description="At most one answer for each set of changed features.")
 
 
+class LadderRequest(Search):
+    rows: list[Row] = Field(max_length=bounds.ROWS)
+    k: Literal[1] = 1
+    grades: dict[Text, _Real] = Field(min_length=1, max_length=MAX_GRADES, description="Each grade's threshold.")
+
+
 class AboutOneRow(_Limited):
     row: Row
     filed: Row | None = Field(None, description="The cells as filed, where `row` has others. Limits count from them.")
@@ -92,6 +99,14 @@ class ExplainReply:
     model_hash: str
     fingerprint: str
     warnings: list[str]
+
+
+@dataclass
+class LadderReply:
+    """For each row, its explanation under each grade's threshold."""
+
+    rows: list[dict[str, Explanation]]
+    fingerprint: str
 
 
 @dataclass

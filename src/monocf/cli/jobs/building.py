@@ -1,7 +1,7 @@
 """From a table and a spec to an explainer, of a new model or of the user's own."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 
 from monocf.arrays import Bools, Floats
+from monocf.cli.jobs.spec import model_files
 from monocf.decision.agreement import PLATFORM_SLACK
 from monocf.decision.decision import Decision
 from monocf.errors import DataError, SettingError, counted, suggest
@@ -32,11 +33,15 @@ _NOT_COMPARED = "Not compared with recorded scores. To confirm that it reads the
 def build(
     raw: pl.DataFrame,
     spec: Mapping[str, Any],
-    model: Path | None,
+    files: Sequence[Path],
     scores: str | None = None,
     dtypes: Mapping[str, Any] | None = None,
 ) -> tuple[Explainer, list[str]]:
-    """The explainer, and a description of it. `scores` names a column of recorded scores. `dtypes` are the file's."""
+    """The explainer, and a description of it. `scores` names a column of recorded scores. `dtypes` are the file's.
+
+    `files` hold the user's own model, or its folds. Without any, one is trained.
+    """
+    model = None if not files else files[0] if len(files) == 1 else list(files)
     if model is None and scores is not None:
         raise SettingError("--scores checks your own model against its recorded scores. Pass --model too.")
     if scores is not None and scores not in raw.columns:
@@ -54,10 +59,9 @@ def build(
     by_score = "at_least" in spec or "at_most" in spec
     if model is None and by_score:
         raise SettingError("at_least and at_most are for your own regressor or scorecard. Pass --model, or set cutoff.")
-    models = {
-        path: reader_for(open_model(path), by_score) for path in ([model] if model else []) + spec.get("also", [])
-    }
-    cases = _cases(raw.drop(scores or []), spec, models, dtypes or {}) if models else raw
+    models = {path: reader_for(open_model(path), by_score) for path in (*files[:1], *spec.get("also", ()))}
+    everyone = models | {path: reader_for(open_model(path)) for path in model_files(spec) if path not in models}
+    cases = _cases(raw.drop(scores or []), spec, everyone, dtypes or {}) if everyone else raw
     desired, notes = (spec.get("desired", 1), []) if by_score else _desired_class(raw, cases, spec, models)
     if model is None:
         from monocf.explainer.training import fit
@@ -71,8 +75,9 @@ def build(
     explainer = Explainer(model, cases, **{**settings, "desired": desired})
     decision = problem_of(explainer).decision
     accepted = decision.decide(decision.cases[decision.takes(decision.cases)])[1].mean()
+    kind = f"{len(files)} folds" if len(files) > 1 else type(explainer.model).__name__
     return explainer, [
-        f"Read {type(explainer.model).__name__} from {model}, with {len(cases):,} rows as the case base.",
+        f"Read {kind} from {', '.join(map(str, files))}, with {len(cases):,} rows as the case base.",
         f"It reads {len(decision.schema.inputs)} columns: {', '.join(decision.schema.inputs)}",
         *decision.model.reader.as_read(decision.cases),
         *notes,

@@ -36,6 +36,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "features": _TABLE,
     "derived": _TABLE,
     "require": _TABLE,
+    "scores": _TABLE,
     "one_hot": _TABLE,
     "reason_groups": _TABLE,
     "reason_codes": _TABLE,
@@ -44,7 +45,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 
 
 def read_spec(path: Path) -> dict[str, Any]:
-    """The keys that the file gives. `features` is always there, and `also` holds paths."""
+    """The keys that the file gives. `features` is always there, and `also` and `scores` hold paths."""
     spec = _parse(path)
     try:
         for key, value in spec.items():
@@ -52,11 +53,37 @@ def read_spec(path: Path) -> dict[str, Any]:
         if not spec.keys() & {"desired", "at_least", "at_most"}:
             raise SettingError('desired is missing. Add the outcome that people want, such as desired = "yes".')
         spec["features"] = _features(spec.get("features", {}))
+        if "scores" in spec:
+            spec["scores"] = {name: _score(name, entry, path.parent) for name, entry in spec["scores"].items()}
     except SettingError as error:
         raise SettingError(f"{path}: {error}") from None
     if "also" in spec:
         spec["also"] = [path.parent / file for file in spec["also"]]
     return spec
+
+
+def _score(name: str, entry: Any, folder: Path) -> Any:
+    """A model's file, a list of folds' files, or `{ model = ..., label = ... }`."""
+    if isinstance(entry, dict) and entry.keys() == {"model", "label"}:
+        return _score(name, entry["model"], folder), entry["label"]
+    if isinstance(entry, str):
+        return folder / entry
+    if isinstance(entry, list) and entry and all(isinstance(file, str) for file in entry):
+        # Python's (model, label) can only be written as a list here.
+        is_pair = len(entry) == 2 and not Path(entry[1]).suffix and not (folder / entry[1]).exists()
+        return (folder / entry[0], entry[1]) if is_pair else [folder / file for file in entry]
+    if isinstance(entry, list) and len(entry) == 2 and isinstance(entry[1], int | float):
+        return _score(name, entry[0], folder), entry[1]
+    raise SettingError(
+        f'scores: {name} is {entry!r}. Expected a model file, such as "fraud.json", or with the class that is meant '
+        '{ model = "fraud.json", label = 1 }.'
+    )
+
+
+def model_files(spec: Mapping[str, Any]) -> list[Path]:
+    """The files of the models that a spec names."""
+    scorers = [entry[0] if isinstance(entry, tuple) else entry for entry in spec.get("scores", {}).values()]
+    return [*spec.get("also", ()), *(file for x in scorers for file in (x if isinstance(x, list) else [x]))]
 
 
 def read_limits(path: Path, standing: Mapping[str, Feature]) -> dict[str, Feature]:
