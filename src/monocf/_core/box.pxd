@@ -74,6 +74,18 @@ cdef struct Multiplier:
     double step
 
 
+# What a box knows of a total that is a member of a mean. See `means`.
+cdef struct Total:
+    double low  # the box holds only the points at which the total is in this range
+    double high
+    double guess  # its value at the best point
+    double weight  # the members' weights add up to 1, and their weighted total must reach the threshold
+    double threshold
+    double looseness  # about how much lower that threshold is than its curve alone would make it
+    double cut  # where to split the range, to lessen that
+    bint is_above_cut  # the guess is
+
+
 cdef struct Box:
     Variable* variables
     Cell* cells
@@ -88,6 +100,7 @@ cdef struct Box:
     double* constants  # by sum: what the trees that no longer vary add
     double* formula_terms  # by sum: the most that those add
     double* shares  # by total of the goal: its Lagrange multiplier. They add up to 1
+    Total* totals
     int n_cells
     int n_factors
     int n_edges
@@ -116,6 +129,8 @@ cdef struct Boxes:
     double* leaf_costs
     int* leaf_changes
     double* cell_values
+    double* lowest_sums
+    double* highest_sums
 
 
 cdef Box* new_box(Boxes* boxes) except NULL nogil

@@ -16,6 +16,7 @@ cdef Box* new_box(Boxes* boxes) except NULL nogil:
         box.constants = <double*>reserve(pool, NULL, boxes.search.ensemble.n_sums, sizeof(double))
         box.formula_terms = <double*>reserve(pool, NULL, boxes.search.ensemble.n_sums, sizeof(double))
         box.shares = <double*>reserve(pool, NULL, boxes.search.goal.n_totals, sizeof(double))
+        box.totals = <Total*>reserve(pool, NULL, boxes.search.goal.n_totals, sizeof(Total))
     box.n_cells = box.n_factors = box.n_edges = box.n_runs = box.n_segments = box.n_leaves = 0
     box.bound = INFINITY
     return box

@@ -7,6 +7,7 @@ a box's leaves scores every single move. Nothing here is trusted: the point is t
 from libc.math cimport INFINITY, exp, log
 
 from monocf._core.box cimport Cell, Edge, Factor, Segment, Variable, is_change, is_member, nearest_position
+from monocf._core.means cimport is_in_a_mean, mean_excess
 from monocf._core.memory cimport Pool, reserve
 from monocf._core.ranges cimport reaches_level, set_point
 from monocf._core.row cimport check_clock
@@ -60,6 +61,13 @@ cdef double margin(Greedy* greedy, const double* sums) noexcept nogil:
     cdef int n_sums = search.ensemble.n_sums, total, which, first = 0
     cdef double least = INFINITY, odds = 0
     for total in range(goal.n_totals):
+        if is_in_a_mean(goal, total):
+            if total and goal.groups[total - 1] == goal.groups[total]:
+                greedy.excesses[total] = greedy.excesses[total - 1]
+            else:
+                greedy.excesses[total] = mean_excess(search, total, sums)
+            least, first = min(least, greedy.excesses[total]), total + 1
+            continue
         greedy.excesses[total] = goal.intercepts[total] - search.row.thresholds[total]
         for which in range(n_sums):
             greedy.excesses[total] += goal.weights[total * n_sums + which] * sums[which]

@@ -9,6 +9,7 @@ from libc.math cimport INFINITY, exp, fabs, log
 
 from monocf._core.box cimport Multiplier, is_change
 from monocf._core.greedy cimport margin, score_moves, stand_at
+from monocf._core.means cimport fit_lines, guess_totals, is_in_a_mean, open_totals
 from monocf._core.prices cimport Choice, apply_prices, best_cells, sweep, weigh_sums
 
 cdef double NO_THRESHOLD = 1e29  # a threshold below minus this rules nothing out
@@ -24,6 +25,7 @@ cdef int MOST_TRIALS = 12
 cdef void share_equally(const Search* search, Box* box) noexcept nogil:
     """Equal shares for the totals that have a threshold. If none has, the bound still steers the search."""
     cdef int count = 0, at
+    open_totals(search, box)
     for at in range(search.goal.n_totals):
         count += search.row.thresholds[at] > -NO_THRESHOLD
     for at in range(search.goal.n_totals):
@@ -38,6 +40,7 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1
     cdef int movable = 0, f
     stand_at(greedy, box, False)
     score_moves(greedy, box)
+    guess_totals(search, box, greedy.sums)
     shortfall = max(fabs(margin(greedy, greedy.sums)), 1e-6)
     if shortfall > NO_THRESHOLD:
         shortfall = 1
@@ -53,6 +56,7 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1
 cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumbent, int sweeps) except -1 nogil:
     """False if the box is closed."""
     cdef int done
+    fit_lines(greedy.boxes.search, box)
     if box.n_factors == 0 and box.cost_price.value:
         _solve_cost_price(prices, box, incumbent)
         if not box.change_price.value and greedy.boxes.search.goal.n_totals == 1:
@@ -129,12 +133,15 @@ cdef int _adjust_shares(Greedy* greedy, Box* box) except -1 nogil:
     stand_at(greedy, box, True)
     score_moves(greedy, box)
     margin(greedy, greedy.sums)
+    guess_totals(search, box, greedy.sums)
+    fit_lines(search, box)
     for at in range(search.goal.n_totals):
         if box.shares[at]:
             group_share = 0
             for other in range(search.goal.n_totals):
                 group_share += box.shares[other] * (search.goal.groups[other] == search.goal.groups[at])
-            excesses[at] += log(box.shares[at] / group_share)
+            if not is_in_a_mean(&search.goal, at):
+                excesses[at] += log(box.shares[at] / group_share)
             mean += box.shares[at] * excesses[at]
     for at in range(search.goal.n_totals):
         if box.shares[at]:

@@ -17,6 +17,7 @@ each cell falls short by. `box.pxd` says what cells, runs and segments are.
 from libc.math cimport INFINITY, fabs, log
 
 from monocf._core.box cimport Cell, Edge, Factor, Run, Segment, Variable, gap, is_change, is_member
+from monocf._core.means cimport is_in_a_mean
 from monocf._core.memory cimport reserve
 from monocf._core.state cimport Goal, Search
 
@@ -29,7 +30,7 @@ cdef double weigh_sums(Prices* prices, const Box* box) noexcept nogil:
     cdef const Search* search = prices.boxes.search
     cdef const Goal* goal = &search.goal
     cdef int n_sums = search.ensemble.n_sums, total, which, other
-    cdef double threshold = 0, group_share
+    cdef double threshold = 0, group_share, share, least
     for which in range(n_sums):
         prices.weights[which] = 0
     for total in range(goal.n_totals):
@@ -38,11 +39,13 @@ cdef double weigh_sums(Prices* prices, const Box* box) noexcept nogil:
         group_share = 0
         for other in range(goal.n_totals):
             group_share += box.shares[other] * (goal.groups[other] == goal.groups[total])
-        threshold += box.shares[total] * (
-            search.row.thresholds[total] - goal.intercepts[total] - log(box.shares[total] / group_share)
-        )
+        if is_in_a_mean(goal, total):
+            share, least = group_share * box.totals[total].weight, box.totals[total].threshold
+        else:
+            share, least = box.shares[total], search.row.thresholds[total] - log(box.shares[total] / group_share)
+        threshold += share * (least - goal.intercepts[total])
         for which in range(n_sums):
-            prices.weights[which] += box.shares[total] * goal.weights[total * n_sums + which]
+            prices.weights[which] += share * goal.weights[total * n_sums + which]
     return threshold
 
 

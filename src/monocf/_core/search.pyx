@@ -20,8 +20,8 @@ from monocf._core.proofs cimport log_proof
 from monocf._core.ranges cimport hold_row
 from monocf._core.row cimport check_clock, list_candidates, start_clock
 from monocf._core.state cimport (
-    OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Answers, Candidate, Change, Feature, Formulas, Goal, Grids, Motion,
-    PyObject, Request, Row, Search,
+    OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Answers, Candidate, Change, Curves, Feature, Formulas, Goal, Grids,
+    Motion, PyObject, Request, Row, Search,
 )
 from monocf._core.subsets cimport Enumeration, enumerate_subsets, prepare_enumeration
 from monocf._core.surfaces cimport Surface, prepare_surface, scan_surface
@@ -43,15 +43,21 @@ cdef class Searcher:
     cdef const double* inputs
     cdef const uint8_t* subsets
     cdef const int64_t* subset_starts
+    cdef readonly int64_t rows_done
     cdef object arguments  # keeps alive the arrays that the structs point into
 
     def __init__(self, goal, features, formulas, rows, request, predict, seconds_left):
         cdef Search* search = &self.search
         self.arguments = goal, features, formulas, rows, request, predict, seconds_left
         search.ensemble = as_forest(goal.trees)
+        curves = goal.curves
         search.goal = Goal(
             as_program(goal.link), floats(goal.errors), goal.smooth, len(goal.intercepts), floats(goal.weights),
             floats(goal.intercepts), ints(goal.groups),
+            Curves(
+                len(curves.values), len(curves.knots), floats(curves.knots), floats(curves.values),
+                floats(curves.slopes), ints(curves.of_total),
+            ),
         )
         search.grids = Grids(
             ints(features.starts), floats(features.values), ints(features.bins), floats(features.terms),
@@ -140,6 +146,7 @@ cdef class Searcher:
                 self._search_row(row)
                 timed_out[row - start] = search.ending == OUT_OF_TIME
                 lower_bounds[row - start] = self._least_cost()
+                self.rows_done += 1
         return *self._export(), timed_out.base.view(bool), lower_bounds.base
 
     def proof(self, int64_t row, double budget, numbers, first_trees, most_items):

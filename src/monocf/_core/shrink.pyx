@@ -21,7 +21,7 @@ cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double incum
     _make_scratch(boxes, parent, box)
     box.cost_price, box.change_price = parent.cost_price, parent.change_price
     for at in range(boxes.search.goal.n_totals):
-        box.shares[at] = parent.shares[at]
+        box.shares[at], box.totals[at] = parent.shares[at], parent.totals[at]
     for at in range(boxes.search.ensemble.n_sums):
         box.constants[at], box.formula_terms[at] = parent.constants[at], 0
     for at in range(parent.n_factors):

@@ -60,6 +60,16 @@ cdef struct Formulas:
     const int64_t* sources  # the mutable features that each formula depends on
 
 
+# The curves that the members of a mean add up, as tables over the cells between shared knots.
+cdef struct Curves:
+    int count
+    int n_knots
+    const double* knots
+    const double* values  # by curve and cell
+    const double* slopes  # by curve: its usual one
+    const int64_t* of_total  # a curve, or -1
+
+
 # A point is accepted when the link function of its sums reaches the row's level. For the Lagrangian bound, that is
 # relaxed to thresholds on weighted totals of the sums, as `search.relaxation` explains.
 cdef struct Goal:
@@ -70,6 +80,7 @@ cdef struct Goal:
     const double* weights  # by total and sum
     const double* intercepts
     const int64_t* groups
+    Curves curves
 
 
 cdef struct Row:

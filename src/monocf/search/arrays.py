@@ -8,6 +8,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.ensemble import Trees
 from monocf.model.intervals import Program, compile_formulas
 from monocf.search.masks import Masks
+from monocf.search.relaxation import Curves
 
 UNLIMITED = 2**61
 OWN_ROUNDING = 1e-11  # of the size of a sum's parts: the search adds them in an order of its own
@@ -20,9 +21,10 @@ class Goal(NamedTuple):
     link: Program
     errors: Floats  # by sum: how far rounding can take it from the exact sum, in the library or in the search
     smooth: bool  # whether any sum has smooth terms
-    weights: Floats  # this and the next two are those of the link's `Relaxation`
+    weights: Floats  # this and the rest are those of the link's `Relaxation`
     intercepts: Floats
     groups: Ints
+    curves: Curves
 
 
 class Features(NamedTuple):

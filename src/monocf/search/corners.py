@@ -152,6 +152,7 @@ class CornerSearch:
             relaxation.weights,
             relaxation.intercepts,
             relaxation.groups,
+            relaxation.curves,
         )
         return goal, features, self._formulas(limits)
 

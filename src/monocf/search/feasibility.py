@@ -58,7 +58,16 @@ def find_accepted(
         missing_starts=np.zeros(width + 1, np.int64),
     )
     errors = ensemble.errors + OWN_ROUNDING * ensemble.sizes
-    goal = Goal(trees, link, errors, terms is not None, relaxation.weights, relaxation.intercepts, relaxation.groups)
+    goal = Goal(
+        trees,
+        link,
+        errors,
+        terms is not None,
+        relaxation.weights,
+        relaxation.intercepts,
+        relaxation.groups,
+        relaxation.curves,
+    )
 
     limits = np.tile([-np.inf, np.inf], (count, width, 1))
     if held is not None:

@@ -5,17 +5,19 @@ margin over each other class. The link rises with each total, so to reach a leve
 
 Softmax reads several totals z together, as the *group* -log(sum of exp(-z)). A threshold on that is tighter than one on
 each total, and the bound can still use it: for any shares that add up to 1, the group is at most the shares' mean of z
-plus their entropy. Every other total is a group by itself.
+plus their entropy. A mean of probabilities is a group too, as `means` explains. Every other total is a group by itself.
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from monocf.arrays import Floats, Ints
-from monocf.model.graph import Node, Op, constant, variable
+from monocf.model.graph import Node, Op, apply, constant, variable
 from monocf.model.intervals import HIGH, Program, bound, compile_formulas, intervals_of
+from monocf.search.means import KNOTS, find_means
 
 _FAR = 70.0  # thresholds lie within sinh of this either way, which is past 1e30
 _HALVINGS = 56
@@ -36,11 +38,21 @@ class _Linear(NamedTuple):
         return _Linear(self.weights + other.weights, self.intercept + other.intercept, self.tolerance + other.tolerance)
 
 
+class Curves(NamedTuple):
+    """What each member of a mean adds to it at most, for each cell of its total's values."""
+
+    knots: Floats  # where each cell starts
+    values: Floats  # by curve and cell
+    slopes: Floats  # by curve: the usual one, as a scale for heuristics
+    of_total: Ints  # its curve, or -1 if it is in no mean
+
+
 @dataclass(frozen=True)
 class Relaxation:
     weights: Floats  # by total and sum; none is negative
     intercepts: Floats
     groups: Ints  # by total, ascending
+    curves: Curves
     link: Program  # over the groups, and then the row's inputs
     is_tight: bool  # whether the thresholds are also enough, and not only needed
 
@@ -72,6 +84,7 @@ def relax(link: Node, n_sums: int) -> Relaxation:
         key = np.array([[*total.weights, total.intercept] for total in totals]).tobytes()
         return variable(groups.setdefault(key, (len(groups), totals))[0])
 
+    @cache
     def over_groups(part: Node) -> Node:
         if part in linear:
             weights, intercept, tolerance = linear[part]
@@ -85,15 +98,36 @@ def relax(link: Node, n_sums: int) -> Relaxation:
         return Node(part.op, tuple(map(over_groups, part.operands)), part.data)
 
     outer = over_groups(link)
-    if not groups:
-        group([_Linear(np.ones(n_sums), 0.0, 0.0)])  # the engine expects at least one total
-    totals = [(at, total) for at, members in groups.values() for total in members]
+    members = [totals for _, totals in groups.values()]
+    return _assemble(outer, members or [[_Linear(np.ones(n_sums), 0.0, 0.0)]])  # the engine expects at least one total
+
+
+def _assemble(link: Node, groups: list[list[_Linear]]) -> Relaxation:
+    """Make a group of each mean, and number the groups that the link then reads. Its inputs are numbered below 0."""
+    curves: dict[int, Floats] = {}
+    replacements: dict[Node, Node] = {}
+    for node, mean in find_means(link, [at for at, totals in enumerate(groups) if len(totals) == 1]).items():
+        within = apply(Op.MIN, apply(Op.MAX, variable(len(groups)), mean.lowest), float(mean.curves[:, -1].sum()))
+        replacements[node], curves[len(groups)] = within * float(mean.sign), mean.curves
+        groups = [*groups, [groups[at][0] for at in mean.variables]]
+    for part in link.parts():
+        if part not in replacements and any(operand in replacements for operand in part.operands):
+            replacements[part] = Node(part.op, tuple(replacements.get(x, x) for x in part.operands), part.data)
+    link = replacements.get(link, link)
+
+    used = sorted(at for at in link.variables() if at >= 0) or [0]
+    totals = [(number, total) for number, at in enumerate(used) for total in groups[at]]
+    in_mean = np.array([used[number] in curves for number, _ in totals])
+    values = np.concatenate([np.empty((0, len(KNOTS))), *(curves[at] for at in used if at in curves)])
+    rises = np.diff(values[:, 1:-1])
+    slopes = (rises**2 / np.diff(KNOTS[1:-1])).sum(axis=1) / np.maximum(rises.sum(axis=1), 1e-300)
     return Relaxation(
         np.array([total.weights for _, total in totals]),
         np.array([total.intercept for _, total in totals]),
-        np.array([at for at, _ in totals], dtype=np.int64),
-        compile_formulas([outer.substitute(lambda at: variable(at if at >= 0 else len(groups) - 1 - at))]),
-        _is_tight(outer),
+        np.array([number for number, _ in totals], dtype=np.int64),
+        Curves(KNOTS, values, slopes, np.where(in_mean, np.cumsum(in_mean) - 1, -1)),
+        compile_formulas([link.substitute(lambda at: variable(used.index(at) if at >= 0 else len(used) - 1 - at))]),
+        _is_tight(link),
     )
 
 
@@ -123,7 +157,7 @@ def _differences(odds: Node, linear: dict[Node, _Linear]) -> list[_Linear] | Non
 
 
 def _is_tight(link: Node) -> bool:
-    """A mean of probabilities is not: one model can make up for another, so neither has much of a threshold."""
+    """It is not where one group can make up for another, since neither then has much of a threshold."""
     varying = [operand for operand in link.operands if max(operand.variables(), default=-1) >= 0]
     if sum(at >= 0 for at in link.variables()) <= 1:
         return True
