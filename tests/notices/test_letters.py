@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from babel import numbers
 from sklearn.ensemble import IsolationForest
-from stumps import model_of
+from stumps import logit, model_of, whole_numbers
 
 from monocf import Explainer, Feature, MonocfWarning, SettingError, fit
 from monocf.cli.jobs import synthetic
@@ -122,6 +122,25 @@ def test_a_term_that_needs_a_higher_score_is_named_only_where_it_decided(card):
     long = ROWS[ROWS.term_months == 60]
     for result in card.reasons(long):
         assert any(x.kind == "threshold" for x in result.reasons) == (580 <= result.score < 590)
+
+
+def test_rules_on_the_outputs_of_models_are_told_by_facts():
+    cases = whole_numbers("income", "loan", "devices", "logins")
+    repays = model_of(["income"], ("income", 50, logit(0.8), logit(0.95)))
+    fraud = model_of(["devices", "logins"], ("devices", 50, -3, 1), ("logins", 50, 0.1, -0.1))
+    require = {"Fraud": "fraud < 0.2", "Loss": "(1 - probability) * loan <= 10.1"}
+    explainer = Explainer(repays, cases, {"loan": "down"}, cutoff=0.7, scores={"fraud": fraud}, require=require)
+    suspect, risky = explainer.reasons(pd.DataFrame({"income": 20, "loan": [10, 90], "devices": [70, 0], "logins": 80}))
+    assert suspect.summary == "The application does not meet one of our rules. The score alone would have passed."
+    assert [x.text for x in suspect.reasons] == [
+        "Our rule 'Fraud' is not met. "
+        "It rests on a separate assessment, in which devices (70) counted most against the application."
+    ]
+    assert risky.summary.endswith("one of our rules. The score counts towards that, and is too low.")
+    assert [x.text for x in risky.reasons] == [
+        "Our rule 'Loss' is not met. At this score, it needs loan to be at most 50 (yours: 90).",
+        "Low income (20) lowered the score.",
+    ]
 
 
 def test_a_blank_is_asked_for(card):

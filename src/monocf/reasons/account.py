@@ -53,15 +53,21 @@ class Narrator:
             return self._say(f"factor.group_{verb}", label=self.label(factor), facts=text)
         return self._say(f"factor.together_{verb}" if len(facts) > 1 else f"factor.{verb}", facts=text)
 
-    def rule(self, factor: Factor, row: list[float], blanks: Sequence[int], has_ways: bool) -> str:
-        """`blanks` are the missing facts, where nothing else is wrong."""
+    def rule(self, factor: Factor, row: list[float], blanks: Sequence[int], says_more: bool) -> str:
+        """`blanks` are the missing facts, where nothing else is wrong. `says_more`: another sentence will follow."""
         label = self.label(factor)
         if blanks:
             return self._say("rule.unchecked", label=label, blanks=self._labels(blanks))
-        if has_ways or not factor.facts:
+        if says_more or not factor.facts:
             return self._say("rule.broken", label=label)
         facts = self._facts([self._fact(at, row[at], 0) for at in factor.facts])
         return self._say("rule.broken_by", label=label, facts=facts)
+
+    def grounds(self, row: list[float], columns: Sequence[int]) -> str | None:
+        """What another model, which a rule reads, holds most against the row."""
+        if not columns:
+            return None
+        return self._say("rule.grounds", facts=self._facts([self._fact(at, row[at], 0) for at in columns]))
 
     def limits(self, row: list[float], clauses: Sequence[Sequence[Way]]) -> str | None:
         """What each broken clause of a rule needs, beside the row's own values."""
@@ -76,9 +82,8 @@ class Narrator:
                 )
                 for way in ways
             ]
-            sentences.append(
-                self._say("rule.also_needs" if sentences else "rule.needs", ways=self._formats.any_of(phrases))
-            )
+            entry = "rule.needs_at_score" if ways[0].is_for_score else "rule.also_needs" if sentences else "rule.needs"
+            sentences.append(self._say(entry, ways=self._formats.any_of(phrases)))
         return " ".join(sentences) or None
 
     def threshold(self, row: list[float], way: Way, sign: int) -> str:
@@ -95,8 +100,11 @@ class Narrator:
         nouns = self._formats.all_of([self.words.wording.noun(self.words.labels[at]) for at in blanks])
         return self._say("summary.request", label=self._labels(blanks), noun=nouns)
 
-    def _summary(self, broken: int, unchecked: int, sign: int | None) -> str:
-        """From the numbers of rules, and the side on which the score misses: 0 if it passes, None if there is none."""
+    def _summary(self, broken: int, unchecked: int, sign: int | None, passes: bool) -> str:
+        """`sign` is 1 if the score is too low, -1 if too high, 0 if neither, and None if there is no score.
+
+        A score that `passes` the threshold can still be too low for a rule that reads it.
+        """
         counts = {"summary.rules": broken, "summary.unchecked": unchecked}
         sentences = [self._say(entry, count) for entry, count in counts.items() if count]
         if sign is None:
@@ -105,7 +113,8 @@ class Narrator:
             sentences.append(self._say("summary.score_passes"))
         else:
             side = "too_low" if sign > 0 else "too_high"
-            sentences.append(self._say(f"summary.also_{side}" if sentences else f"summary.{side}"))
+            entry = f"{side}_for_rules" if passes else f"also_{side}" if sentences else side
+            sentences.append(self._say(f"summary.{entry}"))
         return " ".join(sentences)
 
     def _label(self, factor: Factor) -> str:

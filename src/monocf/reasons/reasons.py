@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
-from monocf.decision.decision import MAIN_OUTPUTS, REFITTED, Decision
+from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError, suggest, warn
 from monocf.features.schema import Schema
@@ -17,12 +17,13 @@ from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings, count
 from monocf.reasons.account import check_names, coded
 from monocf.reasons.factors import Factor, factors_of
+from monocf.reasons.policy import breaches_of, sides_in_policy
 from monocf.reasons.protected import looks_protected
 from monocf.reasons.reference import REFERENCES, reference_for
 from monocf.reasons.results import Reasons
 from monocf.reasons.shapley import shapley_of
 from monocf.reasons.turning import could_turn
-from monocf.reasons.ways import Way, easier_thresholds, ways_to_meet
+from monocf.reasons.ways import easier_thresholds
 from monocf.wording.catalogue import Wording, english
 
 _DECIMALS = 10  # beyond which a shortfall is rounding noise
@@ -63,10 +64,11 @@ def principal_reasons(
     unscored = readable & np.isnan(scores)
     signs = np.where(passes | unscored, 0, sides(decision, points, scores))
     on_outputs = np.zeros((len(points), len(schema.constraints.on_outputs)), dtype=bool)
+    extended = np.pad(points, ((0, 0), (0, len(schema.outputs))))
     if schema.constraints.on_outputs:
-        extended = decision.with_outputs(points[readable], cells, scores[readable])
-        on_outputs[readable] = decision.unmet_on_outputs(extended)
-        signs[readable] = np.where(passes[readable], _sides_in_policy(decision, extended), signs[readable])
+        extended[readable] = decision.with_outputs(points[readable], cells, scores[readable])
+        on_outputs[readable] = decision.unmet_on_outputs(extended[readable])
+        signs[readable] = np.where(passes[readable], sides_in_policy(decision, extended[readable]), signs[readable])
 
     is_missing = np.column_stack([x.is_missing(points[:, at]) for at, x in enumerate(decision.schema.columns)])
     contributions, shortfalls, extreme = _compared(decision, points, signs, reference, factors if fall_back else ())
@@ -76,8 +78,8 @@ def principal_reasons(
         shortfalls[has_one] = own.shortfalls[has_one]
     missing = _missing(decision.schema, factors, points, is_missing, shortfalls, on_outputs)
     totals = _totals(factors, shortfalls)
-    ways, urgency = _ways(decision.schema, points, failed), np.where(failed, np.inf, 0)
-    weights = np.hstack([urgency, totals[:, failed.shape[1] :].round(_DECIMALS)])
+    ways, grounds = breaches_of(decision, extended, failed, on_outputs)
+    weights = np.hstack([np.where(failed, np.inf, 0), totals[:, failed.shape[1] :].round(_DECIMALS)])
     homes = {column: at for at, factor in enumerate(factors) if not factor.is_requirement for column in factor.columns}
     for column in homes.keys() & decision.domain.blanks if unscored.any() else ():
         blank = unscored & np.isnan(points[:, column])
@@ -98,6 +100,8 @@ def principal_reasons(
         cells = None if original is None else original[these]
         turns[these, at] = could_turn(decision, settings.features, behind, points[these], cells)
         _warn_if_protected(factors[at], [schema.columns[x].name for x in (*factors[at].columns, *behind)], settings)
+    for at, columns in sorted({(at, tuple(columns)) for (_, at), columns in grounds.items()}):
+        _warn_if_protected(factors[at], [schema.columns[x].name for x in columns], settings)
     for row, at in thresholds:
         turns[row, at] = turns[row, at] if failed[row].any() else 1
     return Reasons(
@@ -113,6 +117,7 @@ def principal_reasons(
         scores if decision.by_score else np.full(len(points), np.nan),
         ~passes | failed.any(axis=1),
         faults,
+        passes,
         unscored,
         signs,
         ranked,
@@ -124,6 +129,7 @@ def principal_reasons(
         turns,
         lacking,
         ways,
+        grounds,
         None if own is None else _model_codes(factors, own.codes, shortfalls),
     )
 
@@ -131,18 +137,6 @@ def principal_reasons(
 def sides(decision: Decision, points: Floats, scores: Floats) -> Ints:
     """For rows that the model refuses: 1 where the score is too low, and -1 where it is too high."""
     return np.where(scores > decision.threshold.ends(decision.schema, points)[1], -1, 1)
-
-
-def _sides_in_policy(decision: Decision, extended: Floats) -> Ints:
-    """The same for requirements that read the score, as a risk matrix does. 0 where no other score would meet one."""
-    schema, signs = decision.schema, np.zeros(len(extended), dtype=np.int64)
-    places = [len(schema.columns) + at for at, name in enumerate(schema.outputs) if name in MAIN_OUTPUTS]
-    broken, best = decision.unmet_on_outputs(extended), extended.copy()
-    scores = decision.score(decision.cases[decision.takes(decision.cases)]) if decision.by_score else np.array([0, 1])
-    for sign in (-decision.sign, decision.sign):
-        best[:, places] = sign * np.nanmax(sign * scores)
-        signs[(broken & ~decision.unmet_on_outputs(best)).any(axis=1)] = sign
-    return signs
 
 
 def _compared(
@@ -201,17 +195,6 @@ def _missing(
             worst = np.array(factor.columns)[shortfalls[:, factor.columns].argmax(axis=1)]
             missing[:, at] = is_missing[np.arange(len(points)), worst]
     return missing
-
-
-def _ways(schema: Schema, points: Floats, failed: Bools) -> dict[tuple[int, int], list[list[Way]]]:
-    """By row and broken requirement: for each of its broken clauses, the ways to meet it."""
-    ways: dict[tuple[int, int], list[list[Way]]] = {}
-    unmet = schema.constraints.unmet(points)
-    for clause, owner in enumerate(schema.constraints.requirement.tolist()):
-        if owner >= 0 and len(rows := np.flatnonzero(unmet[:, clause] & failed[:, owner])):
-            for row, found in zip(rows.tolist(), ways_to_meet(schema, clause, points[rows]), strict=True):
-                ways.setdefault((row, owner), []).append(found)
-    return ways
 
 
 def _ranked(

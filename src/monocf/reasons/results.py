@@ -122,6 +122,7 @@ class Reasons(Results[RowReasons]):
     _score: Floats
     _refused: Bools
     _faults: Mapping[int, str]
+    _passes: Bools  # the threshold
     _unscored: Bools  # for want of a value
     _signs: Ints  # 1 where the score is too low, -1 where it is too high, and otherwise 0
     _ranked: Sequence[Sequence[int]]  # the positions of its reasons among the factors
@@ -135,6 +136,7 @@ class Reasons(Results[RowReasons]):
     _turns: Floats
     _lacking: Mapping[int, Sequence[int]]  # by row: the factors that count against it for want of a value
     _ways: Mapping[tuple[int, int], Sequence[Sequence[Way]]]  # by row and factor: for each clause, or the threshold
+    _grounds: Mapping[tuple[int, int], Sequence[int]]  # by row and requirement: see `Breaches`
     _model_codes: Any  # by row and factor, if the model has reason codes of its own
 
     def _count(self) -> int:
@@ -189,7 +191,10 @@ class Reasons(Results[RowReasons]):
             tuple(self._factors[at].name for at in rules),
             score,
             self._narrator.summary(
-                len(rules) - unchecked, unchecked, None if self._unscored[row] else self._signs.item(row)
+                len(rules) - unchecked,
+                unchecked,
+                None if self._unscored[row] else self._signs.item(row),
+                self._passes.item(row),
             ),
             self._narrator.request([at for at in sorted(lacking) if math.isnan(point[at])]),
         )
@@ -209,8 +214,9 @@ class Reasons(Results[RowReasons]):
         if kind == "requirement":
             detail = narrator.limits(point, ways or ())
             if text is None:
-                opening = narrator.rule(factor, point, self._blanks(row, point, at), detail is not None)
-                text, detail = f"{opening} {detail}" if detail else opening, None
+                grounds = narrator.grounds(point, self._grounds.get((row, at), ()))
+                opening = narrator.rule(factor, point, self._blanks(row, point, at), bool(detail or grounds))
+                text, detail = " ".join(filter(None, (opening, grounds, detail))), None
         elif self._unscored[row]:
             kind, text = "blank", text or narrator.unscored([x for x in factor.facts if math.isnan(point[x])])
         elif ways:
@@ -249,7 +255,7 @@ def columns_named(reasons: Reasons) -> set[int]:
     given = {at for each in (*reasons._ranked, *reasons._lacking.values()) for at in each}
     factors = [reasons._factors[at] for at in given]
     worded = [x for x in factors if x.is_requirement or reasons._narrator.own_text(x, False) is None]
-    return {at for factor in worded for at in factor.facts}
+    return {at for factor in worded for at in factor.facts}.union(*reasons._grounds.values())
 
 
 _FRAME = {

@@ -15,7 +15,8 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.decision import Decision
 from monocf.features.column import Column
 from monocf.features.schema import Schema
-from monocf.model.graph import Op
+from monocf.model.graph import Node, Op
+from monocf.model.intervals import compile_formulas, evaluate
 from monocf.predictor.original import OriginalRows
 from monocf.reasons.factors import features_behind
 from monocf.search.base import changed
@@ -37,14 +38,20 @@ class Way(NamedTuple):
     column: int
     relation: Literal["at_least", "at_most", "over", "under", "one_of"]
     values: tuple[float, ...]
+    is_for_score: bool = False  # it holds for the row's own scores, which the rule reads too
 
 
-def ways_to_meet(schema: Schema, clause: int, rows: Floats) -> list[list[Way]]:
-    """For each row that breaks one of the schema's constraints, a way for each fact that could alone meet it."""
-    formula = schema.constraints.formulas[clause]
-    facts = features_behind(schema, formula.variables())
+def ways_to_meet(schema: Schema, formula: Node, rows: Floats) -> list[list[Way]]:
+    """For each row that breaks a clause, a way for each fact that could alone meet it.
+
+    The formula is at least 0 where the clause holds. After their columns the rows may have outputs of models, which
+    stay as they are.
+    """
+    width, program = len(schema.columns), compile_formulas([formula])
+    facts = features_behind(schema, [at for at in formula.variables() if at < width])
     if len(facts) > _MOST_FACTS:
         return [[] for _ in rows]
+    is_for_score = any(at >= width for at in formula.variables())
     cells = np.nan_to_num(rows[:, [*facts, *formula.variables()]], nan=np.inf)
     _, first, same = np.unique(cells, axis=0, return_index=True, return_inverse=True)
     distinct, ways = rows[first], [list[Way]() for _ in first]
@@ -55,8 +62,9 @@ def ways_to_meet(schema: Schema, clause: int, rows: Floats) -> list[list[Way]]:
             owners, flat, result = np.repeat(among, values.shape[1]), values.reshape(-1, 1), [np.empty(0, dtype=bool)]
             for start in range(0, len(flat), _POINTS_AT_ONCE):
                 part = slice(start, start + _POINTS_AT_ONCE)
-                points = changed(schema, distinct[owners[part]], np.full(flat[part].shape, at), flat[part])
-                result.append(~schema.constraints.unmet(points)[:, clause])
+                points = distinct[owners[part]]
+                points[:, :width] = changed(schema, points[:, :width].copy(), np.full(flat[part].shape, at), flat[part])
+                result.append(evaluate(program, 0, points) >= 0)
             return np.concatenate(result).reshape(values.shape)
 
         column, own = schema.columns[at], distinct[:, at]
@@ -65,7 +73,7 @@ def ways_to_meet(schema: Schema, clause: int, rows: Floats) -> list[list[Way]]:
             _levels(at, column, known, holds) if column.levels else _limits(at, column, known, own, constants, holds)
         )
         for row, way in found:
-            ways[row].append(way)
+            ways[row].append(way._replace(is_for_score=is_for_score))
     return [ways[at] for at in same.ravel().tolist()]
 
 
