@@ -166,3 +166,10 @@ def test_what_a_card_lacks_is_named(text, message, tmp_path):
 def test_a_missing_column_is_not_expected_to_be_one_of_the_others():
     with pytest.raises(monocf.DataError, match=r"reads 'job', which the case base lacks. Add it"):
         scores(CARDS / "toad.csv", CASES.drop(columns="job"))
+
+
+def test_an_export_serves_in_scores(tmp_path):
+    options = {"scores": {"bureau": CARDS / "toad.csv"}, "require": {"Bureau": "bureau >= 600"}}
+    Explainer(CARDS / "scorecardpy.csv", CASES, {"income": "up"}, at_least=400, **options).save(tmp_path / "two.mcf")
+    expected = (SCORES["scorecardpy.csv"] >= 400) & (SCORES["toad.csv"] >= 600)
+    assert [x.status == "already" for x in monocf.load(tmp_path / "two.mcf").explain(CASES)] == expected.tolist()

@@ -5,9 +5,9 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pmml
 import pytest
 from brute import assert_exact
-from pmml import people
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -21,7 +21,7 @@ from monocf import Explainer, Feature, ModelError
 onnx, runtime, skl2onnx = map(pytest.importorskip, ("onnx", "onnxruntime", "skl2onnx"))
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning", "ignore:::sklearn", "ignore:::skl2onnx")
 
-CASES = people(blanks=0).astype({"debt": int})
+CASES = pmml.people(blanks=0).astype({"debt": int})
 NUMBERS = CASES[["income", "debt"]]
 AMOUNT = CASES["income"] - CASES["debt"] + 2 * (CASES["job"] == "nurse") + np.random.default_rng(0).normal(size=150)
 FEATURES = {"income": Feature("up", step=0.5), "debt": "down"}
@@ -92,6 +92,21 @@ def test_named_inputs_are_matched_by_name_and_survive_saving(tmp_path):
     assert [x.status for x in expected][-2:] == ["unreadable"] * 2
     for other in (monocf.load(tmp_path / "model.mcf"), pickle.loads(pickle.dumps(explainer))):
         pd.testing.assert_frame_equal(other.explain(rows).to_frame(), expected.to_frame())
+
+
+def test_onnx_and_pmml_files_serve_in_scores(tmp_path):
+    steps = make_column_transformer((OneHotEncoder(), ["job"]), remainder="passthrough")
+    fraud = exported(make_pipeline(steps, LogisticRegression()), CASES, (AMOUNT < 4) * 1, tmp_path / "fraud.onnx")
+    tables = pmml.equation(-3, 1, income=0.5), pmml.equation(0, 0)
+    body = pmml.model("RegressionModel", *tables, classes=2, inputs=["income"], normalizationMethod="logit")
+    (tmp_path / "risk.pmml").write_text(pmml.document(body, 2))
+    scores = {"fraud": fraud, "default": (tmp_path / "risk.pmml", 0)}
+    require = {"Fraud": "fraud < 0.1", "Default": "default < 0.2"}
+    Explainer(tmp_path / "risk.pmml", CASES, FEATURES, scores=scores, require=require).save(tmp_path / "all.mcf")
+    found = monocf.load(tmp_path / "all.mcf").explain(CASES[:40], k=1)
+    expected = (fraud.predict_proba(CASES)[:, 1] < 0.1) & (0.5 * CASES["income"] - 3 > np.log(4))
+    assert [x.status for x in found] == np.where(expected[:40], "already", "found").tolist()
+    assert all(x.proved for x in found)
 
 
 def network(path, last="Sigmoid", batch=None):
