@@ -27,6 +27,7 @@ nav:
       - scorecard.md
       - pmml.md
       - python.md
+      - own-steps.md
       - actions.md
       - linked-features.md
       - lasting-advice.md

@@ -30,6 +30,7 @@ from benchmarks.deliverables import actions, certificates, notices, notices_memo
 from benchmarks.functions import functions
 from benchmarks.measuring import RSS_IN_A_MB, Figure, Job, Timing, explainer_of, measure, medians, python
 from benchmarks.rivals.process import ROOT
+from benchmarks.tracing import tracing
 from monocf import Explainer
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
@@ -201,7 +202,8 @@ def first_run(options: argparse.Namespace) -> Iterator[Figure]:
 
 
 QUICK = {
-    part.__name__: part for part in (search, scorecard, threads, one_row, certificates, notices, actions, functions)
+    part.__name__: part
+    for part in (search, scorecard, threads, one_row, certificates, notices, actions, functions, tracing)
 }
 PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory)}
 

@@ -141,6 +141,14 @@ def heloc(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
     return cases, label, json.loads((data_dir / "heloc_monotone.json").read_text(encoding="utf-8"))
 
 
+def taiwan(data_dir: Path) -> tuple[pd.DataFrame, np.ndarray]:
+    if not (path := data_dir / "taiwan_two_headers.csv").is_file():
+        source = "It is I-Cheng Yeh's Default of Credit Card Clients, from the UCI repository, saved as CSV."
+        raise MissingDataError(f"{path} is missing. {source} Name its folder with --data.")
+    table = pd.read_csv(path, header=1).drop(columns="ID")
+    return table, 1 - table.pop("default payment next month").to_numpy()
+
+
 def _wide() -> tuple[pd.DataFrame, np.ndarray, dict[str, int]]:
     rng = np.random.default_rng(0)
     values = rng.normal(0, 100, (20_000, 50)).round().astype("int64")

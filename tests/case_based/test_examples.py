@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from sklearn.decomposition import PCA
+from sklearn.decomposition import KernelPCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from stumps import income_and_debt, model_of
@@ -139,7 +139,7 @@ def test_gcf_keeps_to_the_time_limit():
 
 
 def test_a_model_without_importances_or_trees():
-    model = make_pipeline(PCA(), LogisticRegression()).fit(CASES.assign(age=0), [0, 1, 0, 1, 0, 1])
+    model = make_pipeline(KernelPCA(), LogisticRegression()).fit(CASES.assign(age=0), [0, 1, 0, 1, 0, 1])
     explainer = Explainer(model, CASES, UP_AND_DOWN)
     assert explainer.explanation_cases(MBC(min_share=1), 2).dropped == ("age",)
     for method in (MBC(**KEEP_ALL), GCF(**KEEP_ALL)):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from persistence.cross_version import answers, assert_same, records
 from scipy.special import expit
-from sklearn.decomposition import PCA
+from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -170,7 +170,7 @@ def test_a_model_with_no_safe_format_is_left_out_and_taken_back(path):
 @pytest.mark.parametrize(("function", "is_kept"), [(np.tanh, True), (lambda x: x * 2, False)])
 def test_a_function_transformer_may_hold_only_a_ufunc(function, is_kept, path):
     cases, outcomes = table(gaps=False)
-    model = make_pipeline(FunctionTransformer(function), PCA(), LogisticRegression()).fit(cases, outcomes)
+    model = make_pipeline(FunctionTransformer(function), KNNImputer(), LogisticRegression()).fit(cases, outcomes)
     with pytest.warns(MonocfWarning, match="cannot be read exactly"):
         explainer = Explainer(model, cases, features_of(cases))
     if is_kept:

@@ -6,13 +6,12 @@ import numpy as np
 import pytest
 import sklearn
 from brute import accepts, are_valid, brute_force
-from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, VotingClassifier
 from sklearn.impute import KNNImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, Normalizer, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 from zoo import calibrated, cat, encoders, gb, kind, lgb, then, tree, xgb
@@ -34,8 +33,8 @@ class OwnScaler(StandardScaler):
     pass
 
 
-def add_a_ratio(rows):
-    return rows.assign(ratio=rows["debt ratio"] / (1 + rows["income"]))
+def add_a_wave(rows):
+    return rows.assign(wave=np.sin(rows["debt ratio"] / (1 + rows["income"])))
 
 
 def after(step):
@@ -57,10 +56,8 @@ INEXACT = {
     "gblinear": ("gblinear", kind(lambda: XGBClassifier(booster="gblinear", n_estimators=30, n_jobs=1))),
     "hinge": ("binary:hinge", kind(lambda: xgb(objective="binary:hinge"))),
     "boosting from a model": ("init is a LogisticRegression", kind(lambda: gb(init=LogisticRegression()), gaps=False)),
-    "principal components": ("PCA mixes columns", after(PCA())),
-    "row norms": ("Normalizer mixes columns", after(Normalizer())),
-    "imputing from neighbours": ("KNNImputer mixes columns", after(KNNImputer())),
-    "a function": ("calls add_a_ratio", after(FunctionTransformer(add_a_ratio))),
+    "imputing from neighbours": ("KNNImputer is not one that monocf knows", after(KNNImputer())),
+    "a function": ("FunctionTransformer(add_a_wave) calls sin", after(FunctionTransformer(add_a_wave))),
     "a subclass of a step": ("OwnScaler", after(OwnScaler())),
     "own predict": ("CautiousForest has a predict of its own", kind(lambda: CautiousForest(6, random_state=0))),
     "own probabilities": (
@@ -75,7 +72,7 @@ INEXACT = {
     ),
     "bagging without probabilities": ("LinearSVC", kind(lambda: BaggingClassifier(LinearSVC(), 3), gaps=False)),
     "hashing": (
-        "HashingEncoder mixes columns, or is not one that monocf knows (for a proof,",
+        "its step HashingEncoder",
         kind(lambda: make_pipeline(encoders().HashingEncoder(max_process=1), gb()), gaps=False, town="str"),
     ),
 }

@@ -5,7 +5,7 @@ The nearer half of a box comes first, so cheap points are found early and their 
 
 from monocf._core.answers cimport incumbent_for_set, offer
 from monocf._core.masks cimport FAILS, FROM_BIN, IN_DOUBT, UP_TO_BIN, Outcome, bound, every_leaf, intersect, keep_bins
-from monocf._core.ranges cimport follow_formulas, reaches_level, set_range
+from monocf._core.ranges cimport follow_formulas, is_in_doubt, reaches_level, set_range
 from monocf._core.row cimport check_clock, last_within
 from monocf._core.state cimport OUT_OF_STEPS, RUNNING
 
@@ -59,6 +59,8 @@ cdef int may_accept(Subsets* subsets, const int* near, const int* far) except -1
     cdef Outcome outcome = bound(
         search, &subsets.masks, &subsets.open if subsets.open_from < subsets.n_movable else &subsets.closed, rows, count
     )
+    if outcome != FAILS and search.formulas.n_derived and _is_point(subsets, near, far) and is_in_doubt(search):
+        outcome = IN_DOUBT
     return _settle(subsets, near, far) if outcome == IN_DOUBT else outcome != FAILS
 
 
@@ -91,12 +93,16 @@ cdef const uint64_t* _with_derived(Subsets* subsets) noexcept nogil:
 
 cdef int _settle(Subsets* subsets, const int* near, const int* far) except -1 nogil:
     """Decide in the library's own arithmetic."""
+    _set_ranges(subsets, near, far)
+    return reaches_level(subsets.search, _point(subsets, near) if _is_point(subsets, near, far) else NULL)
+
+
+cdef inline bint _is_point(const Subsets* subsets, const int* near, const int* far) noexcept nogil:
     cdef bint is_point = subsets.open_from >= subsets.n_movable
     cdef int at
     for at in range(subsets.size):
         is_point &= near[at] == far[at]
-    _set_ranges(subsets, near, far)
-    return reaches_level(subsets.search, _point(subsets, near) if is_point else NULL)
+    return is_point
 
 
 cdef const int* _point(Subsets* subsets, const int* steps) noexcept nogil:

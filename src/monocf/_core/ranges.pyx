@@ -25,8 +25,17 @@ cdef void hold_row(Search* search) noexcept nogil:
         _hold(search, at)
     for at in range(search.n_features):
         search.ranges.motions[at] = HELD
-    for at in range(formulas.n_derived, formulas.count):
-        search.ranges.own_results[at] = run(&formulas.program, at, search.ranges.values, search.registers)
+    if formulas.count:
+        _run(search, formulas.count)  # the parts that no change can affect
+    for at in range(formulas.count):
+        search.ranges.own_results[at] = _run(search, at)
+        if at < formulas.n_derived:
+            _set_derived(search, formulas.targets[at], HELD, search.ranges.own_results[at])
+
+
+cdef inline Interval _run(Search* search, int formula) noexcept nogil:
+    """The formulas' registers come after the link function's, so that those of their steady parts last for the row."""
+    return run(&search.formulas.program, formula, search.ranges.values, search.registers + search.goal.link.size)
 
 
 cdef void set_range(Search* search, int f, int low, int high) noexcept nogil:
@@ -66,7 +75,7 @@ cdef bint follow_formulas(Search* search) noexcept nogil:
             motion = max(motion, ranges.motions[formulas.sources[source]])
         result = ranges.own_results[at]
         if motion != HELD:
-            result = run(&formulas.program, at, ranges.values, search.registers)
+            result = _run(search, at)
         constraint = at - formulas.n_derived
         if constraint < 0:
             if motion == MUST_MOVE and result.low > result.high and formulas.required[at]:
@@ -79,6 +88,20 @@ cdef bint follow_formulas(Search* search) noexcept nogil:
         else:  # a term adds nothing where it is missing
             ranges.terms[formulas.targets[at]] += min(max(result.high, 0 if result.may_be_missing else -FAR), FAR)
     return True
+
+
+cdef bint is_in_doubt(const Search* search) noexcept nogil:
+    """For a box of one point: whether rounding leaves it open in which bin a derived column lies.
+
+    NumPy's logarithm, or a sum in an order of its own, is known only to within its last bits.
+    """
+    cdef BinRange bins
+    cdef int at
+    for at in range(search.formulas.n_derived):
+        bins = search.ranges.bins[search.formulas.targets[at]]
+        if bins.low < bins.high or (bins.low == bins.high and bins.missing):
+            return True
+    return False
 
 
 cdef int reaches_level(Search* search, const int* point) except -1 nogil:
@@ -97,6 +120,9 @@ cdef int reaches_level(Search* search, const int* point) except -1 nogil:
                     total += search.features[f].gains[point[f] * n_sums + which]
         search.sums[which] = exactly(total)
     cdef Interval result = run(&search.goal.link, 0, search.sums, search.registers)
+    if point != NULL and result.high >= search.row.level and search.predict != NULL and is_in_doubt(search):
+        with gil:
+            return (<object>search.predict)(search.row.index, _changes(search, point))
     if result.high < search.row.level or result.low >= search.row.level:
         return result.low >= search.row.level
     return _close_call(search, point)
@@ -169,7 +195,7 @@ cdef void _set_derived(Search* search, int column, Motion motion, Interval resul
         _clear(&search.ranges, column)
     else:
         _hold(search, column)
-    if motion == HELD:
+    if motion == HELD and (all_missing or (result.low == result.high and not result.may_be_missing)):
         return
     widen(&search.ranges.values[column], result)
     bins.missing |= result.may_be_missing

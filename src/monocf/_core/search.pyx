@@ -125,7 +125,7 @@ cdef class Searcher:
         search.ranges.own_results = <Interval*>reserve(&search.pool, NULL, search.formulas.count, sizeof(Interval))
         search.sums = <Interval*>reserve(&search.pool, NULL, n_sums + self.n_inputs, sizeof(Interval))
         search.registers = <Interval*>reserve(
-            &search.pool, NULL, max(search.goal.link.size, search.formulas.program.size), sizeof(Interval)
+            &search.pool, NULL, search.goal.link.size + search.formulas.program.size, sizeof(Interval)
         )
         return 0
 

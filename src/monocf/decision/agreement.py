@@ -7,7 +7,7 @@ from monocf.caching import kept
 from monocf.ensemble.ensemble import Ensemble
 from monocf.ensemble.lowering import lower
 from monocf.errors import ModelError, NotExact
-from monocf.features.schema import Schema
+from monocf.frames.dtypes import SHORT_FLOATS
 from monocf.predictor.predictor import Predictor
 from monocf.readers.reader import title
 
@@ -25,9 +25,12 @@ def disagree(theirs: Floats, low: Floats, high: Floats) -> Bools:
     return ~((theirs >= low - slack) & (theirs <= high + slack))
 
 
-def probe_points(schema: Schema, ensemble: Ensemble, cases: Floats) -> Floats:
-    """Case-base rows, and copies of them with one cell on each side of a threshold, or missing."""
-    random = np.random.default_rng(0)
+def probe_points(model: Predictor, ensemble: Ensemble) -> Floats:
+    """Case-base rows, and copies of them with one cell on each side of a threshold, or missing.
+
+    The model takes them all, and none hangs on a last bit that only the model knows.
+    """
+    schema, cases, random = model.schema, model.cases[model.domain.takes(model.cases)], np.random.default_rng(0)
     probes = [cases[random.permutation(len(cases))[:CASE_PROBES]]]
     columns = [at for at in range(len(schema.columns)) if at not in schema.group_of]
     for at in columns:
@@ -41,7 +44,12 @@ def probe_points(schema: Schema, ensemble: Ensemble, cases: Floats) -> Floats:
         for member in (member for member, group in schema.group_of.items() if group == at):
             points[:, member] = schema.member_values(member, values)
         probes.append(points)
-    return np.concatenate(probes)
+    points = np.concatenate(probes)
+    for name, dtype in model.dtypes.small:
+        if dtype.name not in SHORT_FLOATS:  # a column of small integers is never given a fraction
+            cells = points[:, schema.index[name]]
+            cells[:] = np.floor(cells).clip(*dtype.range)
+    return points[model.domain.takes(points) & ~ensemble.in_doubt(points).any(axis=1)]
 
 
 @kept
@@ -90,7 +98,8 @@ def check_row_by_row(model: Predictor) -> None:
 
 
 def _trial_points(model: Predictor, ensemble: Ensemble) -> Floats:
-    points = probe_points(model.schema, ensemble, model.cases[model.domain.takes(model.cases)])
-    points = points[model.domain.takes(points)]
-    gate = model.scores().gate
-    return points if gate is None else points[lower(model.schema, gate).at(points)[0] >= 0]
+    points = probe_points(model, ensemble)
+    if (gate := model.scores().gate) is None:
+        return points
+    lowered = lower(model.schema, gate)
+    return points[(lowered.at(points)[0] >= 0) & ~lowered.in_doubt(points).any(axis=1)]

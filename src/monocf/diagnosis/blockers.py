@@ -57,6 +57,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     dependent = [*schema.derivations, *ensemble.computed_expressions(schema)]
     own_terms, best_terms = _terms(decision, ensemble, request, rows)
     weights = _weights(decision, ensemble, (best_terms - own_terms).sum(axis=2))
+    in_doubt = ensemble.in_doubt(rows)
     actions = [at for at in schema.independent if schema.columns[at].virtual]
     setters = schema.behind(decision.direct_columns)
     matter = [at for at in schema.independent if at not in actions]
@@ -73,6 +74,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
         for flags, (row, facts) in zip(held, asking.items(), strict=True):
             fixed = {*facts, *(at for at in actions if not can_move[row, at])}
             flags[facts + [x.column for x in dependent if x.sources <= fixed]] = True
+            flags[len(schema.columns) :] &= ~in_doubt[row]
         starts = np.where(held, own[active], unheld[active])
         ruled_out = np.zeros(len(active), dtype=bool)
         added = np.where(held[..., None], own_terms[active], best_terms[active]).sum(axis=1)

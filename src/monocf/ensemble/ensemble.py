@@ -56,7 +56,7 @@ class Term:
 class Computed(NamedTuple):
     """A column that the model itself makes from several of the table's, such as a ratio inside a pipeline."""
 
-    formula: Node
+    formula: Node  # it may hold tolerances. The search allows for them, and a point gets its value without them
     trends: dict[int, int]  # as `Term.trend`, for each column that it reads
 
 
@@ -85,17 +85,30 @@ class Ensemble:
         return self.trees.missing_ranges[self.trees.missing_starts[column] : self.trees.missing_starts[column + 1]]
 
     def computed_expressions(self, schema: Schema) -> list[Expression]:
-        """The computed columns in the form of the schema's derived ones."""
-        return [
-            Expression(
-                at, x.formula, frozenset(y for read in x.trends for y in (read, *schema.followers.get(read, ())))
-            )
-            for at, x in enumerate(self.computed, start=len(schema.columns))
-        ]
+        """The computed columns as the schema gives its derived ones. One that is part of another comes before it."""
+        places = {x.formula: at for at, x in enumerate(self.computed, start=len(schema.columns))}
+        expressions, done = [], dict[Node, Node]()
+        for column in sorted(self.computed, key=lambda x: len(list(x.formula.parts()))):
+            for part in column.formula.parts(set(done)):
+                done.setdefault(part, replace(part, operands=tuple(done[x] for x in part.operands)))
+            sources = frozenset(x for read in column.trends for x in (read, *schema.followers.get(read, ())))
+            expressions.append(Expression(places[column.formula], done[column.formula], sources))
+            done[column.formula] = variable(places[column.formula])
+        return expressions
 
     def extended(self, points: Floats) -> Floats:
         """Points with the computed columns after their own."""
         return _beside(points, self._programs[0], points)
+
+    def in_doubt(self, points: Floats) -> Bools:
+        """For each point and computed column: whether rounding leaves it open in which bin that lies."""
+        doubts, cells = np.zeros((len(points), len(self.computed)), dtype=bool), intervals_of(points)
+        for number, at in enumerate(range(points.shape[1], points.shape[1] + len(self.computed))):
+            low, high, may_be_missing = bound(self._with_tolerances, number, cells).T
+            first, last = np.searchsorted(self.edges(at), [low, high], "right")
+            jumps = any(term.column == at for _, term in self.terms) and high - low > 1e-6 * np.abs(high)
+            doubts[:, number] = (low <= high) & ((first < last) | (may_be_missing > 0) | jumps)
+        return doubts
 
     def inputs_at(self, points: Floats) -> Floats:
         return _beside(np.empty((len(points), 0)), self._programs[1], points)
@@ -122,7 +135,9 @@ class Ensemble:
 
     def sharpened(self) -> "Ensemble":
         """The same ensemble with the library's rounding left out, so that its result is one number."""
-        return replace(self, link=sharpened([self.link])[0])
+        link, *formulas = sharpened([self.link, *(column.formula for column in self.computed)])
+        computed = (column._replace(formula=x) for column, x in zip(self.computed, formulas, strict=True))
+        return replace(self, link=link, computed=tuple(computed))
 
     def given(self, inputs: Sequence[Sequence[float]]) -> "Ensemble":
         """The ensemble for rows whose inputs lie between these ends."""
@@ -192,7 +207,11 @@ class Ensemble:
 
     @cached_property
     def _programs(self) -> tuple[Program, Program]:
-        return compile_formulas([column.formula for column in self.computed]), compile_formulas(self.inputs)
+        return compile_formulas(sharpened([column.formula for column in self.computed])), compile_formulas(self.inputs)
+
+    @cached_property
+    def _with_tolerances(self) -> Program:
+        return compile_formulas([column.formula for column in self.computed])
 
 
 def _beside(columns: Floats, program: Program, points: Floats) -> Floats:

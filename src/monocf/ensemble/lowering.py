@@ -77,8 +77,8 @@ class _Lowering:
             missing_starts=np.cumsum([0, *map(len, ranges)]),
         )
         computed = tuple(
-            Computed(node, {at: self._trend(node, at) for at in node.variables()})
-            for node in sharpened(list(self.computed))
+            Computed(node, {at: self._trend(sharp, at) for at in node.variables()})
+            for node, sharp in zip(self.computed, sharpened(list(self.computed)), strict=True)
         )
         return Ensemble(trees, link, tuple(terms), computed, tuple(self.inputs), tuple(self.sums))
 
@@ -136,7 +136,10 @@ class _Lowering:
         """A weighted sum of columns as a tree for each step function among its parts, and the parts that are smooth."""
         (first, operands, weights), smooth = _parts(node), []
         trees, inputs = list(first.data.trees), list(first.operands)
-        for operand, weight in zip(sharpened(operands), weights, strict=True):
+        for given, operand, weight in zip(operands, sharpened(operands), weights, strict=True):
+            if _jumps_in_doubt(given):
+                smooth.append(given * weight)
+                continue
             if (steps := column_steps(self.schema.columns, operand, None)) is None:
                 smooth.append(operand * weight)
                 continue
@@ -153,7 +156,7 @@ class _Lowering:
         return tree_sum(trees, inputs), smooth
 
     def _term(self, node: Node) -> Term:
-        if len(read := node.variables()) == 1:
+        if len(read := node.variables()) == 1 and not node.has_tolerance():
             return Term(read[0], node, self._trend(node, read[0]))
         at = self._column_for(node)
         return Term(at, variable(at), 1)
@@ -177,6 +180,17 @@ def _parts(total: Node) -> tuple[Node, Sequence[Node], Sequence[float]]:
     if operands and operands[0].op == Op.TREE_SUM and (weights[0], intercept, operands[0].data.single) == (1, 0, False):
         return operands[0], operands[1:], weights[1:]
     return tree_sum([Tree.constant(intercept)], []), operands, weights
+
+
+def _jumps_in_doubt(node: Node) -> bool:
+    """Whether a last bit could change the node by much more than the tolerance of the sum that it adds to."""
+    loose: set[Node] = set()
+    for part in node.parts():
+        if part.op == Op.TOLERANCE or not loose.isdisjoint(part.operands):
+            if part.op in (Op.LESS, Op.AT_MOST, Op.EQUAL, Op.FLOOR, Op.ROUND, Op.LOOKUP):
+                return True
+            loose.add(part)
+    return False
 
 
 def _may_lose_its_value(node: Node) -> bool:

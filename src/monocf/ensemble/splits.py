@@ -80,8 +80,8 @@ def bin_splits(columns: Sequence[Column], sums: Sequence[Node], computed: Callab
 
 
 def column_steps(columns: Sequence[Column], node: Node, cuts: Floats | None) -> Steps | None:
-    """As `steps_of`, for any node. None also where it does not read exactly one column."""
-    if len(read := node.variables()) != 1:
+    """As `steps_of`, for any node. None also where it does not read exactly one column, or has a tolerance."""
+    if len(read := node.variables()) != 1 or node.has_tolerance():
         return None
     if read[0] < len(columns) and (levels := columns[read[0]].levels) is not None:
         return Steps(node, np.arange(1.0, len(levels)))

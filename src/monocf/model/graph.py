@@ -133,6 +133,9 @@ class Node:
     def variables(self) -> list[Any]:
         return list(dict.fromkeys(part.data for part in self.parts() if part.op == Op.VARIABLE))
 
+    def has_tolerance(self) -> bool:
+        return any(part.op == Op.TOLERANCE for part in self.parts())
+
     def substitute(self, replacement: Callable[[Any], "Node"]) -> "Node":
         """The same graph with another node in place of each variable."""
         return rewrite([self], lambda node: replacement(node.data) if node.op == Op.VARIABLE else node)[0]

@@ -5,7 +5,8 @@ empty interval, lowest above highest. Rounded float operations keep order, so th
 rounded results, and on a single point they give the result itself.
 """
 
-from collections.abc import Sequence
+from collections import ChainMap
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,15 +33,27 @@ def intervals_of(points: Floats) -> Floats:
     return np.stack([np.where(missing, np.inf, points), np.where(missing, -np.inf, points), missing], axis=-1)
 
 
-def compile_formulas(formulas: Sequence[Node]) -> Program:
-    """The variables must be positions."""
+def compile_formulas(formulas: Sequence[Node], moving: Collection[int] | None = None) -> Program:
+    """The variables must be positions.
+
+    With `moving`, the parts that read none of those variables are left to one more formula, which must be run first.
+    """
+    bodies = [list(formula.parts()) for formula in rewrite(formulas, _as_arithmetic)]
+    shared: dict[Node, int] = {}
+    if moving is not None:
+        steady: dict[Node, None] = {}
+        for part in (part for body in bodies for part in body):
+            if all(x in steady for x in part.operands) and not (part.op == Op.VARIABLE and part.data in moving):
+                steady[part] = None
+        bodies = [[*(part for part in body[:-1] if part not in steady), body[-1]] for body in bodies]
+        shared = {part: at for at, part in enumerate(steady, start=sum(map(len, bodies)))}
+        bodies.append([*steady, constant(0)])
     code: list[list[int]] = []
     data: list[tuple[float, float]] = []
     knots, ends, n_knots = [np.empty((0, 2))], [0], 0
-    for formula in rewrite(formulas, _as_arithmetic):
-        register: dict[Node, int] = {}
-        for part in formula.parts():
-            register[part] = len(code)
+    for body in bodies:
+        register = ChainMap({part: at for at, part in enumerate(body, start=len(code))}, shared)
+        for part in body:
             operands = [register[operand] for operand in part.operands] or [part.data if part.op == Op.VARIABLE else 0]
             code.append([part.op, *operands, *operands[-1:] * (3 - len(operands))])
             if part.op in (Op.CURVE, Op.LOOKUP):

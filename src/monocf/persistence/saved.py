@@ -54,10 +54,10 @@ class SavedModel:
             return model.reader.saved
         schema, cases = model.schema, model.cases[model.domain.takes(model.cases)]
         try:
-            scores, points = model.reading(), probe_points(schema, checked_output(model), cases)
+            scores, points = model.reading(), probe_points(model, checked_output(model))
         except NotExact:
             scores, points = None, cases[np.random.default_rng(0).permutation(len(cases))[:KEPT_PROBES]]
-        probes = Probes.ask(model, points[model.domain.takes(points) & ~(np.abs(points) > LARGEST).any(axis=1)])
+        probes = Probes.ask(model, points[~(np.abs(points) > LARGEST).any(axis=1)])
         saved = cls(_describe(model), schema, model.cases, uses_predict, probes, None)
         with suppress(ModelError):  # the graph is kept only if it answers the trial rows as the model did
             saved = saved if scores is None else saved._with_graph(scores)

@@ -20,15 +20,17 @@ from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS, Dtypes
 from monocf.model.domain import Domain
 from monocf.model.graph import Node, Op, reduce_with
+from monocf.model.intervals import LOW, Program, bound, compile_formulas, intervals_of
 from monocf.model.scores import Scores
 from monocf.predictor.feed import Feed
 from monocf.predictor.original import OriginalRows, some_of
-from monocf.predictor.trials import far, try_values
 from monocf.predictor.widening import Overflow, by_widening, widened_scores
 from monocf.readers.own import OwnReader, as_stored
 from monocf.readers.reader import Kind, Reader, several_targets, title
 from monocf.readers.steps.lineage import Lineage
 from monocf.readers.steps.probing import StepProbe
+from monocf.readers.steps.trials import far, try_values
+from monocf.readers.tracing.failures import domain_and_gate
 
 _TRIAL_ROWS, _THRESHOLD_ROWS = 20, 2_000
 # A matrix product rounds the rows left over after its last full block in another way. A row that is on the cutoff to
@@ -94,9 +96,37 @@ class Predictor(Owner):
         """The model as a graph, or `NotExact`. It does not yet round cells to their dtypes, and is what is saved."""
         if isinstance(self.reader, OwnReader):
             return self.reader.scores()
+        if not self._needs_tracing():
+            return self._read(self._probe())
+        if isinstance(traced := self._traced(), str):
+            raise NotExact(traced)
+        return traced[0]
+
+    def _needs_tracing(self) -> bool:
+        return any(lineage.fault for _, lineage in self._innermost())
+
+    @kept
+    def _traced(self) -> tuple[Scores, Domain] | str:
+        """Or why the steps cannot be followed. Where they mix columns, trying one value at a time finds no domain."""
+        try:
+            scores = self._read(probe := self._untried())
+        except NotExact as reason:
+            return str(reason)
+        domain, gate = domain_and_gate(self.schema.columns, probe.failures)
+        return replace(scores, gate=gate), domain
+
+    @kept
+    def _failing(self) -> Program | None:
+        """1 where a traced step raises an error. To find such points by halving a batch would take many calls."""
+        traced = self._traced() if not isinstance(self.reader, OwnReader) and self._needs_tracing() else None
+        if not isinstance(traced, tuple) or (gate := as_stored(traced[0], self.schema).gate) is None:
+            return None
+        return compile_formulas(gate.operands)
+
+    def _read(self, probe: StepProbe) -> Scores:
         try:
             with self._quietly():
-                return self.reader.read(self._probe(), self._start()).classes[self.desired]
+                return self.reader.read(probe, self._start()).classes[self.desired]
         except MonocfError:
             raise
         except (ValueError, TypeError, ArithmeticError) as error:
@@ -197,17 +227,21 @@ class Predictor(Owner):
                     levels = schema.columns[at := self._columns()[source]].levels or ()
                     unknown[at] = [position for position, level in enumerate(levels) if level not in known]
         filled = frozenset(schema.index[name] for name, dtype in self.dtypes.small if not dtype.takes_missing)
-        return Domain.shared([self._probe().domain, Domain.refusing(unknown), Domain(blanks=filled)])
+        traced = self._traced() if self._needs_tracing() else None
+        found = traced[1] if isinstance(traced, tuple) else self._probe().domain
+        return Domain.shared([found, Domain.refusing(unknown), Domain(blanks=filled)])
 
     @kept
     def _probe(self) -> StepProbe:
         """Runs the model's steps, and only on values that trials have shown it to take."""
         known = {self.schema.index[x]: self.reader.needs.categories.get(at, ()) for at, x in enumerate(self.inputs)}
-        untried = StepProbe(self.schema, self._columns(), self._feed.from_points, self.cases[0], Domain())
         has_steps = any(lineage.route or lineage.fault for _, lineage in self._innermost())
         lineages = [reader.enter(lineage) for reader, lineage in self._innermost()] if has_steps else []
         with self._quietly():
-            return try_values(untried, self._outputs, known, lineages, self.cases)
+            return try_values(self._untried(), self._outputs, known, lineages, self.cases)
+
+    def _untried(self) -> StepProbe:
+        return StepProbe(self.schema, self._columns(), self._feed.from_points, self.cases[0], Domain(), self.cases)
 
     @cached_property
     def _feed(self) -> Feed:
@@ -227,6 +261,8 @@ class Predictor(Owner):
     def _where_taken(self, ask: _Question, points: Floats, original: OriginalRows | None, rest: Any) -> Any:
         """`rest` holds the answer for each point that the model cannot be asked about."""
         taken = self.domain.takes(points)
+        if not self.overflows and (failing := self._failing()):
+            taken &= bound(failing, 0, intervals_of(points))[:, LOW] < 1
         if self.overflows:
             for names, which in by_widening(self.schema, self.overflows, points):
                 these = which & taken

@@ -90,7 +90,11 @@ class Piped(Wrapper):
         return super().innermost(self._through(lineage))
 
     def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
-        return super().read(probe, self._through(lineage))
+        if (after := self._through(lineage)).fault:
+            from monocf.readers.tracing.reading import read_traced  # most models have no need of it
+
+            return read_traced(self.steps, self.inner[0], probe, lineage)
+        return super().read(probe, after)
 
     def _through(self, lineage: Lineage) -> Lineage:
         for step in self.steps:

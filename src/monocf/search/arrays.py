@@ -49,7 +49,7 @@ class Features(NamedTuple):
 class Formulas(NamedTuple):
     """The derived columns in the order in which they are computed, then the constraints, then smooth terms."""
 
-    program: Program
+    program: Program  # it ends in one more formula, for the parts that no change can affect
     n_derived: int
     n_constraints: int
     targets: Ints  # a derived column's position, or the sum that a term adds to

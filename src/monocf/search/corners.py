@@ -76,7 +76,8 @@ class CornerSearch:
             starts = np.cumsum([0, *map(len, largest)])
             batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
         k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
-        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight)
+        in_doubt = bool(self.ensemble.computed and self.ensemble.in_doubt(rows).any())
+        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight, in_doubt)
         query = Query(k, cap, request.distinct, any_will_do, methods, request.time_limit or math.inf)
 
         def predict(row: int, changes: dict[int, float]) -> bool:
@@ -200,7 +201,8 @@ class CornerSearch:
                 [
                     *(expression.formula for expression in expressions),
                     *(term.formula for _, term in terms if term.formula),
-                ]
+                ],
+                moving={*self._derived, *(self._cell_of.get(limit.index, limit.index) for limit in limits)},
             ),
             len(self._derived),
             len(expressions) - len(self._derived),

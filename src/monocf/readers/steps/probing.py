@@ -6,7 +6,7 @@ is passed, which inverting the scaler would only come near.
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,8 @@ class StepProbe:
     table: Callable[[Floats], Any]  # from points to what the model takes
     base: Floats  # a point that the model takes
     domain: Domain
+    cases: Floats
+    failures: list[Node] = field(default_factory=list)  # tracing adds a node for each way to fail: 1 where it does
 
     def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:
         """A node for each column of `lineage`, whose route ends in the matrix that `trees` compare."""
@@ -48,7 +50,7 @@ class StepProbe:
         inputs = [variable(self.columns[source]) for source in lineage.sources]
         is_plain = [len(lineage.route) == 1 and intact for intact in lineage.intact]
         wanted = [at for at, source in enumerate(lineage.sources) if not (is_plain[at] and self.is_number(source))]
-        end = Stop(lineage.route, lineage.sources, _cuts(trees, wanted))
+        end = Stop(lineage.route, lineage.sources, cuts_of(trees, wanted))
 
         all_edges = self._edges(lineage, end, self._stretches(lineage, self._by_column(end, numbers=True)))
         samples = {at: np.concatenate([[-LARGEST], edges, [np.nan]]) for at, edges in all_edges.items()}
@@ -205,7 +207,7 @@ class StepProbe:
         return {at: floats(np.unique(np.concatenate(parts)), columns[at].dtype) for at, parts in found.items()}
 
 
-def _cuts(trees: Sequence[Tree], wanted: Sequence[int]) -> dict[int, Floats]:
+def cuts_of(trees: Sequence[Tree], wanted: Sequence[int]) -> dict[int, Floats]:
     """For each wanted input that the trees use, the values at which some split may change its outcome."""
     if not wanted or not trees:
         return {}

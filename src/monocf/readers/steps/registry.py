@@ -17,7 +17,6 @@ _FAMILIES = {
     "feature_engine": "feature_engine",
     "optbinning": "optbinning",
 }
-WAY_OUT = "for a proof, train without it on a table that holds its results, and declare those with derived="
 
 
 def through(step: Any, lineage: Lineage) -> Lineage:
@@ -29,9 +28,7 @@ def through(step: Any, lineage: Lineage) -> Lineage:
         some = None if names is None or own is None else [at for at, name in enumerate(names) if name in own]
         lineage = lineage.imputing(range(len(lineage.sources)) if some is None else some)
     if (rule := _look_up("RULES", type(step).__module__, type(step).__name__)) is None or "transform" in vars(step):
-        return lineage.lost(
-            f"its step {type(step).__name__} mixes columns, or is not one that monocf knows ({WAY_OUT})"
-        )
+        return lineage.lost(f"its step {type(step).__name__} mixes columns, or is not one that monocf knows")
     after: Lineage = rule(step, lineage)
     return after
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from monocf.model.rounding import first_reaching_float32
 from monocf.readers.steps.lineage import Lineage, around, take
-from monocf.readers.steps.registry import WAY_OUT, dropped_by, through
+from monocf.readers.steps.registry import dropped_by, through
 
 # Each function keeps one direction between the values listed, and is either defined there throughout or not at all.
 _TURNS: dict[np.ufunc, tuple[float, ...]] = {
@@ -77,7 +77,7 @@ def _function(step: Any, lineage: Lineage) -> Lineage:
         return lineage.then(step.transform, altered=())
     if not isinstance(step.func, np.ufunc) or step.func not in _TURNS or step.kw_args:
         name = getattr(step.func, "__name__", type(step.func).__name__)
-        return lineage.lost(f"its FunctionTransformer calls {name}, which monocf cannot see into ({WAY_OUT})")
+        return lineage.lost(f"its FunctionTransformer calls {name}, which monocf cannot see into")
     return _curve(step, lineage, _TURNS[step.func])
 
 
@@ -105,11 +105,11 @@ def _encoder(step: Any, lineage: Lineage) -> Lineage:
 
 
 def _bins(step: Any, lineage: Lineage) -> Lineage:
-    if step.encode == "ordinal":
-        return lineage.then(step.transform)
     inner = [edges[1:-1] for edges in step.bin_edges_]
     lineage = lineage.breaking({at: np.append(edges, first_reaching_float32(edges)) for at, edges in enumerate(inner)})
-    return lineage.then(step.transform, np.repeat(np.arange(len(inner)), step.n_bins_))
+    return lineage.then(
+        step.transform, np.repeat(np.arange(len(inner)), 1 if step.encode == "ordinal" else step.n_bins_)
+    )
 
 
 _SELECTORS = (
@@ -124,7 +124,8 @@ _CLASSES: dict[str, Callable[[Any, Lineage], Lineage]] = {
     _SELECTORS: lambda step, lineage: lineage.then(step.transform, step.get_support(indices=True), altered=()),
     "SimpleImputer": _imputer,
     "MissingIndicator": _indicator,
-    "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler Binarizer": _scaler,
+    "StandardScaler MinMaxScaler MaxAbsScaler RobustScaler": _scaler,
+    "Binarizer": lambda step, lineage: _scaler(step, _breaking_all(lineage, [step.threshold])),
     "PowerTransformer QuantileTransformer": _curve,
     "FunctionTransformer": _function,
     "OneHotEncoder OrdinalEncoder TargetEncoder": _encoder,

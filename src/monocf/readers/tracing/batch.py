@@ -1,0 +1,104 @@
+"""Stand-ins for facts about the whole batch. A row's result must not depend on them."""
+
+import operator
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NoReturn
+
+from monocf.readers.tracing.numbers import Number
+from monocf.readers.tracing.tables import Extent, StandIn, real
+from monocf.readers.tracing.trace import ROWS, current, here, stop
+
+_BINARY = "add sub mul truediv floordiv mod pow and or xor matmul lshift rshift divmod"
+_OTHERS = "lt le gt ge eq ne neg pos abs invert bool int float index round iter len contains hash getitem setitem array"
+
+
+class Closed(StandIn):
+    """Stops the reading at any use that a subclass does not define."""
+
+    _use = "uses a fact about the whole batch"
+    __array_priority__ = __pandas_priority__ = 10**6
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        stop(self._use)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        self._refuse()
+
+    def __format__(self, spec: str) -> str:
+        return format(self._real, spec)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+
+for _name in [*_OTHERS.split(), *_BINARY.split(), *(f"r{name}" for name in _BINARY.split()), "array_ufunc"]:
+    setattr(Closed, f"__{_name}__", lambda self, *_, **__: self._refuse())
+
+
+class RowCount(Closed, Extent):
+    """It is only known to be at least 1."""
+
+    _use, _real = "uses the number of rows in the batch", ROWS
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _compare(self, name: str, other: Any) -> bool:
+        if type(other) is RowCount:
+            return name in ("eq", "le", "ge")
+        compare = getattr(operator, name)
+        if type(other) is not int or other > 1 or compare(1, other) != compare(2, other):
+            self._refuse()
+        return bool(compare(1, other))
+
+
+for _name in ("lt", "le", "gt", "ge", "eq", "ne"):
+    setattr(RowCount, f"__{_name}__", lambda self, other, name=_name: self._compare(name, other))
+
+
+class RowIndex(Closed, Extent):
+    _use = "uses the index of the rows"
+
+    def __init__(self, index: Any) -> None:
+        self._real = index
+
+    def copy(self) -> "RowIndex":
+        return self
+
+
+class Anywhere(Closed):
+    """Whether a test holds in some row, or in how many. Code may ask this only in order to raise an error."""
+
+    _use = "computes with the other rows of the batch"
+
+    def __init__(self, result: Any, tests: Sequence[Number], negated: bool = False) -> None:
+        self._real, self._tests, self._negated = result, tests, negated
+
+    def __bool__(self) -> bool:
+        test, trace = reduce(operator.or_, self._tests), current()
+        if getattr(self._real, "ndim", 0) or trace.answer is None or trace.by_row:
+            self._refuse()
+        if (found := bool(test.high) and trace.answer(test.node)) and trace.batch_test is None:
+            trace.batch_test = here()
+        return found != self._negated
+
+    def any(self) -> "Anywhere":
+        return self._refuse() if self._negated else Anywhere(self._real.any(), self._tests)
+
+    def sum(self) -> "Anywhere":
+        return self._refuse() if self._negated else Anywhere(self._real.sum(), self._tests)
+
+    def all(self) -> "Anywhere":
+        return Anywhere(self._real.all(), self._tests, True) if self._negated else self._refuse()
+
+    def _with_zero(self, other: Any, name: str) -> "Anywhere":
+        if self._negated or type(other) is not int or other:
+            self._refuse()
+        return Anywhere(getattr(operator, name)(real(self), 0), self._tests, name == "eq")
+
+
+for _name in ("gt", "eq", "ne"):
+    setattr(Anywhere, f"__{_name}__", lambda self, other, name=_name: self._with_zero(other, name))
