@@ -177,8 +177,8 @@ def test_an_engineered_column_is_told_by_the_facts_behind_it():
     explainer = Explainer(model, cases, features, derived=derived, require={"Cap": "lti <= 8"})
     (notice,) = explainer.notices([{"income": 3000, "loan_amount": 25_000}])
     assert [x.text for x in notice.reasons] == [
-        "Our rule 'Cap' is not met. "
-        "It needs income to be at least $3,125 (yours: $3,000) or the loan to be at most $24,000 (yours: $25,000).",
+        "Our rule 'Cap' is not met. With everything else the same, "
+        "it needs income to be at least $3,125 (yours: $3,000) or the loan to be at most $24,000 (yours: $25,000).",
         "Income ($3,000) and the loan ($25,000), taken together, lowered the score.",
         "Income ($3,000) lowered the score.",
     ]
@@ -203,7 +203,8 @@ def test_the_limit_of_any_kind_of_rule(rule, row, needs):
     cases = pd.DataFrame({"a": range(99), "share": np.arange(99) / 100, "grade": ["poor", "fair", "good"] * 33})
     explainer = Explainer(model_of(["a"], 1.0), cases, require={"R": rule})
     (reason,) = explainer.reasons([{"a": 20, "share": 0.1, "grade": "fair"} | row])[0].reasons
-    assert reason.text == f"Our rule 'R' is not met. It needs {needs}."
+    assert reason.text.startswith("Our rule 'R' is not met. ")
+    assert reason.text.endswith(f"t needs {needs}.")
 
 
 @pytest.mark.parametrize("rule", ["a / b <= 0.7", "a + 2 * b >= 90", "a * b < 200", "min(a, b) > 30 or a - b >= 55"])

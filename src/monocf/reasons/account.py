@@ -82,7 +82,9 @@ class Narrator:
                 )
                 for way in ways
             ]
-            entry = "rule.needs_at_score" if ways[0].is_for_score else "rule.also_needs" if sentences else "rule.needs"
+            # Advice may meet the rule by two smaller changes, and must not seem to contradict either limit.
+            entry = "rule.needs_either" if len(ways) > 1 else "rule.also_needs" if sentences else "rule.needs"
+            entry = "rule.needs_at_score" if ways[0].is_for_score else entry
             sentences.append(self._say(entry, ways=self._formats.any_of(phrases)))
         return " ".join(sentences) or None
 
