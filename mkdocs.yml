@@ -27,6 +27,7 @@ nav:
       - scorecard.md
       - pmml.md
       - python.md
+      - whole-decision.md
       - own-steps.md
       - actions.md
       - linked-features.md

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from monocf.features.feature import Feature
     from monocf.results.explanations import Counterfactual, Explanation, Explanations
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "GCF",
     "MBC",
