@@ -10,7 +10,7 @@ from monocf.readers.steps.arithmetic import box_cox, clipped, yeo_johnson
 from monocf.readers.steps.lineage import Lineage, take
 from monocf.readers.steps.named import by_name
 from monocf.readers.steps.registry import through
-from monocf.readers.steps.scikit import side_by_side
+from monocf.readers.steps.sklearn import side_by_side
 
 
 def _follow(step: Any, lineage: Lineage, altered: Any = (), **facts: Any) -> Lineage:

@@ -1,4 +1,4 @@
-"""Which file knows which library's steps. A new family of steps is one file in this package, and one line here.
+"""Which file knows which library's steps: the one in this package that is named after the library's own package.
 
 The file has `RULES`: for the name of each class, a function from a fitted step and the lineage before it to the lineage
 after it. A rule states what the library's source guarantees. For a library that keeps column names, see `named`.
@@ -6,17 +6,13 @@ It may also have `DROPS`: for the name of a class, a function from a step to the
 """
 
 from importlib import import_module
+from pathlib import Path
+from pkgutil import iter_modules
 from typing import Any
 
 from monocf.readers.steps.lineage import Lineage
 
-# A library's package, and the module that follows its steps.
-_FAMILIES = {
-    "sklearn": "scikit",
-    "category_encoders": "category_encoders",
-    "feature_engine": "feature_engine",
-    "optbinning": "optbinning",
-}
+_FILES = {module.name for module in iter_modules([str(Path(__file__).parent)])}
 
 
 def through(step: Any, lineage: Lineage) -> Lineage:
@@ -49,6 +45,6 @@ def is_skipped(step: Any) -> bool:
 
 
 def _look_up(table: str, module: str, name: str) -> Any:
-    if (family := _FAMILIES.get(module.partition(".")[0])) is None:
+    if (library := module.partition(".")[0]) not in _FILES:
         return None
-    return getattr(import_module(f"monocf.readers.steps.{family}"), table, {}).get(name)
+    return getattr(import_module(f"monocf.readers.steps.{library}"), table, {}).get(name)
