@@ -3,15 +3,18 @@
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 from brute import accepts, assert_exact, passes, quiet_explainer, scores_of
-from persistence.cross_version import answers, assert_same, load_noting, records
+from persistence.cross_version import load_noting
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from zoo import ADDITIVE, DETECTORS, LINEAR, MEANS, OTHER_STEPS, REGRESSORS, ZOO, build, isolation, usual_pipeline
 
 import monocf
 from monocf import Feature
+from monocf.explainer.core import problem_of
+from monocf.persistence.archive import model_hash
 
 
 def some_rows(cases, rejected):
@@ -46,15 +49,18 @@ def test_answers_are_those_of_brute_force(name, rule, tmp_path):
         cutoff = float(np.quantile(probability[(probability > 0.2) & (probability < 1)], 0.5, method="higher"))
     rows = some_rows(cases, ~accepts(model, cases, desired, cutoff)[1])
     explainer = quiet_explainer(model, cases, features, desired=desired, cutoff=cutoff)
-    request = {"k": 8, "distinct": rule == "cutoff", "explainer": explainer}
-    explanations = assert_exact(model, cases, rows, features, desired, cutoff, **request)
+    request = {"k": 8, "distinct": rule == "cutoff"}
+    explanations = assert_exact(model, cases, rows, features, desired, cutoff, **request, explainer=explainer)
     assert any(explanation.status == "found" for explanation in explanations)
     if rule == "own predict":
         # Only a model or step from a library without a safe file format may be left out, with its warning.
         action = "ignore" if name in ADDITIVE | OTHER_STEPS else "error"
         with warnings.catch_warnings(action=action, category=monocf.MonocfWarning):
             explainer.save(tmp_path / "model.mcf")
-        assert_same(load_noting(tmp_path / "model.mcf")[0], answers(explainer, records(cases)))
+        loaded, _ = load_noting(tmp_path / "model.mcf")
+        assert model_hash(problem_of(loaded)) == model_hash(problem_of(explainer))
+        before, after = explanations.to_frame(), loaded.explain(rows, time_limit=None, **request).to_frame()
+        pd.testing.assert_frame_equal(after, before, rtol=0, atol=2e-6)
 
 
 def with_everything(cases, features):
