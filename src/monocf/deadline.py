@@ -15,6 +15,7 @@ from time import monotonic
 from typing import Any
 
 from monocf.errors import SettingError
+from monocf.progress import progress_bar, refresh
 
 
 class Cancelled(BaseException):
@@ -39,6 +40,8 @@ class Deadline:
         return own if self._outer is None else min(own, self._outer.left())
 
     def passed(self) -> bool:
+        """Every long loop asks this, so it also keeps the progress bar alive."""
+        refresh()
         return self.left() == 0
 
     def check(self) -> None:
@@ -67,10 +70,13 @@ def current() -> Deadline:
     return _current.get() or Deadline()
 
 
-def time_limited(time_limit: float | None, rows: int = 1) -> AbstractContextManager[Deadline]:
-    """The deadline of a call on so many rows. `time_limit` is the user's: seconds for one row, or None."""
+@contextmanager
+def time_limited(time_limit: float | None, rows: int = 1) -> Iterator[Deadline]:
+    """A call on so many rows, with its deadline and its progress bar. `time_limit` is seconds for one row, or None."""
     check_time_limit(time_limit)
-    return within_seconds(math.inf if time_limit is None else float(time_limit) * max(rows, 1))
+    seconds = math.inf if time_limit is None else float(time_limit) * max(rows, 1)
+    with progress_bar(), within_seconds(seconds) as deadline:
+        yield deadline
 
 
 def within_seconds(seconds: float) -> AbstractContextManager[Deadline]:

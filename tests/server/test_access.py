@@ -105,11 +105,12 @@ def test_a_port_in_use_is_a_plain_error():
         listen(*taken.getsockname())
 
 
-def test_an_explainer_that_cannot_search_stops_the_server(lender, applicants, tmp_path, monkeypatch):
+@pytest.mark.parametrize("workers", [1, 2])
+def test_an_explainer_that_cannot_search_stops_the_server(lender, applicants, tmp_path, monkeypatch, workers):
     monkeypatch.delenv("MONOCF_TOKEN", raising=False)
     monocf.fit(applicants.drop("applicant_id"), target="gender", desired="male").save(tmp_path / "fixed.mcf")
     with pytest.raises(SettingError, match="No feature may change"):
-        command.serve_file(tmp_path / "fixed.mcf", port=0)
+        command.serve_file(tmp_path / "fixed.mcf", port=0, workers=workers)
 
 
 def test_the_demo_opens_its_page_once_that_is_ready(tmp_path, monkeypatch):
@@ -126,10 +127,12 @@ def test_the_demo_opens_its_page_once_that_is_ready(tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
-def test_the_command_serves_logs_no_values_and_stops_cleanly(lender, applicants, people, tmp_path):
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_the_command_serves_logs_no_values_and_stops_cleanly(lender, applicants, people, tmp_path, workers):
     lender.save(tmp_path / "loan.mcf")
     applicants.write_csv(tmp_path / "rows.csv")
     words = [sys.executable, "-m", "monocf", "serve", "loan.mcf", "--rows", "rows.csv", "--port", "0"]
+    words += "--workers", workers
     environment = os.environ | {"MONOCF_TOKEN": TOKEN, "PYTHONPATH": str(Path(monocf.__file__).parents[1])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(words, cwd=tmp_path, env=environment, **pipes) as process:
@@ -142,6 +145,8 @@ def test_the_command_serves_logs_no_values_and_stops_cleanly(lender, applicants,
                 assert api.post("/v1/explain", json={"rows": [{"income": [987654]}]}).is_client_error
                 table = applicants.head(3).write_csv() + "Total,,987654,2,3,4,5,\n"
                 assert api.post("/v1/table", content=table).json()["warnings"]
+                assert api.post("/v1/explain", json={"rows": [people["found"]]}).json()["explanations"][0]["proved"]
+                assert api.get("/v1/schema", headers={"authorization": "Bearer no"}).status_code == 401
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=30) == ("", "")
             assert process.returncode == 0

@@ -19,6 +19,7 @@ from monocf.deadline import current, within_seconds
 from monocf.decision.decision import Decision
 from monocf.errors import checks_keywords
 from monocf.features.limits import Limit
+from monocf.progress import report
 from monocf.search.base import Answer, Found, Request, changed, total_order
 from monocf.search.exact import minimal_points
 
@@ -72,9 +73,9 @@ class _Run:
     def finish(self) -> Found:
         waiting = ((row, self._trials(row)) for row in range(len(self.rows)))
         room = max(_OPEN_CELLS // len(self.decision.cases), 1)
-        running = deque(islice(waiting, room))
+        running, finished = deque(islice(waiting, room)), 0
         while running:
-            batch, size = [], 0
+            batch, size, before = [], 0, len(running)
             while running and size < _BATCH:
                 row, source = running.popleft()
                 began = time.monotonic()
@@ -89,6 +90,8 @@ class _Run:
                     self.timed_out[row] = self.time_left[row] <= 0 or current().passed()
                     if not self.timed_out[row]:
                         running.append((row, source))
+            finished += before - len(running)
+            report(finished, len(self.rows))
             running.extend(islice(waiting, room - len(running)))
         return self._found()
 

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 from monocf import __version__
 from monocf.cli.terminal import labelled
 from monocf.errors import MonocfError, MonocfWarning
+from monocf.progress import progress_bar
 
 _ORDER = (
     "demo",
@@ -58,7 +59,7 @@ class _Commands(TyperGroup):
                 labelled("Warning", message, "bold yellow")
 
         try:
-            with warnings.catch_warnings():
+            with warnings.catch_warnings(), progress_bar(hidden=True):  # commands draw their own
                 warnings.simplefilter("always", MonocfWarning)
                 warnings.showwarning = show
                 return super().invoke(ctx)

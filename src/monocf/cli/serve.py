@@ -32,6 +32,9 @@ def serve(
         str, typer.Option(metavar="ADDRESS", help="Any address but loopback needs a token in `MONOCF_TOKEN`.")
     ] = _HOST,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = _PORT,
+    workers: Annotated[
+        int, typer.Option(metavar="N", min=1, max=256, help="Processes that answer requests. Each holds the explainer.")
+    ] = 1,
     template: Annotated[
         Path | None, typer.Option(metavar="FILE", help="The letter that the page prints, as for `monocf notices`.")
     ] = None,
@@ -53,6 +56,7 @@ def serve(
         template=template,
         locale=locale,
         wording=wording,
+        workers=workers,
     )
 
 
@@ -66,6 +70,7 @@ def serve_file(
     template: Path | None = None,
     locale: str | None = None,
     wording: Path | None = None,
+    workers: int = 1,
 ) -> None:
     """Serve until interrupted. `browse` opens the page too, where a person is at a desktop."""
     if absent := [name for name in ("fastapi", "uvicorn") if find_spec(name) is None]:
@@ -91,7 +96,10 @@ def serve_file(
             if browse and _at_a_desktop():
                 webbrowser.open(address_of(listener))
 
-        server.serve_until_stopped(listener, on_ready)
+        if workers == 1:
+            server.serve_until_stopped(listener, on_ready)
+        else:
+            server.serve_by_workers(listener, on_ready, workers)
 
 
 def _at_a_desktop() -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from monocf._core.search import Searcher
 from monocf.deadline import Deadline, current
+from monocf.progress import report
 from monocf.search.arrays import Answers, Features, Formulas, Goal, Query, Rows
 
 # Given a row and new values by column: whether the model itself accepts that point. It is asked only about points so
@@ -27,8 +28,21 @@ def search_rows(
     """Without `predict`, a point that is too close to call counts as accepted."""
     count, deadline = len(rows.values), Deadline(outer=current())
     query = query._replace(time_limit=deadline.share(count, query.time_limit))
+    searchers: list[Searcher] = []
+
+    def seconds_left() -> float:
+        report(sum(searcher.rows_done for searcher in searchers), count)
+        return deadline.left()
+
+    def new_searcher() -> Searcher:
+        searchers.append(searcher := Searcher(goal, features, formulas, rows, query, predict, seconds_left))
+        return searcher
+
     if (threads := min(threads, count)) <= 1:
-        return Answers(*Searcher(goal, features, formulas, rows, query, predict, deadline.left).run(0, count))
+        try:
+            return Answers(*new_searcher().run(0, count))
+        finally:
+            searchers.clear()  # they refer back to this list, and would keep their memory until a garbage collection
 
     shares, lock = _shares(count, threads), threading.Lock()
     parts: dict[int, Answers] = {}
@@ -40,7 +54,7 @@ def search_rows(
 
     def work() -> None:
         try:
-            searcher = Searcher(goal, features, formulas, rows, query, predict, deadline.left)
+            searcher = new_searcher()
             for start, end in iter(next_share, None):
                 parts[start] = Answers(*searcher.run(start, end))
         except BaseException as failure:
@@ -55,6 +69,7 @@ def search_rows(
                 other.result()
         finally:
             deadline.cancel()  # Ctrl-C reaches only this thread
+            searchers.clear()
     if failures:
         raise failures[0]
     return Answers(*map(np.concatenate, zip(*(parts[start] for start in sorted(parts)), strict=True)))

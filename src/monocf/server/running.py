@@ -3,11 +3,16 @@
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
 import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.supervisors import Multiprocess
 
 from monocf.errors import SettingError
 from monocf.explainer.core import Explainer, problem_of
@@ -21,6 +26,12 @@ from monocf.server.app import create_app
 from monocf.server.files import warnings_kept_from_the_log
 from monocf.server.letters import Stationery
 from monocf.wording.catalogue import Wording
+
+# An access log would hold query strings, and callers put anything there.
+_QUIET = {"access_log": False, "log_level": "error", "server_header": False, "proxy_headers": False}
+_OPTIONS: dict[str, Any] = {**_QUIET, "ws": "none", "lifespan": "off"}
+_SECONDS_TO_START = 300  # a worker that is silent for longer is taken for dead
+_for_life = ExitStack()
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -56,14 +67,13 @@ class Server(uvicorn.Server):
         NoticeWriter(problem_of(explainer), template, wording=wording)
         self.explainer, self.ready = explainer, threading.Event()
         app = create_app(explainer, rows, Stationery(template, wording), access, self.ready)
-        # An access log would hold query strings, and callers put anything there.
-        quiet = {"access_log": False, "log_level": "error", "server_header": False, "proxy_headers": False}
-        super().__init__(uvicorn.Config(app, ws="none", lifespan="off", **quiet))  # type: ignore[arg-type]
+        super().__init__(uvicorn.Config(app, **_OPTIONS))
+        self.app, self._arguments = app, (explainer, rows, access, template, wording)
 
     def get_ready(self) -> None:
-        """Build what requests share, such as bit masks and the sample for reasons, so that the first is not slow."""
+        """Build what requests share, such as the search and the sample for reasons, so that the first is not slow."""
         explainer, decision = self.explainer, problem_of(self.explainer).decision
-        request = make_request(problem_of(explainer).limits, 1, 1, True, bounds.SEARCH_SECONDS, 1)
+        request = make_request(problem_of(explainer).limits, 1, 3, True, bounds.SEARCH_SECONDS, 1)
         cases = decision.cases[decision.takes(decision.cases)][:1_000]
         worst = cases[np.argsort(decision.score(cases))[:1]]
         minimal_points(decision, worst, request)
@@ -87,3 +97,37 @@ class Server(uvicorn.Server):
             self.run([listener])
         if failures:
             raise failures[0]
+
+    def serve_by_workers(self, listener: socket.socket, on_ready: Callable[[], None], count: int) -> None:
+        """Serve from so many processes. Each is handed this one's explainer, so no later change to a file gets in."""
+        with warnings_kept_from_the_log():
+            self.get_ready()  # so that a fault is reported once, and as it is without workers
+        app = partial(_ready_app, *self._arguments)
+        config = uvicorn.Config(
+            app, factory=True, workers=count, timeout_worker_healthcheck=_SECONDS_TO_START, **_OPTIONS
+        )
+        _Supervisor(config, listener, on_ready).run()
+
+
+def _ready_app(*arguments: Any) -> ASGIApp:
+    """A worker takes no connection before it can search."""
+    _for_life.enter_context(warnings_kept_from_the_log())
+    server = Server(*arguments)
+    server.get_ready()
+    return server.app
+
+
+class _Supervisor(Multiprocess):
+    """uvicorn's, which replaces a worker that dies. This one also tells when all are first ready."""
+
+    def __init__(self, config: uvicorn.Config, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+        super().__init__(config, [listener])
+        self._on_ready: Callable[[], None] | None = on_ready
+
+    def keep_subprocess_alive(self) -> None:
+        super().keep_subprocess_alive()
+        if self._on_ready is None or self.should_exit.is_set():
+            return
+        if all(process.is_ready(_SECONDS_TO_START) for process in self.processes):
+            self._on_ready()
+            self._on_ready = None

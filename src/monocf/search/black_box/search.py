@@ -9,6 +9,7 @@ import numpy as np
 from monocf.arrays import Bools, Floats, Ints
 from monocf.deadline import current
 from monocf.decision.decision import Decision
+from monocf.progress import report
 from monocf.search.base import Found, Request, Subsets, with_changes
 from monocf.search.black_box.answers import Answers, total_order
 from monocf.search.black_box.bisection import MOST_SETS, Bisection
@@ -84,6 +85,7 @@ def _batches(decision: Decision, rows: Floats, request: Request) -> Iterator[tup
     sets = min(max(math.comb(len(directions.each), size) for size in range(int(cap) + 1)), MOST_SETS)
     size, time_limit = min(_SETS_A_BATCH // sets, _ROWS_A_BATCH), current().share(len(rows), request.time_limit)
     for start in range(0, len(rows) if cap else 0, size):
+        report(start, len(rows))
         positions = np.arange(start, min(start + size, len(rows)))
         yield positions, Answers(Prober(decision, directions, rows[positions], time_limit), request, int(cap))
 
