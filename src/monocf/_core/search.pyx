@@ -17,7 +17,7 @@ from monocf._core.intervals cimport Interval, as_program, exactly
 from monocf._core.masks cimport forget_level
 from monocf._core.memory cimport release, reserve
 from monocf._core.proofs cimport log_proof
-from monocf._core.ranges cimport hold_row
+from monocf._core.ranges cimport hold_row, is_in_doubt
 from monocf._core.row cimport check_clock, list_candidates, start_clock
 from monocf._core.state cimport (
     OUT_OF_STEPS, OUT_OF_TIME, RUNNING, Answer, Answers, Candidate, Change, Curves, Feature, Formulas, Goal, Grids,
@@ -223,7 +223,7 @@ cdef class Searcher:
             if search.ending != OUT_OF_STEPS:
                 return 0
             search.ending = RUNNING
-        if self.has_surface:
+        if self.has_surface and not is_in_doubt(search):  # it takes each column that stays to be in one bin
             scan_surface(&self.surface)
             if search.ending != OUT_OF_STEPS:
                 return 0
