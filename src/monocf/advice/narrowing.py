@@ -1,13 +1,15 @@
 """Accepted and advisable differ.
 
-The threshold and the requirements decide who is accepted. `margin`, `also`, `plausible` and `rules` only narrow the
-advice. So a row with no answer may still have an allowed change that is accepted, and must not be told otherwise.
+The threshold and the requirements decide who is accepted. `margin`, `also`, `plausible`, `lasting`, `slips` and `rules`
+only narrow the advice. So a row with no answer may still have an allowed change that is accepted, and must not be told
+otherwise.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
+from monocf.advice.lasting import consensus_of
 from monocf.arrays import Bools, Floats
 from monocf.caching import kept
 from monocf.decision.decision import Decision
@@ -20,7 +22,10 @@ from monocf.search.exact import minimal_points
 def narrowings(decision: Decision) -> list[str]:
     """What an answer must do besides being accepted, as phrases such as "clears the margin of 0.2"."""
     phrases = [f"clears the margin of {decision.margin:g}"] if decision.margin else []
-    kinds = [model.kind for model in decision.companions]  # an outlier detector gives only a label
+    if consensus := consensus_of(decision):
+        phrases.append("passes the retrained models")
+    # An outlier detector gives only a label.
+    kinds = [model.kind for model in decision.companions if model is not consensus]
     if judges := len(kinds) - kinds.count("label"):
         phrases.append("passes the other model" if judges == 1 else "passes the other models")
     if "label" in kinds:

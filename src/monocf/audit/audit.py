@@ -7,6 +7,7 @@ import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from datetime import UTC, datetime
 from html import escape
 from importlib import metadata
@@ -18,6 +19,7 @@ from typing import Any
 import numpy as np
 
 from monocf import __version__
+from monocf.advice.lasting import given_models
 from monocf.advice.narrowing import narrowings
 from monocf.arrays import Bools
 from monocf.audit.groups import Grouping, divide
@@ -318,7 +320,8 @@ def _model(problem: Problem) -> Figures:
         "fingerprint": fingerprint(problem),
         "rule": problem.decision.describe(),
         "narrowings": narrowings(decision),
-        "companions": len(decision.companions),
+        "companions": len(given_models(decision)) - len(decision.scorers) - 1,
+        "lasting": None if problem.lasting is None else asdict(problem.lasting),
         "cases": len(decision.cases),
         "why_inexact": decision.why_inexact,
         "target": report and report.target,

@@ -17,7 +17,7 @@ from monocf.problem.settings import Settings
 
 # Any other setting or option is refused, so that a certificate never leaves out a part of the decision.
 _SETTINGS = {"features", "desired", "cutoff", "at_least", "at_most", "margin", "require", "rules", "derived", "one_hot"}
-_SETTINGS |= {"id", "reason_groups", "reason_codes"}
+_SETTINGS |= {"lasting", "id", "reason_groups", "reason_codes"}
 _OPTIONS = {"change", "min", "max", "step", "values", "max_move", "weight", "scale", "kind", "levels", "missing"}
 _OPTIONS |= {"supply", "moves", "independent", "better", "label", "unit", "names"}
 

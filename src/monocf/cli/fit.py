@@ -52,6 +52,8 @@ def fit(
         explainer, description = build(table, settings, model or (), scores, pandas_dtypes(data) if model else {})
         explainer.save(output)
     say("\n".join(description))
+    if explainer.lasting is not None:
+        say(str(explainer.lasting))
     held = held_by_rules(problem_of(explainer).decision, problem_of(explainer).limits)
     changeable = [
         f"{name} (held by rules in {1 - held[name][0]:.0%} of the cases)" if name in held else f"{name} ({x.change})"

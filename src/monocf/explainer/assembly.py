@@ -1,11 +1,13 @@
 """Put a decision together from the user's models, case base and settings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from monocf.advice.lasting import FEWEST_MODELS, JUDGES, MEMBERS, calibrate
+from monocf.arrays import Floats
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, check_row_by_row
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.intake import dtypes_of
@@ -13,17 +15,20 @@ from monocf.errors import DataError, ModelError, MonocfError, SettingError, sugg
 from monocf.features.column import categories_of
 from monocf.features.feature import plain
 from monocf.features.inference import infer_schema, table_names
+from monocf.features.schema import Schema
 from monocf.formulas.language import names_in
 from monocf.frames.table import Table
 from monocf.persistence.model_files import opened
 from monocf.predictor.original import OriginalRows
 from monocf.predictor.predictor import Predictor, transform_output
 from monocf.problem.problem import Problem
-from monocf.problem.settings import Settings
+from monocf.problem.settings import Settings, make_request
 from monocf.readers.function import Function
 from monocf.readers.points.table import PointsTable
 from monocf.readers.reader import Needs, Reader, reader_for, title
 from monocf.tables import match_levels
+
+_CALIBRATION_SECONDS = 2  # for one case in one trial
 
 
 def assemble(
@@ -65,17 +70,8 @@ def assemble(
         **settings.formulas,
     )
     cases, found = schema.encode_all(table), schema.columns_in(table)
-    original, models = OriginalRows.of(schema, table, found), []
-    ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
-    ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
-    for reader, names, label in zip(readers, inputs, labels, strict=True):
-        desired = _position(label, reader) if reader.kind == "probability" else 0
-        takes_arrays = reader.names is None and (is_array or reader.width is not None)
-        model = Predictor(reader, schema, cases, names, desired, takes_arrays, transform_output())
-        model.check_cases(ordered, settings.features)
-        if reader.needs.computes:
-            model = model.retyped(schema, model.usable(dtypes_of(model, schema, found, original, cases, files=False)))
-        models.append(model)
+    original, predictor = OriginalRows.of(schema, table, found), _predictors(schema, cases, table, settings, is_array)
+    models = list(map(predictor, readers, inputs, labels))
     decision = Decision(schema, cases, tuple(models), settings.threshold, settings.margin)
     _try_out(decision)
     misread = None if original is None else _misreading(decision, original)
@@ -85,6 +81,41 @@ def assemble(
     return decision
 
 
+def calibrated(problem: Problem, retrained: Any, data: Any, columns: Sequence[str] | None) -> Problem:
+    """The problem whose advice lasts as its settings ask. `data` and `columns` are as `assemble` had them."""
+    decision, settings = problem.decision, problem.settings
+    if settings.lasting is None:
+        if retrained is not None:
+            raise SettingError("retrained is given, and only lasting reads it. Add a rate, such as lasting=0.9.")
+        return problem
+    if not isinstance(retrained, list | tuple) or len(retrained) < FEWEST_MODELS:
+        got = len(retrained) if isinstance(retrained, list | tuple) else retrained and f"a {type(retrained).__name__}"
+        raise SettingError(
+            f"lasting needs retrained, a list of {FEWEST_MODELS} or more models, and got {got or 'none'}. Train "
+            f"{MEMBERS + JUDGES} as you would retrain this one, each on its own resample of the rows."
+        )
+    main, schema = decision.model, decision.schema
+    table = Table.wrap(data, main.reader.needs.names if columns is None else [str(name) for name in columns])
+    predictor, models = _predictors(schema, decision.cases, table, settings, isinstance(data, np.ndarray)), []
+    for at, native in enumerate(retrained):
+        try:
+            reader = reader_for(opened(native), settings.by_score)
+            if isinstance(reader, PointsTable):
+                reader = reader.settled(table, settings.features, settings.derived)
+            if reader.kind != main.kind:
+                raise ModelError(f"it gives a {reader.kind}. Expected a {main.kind}, as from the main model.")
+            inputs = _inputs(reader.needs, table, settings, main.inputs)
+            for name in (name for name in inputs if name not in schema.index):
+                raise ModelError(f"it reads {name!r}, which the decision does not. Expected the main model's columns.")
+            models.append(predictor(reader, inputs, settings.desired))
+            _try_out(replace(decision, models=(models[-1], *decision.scorers.values())))
+        except MonocfError as error:
+            raise ModelError(f"retrained[{at}]: {error}") from error
+    request = make_request(problem.limits, 1, 3, True, _CALIBRATION_SECONDS, None)
+    decision, report = calibrate(decision, models, settings.lasting, request)
+    return replace(problem, decision=decision, lasting=report)
+
+
 def with_model(problem: Problem, native: Any) -> Problem:
     """Another model under the same threshold and policy."""
     schema = problem.decision.schema
@@ -92,6 +123,27 @@ def with_model(problem: Problem, native: Any) -> Problem:
     cases, columns = (cases.to_numpy(), list(cases)) if problem.array_columns else (cases, None)
     scores = {name: (x.native, x.classes[x.desired]) for name, x in problem.decision.scorers.items()}
     return Problem(assemble([native], cases, columns, problem.settings, scores), problem.settings)
+
+
+def _predictors(
+    schema: Schema, cases: Floats, table: Table, settings: Settings, is_array: bool
+) -> Callable[[Reader, tuple[str, ...], Any], Predictor]:
+    """Makes the predictor of a reader, given the columns that it reads and the label of its desired class."""
+    found = schema.columns_in(table)
+    original = OriginalRows.of(schema, table, found)
+    ordered = {name for name, feature in settings.features.items() if feature.levels is not None}
+    ordered |= {name for name in found if name in table.names and categories_of(table[name]) is not None}
+
+    def predictor(reader: Reader, names: tuple[str, ...], label: Any) -> Predictor:
+        desired = _position(label, reader) if reader.kind == "probability" else 0
+        takes_arrays = reader.names is None and (is_array or reader.width is not None)
+        model = Predictor(reader, schema, cases, names, desired, takes_arrays, transform_output())
+        model.check_cases(ordered, settings.features)
+        if not reader.needs.computes:
+            return model
+        return model.retyped(schema, model.usable(dtypes_of(model, schema, found, original, cases, files=False)))
+
+    return predictor
 
 
 def _scorers(

@@ -6,9 +6,10 @@ from os import PathLike
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
+from monocf.advice.lasting import Lasting
 from monocf.advice.methods import method_for
 from monocf.errors import SettingError, checks_keywords, warn
-from monocf.explainer.assembly import assemble, with_model
+from monocf.explainer.assembly import assemble, calibrated, with_model
 from monocf.features.feature import Feature
 from monocf.problem.cautions import cautions
 from monocf.problem.consistency import implied_columns
@@ -62,6 +63,9 @@ class Explainer:
             `{"income": {"code": "R01", "text": "...", "missing": {"code": "R19", "text": "..."}}}`.
         scores: More models for `require` to read, by name, such as `{"fraud": fraud_model}`. Each gives its prediction,
             or the probability of its last class. `(model, label)` picks another class.
+        lasting: The share of answers that a model retrained like those in `retrained` should accept, such as 0.9.
+            The advice is made just so much safer. `explainer.lasting` says what that reached, and at what price.
+        retrained: For `lasting`, models trained as the next one will be, such as on resamples. 30 are enough.
 
     Examples:
         >>> features = {"income": Feature("up", step=50), "card_debt": "down"}
@@ -91,6 +95,8 @@ class Explainer:
         at_most: float | str | None = None,
         reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
         scores: Mapping[str, Any] | None = None,
+        lasting: float | None = None,
+        retrained: Sequence[Any] | None = None,
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")
@@ -108,6 +114,7 @@ class Explainer:
             at_least=at_least,
             at_most=at_most,
             reason_codes=reason_codes or {},
+            lasting=lasting,
         )
         decision = assemble([model, *(also or ())], cases, columns, settings, scores)
         names = tuple(map(str, () if columns is None else columns))
@@ -115,14 +122,19 @@ class Explainer:
         problem = Problem(decision, settings, names, implied=implied)
         for fault in problem.faults():
             raise SettingError(fault)
-        vars(self)["_problem"] = problem
         for caution in cautions(decision, settings, problem.limits):
             warn(caution)
+        vars(self)["_problem"] = calibrated(problem, retrained, cases, columns)
 
     def __repr__(self) -> str:
         names = ", ".join(limit.column.name for limit in self._problem.limits) or "nothing"
         shown = f"<Explainer of {type(self.model).__name__}: {self._problem.decision.describe()}; may change: {names}>"
-        return shown if self.report is None else f"{shown}\n{self.report}"
+        return "\n".join(str(part) for part in (shown, self.report, self.lasting) if part is not None)
+
+    @property
+    def lasting(self) -> Lasting | None:
+        """Where `lasting` is set: the rate that was reached, who still gets advice, and the extra cost."""
+        return self._problem.lasting
 
     @property
     def report(self) -> FitReport | None:

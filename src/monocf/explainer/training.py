@@ -10,7 +10,8 @@ import xgboost
 from scipy.stats import rankdata
 from sklearn.model_selection import StratifiedKFold
 
-from monocf.arrays import Bools, Floats
+from monocf.advice.lasting import JUDGES, MEMBERS
+from monocf.arrays import Bools, Floats, Ints
 from monocf.errors import DataError, SettingError, checks_keywords, suggest, warn
 from monocf.explainer.assembly import assemble
 from monocf.explainer.core import Explainer, explainer_of, problem_of
@@ -56,6 +57,8 @@ def fit(
     require: Mapping[str, str] | None = None,
     reason_codes: Mapping[str, Mapping[str, Any]] | None = None,
     scores: Mapping[str, Any] | None = None,
+    lasting: float | None = None,
+    retrained: Sequence[Any] | None = None,
 ) -> Explainer:
     """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
 
@@ -71,6 +74,8 @@ def fit(
         companions: How many more models to train on resamples of the rows. They must all accept an answer too.
         plausible: Train an isolation forest on the accepted rows, and allow only answers that it finds usual. This is
             the share of those rows that it must find usual, such as 0.95.
+        lasting: The share of answers that a retrained model should accept, such as 0.9. Unless `retrained` is given,
+            30 more models are trained on resamples to find out what that takes.
 
     The other arguments are those of `Explainer`. Constant columns, dates, and text that differs in nearly every row are
     left out. The report says so, and gives the cross-validated AUC with and without the constraints.
@@ -90,6 +95,7 @@ def fit(
         reason_groups=reason_groups or {},
         require=require or {},
         reason_codes=reason_codes or {},
+        lasting=lasting,
     )
     for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
         if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:
@@ -133,15 +139,19 @@ def fit(
     random = np.random.default_rng(seed)
     samples = [np.arange(len(wanted)), *(_resample(wanted, random) for _ in range(companions))]
     complete = tuple(name for name, cells in zip(inputs, matrix.T, strict=True) if not np.isnan(cells).any())
-    main, *others = (
-        TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes, complete) for rows in samples
-    )
+
+    def trained_on(rows: Ints) -> TrainedModel:
+        return TrainedModel(trainer.train(matrix[rows], wanted[rows], signs), schema, classes, complete)
+
+    main, *others = map(trained_on, samples)
+    if lasting is not None and retrained is None:
+        retrained = [trained_on(_resample(wanted, random, is_stratified=False)) for _ in range(MEMBERS + JUDGES)]
     options = {**vars(settings), "desired": classes[1]}
     frame, also = cases.frame.to_native(), [*others, *(also or ())]
     if plausible is not None:
         alone = assemble([main], frame, None, replace(settings, desired=classes[1]), scores)
         also.append(PlausibilityModel.fit(schema, matrix[alone.decide(alone.cases)[1]], plausible, seed))
-    problem = problem_of(Explainer(main, frame, also=also, scores=scores, **options))
+    problem = problem_of(Explainer(main, frame, also=also, scores=scores, retrained=retrained, **options))
 
     folds = min(folds, int(wanted.sum()), int((~wanted).sum()))
     auc = trainer.cross_validate(matrix, wanted, signs, folds) if folds > 1 else None
@@ -288,9 +298,12 @@ def _sign(column: Column, feature: Feature) -> int:
     return sign
 
 
-def _resample(wanted: Bools, random: np.random.Generator) -> Any:
-    """A bootstrap sample with as many rows of each outcome as the table has."""
-    return np.concatenate([random.choice(rows, len(rows)) for rows in map(np.flatnonzero, (wanted, ~wanted))])
+def _resample(wanted: Bools, random: np.random.Generator, is_stratified: bool = True) -> Ints:
+    """A bootstrap sample that has both outcomes. If stratified, it has as many rows of each as the table."""
+    count = wanted.sum() if is_stratified else np.clip(random.binomial(len(wanted), wanted.mean()), 1, len(wanted) - 1)
+    return np.concatenate(
+        [random.choice(np.flatnonzero(wanted), count), random.choice(np.flatnonzero(~wanted), len(wanted) - count)]
+    )
 
 
 def _in_words(column: Column, sign: int) -> str:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field
 
+from monocf.advice.lasting import Lasting, consensus_of, given_models, with_consensus
 from monocf.caching import kept
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
@@ -20,13 +21,15 @@ from monocf.persistence.model_files import opened
 from monocf.persistence.packing import unpack
 from monocf.persistence.records import Count, Label, Record, SchemaRecord, dump_points, parse_points
 from monocf.persistence.saved import SavedModel
-from monocf.persistence.stored import ModelRecord, StoredModel
+from monocf.persistence.stored import ModelRecord, StoredGraph, StoredModel
 from monocf.predictor.predictor import Predictor
 from monocf.problem.consistency import Implied
 from monocf.problem.problem import Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
 from monocf.readers.points.table import PointsTable
+
+_CONSENSUS_FILES = "lasting/graph.json", "lasting/trees.parquet"
 
 
 class _Spec(Record):
@@ -43,6 +46,7 @@ class _Spec(Record):
     at_least: float | str | None = None
     at_most: float | str | None = None
     reason_codes: dict[str, dict[str, str | dict[str, str]]] = {}  # noqa: RUF012
+    lasting: float | None = None
 
 
 class _Report(Record):
@@ -63,6 +67,7 @@ class _Manifest(Record):
     array_columns: tuple[str, ...]
     report: _Report | None
     implied: tuple[tuple[str, str, str], ...] = ()
+    lasting: Lasting | None = None
     models: Annotated[tuple[ModelRecord, ...], Field(min_length=1)]
     model_hash: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 
@@ -85,8 +90,8 @@ class _Role(NamedTuple):
 
 def save(problem: Problem, path: str | PathLike[str]) -> None:
     decision, models = problem.decision, []
-    roles = _roles(decision.schema, len(decision.models))
-    for saved, model, role in zip(_saved(decision), decision.models, roles, strict=True):
+    roles = _roles(decision.schema, len(given_models(decision)))
+    for saved, model, role in zip(_saved(decision), given_models(decision), roles, strict=True):
         models.append(saved := saved.with_file(model.native))
         if saved.packed is None and not isinstance(model.reader, StoredModel):
             outcome = (
@@ -102,12 +107,16 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
         table=SchemaRecord.of(decision.schema),
         array_columns=problem.array_columns,
         implied=problem.implied,
+        lasting=problem.lasting,
         report=None if problem.report is None else _Report(**vars(problem.report)),
         models=tuple(saved.record for saved in models),
         model_hash=problem.saved_hash or _hash(models),
     )
     entries = {"explainer.json": manifest.dump(indent=1), "cases.parquet": dump_points(decision.schema, decision.cases)}
     entries |= {f"models/{at}/{name}": data for at, saved in enumerate(models) for name, data in saved.files()}
+    if consensus := consensus_of(decision):
+        graph = StoredGraph.of(consensus.reading())
+        entries |= dict(zip(_CONSENSUS_FILES, (graph.outline, graph.trees), strict=True))
     write_entries(Path(path), entries)
 
 
@@ -147,9 +156,12 @@ def open_problem(
         _restored(saved, role, path) if given is None else _taken_back(saved, given, settings, role, path)
         for saved, role, given in zip(models, roles, passed, strict=True)
     ]
-    decision = Decision(schema, cases, tuple(predictors), settings.threshold, settings.margin, reads_files=reads_files)
+    margin = max(settings.margin, manifest.lasting.margin) if manifest.lasting else settings.margin
+    decision = Decision(schema, cases, tuple(predictors), settings.threshold, margin, reads_files=reads_files)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
+        if manifest.lasting and manifest.lasting.members:
+            decision = with_consensus(decision, StoredGraph(*(entries[x] for x in _CONSENSUS_FILES)).restore(schema))
         problem = Problem(
             decision,
             settings,
@@ -157,6 +169,7 @@ def open_problem(
             report,
             tuple(Implied(*x) for x in manifest.implied),
             saved_hash=manifest.model_hash,
+            lasting=manifest.lasting,
         )
         faults = problem.faults()
     for fault in faults:
@@ -188,7 +201,7 @@ def _hash(models: Sequence[SavedModel]) -> str:
 
 
 def _saved(decision: Decision) -> list[SavedModel]:
-    return [SavedModel.of(model, decision.held_to(model)[1]) for model in decision.models]
+    return [SavedModel.of(model, decision.held_to(model)[1]) for model in given_models(decision)]
 
 
 def _restored(saved: SavedModel, role: _Role, path: Path) -> Predictor:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from monocf.advice.batch import explain_rows
+from monocf.advice.lasting import Lasting
 from monocf.advice.methods import method_for
 from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
@@ -37,6 +38,7 @@ class Problem:
     implied: tuple[Implied, ...] = ()
     effort: int | None = EFFORT  # a call's own: see `with_effort`
     saved_hash: str | None = None  # of the models, where it came from a file: letters carry it, so it must not change
+    lasting: Lasting | None = None  # what calibration found. `decision` already makes its demand
     limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
 
     def __post_init__(self) -> None:

@@ -32,6 +32,7 @@ class Settings:
     at_least: float | str | None = None
     at_most: float | str | None = None
     reason_codes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    lasting: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, list | tuple):
@@ -55,6 +56,7 @@ class Settings:
             "one_hot": _groups("one_hot", self.one_hot),
             "reason_groups": _groups("reason_groups", self.reason_groups),
             "reason_codes": _reason_codes(self.reason_codes),
+            "lasting": None if self.lasting is None else _rate(self.lasting),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -147,6 +149,13 @@ def _number(name: str, given: Any, expected: str) -> float:
     if isinstance(given, bool) or not isinstance(given, Real) or math.isnan(given):
         raise SettingError(f"{name} is {given!r}. Expected {expected}.")
     return float(given)
+
+
+def _rate(given: Any) -> float:
+    expected = "a share above 0 and below 1, such as 0.9"
+    if not 0 < (rate := _number("lasting", given, expected)) < 1:
+        raise SettingError(f"lasting is {given!r}. Expected {expected}: no set of models can vouch for all advice.")
+    return rate
 
 
 def _end(name: str, given: Any, expected: str) -> float | str | None:

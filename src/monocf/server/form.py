@@ -26,6 +26,7 @@ def describe(problem: Problem) -> SchemaReply:
         cutoff=settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if is_even_odds else None,
         model_hash=model_hash(problem),
         fingerprint=fingerprint(problem),
+        lasting=problem.lasting,
     )
 
 

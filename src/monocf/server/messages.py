@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt
 
+from monocf.advice.lasting import Lasting
 from monocf.features.feature import Level
 from monocf.ladder import MAX_GRADES
 from monocf.reasons.results import Reason
@@ -221,7 +222,8 @@ class FeatureReply:
 class SchemaReply:
     """`cutoff` is null where no one probability decides for every row: a review gives each row's own.
 
-    `scores` is the case base's range of points or predictions, where those decide.
+    `scores` is the case base's range of points or predictions, where those decide. `lasting` says how much of the
+    advice a retrained model accepts, where that was asked for.
     """
 
     features: list[FeatureReply]
@@ -234,6 +236,7 @@ class SchemaReply:
     cutoff: float | None
     model_hash: str
     fingerprint: str
+    lasting: Lasting | None
     upload_bytes: int = bounds.FILE_BYTES
 
 

@@ -59,6 +59,7 @@ _VAGUE = re.compile(r"unknown\b|(others?|unspecified|not (known|stated|given)|mi
 
 _OPTIONS = """\
 # cutoff = 0.6  # the lowest probability of the desired outcome that is accepted
+# lasting = 0.9  # the share of advice that a retrained model should still accept
 # margin = 0.05  # how far above the cutoff advice must land"""
 _FEATURES = """\
 # Nothing may change yet. For each thing that a person can act on, replace "never" by "up", "down" or "any".

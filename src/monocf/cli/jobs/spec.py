@@ -29,6 +29,8 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "margin": ((int, float), "a number, such as 0.05"),
     "rules": ((list,), 'a list of conditions, such as ["debt <= income"]'),
     "also": ((list,), 'a list of model files, such as ["challenger.json"]'),
+    "lasting": ((int, float), "a share, such as 0.9"),
+    "retrained": ((list,), 'a list of model files, such as ["resample_1.json", "resample_2.json"]'),
     "companions": _WHOLE,
     "plausible": ((int, float), "a share, such as 0.95"),
     "seed": _WHOLE,
@@ -45,7 +47,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
 
 
 def read_spec(path: Path) -> dict[str, Any]:
-    """The keys that the file gives. `features` is always there, and `also` and `scores` hold paths."""
+    """The keys that the file gives. `features` is always there, and `also`, `retrained` and `scores` hold paths."""
     spec = _parse(path)
     try:
         for key, value in spec.items():
@@ -57,8 +59,8 @@ def read_spec(path: Path) -> dict[str, Any]:
             spec["scores"] = {name: _score(name, entry, path.parent) for name, entry in spec["scores"].items()}
     except SettingError as error:
         raise SettingError(f"{path}: {error}") from None
-    if "also" in spec:
-        spec["also"] = [path.parent / file for file in spec["also"]]
+    for key in spec.keys() & {"also", "retrained"}:
+        spec[key] = [path.parent / file for file in spec[key]]
     return spec
 
 
@@ -83,7 +85,8 @@ def _score(name: str, entry: Any, folder: Path) -> Any:
 def model_files(spec: Mapping[str, Any]) -> list[Path]:
     """The files of the models that a spec names."""
     scorers = [entry[0] if isinstance(entry, tuple) else entry for entry in spec.get("scores", {}).values()]
-    return [*spec.get("also", ()), *(file for x in scorers for file in (x if isinstance(x, list) else [x]))]
+    folds = [file for entry in scorers for file in (entry if isinstance(entry, list) else [entry])]
+    return [*spec.get("also", ()), *spec.get("retrained", ()), *folds]
 
 
 def read_limits(path: Path, standing: Mapping[str, Feature]) -> dict[str, Feature]:

@@ -1,0 +1,26 @@
+"""Advice that lasts, from the command line."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from xgboost import XGBClassifier
+
+import monocf
+
+
+def test_a_spec_names_the_retrained_models(demo):
+    loans = pd.read_csv("loans.csv")[["income", "card_debt", "approved"]]
+    loans.to_csv("few.csv", index=False)
+    for at, rows in enumerate(np.random.default_rng(0).integers(len(loans), size=(5, len(loans)))):
+        sample = loans.iloc[rows]
+        model = XGBClassifier(n_estimators=5, max_depth=2).fit(sample.iloc[:, :2], sample["approved"] == "yes")
+        model.save_model(f"{at}.json")
+    Path("own.toml").write_text(
+        'target = "approved"\ndesired = "yes"\nlasting = 0.9\nretrained = ["1.json", "2.json", "3.json", "4.json"]\n'
+        '[features]\nincome = "up"\ncard_debt = "down"\n'
+    )
+    printed = demo("fit", "few.csv", "--spec", "own.toml", "--model", "0.json", "-o", "own.mcf").output
+    report = monocf.load("own.mcf").lasting
+    assert f"Accepted after retraining: {report.reached:.1%}" in printed
+    assert (report.judges, report.reached >= 0.9) == (2, True)
