@@ -58,3 +58,4 @@ nav:
       - methods.md
       - paper.md
       - architecture.md
+      - testing.md

@@ -16,8 +16,6 @@ import monocf
 from monocf import Feature, distributed
 from monocf.cli.jobs.synthetic import applicants, loans
 
-pytestmark = pytest.mark.xdist_group("cluster")
-
 NAMES = {"card_debt": "card.debt"}  # A dot means something to Spark.
 ROWS = applicants(240).rename(NAMES).to_pandas()
 ROWS.loc[5, "credit_history"] = "unheard of"
@@ -48,8 +46,6 @@ def test_spark_gives_the_rows_of_one_process(explainer, monkeypatch, tmp_path):
     monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
     settings = {
         "spark.ui.enabled": "false",
-        # The job is too short to repay the JVM's optimising compiler.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
         "spark.driver.host": "127.0.0.1",
         "spark.sql.warehouse.dir": str(tmp_path),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "50",

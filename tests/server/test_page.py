@@ -11,8 +11,6 @@ from stumps import model_of, whole_numbers
 import monocf
 from monocf import Explainer, Feature
 
-pytestmark = pytest.mark.xdist_group("page")
-
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
 

@@ -12,8 +12,6 @@ from stumps import model_of
 
 from monocf import Explainer, Feature
 
-pytestmark = pytest.mark.xdist_group("page limits")
-
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
 COLUMNS = {"debt": np.arange(101) * 100 + 10, "income": np.arange(101) * 100, "years": np.arange(101) % 50 / 10}

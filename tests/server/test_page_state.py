@@ -14,8 +14,6 @@ import monocf
 from monocf import Explainer
 from monocf.cli.jobs import synthetic
 
-pytestmark = pytest.mark.xdist_group("page state")
-
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
 

@@ -13,8 +13,6 @@ from stumps import model_of, whole_numbers
 
 from monocf import Explainer, Feature
 
-pytestmark = pytest.mark.xdist_group("page wording")
-
 # ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
 CASES = whole_numbers(*"abc")
