@@ -218,10 +218,12 @@ def _passed_through(decision: Decision) -> set[str]:
         return set()
     listed = {model.inputs[at] for model in models for at in model.reader.needs.levels}
     in_formulas = {*schema.linked, *schema.behind(decision.direct_columns)}
+    # Nothing says which categories such a model knows, so it is asked, or traced again, with the new ones.
+    takes_new_text = decision.graph is None or any(model.needs_tracing() for model in models)
 
     def is_open(column: Column) -> bool:
         is_text = all(isinstance(level, str) for level in column.levels or ()) and not column.members
-        return column.levels is None or (is_text and decision.graph is None)
+        return column.levels is None or (is_text and takes_new_text)
 
     columns = [schema.columns[at] for at in schema.independent if at not in in_formulas]
     return {column.name for column in columns if is_open(column)} - listed

@@ -96,13 +96,14 @@ class Predictor(Owner):
         """The model as a graph, or `NotExact`. It does not yet round cells to their dtypes, and is what is saved."""
         if isinstance(self.reader, OwnReader):
             return self.reader.scores()
-        if not self._needs_tracing():
+        if not self.needs_tracing():
             return self._read(self._probe())
         if isinstance(traced := self._traced(), str):
             raise NotExact(traced)
         return traced[0]
 
-    def _needs_tracing(self) -> bool:
+    def needs_tracing(self) -> bool:
+        """Whether it has a step that no rule covers, such as the user's own."""
         return any(lineage.fault for _, lineage in self._innermost())
 
     @kept
@@ -118,7 +119,7 @@ class Predictor(Owner):
     @kept
     def _failing(self) -> Program | None:
         """1 where a traced step raises an error. To find such points by halving a batch would take many calls."""
-        traced = self._traced() if not isinstance(self.reader, OwnReader) and self._needs_tracing() else None
+        traced = self._traced() if not isinstance(self.reader, OwnReader) and self.needs_tracing() else None
         if not isinstance(traced, tuple) or (gate := as_stored(traced[0], self.schema).gate) is None:
             return None
         return compile_formulas(gate.operands)
@@ -227,7 +228,7 @@ class Predictor(Owner):
                     levels = schema.columns[at := self._columns()[source]].levels or ()
                     unknown[at] = [position for position, level in enumerate(levels) if level not in known]
         filled = frozenset(schema.index[name] for name, dtype in self.dtypes.small if not dtype.takes_missing)
-        traced = self._traced() if self._needs_tracing() else None
+        traced = self._traced() if self.needs_tracing() else None
         found = traced[1] if isinstance(traced, tuple) else self._probe().domain
         return Domain.shared([found, Domain.refusing(unknown), Domain(blanks=filled)])
 

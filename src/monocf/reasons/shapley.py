@@ -121,6 +121,7 @@ class _Estimate:
         schema = decision.schema
         leader = [schema.group_of.get(at, at) for at in range(len(schema.columns))]
         players = sorted(set(leader))
+        cases = cases[~np.isnan(decision.score(cases))]
         sample = np.tile(cases, (WALKS // len(cases), 1))
         turns = np.random.default_rng(0).random((len(sample), len(players))).argsort(axis=1)
         # Walks in opposite orders cancel much of each other's error.
@@ -134,6 +135,9 @@ class _Estimate:
         for start in range(0, len(points), size):
             hybrids = np.where(switched, points[start : start + size, None, None, :], self.sample[:, None, :])
             scores = self.decision.score(hybrids.reshape(-1, points.shape[1])).reshape(hybrids.shape[:3])
+            # A step may fail on a mix of two rows, as on 0 / 0. The walk then stands still until it has a score again.
+            latest = np.maximum.accumulate(np.where(np.isnan(scores), 0, np.arange(len(self.players) + 1)), axis=2)
+            scores = np.take_along_axis(scores, latest, axis=2)
             gains = np.diff(scores if self.decision.by_score else logit(scores.clip(1e-7, 1 - 1e-7)))
             credited = np.take_along_axis(gains, self.turns[None, :, self.players], axis=2)
             values[start : start + size, self.players] = credited.mean(axis=1)

@@ -1,14 +1,27 @@
 """Pipelines with steps to trace, against brute force through the pipeline itself."""
 
 import logging
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from brute import assert_exact, brute_force
 from lightgbm import LGBMClassifier
 from problems import assert_exact_with_each_bound
-from readers.tracing.feature_code import BILLS, FEATURES, NOT_READ, PAID, READ, Step, clients, numbers
+from readers.tracing.feature_code import (
+    BILLS,
+    FEATURES,
+    NOT_READ,
+    PAID,
+    READ,
+    Step,
+    clients,
+    numbers,
+    whole_frames_at_once,
+)
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -30,6 +43,7 @@ from sklearn.utils import check_array
 from xgboost import XGBClassifier
 
 from monocf import Explainer, Feature, load
+from monocf.certificates import checker
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 own = FunctionTransformer
@@ -162,6 +176,11 @@ PIPELINES = {
         own(lambda X: X.assign(size=X["size"].cat.codes)),
         trees(),
     ],
+    "that fills text with 0, and joins a table": lambda: [
+        own(lambda X: X.fillna(0).merge(pd.DataFrame({"home": ["own", "rent"], "rate": [1, 2.5]}), "left", "home")),
+        own(lambda X: numbers(X).assign(cost=X.rate * X.bill1)),
+        trees(),
+    ],
     "that lets infinities through": lambda: [own(bare_ratio), trees()],
     "in float32": lambda: [
         own(lambda X: ratios(numbers(X).astype("float32"))),
@@ -194,6 +213,15 @@ def test_a_traced_step_anywhere(name, tmp_path):
     model = make_pipeline(*PIPELINES[name]()).fit(cases, outcomes)
     explainer = assert_read(model)
     assert_saved_alike(explainer, refused(model, cases, 10), tmp_path)
+
+
+def test_a_certificate_is_checked_without_the_code(tmp_path):
+    model = around(whole_frames_at_once)
+    certificates = Explainer(model, clients()[0], FEATURES).certify(refused(model, clients()[0], 1))
+    certificates[0].save(tmp_path / "proof.json")
+    certificates.save_model(tmp_path / "graph.json")
+    words = [checker.__file__, tmp_path / "proof.json", "--model", tmp_path / "graph.json"]
+    subprocess.run([sys.executable, "-I", *words], check=True, capture_output=True)
 
 
 def test_with_other_options():
@@ -259,7 +287,31 @@ def test_no_answer_makes_a_step_fail(tmp_path):
             expected = brute_force(Careful(model), cases, rows.iloc[[at]], features, k=3)
             assert got.proved
             assert [answer.changes for answer in got.counterfactuals] == [changes for changes, _ in expected]
-    assert all(each.reasons for each in explainer.reasons(rows))
+    reasons = explainer.reasons(rows).to_frame()
+    assert len(reasons) >= len(rows)
+    assert np.isfinite(reasons.contribution).all()
+
+
+def test_an_infinite_cell_and_a_new_category():
+    cases, outcomes = clients()
+    model = make_pipeline(own(lambda X: bare_ratio(X).assign(owns=X.home.str.startswith("own"))), trees())
+    rows = refused(model.fit(cases, outcomes), cases).assign(paid2=np.inf, home="owner")
+    assert_read(model, rows=rows, features={name: x for name, x in FEATURES.items() if name != "home"})
+
+
+def test_a_polars_frame_through_library_steps_but_not_through_own_code():
+    cases, outcomes = clients()
+    cases, features = numbers(cases).drop(columns="income"), {"limit": FEATURES["limit"], "paid1": FEATURES["paid1"]}
+    frame = pl.DataFrame(cases.to_dict("list"))
+    model = make_pipeline(StandardScaler(), PCA(3), trees()).fit(frame, outcomes)
+    explainer, rows = Explainer(model, frame, features), cases[model.predict(frame) == 0].head(3)
+    assert explainer._problem.decision.why_inexact is None
+    got, expected = explainer.explain(pl.DataFrame(rows.to_dict("list"))), assert_exact(model, cases, rows, features)
+    assert [[y.changes for y in x.counterfactuals] for x in got] == [
+        [y.changes for y in x.counterfactuals] for x in expected
+    ]
+    model = make_pipeline(own(lambda X: X[["limit", "paid1"]] * 2), trees()).fit(frame, outcomes)
+    assert "works on a polars table" in Explainer(model, frame, features)._problem.decision.why_inexact
 
 
 def branches(X):

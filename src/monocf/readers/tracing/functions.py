@@ -123,6 +123,11 @@ def _expm1(x: Number) -> Number:
     return replace(loosely(_exp(x) - 1, 4.0, lost), minus_zero=x.minus_zero)
 
 
+def _cbrt(x: Number) -> Number:
+    size = _exp(loosely(_log(abs(x)) / 3, 4 * _epsilon(DOUBLE)))
+    return replace(select(x.equals(0), x, select(x < 0, -size, size)), minus_zero=x.minus_zero)
+
+
 def sqrt(x: Number) -> Number:
     finite = apply(Op.SQRT, x.finite if x.low >= 0 else x.finite.missing_in(-HUGE, -TINY))
     finite = apply(Op.SINGLE, finite) if x.dtype == SINGLE else finite
@@ -243,6 +248,7 @@ UFUNCS: dict[str, Callable[..., Number]] = {
     "remainder": lambda a, b: _divmod(a, b)[1],
     "power": power,
     "square": lambda x: x * x,
+    "reciprocal": lambda x: number(1, x.dtype) / x if x.dtype.kind == "f" else stop("inverts an integer"),
     "sqrt": sqrt,
     "negative": operator.neg,
     "positive": lambda x: x,
@@ -262,6 +268,7 @@ UFUNCS: dict[str, Callable[..., Number]] = {
     "log10": estimated(lambda x: _log(x) / math.log(10), np.log10),
     "log1p": estimated(_log1p, np.log1p),
     "exp": estimated(_exp, np.exp),
+    "cbrt": estimated(_cbrt, np.cbrt),
     "expm1": estimated(_expm1, np.expm1),
     "tanh": estimated(_tanh, np.tanh),
     "arctan": estimated(lambda x: replace(_bounded(Op.ATAN, x, -2, 2), minus_zero=x.minus_zero), np.arctan),

@@ -286,6 +286,20 @@ def _dummies(data: Any, prefix: Any = None, columns: Any = None, **options: Any)
     return moving(pd.concat)([data.drop(columns=columns), *parts], axis=1)
 
 
+def _merge(data: Any, right: Any, how: str = "inner", on: Any = None) -> Any:
+    """A left join to a fixed table, such as one of weights of evidence."""
+    keys = list(on) if is_list_like(on) else [on]
+    lists = [as_listed(value) for value in data[keys]._values]
+    if how != "left" or within(right, StandIn) or None in lists or set(right) & set(data) != set(keys):
+        stop("merges in another way than a left join on categories")
+
+    def run(*cells: Any) -> Any:
+        return pd.concat(cells, axis=1, keys=keys).merge(right, "left", keys).drop(columns=keys)
+
+    joined = table(run(*(data._real[key] for key in keys)), tabulate(run, lists), data._mask)  # type: ignore[arg-type]
+    return moving(pd.concat)([data.reset_index(drop=True), joined], axis=1)
+
+
 def construct(kind: Any, data: Any = None, *args: Any, dtype: Any = None, **options: Any) -> Any:
     """`pd.DataFrame(...)` or `pd.Series(...)`."""
     if not within(data):
@@ -381,6 +395,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "insert": _insert,
     "pop": _pop,
     "get": _get,
+    "merge": _merge,
     "diff": _diff,
     "dot": operations.product,
     "select_dtypes": _select_dtypes,
@@ -394,6 +409,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     pd.isna: missing,
     pd.notna: METHODS["notna"],
     pd.cut: _cut,
+    pd.merge: _merge,
     pd.to_numeric: _numeric,
     pd.get_dummies: _dummies,
     pd.to_datetime: lambda arg, format, **options: elementwise(

@@ -4,11 +4,12 @@ The steps up to the last such one become a node for each of their results. Those
 table of their own, for which the remaining steps and the estimator are read as usual. Last, the nodes take their place.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import TYPE_CHECKING, Any
 
+import narwhals as nw
 import numpy as np
 from scipy import sparse
 
@@ -16,6 +17,7 @@ from monocf.arrays import LARGEST, Floats
 from monocf.errors import NotExact
 from monocf.features.column import Column
 from monocf.features.schema import Schema
+from monocf.frames.convert import to_pandas
 from monocf.model.domain import Domain
 from monocf.model.graph import Node, Op, rewrite
 from monocf.readers.links import Outputs
@@ -28,46 +30,52 @@ from monocf.readers.tracing.curves import exact_for, with_exact_jumps
 from monocf.readers.tracing.inputs import bounds, check, entering, trial_points
 from monocf.readers.tracing.numbers import NAN, SINGLE, Number
 from monocf.readers.tracing.steps import follow, new_trace
-from monocf.readers.tracing.trace import ROWS, Trace, Unfollowed, tracing
+from monocf.readers.tracing.trace import ROWS, Curve, Unfollowed, tracing
 from monocf.readers.tracing.values import Listed, Value, working
 
 if TYPE_CHECKING:
     from monocf.readers.reader import Reader
+
+_SUMS = (Op.TREE_SUM, Op.WEIGHTED_SUM)
+_BEYOND_THE_CASES = 8  # an answer's values, and so their rounding, may be larger than any case's
 
 
 def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage: Lineage) -> Outputs:
     """Adds to `probe.failures`."""
     if lineage.fault or not all(lineage.intact):
         raise NotExact(lineage.fault or "its pipeline is given columns that monocf cannot follow")
-    steps, table = (
-        [step for step in steps if not is_skipped(step)],
-        partial(probe.arriving, Stop(lineage.route, (), {})),
-    )
-    sample = _sample(probe.cases, lambda points: inner.outputs(_run(steps, table(points))))
+    steps, given = [x for x in steps if not is_skipped(x)], partial(probe.arriving, Stop(lineage.route, (), {}))
+    sample = _sample(probe.cases, lambda points: inner.outputs(_run(steps, given(points))))
+
+    def table(points: Floats) -> Any:
+        return to_pandas(given(points))
+
     try:
         with tracing(new_trace()) as trace:
+            trace.library = "polars" if nw.dependencies.is_polars_dataframe(given(sample[:1])) else None
             columns, done = entering(probe, table, lineage.sources, sample), 0
-            filled = {at for failure in trace.failures for at in failure.variables()}
+            points = trial_points(probe, sample, filled={at for x in trace.failures for at in x.variables()})
             while True:
-                rest = _lineage(steps[done:], columns)
-                if not rest.fault:
+                if not (rest := _lineage(steps[done:], columns)).fault:
                     later = _later_probe(probe, sample, columns, steps[done:], inner, rest)
                     # Steps are probed with finite numbers, and so say nothing of an infinity that they let through.
                     if done == len(steps) or not _takes_infinities(later):
                         break
                 columns, done = follow(steps[done], columns), done + 1
             failures = list(dict.fromkeys(map(trace.shared, trace.failures)))
-            check(
-                probe, table, partial(_run, steps[:done]), columns.values, failures, trial_points(probe, sample, filled)
-            )
+            check(probe, table, partial(_run, steps[:done]), columns.values, failures, points)
     except Unfollowed as reason:
         raise NotExact(str(reason) if str(reason).startswith("its ") else f"its pipeline {reason}") from None
 
     outputs = inner.read(later, rest)
-    nodes = [trace.shared(x.node if isinstance(x, Number) else x.code) for x in columns.values]
-    nodes = with_exact_jumps(nodes, trace.curves)
-    probe.failures.extend([*failures, *_refusals(later, columns.values, nodes)])
-    return _with_nodes(outputs, later, nodes, trace, probe.failures)
+    nodes = with_exact_jumps([trace.shared(_node(value)) for value in columns.values], trace.curves)
+    change = partial(_with_nodes, nodes, trace.curves, partial(bounds, probe, points=sample))
+    probe.failures.extend([*failures, *_refusals(later, columns.values, nodes), *rewrite(later.failures, change)])
+    return _rewritten(outputs, change)
+
+
+def _node(value: Value) -> Node:
+    return value.node if isinstance(value, Number) else value.code
 
 
 def _run(steps: Sequence[Any], data: Any) -> Any:
@@ -95,7 +103,7 @@ def _later_probe(
     probe: StepProbe, sample: Floats, columns: Columns, steps: Sequence[Any], inner: "Reader", lineage: Lineage
 ) -> StepProbe:
     """A probe whose columns are the results so far."""
-    nodes = [x.node if isinstance(x, Number) else x.code for x in columns.values]
+    nodes = list(map(_node, columns.values))
     low, high, _ = bounds(probe, nodes, sample).transpose(1, 2, 0)
     cases = np.where(low > high, NAN, low.clip(-LARGEST, LARGEST))
     own = tuple(_column(probe, nodes[at], x, cases[:, at], at) for at, x in enumerate(columns.values))
@@ -151,25 +159,29 @@ def _refusals(later: StepProbe, values: Sequence[Value], nodes: Sequence[Node]) 
 
 
 def _with_nodes(
-    outputs: Outputs, later: StepProbe, nodes: Sequence[Node], trace: Trace, failures: list[Node]
-) -> Outputs:
-    results = set(nodes)
+    nodes: Sequence[Node], curves: Mapping[Node, Curve], at_cases: Callable[[Sequence[Node]], Floats], node: Node
+) -> Node:
+    """A part of the estimator's graph, with the steps' results in place of its variables."""
+    if node.op == Op.VARIABLE:
+        return nodes[node.data]  # type: ignore[no-any-return]
+    if node.op == Op.LOOKUP and node.operands[0] in nodes:
+        return replace(node, operands=(exact_for(node.operands[0], node.data.edges, curves),))
+    if node.op == Op.TREE_SUM and curves:
+        cuts = cuts_of(node.data.trees, range(len(node.operands)))
+        exact = (exact_for(x, cuts[at], curves) if at in cuts else x for at, x in enumerate(node.operands))
+        return replace(node, operands=tuple(exact))
+    is_linear = node.op == Op.WEIGHTED_SUM and not any(x.op in _SUMS for own in node.operands for x in own.parts())
+    if is_linear and node.has_tolerance():  # the search takes smooth terms as they are, so the total bears their doubt
+        low, high, _ = at_cases(node.operands).transpose(1, 0, 2)
+        widths = np.where(low < high, high - low, 0).max(axis=1)
+        return node.within(float(_BEYOND_THE_CASES * widths @ np.abs(node.data.each)))
+    return node
 
-    def change(node: Node) -> Node:
-        if node.op == Op.VARIABLE:
-            return nodes[node.data]  # type: ignore[no-any-return]
-        if node.op == Op.LOOKUP and node.operands[0] in results:
-            return replace(node, operands=(exact_for(node.operands[0], node.data.edges, trace.curves),))
-        if node.op == Op.TREE_SUM and trace.curves:
-            cuts = cuts_of(node.data.trees, range(len(node.operands)))
-            exact = (exact_for(x, cuts[at], trace.curves) if at in cuts else x for at, x in enumerate(node.operands))
-            return replace(node, operands=tuple(exact))
-        return node
 
+def _rewritten(outputs: Outputs, change: Callable[[Node], Node]) -> Outputs:
     roots = [root for x in outputs.classes for root in (x.output, x.lead, x.raw, x.gate) if root is not None]
-    roots += [*outputs.decisions, *later.failures]
+    roots += outputs.decisions
     new = dict(zip(roots, rewrite(roots, change), strict=True))
-    failures.extend(new[failure] for failure in later.failures)
     classes = [
         replace(x, output=new[x.output], lead=new[x.lead], raw=new[x.raw], gate=None if x.gate is None else new[x.gate])
         for x in outputs.classes

@@ -40,6 +40,8 @@ class Traced(Table, Closed):
 
     def __getattr__(self, name: str) -> Any:
         data = self._real
+        if name == "codes" and isinstance(data, pd.Series) and data.dtype == "category":  # it was a `pd.Categorical`
+            return self.cat.codes.values
         if name.startswith("__") or not (hasattr(type(data), name) or hasattr(data, name)):
             raise AttributeError(f"{type(data).__name__!r} object has no attribute {name!r}")
         library = in_pandas if isinstance(data, PANDAS) else in_numpy

@@ -110,6 +110,8 @@ def _by_tracing(step: Any, code: Callable[[Any], Any], given: Columns) -> Column
     trace, expected = current(), step.transform(given.sample.copy())
     if sparse.issparse(given.sample) or sparse.issparse(expected):
         stop("works on a sparse matrix")
+    if trace.library and isinstance(given.sample, PANDAS):
+        stop(f"works on a {trace.library} table, where monocf follows pandas and NumPy")
     series_of(given.sample)
 
     def run() -> Any:

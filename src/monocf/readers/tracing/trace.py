@@ -50,6 +50,7 @@ class Trace:
     curves: dict[Node, Curve] = field(default_factory=dict)  # by their results, and by those without infinities
     stand_ins: WeakValueDictionary[int, Any] = field(default_factory=WeakValueDictionary)
     copies: dict[Any, tuple[Any, Any]] = field(default_factory=dict)  # by the id of the original, which is kept alive
+    library: str | None = None  # of the frames that the pipeline is really given, where it is not pandas
     by_row: bool = False  # a function of one row or cell is running
     stopped: str | None = None
     batch_test: str | None = None  # the place of a test of all rows at once, if this run has answered one with yes

@@ -192,7 +192,8 @@ def conform(cell: Any, dtype: Any) -> Value:
             return cast(value, dtype)
         value = as_listed(value) or stop("turns numbers into text")
     cells = value.cells
-    if cells.dtype == dtype:
+    # A column of text that gets a number in some rows becomes one of objects. The sample may lack those rows.
+    if cells.dtype == dtype or (cells.dtype == object and isinstance(dtype, pd.StringDtype)):
         return value
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return tabulate(lambda cells: np.asarray(cells).astype(dtype), [value])[0]
