@@ -7,10 +7,14 @@ import pandas as pd
 import pytest
 from brute import accepts, passes, scores_of
 from certificates.forging import report
+from decision import test_several_models as several
+from persistence.test_released_files import WITH_TREES as FILES
 from readers.test_conformance import some_rows
+from readers.tracing import feature_code
+from readers.tracing import test_pipelines as traced
 from zoo import DETECTORS, REGRESSORS, ZOO, build
 
-from monocf import Explainer, Feature, MonocfError
+from monocf import Explainer, Feature, MonocfError, load
 from monocf.certificates.checker import Rejected
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
@@ -60,6 +64,39 @@ def test_a_model_with_an_outlier_detector_is_certified(name, tmp_path):
     recorded = cases.assign(probability=probability, **{"also[0].predicted": (detector.predict(cases) == 1) * 1})
     explainer = Explainer(model, cases, features, desired=model.classes_[1], cutoff=0.41, also=[detector])
     assert_certified(explainer, some_rows(cases, ~accepted), recorded[:50], tmp_path)
+
+
+@pytest.mark.parametrize("name", several.DECISIONS)
+def test_requirements_on_outputs_and_cutoffs_that_move_are_certified(name, tmp_path):
+    model, rows = several.SMOOTH if len(name) % 2 else several.REPAY, several.ROWS
+    options = {"cutoff": 0.6} | several.DECISIONS[name][0]
+    features = several.FEATURES if options.get("scores", {}).keys() - {"loss"} else several.WITHOUT_DEVICES
+    explainer = Explainer(model, several.LOANS, features, **options)
+    assert_certified(explainer, rows, rows.assign(probability=several.chance(model, rows)), tmp_path)
+
+
+@pytest.mark.parametrize("name", several.MIXTURES)
+def test_folds_and_stacks_are_certified(name, tmp_path):
+    (model, score), rows = several.MIXTURES[name](), several.ROWS
+    explainer = Explainer(model, several.LOANS, several.FEATURES, cutoff=0.7, **several.DECISIONS["fraud"][0])
+    recorded = rows.assign(probability=score(rows), fraud=several.chance(several.CHEAT, rows))
+    assert_certified(explainer, rows, recorded, tmp_path)
+
+
+@pytest.mark.parametrize("code", feature_code.READ, ids=lambda code: code.__name__)
+def test_a_traced_pipeline_is_certified(code, tmp_path):
+    model, cases = traced.around(code), feature_code.clients()[0]
+    recorded = cases[:30].assign(probability=model.predict_proba(cases[:30].copy())[:, 1])
+    assert_certified(Explainer(model, cases, feature_code.FEATURES), traced.refused(model, cases), recorded, tmp_path)
+
+
+@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_a_released_file_is_certified(file, tmp_path):
+    explainer, rows = load(file), pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["rows"])
+    (certificates := explainer.certify(rows)).save_model(tmp_path / "model")
+    assert all(x.text or x.status == "already" or "rounding" in x.message for x in certificates)
+    held, printed = report(tmp_path, tmp_path / "model", *(x.text.encode() for x in certificates if x.text))
+    assert held, printed
 
 
 def test_a_row_that_was_proved_by_trying_points_is_told_why_it_has_no_certificate(tmp_path):

@@ -87,7 +87,7 @@ cdef class Proof:
         self.highest = self.weighing + search.ensemble.n_sums
         search.goal.n_totals, search.goal.weights, search.goal.curves.count = 1, self.weighing, 0
         search.goal.intercepts, search.goal.groups = &self.intercept, &self.group
-        search.row.thresholds = &self.threshold
+        search.goal.curves.count, search.row.thresholds = 0, &self.threshold
         self.tree.boxes.keeps_dominated, self.tree.boxes.n_members, self.tree.nogoods.count = True, 0, 0
         return 0
 

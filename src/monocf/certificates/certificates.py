@@ -109,17 +109,19 @@ def certify_each(
         terms = file and terms_of(decision, features, limits, cap, file)
         explanations = problem.explain(table, 1, max_changes, time_limit=time_limit, features=overrides)
         messages, batch = [_nothing_to_certify(x, decision) for x in explanations], batch_of(explanations)
-        chosen = [at for at, message in enumerate(messages) if message is None]
-        prover = Prover(decision, file, batch, chosen, limits, cap, time_limit) if file and chosen else None
-        for at, (explanation, message) in enumerate(zip(explanations, messages, strict=True)):
+        rows = batch.rows[[message is None for message in messages]]
+        prover, number = Prover(decision, file, rows, limits, cap, time_limit) if file and len(rows) else None, 0
+        for explanation, message in zip(explanations, messages, strict=True):
             text = None
-            if prover and message is None:
+            if file and prover and message is None:
                 try:
-                    stated = _claim(explanation, decision.schema, batch.rows[at])
+                    stated = _claim(explanation, decision.schema, rows[number]) | {"terms": terms}
+                    checker.Claim(json.loads(json.dumps(stated)), file.model)  # rounding may decide a verdict in it
                     cost = min((best.cost for best in explanation.counterfactuals), default=math.inf)
-                    text = _text(stated | {"terms": terms} | prover.fields(at, cost))
-                except NoProof as reason:
+                    text = _text(stated | prover.fields(number, cost))
+                except (checker.Rejected, NoProof) as reason:
                     message = f"It cannot be certified, because {reason}."
+                number += 1
             deliver(Certificate(explanation.id, explanation.status, text, message))
     return file.data if file else None
 

@@ -58,11 +58,12 @@ LIMIT |= {"max_percent?": NUMBER, "weight": NUMBER, "scale": NUMBER, "supply?": 
 TERMS = {"columns": [COLUMN], "limits": {str: LIMIT}, "max_changes?": int, "require": {str: str}, "rounds?": int}
 TERMS |= {"class?": int, "at_least?": AMOUNT, "at_most?": AMOUNT, "margin": NUMBER, "also?": [str], "rules?": [str]}
 TERMS |= {"derived?": {str: str}, "one_hot?": {str: [str]}, "moves?": {str: {str: NUMBER}}, "logic?": str}
+TERMS |= {"scores?": [str]}
 CERTIFICATE = {"format": str, "id": str, "terms": TERMS, "row": {str: (*LEVEL, type(None))}, "proof": list}
 CERTIFICATE |= {"answer?": {"changes": {str: LEVEL}, "cost": NUMBER}, "sums?": list, "computed?": list, "cuts?": list}
 UNLIMITED = {"min": -math.inf, "max": math.inf, "max_move": math.inf}
 DECIMAL = r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?"
-TINY, HUGE = math.ulp(0.0), sys.float_info.max
+TINY, HUGE, DIGITS = math.ulp(0.0), sys.float_info.max, Context(prec=60)
 
 Box = list[tuple[int, int]]  # for each mutable feature, the first and last position of its values
 Interval = tuple[Any, Any, bool]  # the lowest and the highest value, and whether it may be missing
@@ -119,7 +120,7 @@ def part_of(box: Box | None, at: int, low: Any, high: Any) -> Box | None:
 class Claim:
     """All that a certificate says but its proof. Building one checks the row's refusal, and the answer."""
 
-    def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None]) -> None:
+    def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None] = lambda: None) -> None:
         terms, self.keep_time = certificate["terms"], keep_time
         self.table = table = Table(terms, certificate["row"], keep_time)
         table.outputs, gates, self.model_nodes = model.build(table, terms)
@@ -132,7 +133,8 @@ class Claim:
         need(self.cap >= 0 and terms["margin"] >= 0, "max_changes or margin is negative")
 
         main = "probability" if "class" in terms else "score"
-        accepted = [*gates.get(main, []), *self._passes(main, terms), *map(table.truth, terms["require"].values())]
+        accepted = [gate for name in (main, *terms.get("scores", [])) for gate in gates.get(name, [])]
+        accepted += [*self._passes(main, terms), *map(table.truth, terms["require"].values())]
         need(any(fails(node.own) for node in accepted), "the row is accepted as it is, or rounding decides that")
         # What follows narrows only the advice.
         self.conditions = [*accepted, *(x for rule in terms.get("rules", []) for x in table.keeps(rule))]
@@ -219,6 +221,10 @@ def constant(value: Any) -> Node:
     return Node("constant", data=exactly(value))
 
 
+def negative(node: Node) -> Node:
+    return Node("multiply", node, constant(-1))
+
+
 def exactly(value: Any) -> Interval:
     return MISSING if value is None else (value, value, False)
 
@@ -256,9 +262,10 @@ def apply(op: str, data: Any, operands: list[Interval]) -> Interval:
 
 TAKE_MISSING = {"is_missing", "fill", "select", "lookup", "sum", "trees"}
 RISING: dict[str, Callable[[Any], Any]] = {
-    "exp": lambda x: math.exp(min(x, 700)),
-    "log": lambda x: math.log(max(x, TINY)),
-    "sqrt": lambda x: math.sqrt(max(x, 0)),
+    "exp": lambda x: _precisely(math.exp, DIGITS.exp, min(x, 700)),
+    "log": lambda x: _precisely(math.log, DIGITS.ln, max(x, TINY)),
+    "sqrt": lambda x: _precisely(math.sqrt, DIGITS.sqrt, max(x, 0)),
+    "settled": lambda x: Fraction(f"{float(round(x, 40)):.15g}") if abs(x) < 1e15 else x,
     "atan": math.atan,
     "sigmoid": lambda x: 1 / (1 + math.exp(min(-x, 709))),
     "probit": lambda x: NormalDist().inv_cdf(max(min(x, 1 - x), 1e-300)) * (1 if x <= 0.5 else -1),
@@ -315,7 +322,8 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
         case "power" if b < 0:
             return MISSING
         case "power":
-            ends, missing = [_power(x, y) for x in (max(a, 0), b) for y in (c, d)], missing or a < 0
+            ends = [_precisely(math.pow, DIGITS.power, x, y) for x in (max(a, 0), b) for y in (c, d)]
+            missing = missing or a < 0
         case "min":
             return min(a, c), min(b, d), missing
         case "max":
@@ -345,11 +353,15 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
     return min(ends), max(ends), missing
 
 
-def _power(base: Any, exponent: Any) -> float:
+def _precisely(in_floats: Callable[..., float], in_decimals: Callable[..., Decimal], *operands: Any) -> Any:
+    """A function of floats gives a float, and one of fractions has 60 digits."""
     try:
-        return math.pow(base, exponent)
-    except (OverflowError, ValueError):
+        result = in_floats(*operands)
+    except (OverflowError, ValueError):  # a power that is too large, or one of 0 with an exponent below 0
         return math.inf
+    if any(type(x) is not Fraction for x in operands) or not result or not all(operands):
+        return result
+    return Fraction(in_decimals(*(DIGITS.divide(x.numerator, x.denominator) for x in operands)))
 
 
 def _height(knots: Sequence[Sequence[float]], after: int, x: float) -> float:
@@ -407,7 +419,7 @@ class Forest:
                     need(abs(node) < 1e30, "a leaf is not a finite number")
                     largest = max(largest, abs(node))
             size += largest
-        self.edges = list(map(sorted, edges))  # by operand: where some split changes its outcome
+        self.size, self.edges = size, list(map(sorted, edges))  # by operand: where some split changes its outcome
         # How far the library's sum can be from the exact one. Each addition is off by at most half a last place.
         self.error = 1.01 * len(trees) * size * (2.0**-24 if precision == "f" else 2.0**-53)
 
@@ -517,7 +529,9 @@ class Table:
             start = self.columns[action].cell
             if name in targets and start is not None and column.cell not in column.terms.get("missing", []):
                 distance = Node("subtract", self.final(action, is_exact), constant(as_number(start)))
-                value = Node("add", value, Node("multiply", distance, constant(as_number(targets[name]))))
+                simple = Fraction(targets[name]).limit_denominator()  # no decimal is a rate such as 1 / 12
+                rate = simple if is_exact and float(simple) == targets[name] else as_number(targets[name])
+                value = Node("add", value, Node("multiply", distance, constant(rate)))
         return value
 
     def amount(self, given: Any) -> Node:
@@ -588,8 +602,11 @@ class Table:
         self.keep_time()
         of, as_number = partial(self._value, is_exact=is_exact, is_derived=is_derived), exact if is_exact else float
 
-        def rounded(node: Node) -> Node:
-            return Node("exact", Node("decimal", node)) if is_exact else node
+        def at_a_jump(node: Node) -> Node:
+            return self._settled(node) if is_exact else node
+
+        def as_read(node: Node) -> Node:
+            return Node("exact", node) if is_exact else node
 
         match tree:
             case ast.Name(float(number)):
@@ -599,7 +616,7 @@ class Table:
                 value = self._read(name, is_exact)
                 return value if levels is None else by_level(value, [as_number(level + 0) for level in levels])
             case ast.UnaryOp(ast.UAdd() | ast.USub() as way, operand):
-                return of(operand) if isinstance(way, ast.UAdd) else Node("multiply", of(operand), constant(-1))
+                return of(operand) if isinstance(way, ast.UAdd) else negative(of(operand))
             case ast.BinOp(left, ast.Pow(), right):
                 # A base below 0 takes whole exponents only. The fraction of half the exponent tells even from odd.
                 base, exponent = of(left), of(right)
@@ -607,7 +624,7 @@ class Table:
                 fraction = Node("subtract", half, Node("floor", half))
                 sign = lookup(fraction, [TINY, 0.5, after(0.5)], [1, None, -1, None, None])
                 sign = Node("select", Node("less", base, constant(0)), sign, constant(1))
-                return rounded(Node("multiply", Node("power", Node("abs", base), exponent), sign))
+                return as_read(Node("multiply", Node("power", Node("abs", base), exponent), sign))
             case ast.BinOp(left, op, right):
                 names = {ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide"}
                 return Node(names[type(op)], of(left), of(right))
@@ -619,21 +636,21 @@ class Table:
                 return Node("abs", of(operand))
             case ast.Call(ast.Name("log" | "exp" | "sqrt" as name), [operand], []):
                 undefined = {"log": (-math.inf, 0), "exp": (after(700), math.inf), "sqrt": (-math.inf, -TINY)}[name]
-                return rounded(Node(name, Node("missing_in", of(operand), data=undefined)))
+                return as_read(Node(name, Node("missing_in", of(operand), data=undefined)))
             case ast.Call(ast.Name("floor" | "ceil" | "round"), _, []) if is_exact and is_derived:
                 return Node("exact", self._value(tree, False, True))  # the user's own float64 decides a jump
             case ast.Call(ast.Name("floor" | "round" as name), [operand], []):
-                return Node(name, of(operand))
+                return Node(name, at_a_jump(of(operand)))
             case ast.Call(ast.Name("ceil"), [operand], []):
-                return Node("multiply", Node("floor", Node("multiply", of(operand), constant(-1))), constant(-1))
+                return negative(Node("floor", at_a_jump(negative(of(operand)))))
             case ast.Call(ast.Name("round"), [operand, places], []):
                 digits = of(places).own[0]
                 need(digits in range(-15, 16), "round takes a whole number of digits")
                 scale, ops = constant(as_number(10 ** abs(int(digits)))), ["multiply", "divide"]
                 there, back = ops if digits > 0 else reversed(ops)
-                return Node(back, Node("round", Node(there, of(operand), scale)), scale)
+                return Node(back, Node("round", at_a_jump(Node(there, of(operand), scale))), scale)
         truth: Node = self._condition(tree, False).truth
-        return Node("exact", truth) if is_exact else truth
+        return as_read(truth)
 
     def _is_condition(self, tree: Any) -> bool:
         match tree:
@@ -691,17 +708,20 @@ class Table:
         else:  # a category, and one of its levels
             (column,) = columns
             first, second = (self._read(column.name, True) if x is None else constant(column.ranks[x]) for x in texts)
-        if op in (ast.Eq, ast.NotEq):
-            is_equal, distance = Node("equal", first, second), Node("abs", Node("subtract", first, second))
-            if (op is ast.NotEq) != negated:
-                return Comparison(Node("subtract", constant(1), is_equal), constant(0))
-            has_distance = not any(column.nominal for column in columns)
-            return Comparison(is_equal, Node("subtract", constant(0), distance) if has_distance else constant(0))
-        need(op in (ast.Lt, ast.LtE, ast.Gt, ast.GtE), "a formula cannot be read")
         if (op in (ast.Gt, ast.GtE)) != negated:
             first, second = second, first
-        is_strict = (op in (ast.Lt, ast.Gt)) != negated
-        return Comparison(Node("less" if is_strict else "at_most", first, second), Node("subtract", second, first))
+        sides, slack = map(self._settled, (first, second)), self._settled(Node("subtract", second, first))
+        if op in (ast.Lt, ast.LtE, ast.Gt, ast.GtE):
+            return Comparison(Node("less" if (op in (ast.Lt, ast.Gt)) != negated else "at_most", *sides), slack)
+        need(op in (ast.Eq, ast.NotEq), "a formula cannot be read")
+        if (op is ast.NotEq) != negated:
+            return Comparison(Node("subtract", constant(1), Node("equal", *sides)), constant(0))
+        has_distance = not any(column.nominal for column in columns)
+        return Comparison(Node("equal", *sides), negative(Node("abs", slack)) if has_distance else constant(0))
+
+    def _settled(self, node: Node) -> Node:
+        """To 15 digits and 40 places, so that a cell of 0.30000000000000004 is 0.3, and a root squared is whole."""
+        return Node("settled", node) if self.as_in_sql else node
 
 
 # The variables
@@ -739,7 +759,9 @@ class Variable:
             waiting, before = [(start, end - 1)], None
             while waiting:
                 own = slots(*(ends := waiting.pop()))
-                if ends[0] < ends[1] and any(slot and (slot[0] < slot[1] or slot[2]) for slot in own):
+                is_open = ends[0] < ends[1] and any(slot and (slot[0] < slot[1] or slot[2]) for slot in own)
+                # Within a tolerance of an edge, each position is as open as the whole range, and halving is no use.
+                if is_open and not (ends[1] - ends[0] > 64 and all(slots(end, end) == own for end in ends)):
                     waiting += [(sum(ends) // 2 + 1, ends[1]), (ends[0], sum(ends) // 2)]
                 elif own != before or own != slots(self.starts[-1], ends[1]):  # else it joins the cell before
                     self.starts.append(ends[0])
@@ -1118,6 +1140,9 @@ class Bound:
         for operand in node.operands:
             if owner := space.owner.get(operand):
                 self.owners.add(owner)
+            elif operand in space.trees:
+                self._add_trees(space.trees[operand])
+                self.total += math.ceil(operand.data.size * len(node.operands) * SCALE * 2.0**-51)  # for rounding
             else:
                 self.total += most_of(values.get(operand, operand.own), sign, len(node.operands))
 
@@ -1343,8 +1368,9 @@ class Model:
         for op, places, data in self.nodes:
             operands = [nodes[at] for at in places]
             if op == "sum":
-                parts = zip(operands, data[1:], strict=True)
-                nodes.append(Node(op, constant(data[0]), *(Node("multiply", x, constant(y)) for x, y in parts)))
+                pairs = zip(operands, data[1:], strict=True)
+                parts = (x if weight == 1 else Node("multiply", x, constant(weight)) for x, weight in pairs)
+                nodes.append(Node(op, constant(data[0]), *parts))
             elif op in ("column", "constant"):
                 nodes.append(columns[data] if op == "column" else constant(data))
             elif op == "trees":
@@ -1362,7 +1388,7 @@ class Model:
         start = [base, base]
         if objective["name"] in ("binary:logistic", "reg:logistic"):
             need(1e-5 < base < 1 - 1e-5, "its base score is too near 0 or 1")
-            self.slope, base = 1.0, -float(Context(prec=50).ln(Decimal(single(single(1 / base) - 1))))
+            self.slope, base = 1.0, -float(DIGITS.ln(Decimal(single(single(1 / base) - 1))))
             start = sorted([base * (1 - INTERCEPT_ALLOWANCE), base * (1 + INTERCEPT_ALLOWANCE)])
         else:
             plain = ("reg:squarederror", "reg:absoluteerror", "reg:pseudohubererror", "reg:quantileerror")
@@ -1552,6 +1578,7 @@ def terms_in_words(terms: Any, model: Model) -> Iterator[str]:
     yield f"Terms {fingerprint(terms)}"
     yield f"  Accepted when {' and '.join(tests) or 'the model predicts the desired class'}"
     yield from (f"  Required: {listing({name: source})}" for name, source in terms["require"].items())
+    yield from (f"  Required: the model gives the output {name!r} at all" for name in terms.get("scores", []))
     if terms["margin"]:
         yield f"  Advisable when it clears {'that' if tests else f'{score} >= 0.5'} by a margin of {terms['margin']}"
     yield from (f"  Advisable when the model's output {name!r} passes too" for name in terms.get("also", []))

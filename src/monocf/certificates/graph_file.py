@@ -17,12 +17,13 @@ from monocf.model.trees import LEAF, Tree, by_depth
 from monocf.predictor.predictor import Predictor
 
 _NAMES = {Op.VARIABLE: "column", Op.WEIGHTED_SUM: "sum", Op.TREE_SUM: "trees"}
-_SUMS = (Op.TREE_SUM, Op.WEIGHTED_SUM)
 
 
 def outputs_of(decision: Decision, model: Predictor) -> dict[str, Node]:
     """What the decision reads from one of its models, by the names that the terms and recorded scores use."""
     at, scores = decision.models.index(model), model.scores()
+    if at > len(decision.companions):
+        return {name: scores.output for name, scorer in decision.scorers.items() if scorer is model}
     (by_threshold, by_predict), outputs = decision.held_to(model), {}
     if by_threshold or not at:
         outputs["score" if decision.by_score else "probability"] = scores.output
@@ -60,19 +61,10 @@ class GraphFile:
         return self._place(node, add=False)
 
     def _place(self, root: Node, add: bool) -> int | None:
-        # The search takes what lies under a sum of columns as exact: the allowance for rounding is on the sum itself.
-        given: dict[Node, Any] = {}
-        sharp: dict[Node, Any] = {}
-        above_a_sum: set[Node] = set()
+        places: dict[Node, int | None] = {}
         for part in root.parts():
-            if part.op in _SUMS or not above_a_sum.isdisjoint(part.operands):
-                above_a_sum.add(part)
-            is_lowest = part.op in _SUMS and above_a_sum.isdisjoint(part.operands)
-            given[part] = self._entry(part, [(sharp if is_lowest else given)[x] for x in part.operands], add)
-            if part not in above_a_sum:
-                operands = [sharp[x] for x in part.operands]
-                sharp[part] = operands[0] if part.op == Op.TOLERANCE else self._entry(part, operands, add)
-        return given[root]  # type: ignore[no-any-return]
+            places[part] = self._entry(part, [places[operand] for operand in part.operands], add)
+        return places[root]
 
     def _entry(self, node: Node, operands: list[int | None], add: bool) -> int | None:
         if (member := _member(self._schema, node)) is not None:

@@ -24,6 +24,7 @@ Reading = Mapping[str, Mapping[str, Any]]  # for each column that the model reco
 
 class ModelFile(NamedTuple):
     data: bytes
+    model: checker.Model
     place: Callable[[Node], int | None]  # the number by which the checker knows a node
     reading: Reading | None = None  # None for a graph, which says that itself
     rounds: int | None = None  # where the model stops early
@@ -38,7 +39,7 @@ def model_file(decision: Decision) -> ModelFile:
         return _own_file(decision)
     except checker.Rejected:
         graph = GraphFile(decision)
-        return ModelFile(graph.data, graph.place)
+        return ModelFile(graph.data, checker.Model(graph.data), graph.place)
 
 
 def _own_file(decision: Decision) -> ModelFile:
@@ -53,11 +54,11 @@ def _own_file(decision: Decision) -> ModelFile:
         return 0 if node.op == sums[0].op and node.data is sums[0].data else None
 
     if isinstance(native, PointsTable):
-        return ModelFile(_plain_table(native, columns), place, {}, scale=native.units or 1.0)
+        return ModelFile(*_plain_table(native, columns), place, {}, scale=native.units or 1.0)
     data, reading, stops_early = _booster_file(decision, columns)
     read = checker.Model(data)
     rounds = read.best_rounds if stops_early else None
-    return ModelFile(data, place, reading, rounds, len(sums[0].data.trees) - len(read.forests[rounds].trees))
+    return ModelFile(data, read, place, reading, rounds, len(sums[0].data.trees) - len(read.forests[rounds].trees))
 
 
 def _booster_file(decision: Decision, columns: Sequence[Column]) -> tuple[bytes, Reading, bool]:
@@ -95,7 +96,7 @@ def _trained(column: Column) -> dict[str, Any]:
     return {"name": column.name, "coding": column.levels, "read_as_missing": codes or None}
 
 
-def _plain_table(table: PointsTable, columns: Sequence[Column]) -> bytes:
+def _plain_table(table: PointsTable, columns: Sequence[Column]) -> tuple[bytes, checker.Model]:
     """The table in the one spelling that the checker reads: a row for each category, and plain numbers."""
     rows: list[tuple[str, str, Any]] = [("feature", "bin", "points"), ("", "", table.base)]
     for column, bins in zip(columns, table.bins, strict=True):
@@ -110,14 +111,14 @@ def _plain_table(table: PointsTable, columns: Sequence[Column]) -> bytes:
         named += [(word, entry.points) for word, entry in (("missing", bins.missing), ("other", bins.other)) if entry]
         rows += [(column.name, bin, points) for bin, points in named if not math.isnan(points)]
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
-    data = text.getvalue().encode()
+    model = checker.Model(data := text.getvalue().encode())
     # That spelling cannot tell every label apart, such as `rent` from `RENT`, or a job called `Other` from `other`.
-    for column, bins, read in zip(columns, table.bins, checker.Model(data).bins, strict=False):
+    for column, bins, read in zip(columns, table.bins, model.bins, strict=False):
         cells = [*column.levels, None] if column.levels else [-checker.HUGE, *read.cuts, None]
         meant = bins.of_levels(column.levels) if column.levels else bins.of_numbers(np.array(cells, dtype=np.float64))
         points = np.array([read.points[read.row_of(cell)] for cell in cells], dtype=np.float64)
         checker.need(np.array_equal(points, meant, equal_nan=True), "it cannot be spelt plainly")
-    return data
+    return data, model
 
 
 def _interval(start: float, end: float) -> str:

@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from monocf._core.proofs import NoProof
 from monocf._core.search import Searcher
-from monocf.caching import kept
+from monocf.arrays import Floats
 from monocf.certificates.checker import COST_ALLOWANCE, INTERCEPT_ALLOWANCE, MAX_BYTES, SCALE
 from monocf.certificates.model_file import ModelFile
 from monocf.deadline import current
 from monocf.decision.decision import Decision
-from monocf.ensemble.ensemble import Ensemble
-from monocf.ensemble.lowering import lower
 from monocf.features.limits import Limit
-from monocf.results.explanations import Batch
 from monocf.search.arrays import Methods, Query
 from monocf.search.exact import search_for
 
@@ -28,15 +24,11 @@ class Prover:
         self,
         decision: Decision,
         file: ModelFile,
-        batch: Batch,
-        chosen: list[int],
+        rows: Floats,
         limits: tuple[Limit, ...],
         max_changes: int | None,
         time_limit: float | None,
     ) -> None:
-        """`chosen` are the batch's rows that have something to prove."""
-        rows, self._close_calls = batch.rows[chosen], _close_calls(decision, batch, chosen)
-        self._places = {row: at for at, row in enumerate(chosen)}
         search = search_for(decision, rows, limits)
         ensemble, schema = search.ensemble, decision.schema
         goal, features, formulas, stated = search.with_every_move(rows, limits)
@@ -62,31 +54,8 @@ class Prover:
 
     def fields(self, row: int, cost: float) -> dict[str, Any]:
         """Those of a certificate that prove that no valid point costs less. It may raise `NoProof`."""
-        if row in self._close_calls:
-            raise NoProof(f"{self._close_calls[row]} is so near the threshold that rounding decides")
-        steps, cuts = self._searcher.proof(
-            self._places[row], cost * _BUDGET, self._numbers, self._first_trees, MAX_BYTES // 2
-        )
+        steps, cuts = self._searcher.proof(row, cost * _BUDGET, self._numbers, self._first_trees, MAX_BYTES // 2)
         for step in (step for step in steps if isinstance(step, dict) and self._scale != 1):
             step |= {name: round(step[name] / self._scale) for name in ("cost", "change")}
         named = [(self._variables[variable], value) for variable, value in cuts]
         return {"sums": self._sums, "computed": self._computed, "cuts": named, "proof": steps}
-
-
-def _close_calls(decision: Decision, batch: Batch, chosen: list[int]) -> dict[int, str]:
-    """The rows for which only the model itself can say that the answer is valid, or that the row is refused."""
-    graph, found, rows = decision.graph, batch.found, np.array(chosen)
-    assert graph is not None
-    lowest = graph.ensemble.at(found.points(decision.schema, batch.rows))[0]
-    close_calls = dict.fromkeys(found.row[lowest < 0].tolist(), "its answer")
-    # The proof covers the row itself, but only as a point that is not valid.
-    rows = rows[~batch.failed[rows].any(axis=1) & decision.model.domain.takes(batch.rows[rows])]
-    highest = _accepted(decision).at(batch.rows[rows])[1]
-    return close_calls | dict.fromkeys(rows[highest >= 0].tolist(), "the row")
-
-
-@kept
-def _accepted(decision: Decision) -> Ensemble:
-    graph = decision.graph
-    assert graph is not None
-    return graph.ensemble if graph.accepted is graph.valid else lower(decision.schema, graph.accepted, graph.fixed)

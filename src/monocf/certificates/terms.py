@@ -41,7 +41,7 @@ def terms_of(
     """Everything that a certificate takes as given, apart from the model and the row. It is the same for every row."""
     schema, threshold, graph = decision.schema, decision.threshold, decision.graph
     assert graph is not None
-    reading = _codes_for_missing(graph.ensemble, limits) if file.reading is None else file.reading
+    reading = _codes_for_missing(graph.searched(limits), limits) if file.reading is None else file.reading
     # The model's columns in its own order, and then those that only formulas read.
     columns = map(schema.column_named, dict.fromkeys([*decision.model.inputs, *schema.index]))
     formulas = [*schema.requirements, *schema.derived, *schema.rules, *threshold.formulas]
@@ -55,7 +55,8 @@ def terms_of(
         "at_most": threshold.at_most,
         "margin": decision.margin,
         "rounds": file.rounds,
-        "also": [name for model in decision.models[1:] for name in outputs_of(decision, model)] or None,
+        "also": [name for model in decision.companions for name in outputs_of(decision, model)] or None,
+        "scores": list(decision.scorers) or None,
         "rules": schema.rules or None,
         "derived": dict(schema.derived) or None,
         "moves": {action: dict(rates) for action, rates in schema.rates.items()} or None,
