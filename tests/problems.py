@@ -12,6 +12,7 @@ from brute import accepts, assert_exact, quiet_explainer
 from monocf import Feature
 from monocf.search import strategy
 from monocf.search.arrays import UNLIMITED
+from monocf.search.corners import CornerSearch
 
 GRADES = ["low", "middle", "high", "top"]
 
@@ -108,6 +109,7 @@ def forced(method):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "subset_allowance", lambda *_: 1)
         patch.setattr(strategy.Strategy, "methods", lambda *given: choose(*given)._replace(**METHODS[method]))
+        patch.setattr(CornerSearch, "_prepared", CornerSearch._prepared.__wrapped__)  # it keeps the earlier choice
         yield
 
 

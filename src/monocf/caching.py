@@ -17,6 +17,19 @@ class Owner:
         return {name: value for name, value in vars(self).items() if name != "_kept"}
 
 
+class Identical:
+    """Stands for one object as an argument, where that object has no hash."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identical) and other.value is self.value
+
+
 def kept(function: _Function) -> _Function:
     """Run a function once for its first argument, an `Owner`, and each set of further arguments."""
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
+from problems import forced
+from sklearn.calibration import CalibratedClassifierCV
 
 from monocf import Explainer
 from monocf.search import driver
@@ -23,6 +25,14 @@ def explainers():
     return built, table[score < -score.std() / 2].head(20)
 
 
+@pytest.fixture
+def searchers(monkeypatch):
+    """Each compiled search that the test starts."""
+    searchers, searcher = [], driver.Searcher
+    monkeypatch.setattr(driver, "Searcher", lambda *arguments: searchers.append(searcher(*arguments)) or searchers[-1])
+    return searchers
+
+
 @pytest.mark.parametrize(
     ("change", "k", "max_changes", "most_steps", "most_boxes"),
     [
@@ -37,10 +47,8 @@ def explainers():
     ],
 )
 def test_rows_are_proved_within_a_number_of_bounds(
-    explainers, monkeypatch, change, k, max_changes, most_steps, most_boxes
+    explainers, searchers, change, k, max_changes, most_steps, most_boxes
 ):
-    searchers, searcher = [], driver.Searcher
-    monkeypatch.setattr(driver, "Searcher", lambda *arguments: searchers.append(searcher(*arguments)) or searchers[-1])
     built, rows = explainers
     explanations = built[change].explain(rows, k, max_changes, threads=1, time_limit=None)
     assert all(explanation.proved for explanation in explanations)
@@ -48,6 +56,29 @@ def test_rows_are_proved_within_a_number_of_bounds(
     steps, boxes = searchers[0].counts
     assert steps <= most_steps
     assert boxes <= most_boxes
+
+
+@pytest.mark.parametrize(
+    ("method", "uses"), [("branch and bound", (False, True)), ("masks", (True, False)), ("surfaces", (False, False))]
+)
+def test_a_method_that_other_tests_force_is_the_one_that_runs(explainers, searchers, method, uses):
+    built, rows = explainers
+    built["any"].explain(rows[:2], 1, 2)
+    searchers.clear()
+    with forced(method):
+        built["any"].explain(rows[:2], 1, 2, threads=1)
+    assert tuple(map(bool, searchers[0].counts)) == uses
+
+
+def test_a_mean_of_probabilities_is_proved_within_a_number_of_bounds(explainers, searchers):
+    rows = explainers[1].iloc[:, :8]
+    table = pd.DataFrame(np.random.default_rng(1).normal(0, 30, (1_500, 8)).round(), columns=rows.columns)
+    model = CalibratedClassifierCV(xgboost.XGBClassifier(n_estimators=25, max_depth=3), cv=3)
+    explainer = Explainer(model.fit(table, table.sum(axis=1) > 0), table, dict.fromkeys(table, "any"), cutoff=0.6)
+    assert explainer.explain(rows, 1, None, threads=1, time_limit=None).counts()["found"] >= 10
+    steps, boxes = searchers[0].counts
+    assert steps <= 60_000
+    assert 0 < boxes <= 4_000
 
 
 def test_a_row_that_runs_out_of_time_has_a_true_lower_bound(explainers):

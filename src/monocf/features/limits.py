@@ -45,6 +45,12 @@ class Limit:
     def whole(self) -> bool:
         return all(float(value).is_integer() for value in self.values or (self.step,))
 
+    @property
+    def is_unconfined(self) -> bool:
+        """Whether every row that has a value starts from it, and has all numbers for its `window`."""
+        column, is_bounded = self.column, min(self.max_amount, self.max_share) < math.inf or bool(self.formulas)
+        return not (is_bounded or self.supply is not None or column.codes or column.infinite or column.ordered)
+
     def ceil(self, bounds: Floats) -> Floats:
         """The lowest allowed value at or above each bound; NaN where there is none."""
         return self._nearest(np.maximum(bounds, self.low), 1)

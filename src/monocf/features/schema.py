@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from monocf.arrays import LARGEST, Bools, Floats
+from monocf.caching import Owner
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.column import Column
 from monocf.features.moves import Moves
@@ -32,7 +33,7 @@ class Expression(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Schema:
+class Schema(Owner):
     columns: tuple[Column, ...]
     inputs: tuple[str, ...]  # what a model without column names of its own reads, in order
     derived: Mapping[str, str] = field(default_factory=dict)
@@ -149,7 +150,7 @@ class Schema:
         found = self.columns_in(table) if found is None else found
         points = np.full((len(table), len(self.columns)), np.nan)
         faults: dict[int, str] = {}
-        for name, series in found.items():
+        for name, series in self._encode_plain(found, points).items():
             column = self.column_named(name)
             points[:, self.index[name]], bad = column.encode(series)
             if bad.any():
@@ -166,6 +167,20 @@ class Schema:
             if expression.column >= 0 and self.columns[expression.column].name not in found:
                 points[:, expression.column] = evaluate(self.program, number, points)
         return points, faults
+
+    def _encode_plain(self, found: Mapping[str, Cells | Numbers], points: Floats) -> dict[str, Cells | Numbers]:
+        """Fill in all lists of ordinary numbers at once, which is much of a call on one row. Gives the other cells."""
+        plain = {
+            name: cells
+            for name, cells in found.items()
+            if isinstance(cells, list)
+            and (column := self.column_named(name)).levels is None
+            and column.dtype not in SHORT_FLOATS
+            and all(type(cell) in (int, float) and abs(cell) <= LARGEST for cell in cells)
+        }
+        if plain:
+            points[:, [self.index[name] for name in plain]] = np.array([*plain.values()], dtype=np.float64).T
+        return {name: cells for name, cells in found.items() if name not in plain}
 
     def encode_all(self, table: Table | Records) -> Floats:
         """The points of a table in which every row must be readable."""

@@ -114,7 +114,9 @@ class Records:
     def numbers(self, name: str) -> Numbers | list[Any]:
         """Cells that are all float32, or all float16, keep that dtype."""
         cells = [row.get(self.names[name]) for row in self.rows]
-        return np.array(cells) if {*map(type, cells)} in ({np.float32}, {np.float16}) else self[name]
+        if (types := {*map(type, cells)}) <= {int, float}:
+            return [cell if cell == cell else None for cell in cells]
+        return np.array(cells) if types in ({np.float32}, {np.float16}) else self[name]
 
     def ids(self) -> Cells:
         return list(self.row_ids or range(len(self)))

@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, get_args
 import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
+from monocf.caching import Identical, kept_recently
 from monocf.features.feature import Feature, Level
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
@@ -262,7 +263,7 @@ class Explanations(Results[Explanation]):
 
     @cached_property
     def _advice(self) -> Joined:
-        return sentences_of(self, Adviser(self._batch.schema, self._batch.features))
+        return sentences_of(self, _adviser(self._batch.schema, Identical(self._batch.features)))
 
     @cached_property
     def _follows(self) -> Bools:
@@ -285,6 +286,12 @@ class Explanations(Results[Explanation]):
         if not batch.schema.followers:
             return np.empty((len(found.row), 0))
         return found.points(batch.schema, batch.rows)[:, list(batch.schema.followers)]
+
+
+@kept_recently
+def _adviser(schema: Schema, features: Identical) -> Adviser:
+    """Naming every column takes longer than explaining one row."""
+    return Adviser(schema, features.value)
 
 
 def batch_of(explanations: Explanations) -> Batch:

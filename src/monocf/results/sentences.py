@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from monocf.frames.columns import Joined
 from monocf.wording.catalogue import capital, english
 from monocf.wording.vocabulary import SHARE, TIME_UNITS, Vocabulary
 
+_FEW = 32
 _SHORT_SCALE = 10
 _VERBS = ("advice.lower", "advice.raise", "advice.change")
 # Characters that no sentence holds: they stand for the old value and the new one.
@@ -62,16 +63,15 @@ class Adviser(Vocabulary):
         up, is_open = self.directions(at, old, new, holds_beyond[answer])
         is_last = np.diff(answer, append=-1) != 0
         place = np.where(slot == 0, _FIRST, np.where(is_last, np.minimum(slot + 1, _LAST), _MIDDLE))
-        is_category = np.array([column.levels is not None for column in self.columns])[at]
 
-        kind, kinds = pd.factorize(12 * at + 4 * np.where(is_category, 2, up) + place)
-        frames = [self._frame(key // 12, _VERBS[key // 4 % 3], key % 4) for key in kinds.tolist()]
+        kind, kinds = _factorize(12 * at + 4 * np.where(self._is_category[at], 2, up) + place)
+        frames = [self._frames(key // 12, _VERBS[key // 4 % 3], key % 4) for key in kinds]
         pieces = np.zeros((len(at), 6), dtype=np.intp)
         for part in (0, 2, 4):
             pieces[:, part] = len(phrases) + kind
             phrases += [frame[part] for frame in frames]
         olds = _numbered(phrases, self.rounded(at, old, new), at, lambda value, column: self.value(column, value))
-        news = _numbered(phrases, new, 4 * at + 2 * is_open + up, self._target)
+        news = _numbered(phrases, new, 4 * at + 2 * is_open + up, self._targets)
         for part in (1, 3):
             is_old, is_new = (np.array([frame[part] == mark for frame in frames])[kind] for mark in (_OLD, _NEW))
             pieces[:, part] = np.where(is_old, olds, np.where(is_new, news, 0))
@@ -103,6 +103,18 @@ class Adviser(Vocabulary):
         is_end = (new == self._ends[2 * at + up]) | (~up & (new == 0))
         is_nominal = np.array([column.nominal for column in self.columns])[at]
         return up, holds_beyond & ~is_nominal & (~is_end | self._waits[at])
+
+    @cached_property
+    def _is_category(self) -> Bools:
+        return np.array([column.levels is not None for column in self.columns])
+
+    @cached_property
+    def _frames(self) -> Callable[[int, str, int], list[str]]:
+        return lru_cache(maxsize=None)(self._frame)
+
+    @cached_property
+    def _targets(self) -> Callable[[float, int], str]:
+        return lru_cache(maxsize=20_000)(self._target)
 
     @cached_property
     def _ends(self) -> Floats:
@@ -172,9 +184,16 @@ class Adviser(Vocabulary):
 
 def _numbered(phrases: list[str], values: Floats, keys: Ints, write: Callable[[float, int], str]) -> Ints:
     """Add a phrase for each distinct pair of a value and a key, and give each pair's position in `phrases`."""
-    codes, distinct = pd.factorize(values, use_na_sentinel=False)
-    amounts, width = distinct.tolist(), int(keys.max()) + 1
-    positions, pairs = pd.factorize(codes * width + keys)
+    (codes, amounts), width = _factorize(values), int(keys.max()) + 1
+    positions, pairs = _factorize(codes * width + keys)
     positions += len(phrases)
-    phrases += [write(amounts[pair // width], pair % width) for pair in pairs.tolist()]
-    return np.asarray(positions)
+    phrases += [write(amounts[pair // width], pair % width) for pair in pairs]
+    return positions
+
+
+def _factorize(values: Floats | Ints) -> tuple[Ints, list[Any]]:
+    """A list that holds each value, and where. Looking for repeats among a few would take longer than it saves."""
+    if len(values) <= _FEW:
+        return np.arange(len(values)), values.tolist()
+    codes, distinct = pd.factorize(values, use_na_sentinel=False)
+    return np.asarray(codes), distinct.tolist()

@@ -1,6 +1,7 @@
 """State a decision to the compiled search: which values are worth trying, what they cost, and what must hold."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -8,17 +9,20 @@ from typing import NamedTuple
 import numpy as np
 
 from monocf.arrays import LARGEST, Floats
+from monocf.caching import Owner, kept_recently
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble, Trees
 from monocf.features.limits import Limit
 from monocf.features.schema import Expression, Schema
 from monocf.model.graph import variable
 from monocf.model.intervals import compile_formulas
-from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Query, Rows
+from monocf.search.arrays import OWN_ROUNDING, UNLIMITED, Features, Formulas, Goal, Methods, Query, Rows
 from monocf.search.base import Found, Request, Subsets, changed
 from monocf.search.driver import search_rows
 from monocf.search.relaxation import relax
 from monocf.search.strategy import Strategy
+
+_ANYWHERE = np.array([-np.inf, np.inf])
 
 
 class _Candidates(NamedTuple):
@@ -28,7 +32,17 @@ class _Candidates(NamedTuple):
     monotone: bool
 
 
-class CornerSearch:
+class _Prepared(NamedTuple):
+    """What calls with the same limits and cap share."""
+
+    goal: Goal
+    features: Features
+    formulas: Formulas
+    methods: Methods
+    confined: list[int]  # the features whose `window` differs by row
+
+
+class CornerSearch(Owner):
     """Minimal points at which an ensemble reaches a level."""
 
     def __init__(self, decision: Decision, ensemble: Ensemble) -> None:
@@ -68,16 +82,15 @@ class CornerSearch:
     ) -> Found:
         """The ensemble must reach 0, or each row's value in `levels`. The model decides what rounding leaves open."""
         limits = tuple(_for_rows(limit, rows) for limit in request.limits)
-        goal, features, formulas = self._arrays(limits)
-        batch = self._rows(rows, limits, features, levels)
+        cap = min(request.max_changes or UNLIMITED, len(limits))
+        goal, features, formulas, methods, confined = self._prepared(limits, cap)
+        batch = self._rows(rows, limits, features, confined, levels)
         if subsets is not None:
             largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
             flags = [[limit.index in subset for limit in limits] for row in largest for subset in row]
             starts = np.cumsum([0, *map(len, largest)])
             batch = batch._replace(subsets=np.array(flags, dtype=bool), subset_starts=starts)
-        k, cap = min(request.k or UNLIMITED, UNLIMITED), min(request.max_changes or UNLIMITED, len(request.limits))
-        in_doubt = bool(self.ensemble.computed and self.ensemble.in_doubt(rows).any())
-        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight, in_doubt)
+        k = min(request.k or UNLIMITED, UNLIMITED)
         query = Query(k, cap, request.distinct, any_will_do, methods, request.time_limit or math.inf)
 
         def predict(row: int, changes: dict[int, float]) -> bool:
@@ -95,16 +108,27 @@ class CornerSearch:
         goal, features, formulas = self._arrays(
             tuple(replace(x, up=True, down=True, supply=x.supply or 0.0) for x in limits)
         )
-        batch = self._rows(rows, tuple(replace(x, up=True, down=False) for x in limits), features, None)
+        batch = self._rows(
+            rows, tuple(replace(x, up=True, down=False) for x in limits), features, range(len(limits)), None
+        )
         for limit, (low, high) in zip(limits, batch.limits.transpose(1, 2, 0), strict=True):
             own = rows[:, limit.index]
             np.copyto(low, own, where=(low < own) & (not limit.down))
             np.copyto(high, own, where=(high > own) & (not limit.up))
         return goal, features, formulas, batch
 
-    def _rows(self, rows: Floats, limits: tuple[Limit, ...], features: Features, levels: Floats | None) -> Rows:
-        origins, ends = np.empty((len(rows), len(limits))), np.empty((len(rows), len(limits), 2))
-        for at, limit in enumerate(limits):
+    def _rows(
+        self,
+        rows: Floats,
+        limits: tuple[Limit, ...],
+        features: Features,
+        confined: Iterable[int],
+        levels: Floats | None,
+    ) -> Rows:
+        origins = rows.take([limit.index for limit in limits], axis=1)
+        ends = np.where(np.isnan(origins)[:, :, None], np.nan, _ANYWHERE)
+        for at in confined:
+            limit = limits[at]
             own, window = rows[:, limit.index], limit.window(rows)
             origins[:, at], (ends[:, at, 0], ends[:, at, 1]) = limit.origins(rows, *window), window
             for low, high in self.ensemble.missing_ranges(limit.index):
@@ -137,6 +161,17 @@ class CornerSearch:
             thresholds,
             inputs=np.ascontiguousarray(inputs) if self.ensemble.inputs else None,
         )
+
+    @kept_recently
+    def _prepared(self, limits: tuple[Limit, ...], cap: int) -> _Prepared:
+        goal, features, formulas = self._arrays(limits)
+        confined = [
+            at
+            for at, limit in enumerate(limits)
+            if not limit.is_unconfined or len(self.ensemble.missing_ranges(limit.index))
+        ]
+        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight)
+        return _Prepared(goal, features, formulas, methods, confined)
 
     def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:
         ensemble, relaxation, features = self.ensemble, self.relaxation, self._features(limits)

@@ -25,9 +25,8 @@ class Strategy:
     def __init__(self, ensemble: Ensemble) -> None:
         self._ensemble = ensemble
 
-    def methods(self, features: Features, formulas: Formulas, cap: int, is_tight: bool, in_doubt: bool) -> Methods:
-        """`in_doubt` says that rounding leaves open some row's own bin, around which its surface would be built."""
-        surfaces = self._surfaces if uses_surfaces(self._ensemble, features, formulas, cap) and not in_doubt else None
+    def methods(self, features: Features, formulas: Formulas, cap: int, is_tight: bool) -> Methods:
+        surfaces = self._surfaces if uses_surfaces(self._ensemble, features, formulas, cap) else None
         allowance = subset_allowance(features, cap, is_tight, surfaces is not None)
         return Methods(self._masks if allowance else None, allowance, surfaces)
 

@@ -73,6 +73,8 @@ class Vocabulary:
     def rounded(self, at: Ints, values: Floats, beside: Floats) -> Floats:
         """Money to the cent, a share to two digits and the rest to four. More where that would reach `beside`."""
         result, odd = values.copy(), np.flatnonzero(values % 1 > 0)
+        if not len(odd):
+            return result
         digits = np.array([2 if x == SHARE else -_MOST_DECIMALS if is_currency(x) else 4 for x in self.units])
         decimals = np.maximum(digits[at[odd]] - 1 - np.floor(np.log10(np.abs(values[odd]))), 2)
         while (left := decimals <= _MOST_DECIMALS).any():
