@@ -22,12 +22,12 @@ class Graph(Owner):
     policy: tuple[Node, ...]  # all are at least 0 where the requirements on the models' outputs hold
     accepted: Node  # at least 0 where the main model also meets the threshold
     valid: Node  # at least 0 where a point also clears the margin, and every companion accepts it
-    direct_columns: frozenset[int]  # see `Decision.direct_columns`
+    direct_columns: frozenset[int]  # those that the threshold reads, or a requirement on a model's output
     score_ensemble: Ensemble  # the main model's output
 
     @property
     def ensemble(self) -> Ensemble:
-        """`valid` as the engine reads it, with all that the direct columns give as inputs of each row."""
+        """`valid` as the engine reads it, where no direct column changes. A search uses `searched`."""
         return self._lowered(self.direct_columns, ())
 
     def fixed(self, limits: Sequence[Limit]) -> frozenset[int]:

@@ -21,11 +21,11 @@ from monocf.model.trees import LEAF, by_depth
 
 
 class Trees(NamedTuple):
-    """An ensemble as the engine sees it."""
+    """The trees of all sums, as the flat arrays that the engine takes."""
 
-    nodes: NDArray[np.int32]  # see `splits` for the fields
+    nodes: NDArray[np.int32]  # a row for each node. `splits.py` names the six fields
     top: Floats  # a leaf's value, or the highest leaf below a node
-    subsets: NDArray[np.int32]
+    subsets: NDArray[np.int32]  # for splits that are no single cut, as on a category: which bins go left
     roots: Ints
     sum_starts: Ints  # sum s adds the trees from sum_starts[s] up to sum_starts[s + 1]
     single: Bools  # which sums are added in float32
@@ -62,6 +62,8 @@ class Computed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
+    """Its result is `link(sums, inputs)`. Each sum is that of some trees, plus its smooth terms."""
+
     trees: Trees  # their columns are the schema's, and then those in `computed`
     link: Node  # its variables are the sums, and then the inputs
     terms: tuple[tuple[int, Term], ...] = ()  # each with the sum that it adds to
@@ -130,7 +132,7 @@ class Ensemble:
         return low, high
 
     def at(self, points: Floats) -> tuple[Floats, Floats]:
-        """The same from points."""
+        """For each point, the interval in which the library's own result lies."""
         return self.apply_link(_beside(self.sums(points), self._programs[1], points))
 
     def sharpened(self) -> "Ensemble":

@@ -24,9 +24,10 @@ _SMOOTH_ROUNDING = 1e-9
 
 
 def lower(schema: Schema, root: Node, fixed: Collection[int] = ()) -> Ensemble:
-    """What the link function reads from `fixed` columns alone becomes an input, worked out once for each row.
+    """The ensemble whose result is `root`. Where that is missing, the result is lower than any threshold.
 
-    Where the node is missing, the ensemble's result is lower than any threshold.
+    `fixed` are columns that no answer changes. A part of the link function that reads only those, such as a cutoff by
+    product, becomes one of `Ensemble.inputs`, and is worked out once for each row.
     """
     return _Lowering(schema, rewrite([root], partial(_through_group, schema))[0], frozenset(fixed)).ensemble()
 

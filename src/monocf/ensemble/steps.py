@@ -1,7 +1,7 @@
-"""Carry a node's cuts back to the one column that it reads.
+"""Restate a node that reads one column as a step function of it. (A pipeline's steps are in `readers/steps`.)
 
 A tree that splits on `log(income) < 8` splits on `income < 2980.96`. Once that is known to the last bit, the search
-need try only one income on each side.
+need try only one income on each side. Here 8 is a *cut*, a value of the node, and 2980.96 an *edge*, one of the column.
 """
 
 from typing import NamedTuple

@@ -64,7 +64,10 @@ class Domain:
         return taken
 
     def gate(self, within: Mapping[int, float], blanks: Collection[int] = ()) -> Node | None:
-        """At least 0 where a point is taken, as far as the columns of `within` go, up to that size, and `blanks`."""
+        """A node that is at least 0 where the model takes a point, or None if there is nothing to test.
+
+        It tests each column of `within` for refused numbers up to the size given there, and `blanks` for being filled.
+        """
         checks = []
         for at in sorted({*within, *blanks}):
             lows, highs = self.ranges.get(at, _NO_RANGES).T

@@ -28,7 +28,7 @@ class Op(IntEnum):
     POWER = auto()  # missing for a base below 0
     MIN = auto()
     MAX = auto()
-    HULL = auto()  # known only to lie between the two
+    HULL = auto()  # an interval: the value is known only to lie between the two
     LESS = auto()
     AT_MOST = auto()
     EQUAL = auto()
@@ -105,7 +105,7 @@ class Node:
         return Node(Op.CURVE, (self,), np.column_stack([x, y]).astype(np.float64))
 
     def lookup(self, edges: Any, values: Any) -> "Node":
-        """See `Lookup`."""
+        """A step function of this value. `values` is two longer than `edges`: see `Lookup`."""
         table = Lookup(np.asarray(edges, dtype=np.float64), np.asarray(values, dtype=np.float64))
         return Node(Op.LOOKUP, (self,), table)
 

@@ -9,7 +9,7 @@ from monocf.model.rounding import FLOAT32_ROUNDING
 
 @dataclass(frozen=True)
 class Scores:
-    """`Node.within` covers what the library rounds in its own way. Where that leaves a verdict open, it is asked."""
+    """The nodes may hold a `TOLERANCE`. Where that leaves a verdict open, the user's own model is asked."""
 
     output: Node  # P(desired), or the prediction of a model that gives scores
     # At least 0 where the model's own predict gives the desired class. A saved graph cannot ask the model about
@@ -18,7 +18,8 @@ class Scores:
     raw: Node  # the score before the link function, a weighted total of sums. Higher is better. Reasons divide it up
     # At least 0 where the model gives a result at all. What it refuses in a single column is in its `Domain` instead.
     gate: Node | None = None
-    # The outputs at which the library's last bit goes up and down while the sums rise, or None for any output.
+    # The outputs at which the library's last bit goes up and down while the sums rise, as on the flat steps of an
+    # isotonic curve in float32. It is empty for most models, and None where that can happen at any output.
     unsteady: tuple[float, ...] | None = ()
 
     def above(self, threshold: Node) -> Node:
@@ -34,6 +35,7 @@ class Scores:
             is_steady = all(abs(output - threshold.data[0]) >= FLOAT32_ROUNDING for output in self.unsteady)
         else:
             is_steady = self.unsteady == ()
+        # The hull of a value with itself is that value, but no direction is ever inferred through a hull.
         return test if is_steady else apply(Op.HULL, test, test)
 
     def rewritten(self, change: Callable[[Node], Node]) -> "Scores":

@@ -22,11 +22,13 @@ from monocf.readers.wrappers import Wrapper
 
 
 class Voting(Wrapper):
-    hands_on_predict = False
+    delegates_predict = False
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
-        if self.hands_on() and self.names:  # it may have taken them from LightGBM, which turns spaces into underscores
+        if (
+            self.passes_table_on() and self.names
+        ):  # it may have taken them from LightGBM, which turns spaces into underscores
             self.names = min((reader.names or self.names for reader in self.inner), key=lambda x: "".join(x).count("_"))
 
     def estimators(self) -> Sequence[Any]:
@@ -82,7 +84,7 @@ class Voting(Wrapper):
 
 
 class Bagging(Voting):
-    def hands_on(self) -> bool:
+    def passes_table_on(self) -> bool:
         return False
 
     def weights(self) -> Sequence[float]:

@@ -12,7 +12,7 @@ from monocf.errors import NotExact
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, weighted_sum
 from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 from monocf.model.scores import Scores
-from monocf.readers.links import Outputs, highest_wins, linked
+from monocf.readers.links import Outputs, from_logits, highest_wins
 from monocf.readers.steps.lineage import Lineage
 from monocf.readers.steps.probing import StepProbe
 from monocf.readers.wrappers import Wrapper
@@ -24,7 +24,7 @@ _LOGIT_ROUNDING = 10
 
 
 class Calibrated(Wrapper):
-    hands_on_predict = False
+    delegates_predict = False
 
     def estimators(self) -> Sequence[Any]:
         return [part.estimator for part in self.native.calibrated_classifiers_]
@@ -41,10 +41,11 @@ class Calibrated(Wrapper):
         raws = [_mean([own.classes[at].raw for own in outputs]) for at in range(len(self.classes))]
         classes = highest_wins(probabilities, raws)
         if any(map(_jitters, (curve for part in parts for curve in part.calibrators))):
-            steps = parts[0].calibrators[0].y_thresholds_ if len(parts) == 1 and len(classes) == 2 else None
-            classes = [
-                unsteady(scores, steps if at or steps is None else 1 - steps) for at, scores in enumerate(classes)
-            ]
+            if len(parts) == 1 and len(classes) == 2:
+                heights = parts[0].calibrators[0].y_thresholds_
+                classes = [unsteady(classes[0], 1 - heights), unsteady(classes[1], heights)]
+            else:  # a mean or a share of several curves can be flat at any height
+                classes = [unsteady(scores, None) for scores in classes]
         return Outputs(classes, single=single)
 
 
@@ -70,7 +71,7 @@ def _calibrate(part: Any, outputs: Outputs) -> list[Node]:
     if part.method == "temperature":
         beta = float(part.calibrators[0].beta_)
         logits = [(score * beta).within(_LOGIT_ROUNDING * rounding * beta) for score in scores]
-        return [own.output for own in linked(logits, rounding)]
+        return [own.output for own in from_logits(logits, rounding)]
     curves = [_curve(curve, score).within(rounding) for curve, score in zip(part.calibrators, scores, strict=True)]
     if is_binary:
         return [1 - curves[0], curves[0]]

@@ -18,7 +18,7 @@ from monocf.features.column import Column
 from monocf.model import graph
 from monocf.model.rounding import first_above_float32
 from monocf.model.trees import LEAF, Tree, tree_sum
-from monocf.readers.links import Outputs, linked, log_linked, one_versus_all, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, one_versus_all, regression
 from monocf.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.readers.steps.lineage import Lineage, as_numbers, take
 from monocf.readers.steps.probing import StepProbe
@@ -102,9 +102,9 @@ class CatBoost(TreeReader):
             )
             return (log_linked if exponent else regression)(margins[0])
         if len(margins) > 1:
-            return Outputs(one_versus_all(margins) if self.loss == "MultiClassOneVsAll" else linked(margins))
+            return Outputs(one_versus_all(margins) if self.loss == "MultiClassOneVsAll" else from_logits(margins))
         bar = self.native.get_probability_threshold()
-        sides = zip(linked(margins), (1 - bar, bar), strict=True)
+        sides = zip(from_logits(margins), (1 - bar, bar), strict=True)
         return Outputs([replace(scores, lead=scores.output - own_bar) for scores, own_bar in sides])
 
     def importances(self) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from monocf.errors import NotExact
 from monocf.model.graph import Node
 from monocf.model.trees import Tree
-from monocf.readers.links import Outputs, linked, log_linked, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, regression
 from monocf.readers.reader import TreeReader, not_fitted
 from monocf.readers.steps.lineage import Lineage, around, as_numbers, take
 
@@ -60,7 +60,7 @@ class Boosted(TreeReader):
     def link(self, totals: Sequence[Node]) -> Outputs:
         link = self.native.link_
         if link in ("logit", "mlogit") and self.kind == "probability":
-            return Outputs(linked(totals), totals)
+            return Outputs(from_logits(totals), totals)
         if link in ("identity", "log"):
             return regression(totals[0]) if link == "identity" else log_linked(totals[0])
         raise NotExact(f"its link function is {link}")

@@ -13,7 +13,7 @@ from monocf.errors import DataError, NotExact
 from monocf.features.column import Column
 from monocf.model.graph import Node
 from monocf.model.trees import LEAF, Tree, set_bits
-from monocf.readers.links import Outputs, linked, log_linked, one_versus_all, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, one_versus_all, regression
 from monocf.readers.reader import SCORE, TreeReader, no_probabilities, not_fitted
 from monocf.readers.steps.lineage import Lineage, as_numbers, categorical_columns, holds_plain_numbers
 
@@ -115,7 +115,7 @@ class LightGBM(TreeReader):
 
     def link(self, totals: Sequence[Node]) -> Outputs:
         margins = [total / self.divisor * self.slope for total in totals]
-        classes = one_versus_all(margins) if self.objective == "multiclassova" else linked(margins)
+        classes = one_versus_all(margins) if self.objective == "multiclassova" else from_logits(margins)
         if self.objective in _LOG_LINK:
             return log_linked(margins[0])
         if self.kind == "score":

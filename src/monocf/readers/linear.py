@@ -9,7 +9,7 @@ from scipy import sparse
 from monocf.model.graph import Node, Op, apply, reduce_with
 from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
 from monocf.model.scores import Scores
-from monocf.readers.links import Outputs, linked, log_linked, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, regression
 from monocf.readers.reader import Reader, several_targets
 from monocf.readers.steps.lineage import Lineage
 from monocf.readers.steps.probing import StepProbe
@@ -46,14 +46,14 @@ class Linear(Reader):
         elif len(totals) > 1 and _is_one_versus_rest(model):
             shares = [apply(Op.SIGMOID, total) for total in totals]
         else:
-            return linked(totals, rounding)
+            return from_logits(totals, rounding)
         if len(totals) == 1:
             probabilities = [1 - shares[0], shares[0]]
         else:  # each class's share of the total, in a form that keeps order
             logs = [apply(Op.LOG, share) for share in shares]
             rests = [reduce_with(Op.ADD, [other for other in shares if other is not own]) for own in shares]
             probabilities = [apply(Op.SIGMOID, own - apply(Op.LOG, x)) for own, x in zip(logs, rests, strict=True)]
-        pairs = zip(probabilities, linked(totals, rounding), strict=True)
+        pairs = zip(probabilities, from_logits(totals, rounding), strict=True)
         return [Scores(probability.within(rounding), x.lead, x.raw) for probability, x in pairs]
 
 

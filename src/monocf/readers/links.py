@@ -45,7 +45,7 @@ def softmax_scores(logits: Sequence[Node], desired: int, rounding: float) -> Sco
     )
 
 
-def linked(logits: Sequence[Node], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
+def from_logits(logits: Sequence[Node], rounding: float = FLOAT64_ROUNDING) -> list[Scores]:
     """Each class's scores under the usual link: sigmoid for one logit, and softmax for several."""
     if len(logits) == 1:
         return [binary_scores(logits[0], desired, rounding) for desired in (0, 1)]

@@ -38,7 +38,7 @@ class Needs(NamedTuple):
     imputed: frozenset[int]  # those in which a blank is imputed, or has a bin of its own
     computes: bool  # it does arithmetic on its inputs, so that its result can depend on their dtypes
     pandas: bool  # it is not safe with the frames of other libraries
-    multiplies: bool
+    multiplies: bool  # it computes a matrix product, whose rounding depends on the size of the batch
 
     @property
     def categories(self) -> dict[int, list[Any]]:
@@ -66,7 +66,7 @@ class Reader:
     takes_any_cell = True  # it is given the user's own cells, and so is the one to say which it refuses
     reads_stored_cells = True  # a float32 that prints as 0.7 is 0.699999988 to it
     has_own_threshold = False  # its predict is more than the likeliest class
-    waits_for_blanks = False  # a row with a blank that it does not take is only refused, if advice may fill it
+    waits_for_blanks = False  # a blank that it cannot take makes a row refused, not unreadable, if advice may fill it
     confuses_unseen = False  # it takes a category that it never saw for another
     needs_pandas = False  # it is not safe with the frames of other libraries
     widens_integers = False  # it computes with small integers as it does with large ones
@@ -101,7 +101,7 @@ class Reader:
     @cached_property
     def needs(self) -> Needs:
         unread = frozenset(self.unread() if self.names else ())
-        names = self.names and tuple(name for at, name in enumerate(self.names) if at not in unread)
+        names = None if self.names is None else tuple(x for at, x in enumerate(self.names) if at not in unread)
         width = self.width if names is None else len(names)
         start = Lineage.start((width or 0) + len(unread))
         position = {source: at for at, source in enumerate(x for x in start.sources if x not in unread)}
@@ -181,7 +181,10 @@ class Reader:
         yield self, lineage
 
     def enter(self, lineage: Lineage) -> Lineage:
-        """Override this if the model encodes or reorders its columns before its trees see them."""
+        """From the table that the model is given to the float matrix that its trees or coefficients see.
+
+        Override this if the model itself encodes or reorders its columns.
+        """
         return lineage.then(as_numbers, altered=())
 
     def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
@@ -219,7 +222,7 @@ class TreeReader(Reader, ABC):
     def link(self, totals: Sequence[Node]) -> Outputs:
         """One `Scores` for each class, in the order of `classes_`, from the totals, which are symbolic.
 
-        For log-odds that is `Outputs(linked(totals))`. For a mean probability `p` of the second class it is
+        For log-odds that is `Outputs(from_logits(totals))`. For a mean probability `p` of the second class it is
         `Outputs(highest_wins([1 - p, p], [-p, p]))`, and for a regressor `regression(totals[0])`. The first two give a
         tie to the first class: see `ties_to` if the library's predict does not.
         """

@@ -13,7 +13,7 @@ from monocf.model.graph import Node, Op, apply
 from monocf.model.rounding import FLOAT64_ROUNDING, first_above_float32
 from monocf.model.scores import Scores
 from monocf.model.trees import LEAF, Tree, set_bits
-from monocf.readers.links import Outputs, highest_wins, linked, log_linked, regression, ties_to
+from monocf.readers.links import Outputs, from_logits, highest_wins, log_linked, regression, ties_to
 from monocf.readers.reader import TreeReader, several_targets
 from monocf.readers.steps.lineage import Lineage, around
 
@@ -70,7 +70,7 @@ class GradientBoosting(TreeReader):
     def link(self, totals: Sequence[Node]) -> Outputs:
         if self.kind == "score":
             return regression(totals[0])
-        classes = linked([totals[0] * 2.0] if self.native.loss == "exponential" else totals)
+        classes = from_logits([totals[0] * 2.0] if self.native.loss == "exponential" else totals)
         # Unlike most, its predict gives the second of two classes for log-odds of exactly 0.
         return Outputs(ties_to(1, classes) if len(classes) == 2 else classes, totals)
 
@@ -94,7 +94,7 @@ class HistGradientBoosting(TreeReader):
 
     def link(self, totals: Sequence[Node]) -> Outputs:
         if self.kind == "probability":
-            return Outputs(linked(totals), totals)
+            return Outputs(from_logits(totals), totals)
         return (log_linked if type(self.native._loss.link).__name__ == "LogLink" else regression)(totals[0])
 
 

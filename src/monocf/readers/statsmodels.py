@@ -16,7 +16,7 @@ from monocf.features.column import Column
 from monocf.model.graph import Node, Op, apply
 from monocf.model.rounding import FLOAT64_ROUNDING, STRICTLY
 from monocf.model.scores import Scores
-from monocf.readers.links import Outputs, linked, log_linked, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, regression
 from monocf.readers.reader import SCORE, Reader
 from monocf.readers.steps.lineage import Lineage, around
 from monocf.readers.steps.probing import StepProbe
@@ -155,7 +155,7 @@ class Statsmodels(Reader):
             intercept, weights = weights[at] * value, np.delete(weights, at)
         (total,) = linear_totals(probe, self.enter(lineage), weights[None], np.array([intercept]))
         if link == "Logit" and self.kind == "probability":
-            return Outputs(linked([-total if self.predicts_first else total]))
+            return Outputs(from_logits([-total if self.predicts_first else total]))
         if link == "Identity" or link == "Log":
             outputs = regression(total) if link == "Identity" else log_linked(total)
         else:

@@ -14,17 +14,17 @@ from monocf.readers.steps.registry import dropped_by, through
 
 
 class Wrapper(Reader):
-    """Hands its table on as it is."""
+    """An estimator around others, whose readers are `inner`. As it stands, it adds nothing to the first of them."""
 
-    hands_on_predict = True
+    delegates_predict = True  # its predict is that of the estimator inside, with any threshold that this has
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
         self.inner = self.readers()
-        self.has_own_threshold |= self.hands_on_predict and self.inner[0].has_own_threshold
+        self.has_own_threshold |= self.delegates_predict and self.inner[0].has_own_threshold
         if self.kind != "probability":
             self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
-        if self.hands_on():
+        if self.passes_table_on():
             first = self.inner[0]
             self.names, self.width = self.names or first.names, first.width or self.width
             self.missing_codes = tuple(set.intersection(*(set(reader.missing_codes) for reader in self.inner)))
@@ -36,7 +36,8 @@ class Wrapper(Reader):
     def readers(self) -> list[Reader]:
         return [reader_for(estimator) for estimator in self.estimators()]
 
-    def hands_on(self) -> bool:
+    def passes_table_on(self) -> bool:
+        """Whether the estimators inside are given the user's table unchanged."""
         return True
 
     def prefer_scores(self) -> None:
@@ -45,7 +46,7 @@ class Wrapper(Reader):
             self.kind, self.classes = self.inner[0].kind, self.inner[0].classes
 
     def cast(self, frame: Any, columns: Sequence[Column]) -> Any:
-        for reader in self.inner if self.hands_on() else ():
+        for reader in self.inner if self.passes_table_on() else ():
             frame = reader.cast(frame, columns)
         return frame
 
@@ -61,11 +62,15 @@ class Wrapper(Reader):
 
 
 class Searched(Wrapper):
+    """A search for parameters, such as `GridSearchCV`."""
+
     def estimators(self) -> Sequence[Any]:
         return [self.native.best_estimator_]
 
 
 class Piped(Wrapper):
+    """A pipeline. Its steps are followed by their rules in `steps`. If any of them has none, they are traced."""
+
     def __init__(self, native: Any) -> None:
         # Those that it runs to predict. In imbalanced-learn's pipeline, that leaves out the resamplers.
         self.steps = [step for *_, step in native._iter(with_final=False)]
@@ -80,7 +85,7 @@ class Piped(Wrapper):
     def estimators(self) -> Sequence[Any]:
         return [self.native[-1]]
 
-    def hands_on(self) -> bool:
+    def passes_table_on(self) -> bool:
         return not self.steps
 
     def unread(self) -> set[int]:

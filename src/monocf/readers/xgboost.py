@@ -18,7 +18,7 @@ from monocf.model.graph import Node, variable
 from monocf.model.rounding import FLOAT32_ROUNDING, first_reaching_float32, rounding_to
 from monocf.model.scores import Scores
 from monocf.model.trees import LEAF, Tree
-from monocf.readers.links import Outputs, linked, log_linked, regression
+from monocf.readers.links import Outputs, from_logits, log_linked, regression
 from monocf.readers.reader import SCORE, TreeReader, not_fitted, several_targets
 from monocf.readers.steps.lineage import Lineage, around, as_numbers, holds_plain_numbers
 from monocf.readers.steps.probing import StepProbe
@@ -155,7 +155,7 @@ class XGBoost(TreeReader):
         return sums
 
     def link(self, totals: Sequence[Node]) -> Outputs:
-        classes = linked(totals, FLOAT32_ROUNDING)
+        classes = from_logits(totals, FLOAT32_ROUNDING)
         if self.kind == "score":
             if self.objective in _LOG_LINK:
                 return log_linked(totals[0], single=True)

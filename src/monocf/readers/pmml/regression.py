@@ -9,7 +9,7 @@ import numpy as np
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable, weighted_sum
 from monocf.model.rounding import FLOAT64_ROUNDING, STRICTLY
 from monocf.model.scores import Scores
-from monocf.readers.links import highest_wins, linked, ties_to
+from monocf.readers.links import from_logits, highest_wins, ties_to
 from monocf.readers.pmml.elements import Element, to_number
 from monocf.readers.pmml.functions import power
 from monocf.readers.pmml.prediction import Prediction, position_of
@@ -106,7 +106,7 @@ def _term(element: Element, equations: _Equations) -> Term:
 def _binary(link: str, total: Node, modelled: int) -> list[Scores]:
     """`total` rises with the probability of the class `modelled`. The first class wins a tie."""
     if link == "logit":
-        return ties_to(0, linked([total if modelled else -total]))
+        return ties_to(0, from_logits([total if modelled else -total]))
     mean = apply(Op.MIN, apply(Op.MAX, _LINKS[link](total), 0), 1).within(FLOAT64_ROUNDING)
     own, other = Scores(mean, mean - 0.5, total), Scores(1 - mean, 0.5 - mean, -total)
     return ties_to(0, [other, own] if modelled else [own, other])
@@ -115,7 +115,7 @@ def _binary(link: str, total: Node, modelled: int) -> list[Scores]:
 def _softmax(totals: Sequence[Node]) -> list[Scores]:
     if len(totals) == 2:
         return _binary("logit", totals[1] - totals[0], 1)
-    return [replace(x, lead=x.lead - STRICTLY) if at else x for at, x in enumerate(linked(totals))]
+    return [replace(x, lead=x.lead - STRICTLY) if at else x for at, x in enumerate(from_logits(totals))]
 
 
 def _shares(totals: Sequence[Node]) -> list[Scores]:

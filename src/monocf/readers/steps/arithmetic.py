@@ -26,7 +26,7 @@ def as_formula(history: Sequence[Alteration], value: Node) -> Node | None:
 def _after(transform: Any, at: int, value: Node) -> Node | None:
     if isinstance(transform, np.ufunc):
         return _UFUNCS[transform](value)
-    if hasattr(transform, "as_formula"):  # a step that `named.by_name` follows
+    if hasattr(transform, "as_formula"):  # see `Lineage.then`
         return cast("Node | None", transform.as_formula(at, value))
     step = getattr(transform, "__self__", None)
     # By name, so that no library is imported for this. The lineage has checked the step's exact type.

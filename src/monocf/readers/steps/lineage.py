@@ -1,7 +1,9 @@
 """Follow a model's input columns through its steps, to where the trees compare them.
 
-Each column along the way comes from one input. As that input rises, the column moves in one direction only, except
-where a value at some *stop* on the route crosses one of the stop's *breaks*.
+Each column along the way comes from one input. As that input rises, the column moves in one direction only, except at
+*breaks*. `abs` has one at 0, and a one-hot encoder one on each side of each level. Rounding down has none: it jumps,
+but never turns back. The *route* is the functions that lead from the model's own table to some place inside it, and a
+*stop* is a place at which breaks were declared.
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -30,7 +32,7 @@ class Stop(NamedTuple):
 
 @dataclass(frozen=True)
 class Lineage:
-    """The table at one place inside a model."""
+    """What is known of the table at one place inside a model, such as after a pipeline's second step."""
 
     sources: tuple[int, ...]  # the model input behind each column
     intact: tuple[bool, ...]  # whether it still holds that input's own values, with blanks filled at most
@@ -40,8 +42,8 @@ class Lineage:
     levels: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # of the inputs that were taken as categories
     codes: Mapping[int, Sequence[Any]] = field(default_factory=dict)  # by input: values that a step knows as codes
     imputed: frozenset[int] = frozenset()  # the inputs whose blanks a step imputes, or puts in a bin of their own
-    curved: bool = False  # some step keeps order only up to rounding
-    fault: str | None = None  # why the columns could not be followed. There are then none
+    curved: bool = False  # some step calls a function such as log or exp, whose last bit may go against the order
+    fault: str | None = None  # why the columns could not be followed. `sources` is then empty, and tracing takes over
 
     @classmethod
     def start(cls, width: int) -> "Lineage":
@@ -50,7 +52,15 @@ class Lineage:
     def then(
         self, step: Callable[[Any], Any], origins: Iterable[int] | None = None, altered: Collection[int] | None = None
     ) -> "Lineage":
-        """After a step whose outputs come from the columns `origins`. By default it alters each column, in place."""
+        """The lineage after a step. Declare its breaks, levels and codes first.
+
+        Args:
+            step: A function from table to table, usually `transform`. Trees need no more, and nor does a linear model
+                if the step gives few distinct values. Otherwise a linear model needs `step.as_formula(at, value)`,
+                which gives output number `at` as a node over the node `value`.
+            origins: The column that each output comes from. By default the columns keep their places.
+            altered: The outputs that get new values, by default all. Filling blanks does not count.
+        """
         if self.fault:
             return self
         origins = list(range(len(self.sources)) if origins is None else origins)
@@ -61,7 +71,7 @@ class Lineage:
         return replace(self, sources=sources, intact=intact, histories=histories, route=(*self.route, step))
 
     def breaking(self, breaks: Mapping[int, Floats]) -> "Lineage":
-        """The next step may jump or turn back at these values."""
+        """By column: the values at which the next step may turn back. `around` makes them for single values."""
         breaks = {at: np.unique(values) for at, values in breaks.items() if len(values) and not self.fault}
         return replace(self, stops=(*self.stops, Stop(self.route, self.sources, breaks))) if breaks else self
 
@@ -79,9 +89,11 @@ class Lineage:
         return replace(self, codes={**self.codes, **own})
 
     def imputing(self, columns: Iterable[int]) -> "Lineage":
+        """The next step gives the blanks of these columns a value, or a bin of their own."""
         return self if self.fault else replace(self, imputed=self.imputed | {self.sources[at] for at in columns})
 
     def lost(self, reason: str) -> "Lineage":
+        """Give up at the next step. `reason` completes "The model cannot be read exactly, because ..."."""
         return replace(self, sources=(), intact=(), histories=(), fault=self.fault or reason)
 
 

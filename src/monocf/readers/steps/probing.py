@@ -2,6 +2,10 @@
 
 A tree splits on a scaled income at 0.31. Running the scaler on ever closer incomes finds the very float at which that
 is passed, which inverting the scaler would only come near.
+
+Three kinds of number appear here. A *break* is a value inside the pipeline, such as that 0.31. An *edge* is the first
+value of the user's column that gets past a break. *Marks*, or *seeds* where a search starts from them, are values of
+the user's column between which nothing turns back, so that bisection between two of them misses no edge.
 """
 
 from collections import defaultdict
@@ -44,7 +48,11 @@ class StepProbe:
     failures: list[Node] = field(default_factory=list)  # tracing adds a node for each way to fail: 1 where it does
 
     def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:
-        """A node for each column of `lineage`, whose route ends in the matrix that `trees` compare."""
+        """A node for each column of `lineage`, whose route ends in the matrix that `trees` compare.
+
+        A lookup holds one value for each run between two edges: the steps' result at its start. That is enough to send
+        the whole run down the right side of every split. Its last value is the result for a blank, as an imputer's.
+        """
         if lineage.fault:
             raise NotExact(lineage.fault)
         inputs = [variable(self.columns[source]) for source in lineage.sources]
@@ -98,6 +106,7 @@ class StepProbe:
         return {at: shifted(edges, [-1, 0], self.schema.columns[at].dtype) for at, edges in changes.items()}
 
     def arriving(self, stop: Stop, points: Floats) -> Any:
+        """The table that reaches a stop when the model is given these points."""
         data = self.table(points)
         for step in stop.route:
             data = step(data)
@@ -144,7 +153,7 @@ class StepProbe:
         )
 
     def _seeds(self, at: int) -> Floats:
-        """With 0 among them, no difference of ranks overflows."""
+        """The ends of all floats, and of each refused range. With 0 too, no difference of two `ranks` overflows."""
         ends = self.domain.ranges.get(at, np.empty(0)).ravel()
         return np.union1d(
             [-LARGEST, 0, LARGEST], shifted(ends[np.abs(ends) < LARGEST / 2], [-1, 0, 1], self.schema.columns[at].dtype)

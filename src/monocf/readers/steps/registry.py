@@ -1,8 +1,15 @@
 """Which file knows which library's steps: the one in this package that is named after the library's own package.
 
-The file has `RULES`: for the name of each class, a function from a fitted step and the lineage before it to the lineage
-after it. A rule states what the library's source guarantees. For a library that keeps column names, see `named`.
-It may also have `DROPS`: for the name of a class, a function from a step to the positions that it never looks at.
+The file has `RULES`: for the name of each class, a function from a fitted step and the `Lineage` before it to the one
+after it. For a class `snapkit.Snap` that keeps each column in its place and in order, all of `snapkit.py` is
+
+    RULES = {"Snap": lambda step, lineage: lineage.then(step.transform)}
+
+A rule need not say what the step computes, since the step itself is run to find that. It says which column each output
+comes from, and where an output may turn back. Proofs rest on that, and trial rows catch only gross errors in it, so
+state only what the library's source guarantees. For a library that picks columns by name, use `named.by_name`.
+
+The file may also have `DROPS`: for the name of a class, a function from a step to the positions that it never looks at.
 """
 
 from importlib import import_module
