@@ -13,6 +13,9 @@ import pandas as pd
 import pytest
 from babel import numbers
 from sklearn.ensemble import IsolationForest
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 from stumps import logit, model_of, whole_numbers
 
 from monocf import Explainer, Feature, MonocfWarning, SettingError, fit
@@ -184,6 +187,22 @@ def test_an_engineered_column_is_told_by_the_facts_behind_it():
     ]
     assert "Lower the loan" in read(notice)
     assert not re.search("lti|log|becomes", read(notice))
+
+
+def add_burden(table):
+    return pd.DataFrame({"lti": table.loan_amount / table.income})
+
+
+def test_a_column_that_a_pipeline_makes_is_told_by_the_facts_behind_it():
+    cases = LOANS[["income", "loan_amount"]][:300]
+    model = make_pipeline(FunctionTransformer(add_burden), DecisionTreeClassifier(max_depth=1))
+    model.fit(cases, cases.loan_amount < 5 * cases.income)
+    text = letter(
+        Explainer(model, cases, {"loan_amount": FEATURES["loan_amount"]}), [{"income": 2500, "loan_amount": 30_000}]
+    )
+    assert "ncome (2,500) lowered the score." in text
+    assert "Lower the loan from $30,000" in text
+    assert "lti" not in text
 
 
 @pytest.mark.parametrize(

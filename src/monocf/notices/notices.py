@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from monocf.deadline import time_limited
 from monocf.errors import counted, warn
 from monocf.frames.table import cells_of
 from monocf.notices.answers import Answers
@@ -100,6 +101,7 @@ class NoticeWriter:
         self.template = Template(template, self.wording.formats)
         self._reasons = count("max_reasons", max_reasons), reference
         self._search = max_advice and count("max_advice", max_advice), max_changes, "exact", threads, time_limit
+        self._time_limit = time_limit
         self._advises = max_advice != 0 and bool(problem.limits_with(features)[1])
         self._features, self._puzzling = features, _puzzling(problem, self.wording)
         check_names(self.wording, problem.decision.schema, problem.settings)
@@ -120,11 +122,13 @@ class NoticeWriter:
     def entries(self, rows: Any, start: int = 0, numbered: bool = False) -> Iterator[Entry]:
         """One for each row that is refused or unreadable. Rows count from `start`, and `numbered` makes that the id."""
         problem, table = self.problem, self.problem.table(rows)
-        results = principal_reasons(problem, table, *self._reasons, fall_back=True, wording=self.wording)
-        answers, named, wanted = None, columns_named(results), self.template.variables
-        if self._advises:
-            answers = Answers(problem.explain(table, *self._search, features=self._features), self.wording)
-            named |= answers.columns_named()
+        answers, wanted = None, self.template.variables
+        # Advice goes first. What is left of the time is for `could_turn`, which the default letter does not show.
+        with time_limited(self._time_limit, len(table)):
+            if self._advises:
+                answers = Answers(problem.explain(table, *self._search, features=self._features), self.wording)
+            results = principal_reasons(problem, table, *self._reasons, fall_back=True, wording=self.wording)
+        named = columns_named(results) | (answers.columns_named() if answers else set())
         cells = {name: cells_of(table[name]) for name in table.names} if "row" in wanted else {}
         cautions = dict.fromkeys(self._about_labels(named))
         for at, result in enumerate(results):
