@@ -324,7 +324,7 @@ def test_the_report_speaks_of_rules_scores_and_common_actions(page):  # noqa: F8
     )
     assert overall["score"]["median"] == np.median(scores)
     page.set_content(audit.to_html())
-    assert "'No <i>default' by" in page.inner_text("#findings")
+    assert "fail 'No <i>default'" in page.inner_text("#findings")
     assert "at_most = 0" in page.inner_text("main")
     assert page.locator("#actions tbody th").all_inner_texts() == [action.action for action in actions]
     widths = [bar.bounding_box()["width"] for bar in page.locator("#actions .added").all()]

@@ -16,12 +16,15 @@ def test_no_request_gets_a_5xx_or_an_undescribed_reply(client, lender, tmp_path)
     description = client.get("/openapi.json").json()
     schemas = description["components"]["schemas"]
     # The description takes any column names. With random ones, no request would get as far as the search.
-    amount = {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 30_000}, {"type": ["number", "null"]}]}
+    amount = {"anyOf": [{"type": "integer", "minimum": 0, "maximum": 30_000}, {"type": "number"}]}
     cells = dict.fromkeys(lender.features, amount) | {"credit_history": {"enum": ["poor", "fair", "good", None]}}
-    row, name = {"type": "object", "properties": cells, "required": list(cells)}, {"enum": list(cells)}
+    row = {"type": "object", "properties": cells, "required": list(cells), "additionalProperties": False}
+    name = {"enum": list(cells)}
     explain, review, surface = (schemas[f"{x}Request"]["properties"] for x in ("Explain", "Review", "Surface"))
     explain["rows"] |= {"items": row, "maxItems": 3}
     review["row"] = surface["row"] = row
+    review["filed"] = surface["filed"] = row
+    review["actions"] = surface["actions"] = {"enum": [{}]}
     surface["axes"] = {"enum": [list(pair) for pair in permutations(cells, 2)]}
     surface["views"] = {"enum": [{}, {"income": [0, 9000]}, {"card_debt": [5, 5]}, {"credit_history": [0, 1e18]}]}
     for body in (explain, review, surface):
