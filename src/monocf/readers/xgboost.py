@@ -51,6 +51,7 @@ class XGBoost(TreeReader):
         else:
             self.kind, self.classes = "score", SCORE
         self.names = tuple(learner["feature_names"]) or None
+        self.has_gains = all("loss_changes" in tree for tree in _tree_model(learner).get("trees", ()))
         self.width = int(shape["num_feature"])
         has_code = self.wrapped and native.missing is not None and not np.isnan(native.missing)
         self.missing_codes = (float(native.missing),) if has_code else ()
@@ -176,6 +177,9 @@ class XGBoost(TreeReader):
         return bool(self.native.predict_proba(row, validate_features=False)[0, 1] == margin)
 
     def importances(self) -> Any:
+        # XGBoost 2.1 keeps no gains for leaves that hold a value for each class, and crashes if it is asked for them.
+        if not self.has_gains:
+            return None
         if self.wrapped:
             return self.native.feature_importances_
         gains = self.booster.get_score(importance_type="gain")
