@@ -215,13 +215,13 @@ class _Plan(NamedTuple):
         cuts = np.empty(0) if decision.graph is None else decision.graph.ensemble.edges(self.at)
         cuts = cuts[(cuts > low) & (cuts < high)]
         # The verdict also changes between the trees' cuts where a formula or a smooth term reads the feature.
-        linked = self.at in decision.schema.linked
-        linked |= self.at in decision.schema.behind(decision.direct_columns)
-        linked |= decision.graph is not None and self.at in decision.graph.ensemble.mixed
-        linked |= decision.graph is not None and any(
+        in_formula = self.at in decision.schema.linked
+        in_formula |= self.at in decision.schema.behind(decision.direct_columns)
+        in_formula |= decision.graph is not None and self.at in decision.graph.ensemble.mixed
+        in_formula |= decision.graph is not None and any(
             term.column == self.at for _, term in decision.graph.ensemble.terms
         )
-        exact = decision.graph is not None and not linked and len(cuts) < self.most
+        exact = decision.graph is not None and not in_formula and len(cuts) < self.most
         if self._is_whole() and (size := math.ceil(high) - math.floor(low) + 1) <= self.most:
             # Each whole number stands in the middle of its cell. A row is then never on a line, and `term == 60` shows.
             values = math.floor(low) + np.arange(size, dtype=np.float64)
@@ -234,7 +234,7 @@ class _Plan(NamedTuple):
             # Most cells go to the view. Between thresholds, even cells are needed only where the model is not constant.
             in_view, spare = (cuts > view[0]) & (cuts < view[1]), self.most // 8
             inner, outer = _thinned(cuts[in_view], self.most - spare - 3), _thinned(cuts[~in_view], spare)
-            if decision.graph is None or linked:
+            if decision.graph is None or in_formula:
                 inner = _thinned(inner, self.most // 2)
                 inner = np.append(inner, np.linspace(*view, self.most - spare - 1 - len(inner)))
                 outer = np.linspace(low, high, spare)

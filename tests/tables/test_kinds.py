@@ -26,9 +26,8 @@ from monocf.tables import infer_types
     ],
 )
 def test_columns(cells, kind, dtype, expected):
-    frame = infer_types(pl.DataFrame({"a": cells, "id": cells}), {"a": kind} if kind else {}, keep=["id"])
+    frame = infer_types(pl.DataFrame({"a": cells}), {"a": kind} if kind else {})
     assert (frame["a"].dtype, frame["a"].to_list()) == (dtype, expected)
-    assert frame["id"].to_list() == cells
 
 
 @pytest.mark.parametrize(("numbers", "kinds"), [(19, {}), (1, {"a": "number"})])

@@ -38,7 +38,12 @@ def saved(tmp_path):
 
 
 def typed(path, names=(), **options):
-    return infer_types(read_table(path, ReadOptions(**options), names=names, text=["id"] if names else ()), keep=["id"])
+    frame = read_table(path, ReadOptions(**options), names=names, text=["id"] if names else ())
+    return frame.with_columns(infer_types(frame.drop("id", strict=False)))
+
+
+def read_leniently(path, names):
+    return pl.concat(read_batches(path, names=names, lenient=True))
 
 
 SAME = {
@@ -186,10 +191,10 @@ def test_stored_numbers_have_no_convention(saved):
 
 def test_names_choose_the_header_and_the_columns(saved):
     path = saved("p,q,r,s,t\nnote,note,LOAN AMOUNT,code,age\nx,y,5,k,30\n".replace(",", ";"))
-    frame = read_table(path, names=["age", "loan_amount", "absent"], lenient=True)
+    frame = read_leniently(path, names=["age", "loan_amount", "absent"])
     assert frame.to_dicts() == [{"loan_amount": "5", "code": "k", "age": "30"}]
     with pytest.raises(DataError, match="More than one column is called 'note'"):
-        read_table(path, names=["age", "note"], lenient=True)
+        read_leniently(path, names=["age", "note"])
 
 
 def test_an_unnamed_column_is_called_what_pandas_calls_it(saved):
@@ -201,8 +206,8 @@ def test_a_late_json_key_is_never_dropped_quietly(saved, monkeypatch):
     monkeypatch.setattr(grid, "_KEY_SAMPLE_CELLS", 4)
     path = saved('{"a": 1}\n' * 5 + '{"a": 1, "b": 2}\n')
     with pytest.raises(DataError, match="'b' first appears on line 6"):
-        read_table(path, names=["a", "B"], lenient=True)
-    assert read_table(path, names=["a"], lenient=True).height == 6
+        read_leniently(path, names=["a", "B"])
+    assert read_leniently(path, names=["a"]).height == 6
 
 
 def test_the_decimal_mark_holds_across_chunks(saved, monkeypatch):
@@ -339,7 +344,7 @@ def test_footnotes_are_left_out_wherever_a_chunk_ends(saved, monkeypatch, rows, 
 def test_a_separator_that_was_taken_wrongly_is_named(saved):
     path = saved("debt\tamount\n" + "5,133,744\t93.604,75 €\n" * 30)
     with pytest.raises(DataError, match=r"Split at ','.*--separator"):
-        read_table(path, names=["amount"], lenient=True)
+        read_leniently(path, names=["amount"])
     assert read_table(path, ReadOptions(separator="tab"), names=["amount"]).shape == (30, 2)
 
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy.special import logit, ndtri
 
-from monocf.arrays import Floats, Ints
+from monocf.arrays import Floats, Ints, evenly
 from monocf.decision.agreement import checked_output
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
@@ -249,7 +249,7 @@ def _too_few(refused: int, needed: int) -> str:
 
 def _check_distinct(decision: Decision, retrained: Sequence[Predictor]) -> None:
     """A copy of a model that the search uses would accept all the advice, and so promise far too much."""
-    cases, seen = decision.cases[:: -(-len(decision.cases) // _CASES)], dict[bytes, str]()
+    cases, seen = evenly(decision.cases, _CASES), dict[bytes, str]()
     for at, model in enumerate((decision.model, *retrained), start=-1):
         name = "the main model" if at < 0 else f"retrained[{at}]"
         if (first := seen.setdefault(model.outputs(cases)[:, model.desired].tobytes(), name)) != name:

@@ -41,8 +41,7 @@ def audit(
     options: common.Reading,
 ) -> None:
     """Report who has recourse and at what cost, by group, as one HTML page and as JSON."""
-    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    points = common.count_or_all("--effort", effort)
+    cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
     groups = dict(_column_and_group(given, by or []) for given in reference or ())
     _check_output("--output", output, (".html", ".htm"), explainer_file, rows)
     json = json or output.with_suffix(".json")

@@ -89,6 +89,10 @@ def seconds_or_none(given: str) -> float | None:
     raise SettingError(f"--time-limit is {given!r}. Expected seconds above 0, or none.")
 
 
+def search_limits(max_changes: str, time_limit: str, effort: str) -> tuple[int | None, float | None, int | None]:
+    return count_or_all("--max-changes", max_changes), seconds_or_none(time_limit), count_or_all("--effort", effort)
+
+
 def open_explainer(path: Path) -> "Explainer":
     from monocf.explainer.core import explainer_of
     from monocf.persistence.archive import open_problem

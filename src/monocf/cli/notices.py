@@ -66,8 +66,7 @@ def notices(
     Have the wording reviewed: monocf does not make a letter comply with any law.
     """
     reasons = common.count_or_all("--max-reasons", max_reasons)
-    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    points = common.count_or_all("--effort", effort)
+    cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
 
     from monocf.cli.jobs.explaining import has_ids
     from monocf.cli.jobs.interrupts import interruptible

@@ -34,8 +34,7 @@ def actions(
     options: common.Reading,
 ) -> None:
     """Find the few common actions that turn the most refusals."""
-    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    points = common.count_or_all("--effort", effort)
+    cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
     _check(output, explainer_file, rows)
 
     from monocf.explainer.rows import read_rows
@@ -68,8 +67,7 @@ def compare(
 ) -> None:
     """Show whose decision a challenger changes, and how much of the advice already given still holds."""
     answers = common.count_or_all("-k", k)
-    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    points = common.count_or_all("--effort", effort)
+    cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
     _check(output, explainer_file, challenger_file, rows)
 
     from monocf.explainer.rows import read_rows
@@ -100,8 +98,8 @@ def ladder(
     options: common.Reading,
 ) -> None:
     """Find each row's cheapest way to each better grade or price."""
-    cap, seconds = common.count_or_all("--max-changes", max_changes), common.seconds_or_none(time_limit)
-    points, grades = common.count_or_all("--effort", effort), dict[str, str]()
+    cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
+    grades: dict[str, str] = {}
     for name, _, threshold in (map(str.strip, entry.partition("=")) for entry in grade):
         if not name or not threshold or name in grades:
             raise SettingError(f"--grade has {name!r} twice, or with no threshold. Expected such as --grade A=0.96.")

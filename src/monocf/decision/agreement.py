@@ -30,7 +30,7 @@ def probe_points(model: Predictor, ensemble: Ensemble) -> Floats:
 
     The model takes them all, and none hangs on a last bit that only the model knows.
     """
-    schema, cases, random = model.schema, model.cases[model.domain.takes(model.cases)], np.random.default_rng(0)
+    schema, cases, random = model.schema, model.taken_cases(), np.random.default_rng(0)
     probes = [cases[random.permutation(len(cases))[:CASE_PROBES]]]
     columns = [at for at in range(len(schema.columns)) if at not in schema.group_of]
     for at in columns:
@@ -81,7 +81,7 @@ def checked_lead(model: Predictor) -> Ensemble:
 
 def check_row_by_row(model: Predictor) -> None:
     """Raise if a row's score depends on the other rows of its batch, or on chance. There is then no one decision."""
-    cases = model.cases[model.domain.takes(model.cases)]
+    cases = model.taken_cases()
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:_BATCH_PROBES]]
     together = model.outputs(cases)
     # Batches of low scores and of high ones differ most from the whole.

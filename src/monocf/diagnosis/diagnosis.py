@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from monocf.advice.narrowing import acceptance_alone, narrowings
-from monocf.arrays import Floats
+from monocf.arrays import Floats, evenly
 from monocf.caching import kept
 from monocf.deadline import current, time_limited
 from monocf.decision.decision import Decision
@@ -244,7 +244,7 @@ def _caveats(problem: Problem, adviser: Adviser, point: Floats, facts: Sequence[
 @kept
 def _usually_helps(decision: Decision, at: int, level: float) -> bool:
     """Whether cases do better on average with this category than with their own."""
-    cases = decision.cases[:: -(-len(decision.cases) // _TRIALS)]
+    cases = evenly(decision.cases, _TRIALS)
     moved = changed(decision.schema, cases, np.full((len(cases), 1), at), np.full((len(cases), 1), level))
     return bool(decision.sign * np.nansum(decision.score(moved) - decision.score(cases)) > 0)
 

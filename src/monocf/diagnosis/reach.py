@@ -55,7 +55,7 @@ def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Flo
     noise = _ROUNDING * stride if search.ensemble.terms else 0.0
 
     def slack() -> Floats:
-        return np.asarray(noise and noise + _ROUNDING * np.abs(reached))
+        return np.asarray(noise + _ROUNDING * np.abs(reached) if noise else 0.0)
 
     def reach(among: Ints, levels: Floats, any_will_do: bool) -> tuple[Ints, Floats, Floats]:
         """The rows that reach their level, each with its changes and their merit."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from monocf.ensemble.ensemble import Computed, Ensemble, Term, Trees, over_leaves
 from monocf.ensemble.splits import bin_splits, column_steps
+from monocf.ensemble.steps import one_per_bin
 from monocf.errors import NotExact
 from monocf.features.schema import Schema
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, rewrite, sharpened, variable, weighted_sum
@@ -144,8 +145,7 @@ class _Lowering:
             if (steps := column_steps(self.schema.columns, operand, None)) is None:
                 smooth.append(operand * weight)
                 continue
-            lowest = np.nextafter(steps.edges[:1], -np.inf) if len(steps.edges) else [0.0]
-            samples = np.concatenate([lowest, steps.edges, [np.nan]])
+            samples = one_per_bin(steps.edges)
             (at,) = operand.variables()
             column = variable(at)
             if self.schema.columns[at].levels is not None:

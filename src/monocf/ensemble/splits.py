@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
-from monocf.ensemble.steps import Ranges, Steps, steps_of
+from monocf.ensemble.steps import Ranges, Steps, one_per_bin, steps_of
 from monocf.features.column import Column
 from monocf.model.graph import Node, variable
 from monocf.model.intervals import along
@@ -62,7 +62,7 @@ def bin_splits(columns: Sequence[Column], sums: Sequence[Node], computed: Callab
             samples = np.concatenate([[0.0], edges, [np.nan]])
         else:
             edges = _edges(uses[at], shared, LARGEST if at < len(columns) else np.finfo(np.float64).max)
-            samples = np.concatenate([np.nextafter(edges[:1], -np.inf) if len(edges) else [0.0], edges, [np.nan]])
+            samples = one_per_bin(edges)
         for steps, splits in uses[at]:
             given = samples.copy()  # a value from each bin
             for low, high in set(steps.missing_ranges) - shared:

@@ -50,6 +50,11 @@ def steps_of(node: Node, cuts: Floats | None) -> Steps | None:
     )
 
 
+def one_per_bin(edges: Floats) -> Floats:
+    """A value below the first edge, then each edge, and last a missing value."""
+    return np.concatenate([np.nextafter(edges[:1], -np.inf) if len(edges) else [0.0], edges, [np.nan]])
+
+
 def _before_rounding(cuts: Floats, dtype: str) -> Floats:
     """A number that is too large for the dtype stays as it is."""
     return np.where(np.abs(cuts) < float(np.finfo(dtype).max), first_reaching(cuts, dtype), cuts)

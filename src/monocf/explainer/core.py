@@ -100,22 +100,7 @@ class Explainer:
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")
-        settings = Settings(
-            features or {},
-            desired,
-            cutoff,
-            id,
-            derived=derived or {},
-            rules=rules or (),
-            one_hot=one_hot or {},
-            margin=margin,
-            reason_groups=reason_groups or {},
-            require=require or {},
-            at_least=at_least,
-            at_most=at_most,
-            reason_codes=reason_codes or {},
-            lasting=lasting,
-        )
+        settings = Settings.from_arguments(locals())
         decision = assemble([model, *(also or ())], cases, columns, settings, scores)
         names = tuple(map(str, () if columns is None else columns))
         implied = implied_columns(cases, names or None, decision.schema, decision.cases)

@@ -83,20 +83,7 @@ def fit(
     Examples:
         >>> fitted = monocf.fit(loans, "approved", "yes", {"income": "up"}, id="applicant_id", ignore=["gender"])
     """
-    settings = Settings(
-        features or {},
-        desired,
-        cutoff,
-        id,
-        derived=derived or {},
-        rules=rules or (),
-        one_hot=one_hot or {},
-        margin=margin,
-        reason_groups=reason_groups or {},
-        require=require or {},
-        reason_codes=reason_codes or {},
-        lasting=lasting,
-    )
+    settings = Settings.from_arguments(locals())
     for name, given in (("seed", seed), ("folds", folds), ("companions", companions)):
         if isinstance(given, bool) or not isinstance(given, Integral) or not 0 <= given < 2**32:
             raise SettingError(f"{name} is {given!r}. Expected a whole number from 0 up.")

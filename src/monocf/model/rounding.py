@@ -13,6 +13,10 @@ FLOAT64_ROUNDING = 1e-13
 STRICTLY = 1e-300
 
 
+def link_rounding(single: bool) -> float:
+    return FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
+
+
 def first_above_float32(thresholds: Any) -> Floats:
     """The lowest float64 that is above each threshold once it is rounded to float32."""
     return first_reaching_float32(np.nextafter(np.asarray(thresholds, dtype=np.float64), np.inf))

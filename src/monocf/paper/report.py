@@ -11,7 +11,8 @@ Cells = list[list[str]]  # the header, then the rows
 
 
 def variant_name(row: Any) -> str:
-    return f"{'exact' if row.method == 'exact' else row.method.upper()} {'mono ' * row.monotone}{row.max_changes}"
+    method = "exact" if row.method == "exact" else row.method.upper()
+    return f"{method} mono {row.max_changes}" if row.monotone else f"{method} {row.max_changes}"
 
 
 def main_table(results: pd.DataFrame, intervals: bool = True) -> Cells:

@@ -52,7 +52,7 @@ class SavedModel:
         """Everything but the library's own file, which `with_file` adds."""
         if isinstance(model.reader, _Loaded):
             return model.reader.saved
-        schema, cases = model.schema, model.cases[model.domain.takes(model.cases)]
+        schema, cases = model.schema, model.taken_cases()
         try:
             scores, points = model.reading(), probe_points(model, checked_output(model))
         except NotExact:

@@ -14,7 +14,7 @@ from itertools import combinations
 
 import numpy as np
 
-from monocf.arrays import Bools, Ints
+from monocf.arrays import Bools, Ints, evenly
 from monocf.deadline import current
 from monocf.portfolio.shifts import Shift, Shifts, Trial, ladders, sign_of
 from monocf.search.base import Found
@@ -113,7 +113,7 @@ class Cover:
             rows = np.flatnonzero((self.within[at] | self.open_rows) & left)
             if len(rows) <= to_beat or current().passed():
                 break
-            shifts = self._ascent(self.subsets[at], rows[:: -(-len(rows) // _SAMPLE)])
+            shifts = self._ascent(self.subsets[at], evenly(rows, _SAMPLE))
             if (size := int((self.turned(shifts) & left).sum())) > to_beat:
                 best, to_beat = shifts, size
         return best

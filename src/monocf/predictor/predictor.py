@@ -91,6 +91,10 @@ class Predictor(Owner):
     def domain(self) -> Domain:
         return self._domain()
 
+    def taken_cases(self) -> Floats:
+        """The cases that the model can be given."""
+        return self.cases[self.domain.takes(self.cases)]
+
     @kept
     def reading(self) -> Scores:
         """The model as a graph, or `NotExact`. It does not yet round cells to their dtypes, and is what is saved."""
@@ -150,7 +154,7 @@ class Predictor(Owner):
         """Whether its predict is more than the likeliest class. For a model that is not read, the cases must tell."""
         if self.kind != "probability" or type(self.reader) is not Reader:
             return self.reader.has_own_threshold
-        cases = self.cases[self.domain.takes(self.cases)][:_THRESHOLD_ROWS]
+        cases = self.taken_cases()[:_THRESHOLD_ROWS]
         outputs = self.outputs(cases)
         return bool((outputs[np.arange(len(cases)), self.predictions(cases)] < outputs.max(axis=1) - 1e-6).any())
 

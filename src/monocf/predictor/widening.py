@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from monocf.arrays import Bools, Floats
+from monocf.ensemble.steps import one_per_bin
 from monocf.errors import NotExact
 from monocf.features.schema import Schema
 from monocf.frames.dtypes import SHORT_FLOATS, SmallType
@@ -79,5 +80,4 @@ def widened_scores(schema: Schema, overflows: Sequence[Overflow], read: Callable
 def _mismatch(schema: Schema, overflow: Overflow, is_widened: bool) -> Node:
     """1 at the values for which the column is not as `is_widened` says."""
     edges = overflow.edges()
-    samples = np.concatenate([np.nextafter(edges[:1], -np.inf), edges, [np.nan]])
-    return variable(schema.index[overflow.name]).lookup(edges, overflow.widens(samples) != is_widened)
+    return variable(schema.index[overflow.name]).lookup(edges, overflow.widens(one_per_bin(edges)) != is_widened)

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from monocf.arrays import Floats
+from monocf.arrays import Floats, evenly
 from monocf.decision.decision import Decision
 from monocf.errors import counted, suggest
 from monocf.features.limits import Limit
@@ -24,8 +24,7 @@ _TRIALS = 50  # rows on which a change of category is tried against the rules
 
 
 def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) -> Iterator[str]:
-    sample = decision.cases[decision.takes(decision.cases)]
-    sample = sample[:: -(-len(sample) // SAMPLE)]
+    sample = evenly(decision.cases[decision.takes(decision.cases)], SAMPLE)
     share = decision.decide(sample)[1].mean()
     if not 0.01 <= share <= 0.99:
         hint = "Check desired."
@@ -84,7 +83,7 @@ def held_by_rules(decision: Decision, limits: Sequence[Limit]) -> dict[str, tupl
     Each comes with the share of cases that can, and those fixed columns.
     """
     schema, held = decision.schema, {}
-    changeable, cases = {limit.index for limit in limits}, decision.cases[:: -(-len(decision.cases) // 1000)]
+    changeable, cases = {limit.index for limit in limits}, evenly(decision.cases, 1000)
     sources = {rule: schema.expression(rule).sources for rule in schema.rules}
     for limit in limits:
         rules = tuple(rule for rule, read in sources.items() if read & changeable == {limit.index} != read)

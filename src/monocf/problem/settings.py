@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import MISSING, dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -19,7 +19,7 @@ from monocf.search.base import EFFORT, Request
 class Settings:
     """What `Explainer` takes beside models and tables. Short forms are expanded, and everything is copied."""
 
-    features: Mapping[str, Any]
+    features: Mapping[str, Any] = field(default_factory=dict)
     desired: Any = 1
     cutoff: float | str | None = None
     id: str | None = None
@@ -60,6 +60,13 @@ class Settings:
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any]) -> "Settings":
+        """Pick the settings out of the arguments of `Explainer` or `fit`. There None stands for an empty collection."""
+        given = {x.name: arguments[x.name] for x in fields(cls) if x.name in arguments}
+        collections = {x.name for x in fields(cls) if x.default_factory is not MISSING or x.default == ()}
+        return cls(**{name: value for name, value in given.items() if name not in collections or value})
 
     @property
     def by_score(self) -> bool:

@@ -1,6 +1,6 @@
 """Soft voting and bagging: the weighted mean of several models' probabilities or predictions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from typing import Any
@@ -26,10 +26,8 @@ class Voting(Wrapper):
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
-        if (
-            self.passes_table_on() and self.names
-        ):  # it may have taken them from LightGBM, which turns spaces into underscores
-            self.names = min((reader.names or self.names for reader in self.inner), key=lambda x: "".join(x).count("_"))
+        if self.passes_table_on() and self.names:
+            self.names = best_spelt(reader.names or self.names for reader in self.inner)
 
     def estimators(self) -> Sequence[Any]:
         return list(self.native.estimators_)
@@ -99,6 +97,11 @@ class Bagging(Voting):
 
     def unread(self) -> set[int]:
         return set()
+
+
+def best_spelt(spellings: Iterable[tuple[str, ...]]) -> tuple[str, ...]:
+    """Of several models' names for the same columns, the user's own. LightGBM turns spaces into underscores."""
+    return min(spellings, key=lambda names: "".join(names).count("_"))
 
 
 def _columns(positions: Sequence[int], data: Any) -> Any:

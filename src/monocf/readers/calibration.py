@@ -10,7 +10,7 @@ import sklearn
 from monocf.arrays import Floats
 from monocf.errors import NotExact
 from monocf.model.graph import Node, Op, apply, constant, reduce_with, weighted_sum
-from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from monocf.model.rounding import link_rounding
 from monocf.model.scores import Scores
 from monocf.readers.links import Outputs, from_logits, highest_wins
 from monocf.readers.steps.lineage import Lineage
@@ -37,7 +37,7 @@ class Calibrated(Wrapper):
         # Only temperature scaling keeps the precision of the model inside.
         single = outputs[0].single and parts[0].method == "temperature"
         folds = [_calibrate(part, own) for part, own in zip(parts, outputs, strict=True)]
-        probabilities = [_mean(own).within(_rounding(single)) for own in zip(*folds, strict=True)]
+        probabilities = [_mean(own).within(link_rounding(single)) for own in zip(*folds, strict=True)]
         raws = [_mean([own.classes[at].raw for own in outputs]) for at in range(len(self.classes))]
         classes = highest_wins(probabilities, raws)
         if any(map(_jitters, (curve for part in parts for curve in part.calibrators))):
@@ -66,7 +66,7 @@ def unsteady(scores: Scores, outputs: Floats | None) -> Scores:
 
 def _calibrate(part: Any, outputs: Outputs) -> list[Node]:
     """One fold's probability for each class."""
-    rounding, is_binary = _rounding(outputs.single), len(outputs.classes) == 2
+    rounding, is_binary = link_rounding(outputs.single), len(outputs.classes) == 2
     scores = _responses(part.method, outputs)
     if part.method == "temperature":
         beta = float(part.calibrators[0].beta_)
@@ -96,17 +96,13 @@ def _responses(method: str, outputs: Outputs) -> list[Node]:
     if by_temperature and not is_binary:
         return [_log(share + spare) for share in shares]
     logits = [_log(share + spare) - _log((1 - share) + spare) for share in shares]
-    return [logit.within(_LOGIT_ROUNDING * _rounding(outputs.single)) for logit in logits]
+    return [logit.within(_LOGIT_ROUNDING * link_rounding(outputs.single)) for logit in logits]
 
 
 def _curve(calibrator: Any, score: Node) -> Node:
     if hasattr(calibrator, "a_"):
         return apply(Op.SIGMOID, score * -float(calibrator.a_) - float(calibrator.b_))
     return score.curve(calibrator.X_thresholds_, calibrator.y_thresholds_)
-
-
-def _rounding(single: bool) -> float:
-    return FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
 
 
 def _log(formula: Node) -> Node:

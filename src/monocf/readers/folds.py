@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from monocf.errors import ModelError
-from monocf.readers.averaging import Voting
+from monocf.readers.averaging import Voting, best_spelt
 from monocf.readers.own import OwnReader
 from monocf.readers.reader import Reader, reader_for, title
 
@@ -60,7 +60,7 @@ class Folds(Voting):
                     "the same columns. Pass a function of a frame that gives each model its own."
                 )
         self.kind, self.classes, self.width = first.kind, first.classes, first.width
-        self.names = first.names and min((x.names or () for x in self.inner), key=lambda x: "".join(x).count("_"))
+        self.names = None if first.names is None else best_spelt(x.names or () for x in self.inner)
 
 
 def members_of(native: Any) -> list[Any]:

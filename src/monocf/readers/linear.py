@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from monocf.model.graph import Node, Op, apply, reduce_with
-from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING
+from monocf.model.rounding import link_rounding
 from monocf.model.scores import Scores
 from monocf.readers.links import Outputs, from_logits, log_linked, regression
 from monocf.readers.reader import Reader, several_targets
@@ -33,7 +33,7 @@ class Linear(Reader):
         return coefficients, np.broadcast_to(np.asarray(model.intercept_, dtype=np.float64), len(coefficients))
 
     def link(self, totals: Sequence[Node], single: bool) -> Outputs:
-        rounding = FLOAT32_ROUNDING if single else FLOAT64_ROUNDING
+        rounding = link_rounding(single)
         if self.kind == "score":
             link = getattr(getattr(self.native, "_base_loss", None), "link", None)
             return log_linked(totals[0], single) if type(link).__name__ == "LogLink" else regression(totals[0])

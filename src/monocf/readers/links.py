@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from monocf.model.graph import Node, Op, apply, reduce_with
-from monocf.model.rounding import FLOAT32_ROUNDING, FLOAT64_ROUNDING, STRICTLY
+from monocf.model.rounding import FLOAT64_ROUNDING, STRICTLY, link_rounding
 from monocf.model.scores import Scores
 
 
@@ -24,7 +24,7 @@ def regression(prediction: Node, raw: Node | None = None, single: bool = False) 
 
 def log_linked(total: Node, single: bool = False) -> Outputs:
     """For a regressor that predicts exp(total). A tolerance on the total is a relative one on the prediction."""
-    return regression(apply(Op.EXP, total.within(FLOAT32_ROUNDING if single else FLOAT64_ROUNDING)), total, single)
+    return regression(apply(Op.EXP, total.within(link_rounding(single))), total, single)
 
 
 def binary_scores(logit: Node, desired: int, rounding: float) -> Scores:

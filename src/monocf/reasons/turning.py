@@ -42,7 +42,8 @@ def could_turn(
     if not free or not len(asked := np.flatnonzero(np.isnan(result))):
         return result
     decision = _without_actions(acceptance_alone(decision))
-    original = original and replace(original, schema=decision.schema)[asked]
+    if original is not None:
+        original = replace(original, schema=decision.schema)[asked]
     wide = {column.name: _widened(column, features.get(column.name)) for column in free}
     turns = _search(decision, wide, rows[asked], original)
     # A limit that is a formula can let advice go beyond the case base's range.

@@ -38,13 +38,13 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
     options = {name: getattr(request, name) for name in ("k", "max_changes", "method", "distinct", "effort")}
     options["features"] = read_overrides(problem, request.features)
     results: dict[int, Explanation] = {}
-    gaps: set[str] = set()
+    blank_notes: set[str] = set()
     for positions, explanations in _rounds(explainer, request.rows, arrived + request.time_limit, options):
         results.update(zip(positions.tolist(), explanations, strict=True))
         batch = batch_of(explanations)
-        gaps.update(unfamiliar_blanks(problem.decision, batch.rows[batch.status != UNREADABLE]).values())
+        blank_notes.update(unfamiliar_blanks(problem.decision, batch.rows[batch.status != UNREADABLE]).values())
     shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
-    return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(gaps))
+    return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(blank_notes))
 
 
 def ladder_request(explainer: Explainer, request: LadderRequest, arrived: float) -> LadderReply:

@@ -1,5 +1,6 @@
 """The features as a form needs them: ranges and categories, and no row of the case base."""
 
+from monocf.arrays import evenly
 from monocf.caching import kept
 from monocf.decision.decision import Decision
 from monocf.features.feature import Level
@@ -33,7 +34,7 @@ def describe(problem: Problem) -> SchemaReply:
 @kept
 def _score_range(decision: Decision) -> tuple[float, float]:
     cases = decision.cases[decision.takes(decision.cases)]
-    scores = decision.score(cases[:: -(-len(cases) // _SCORED_CASES)])
+    scores = decision.score(evenly(cases, _SCORED_CASES))
     return float(scores.min()), float(scores.max())
 
 

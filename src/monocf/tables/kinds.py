@@ -5,7 +5,7 @@ Nothing here runs a polars query: `fit` needs it, and polars' threads are dead i
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Literal
 
@@ -42,14 +42,12 @@ def are_dates(cells: Iterable[object]) -> bool:
     return bool(texts) and sum(bool(re.fullmatch(_DATE, text, re.IGNORECASE)) for text in texts) >= 0.9 * len(texts)
 
 
-def infer_types(
-    frame: pl.DataFrame, kinds: Mapping[str, Kind] = MappingProxyType({}), keep: Collection[str] = ()
-) -> pl.DataFrame:
+def infer_types(frame: pl.DataFrame, kinds: Mapping[str, Kind] = MappingProxyType({})) -> pl.DataFrame:
     """The frame with each text column as numbers, if at least 95% of its filled cells are, or else as tidy categories.
 
-    `kinds` overrules the count. Columns in `keep` are left as they are.
+    `kinds` overrules the count.
     """
-    return pl.DataFrame([column if column.name in keep else _typed(column, kinds.get(column.name)) for column in frame])
+    return pl.DataFrame([_typed(column, kinds.get(column.name)) for column in frame])
 
 
 def _typed(column: pl.Series, kind: Kind | None) -> pl.Series:

@@ -68,17 +68,10 @@ def read_batches(
 
 
 def read_table(
-    source: str | Path,
-    options: ReadOptions = _DEFAULTS,
-    *,
-    names: Collection[str] = (),
-    text: Collection[str] = (),
-    lenient: bool = False,
-    batch_rows: int = 50_000,
+    source: str | Path, options: ReadOptions = _DEFAULTS, *, names: Collection[str] = (), text: Collection[str] = ()
 ) -> pl.DataFrame:
     """The batches of `read_batches` as one frame."""
-    batches = read_batches(source, options, names=names, text=text, lenient=lenient, batch_rows=batch_rows)
-    return pl.concat(batches, rechunk=True)
+    return pl.concat(read_batches(source, options, names=names, text=text), rechunk=True)
 
 
 def count_rows(source: str | Path) -> int | None:

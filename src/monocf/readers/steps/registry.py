@@ -30,7 +30,7 @@ def through(step: Any, lineage: Lineage) -> Lineage:
         names, own = getattr(step, "feature_names_in_", None), getattr(step, "variables_", None)
         some = None if names is None or own is None else [at for at, name in enumerate(names) if name in own]
         lineage = lineage.imputing(range(len(lineage.sources)) if some is None else some)
-    if (rule := _look_up("RULES", type(step).__module__, type(step).__name__)) is None or "transform" in vars(step):
+    if (rule := _look_up("RULES", step)) is None or "transform" in vars(step):
         return lineage.lost(f"its step {type(step).__name__} mixes columns, or is not one that monocf knows")
     after: Lineage = rule(step, lineage)
     return after
@@ -38,20 +38,15 @@ def through(step: Any, lineage: Lineage) -> Lineage:
 
 def dropped_by(step: Any) -> set[int]:
     """The columns that a step never looks at."""
-    rule = _look_up("DROPS", type(step).__module__, type(step).__name__)
+    rule = _look_up("DROPS", step)
     return set(rule(step)) if rule else set()
-
-
-def is_known(module: str, name: str) -> bool:
-    """Whether a class is a step that has a rule."""
-    return _look_up("RULES", module, name) is not None
 
 
 def is_skipped(step: Any) -> bool:
     return step is None or (isinstance(step, str) and step == "passthrough")
 
 
-def _look_up(table: str, module: str, name: str) -> Any:
-    if (library := module.partition(".")[0]) not in _FILES:
+def _look_up(table: str, step: Any) -> Any:
+    if (library := type(step).__module__.partition(".")[0]) not in _FILES:
         return None
-    return getattr(import_module(f"monocf.readers.steps.{library}"), table, {}).get(name)
+    return getattr(import_module(f"monocf.readers.steps.{library}"), table, {}).get(type(step).__name__)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.arrays import LARGEST, Bools, Floats, Ints, evenly
 from monocf.features.column import Column
 from monocf.model.domain import Domain
 from monocf.model.rounding import first_above_float32, first_reaching_float32, floats, ranks, shifted
@@ -38,7 +38,7 @@ def try_values(
     """
     columns = probe.schema.columns
     ends = [[_typical(column, known.get(at, ()), end) for at, column in enumerate(columns)] for end in (-1, 0)]
-    bases = np.vstack([ends, cases[:: -(-len(cases) // _BASES)]])
+    bases = np.vstack([ends, evenly(cases, _BASES)])
     base = next((base for base in bases if _works(predict, base[None])), None)
     if base is None:
         return probe  # the explainer tries real rows next, and reports the model's own error

@@ -77,12 +77,12 @@ function scaleOf({ view: [low, high] }, start, end) {
 function ticksOf({ view: [low, high], levels, unit, isWhole }, most) {
   if (levels) return levels.map((level, at) => [at, level]);
   const power = 10 ** Math.floor(Math.log10(Math.max((high - low) / most, isWhole ? 1 : 0)));
-  const gap = [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= most);
-  const first = Math.ceil(low / gap);
-  return Array.from({ length: Math.floor(high / gap) - first + 1 }, (_, at) => {
-    const value = Number(((first + at) * gap).toPrecision(15));
+  const spacing = [1, 2, 5, 10].map((times) => times * power).find((size) => (high - low) / size <= most);
+  const first = Math.ceil(low / spacing);
+  return Array.from({ length: Math.floor(high / spacing) - first + 1 }, (_, at) => {
+    const value = Number(((first + at) * spacing).toPrecision(15));
     if (unit === "share") return [value, `${typed(100 * value)}%`];
-    const digits = gap >= 5000 ? compact.format(Math.abs(value)) : typed(Math.abs(value));
+    const digits = spacing >= 5000 ? compact.format(Math.abs(value)) : typed(Math.abs(value));
     return [value, `${value < 0 ? "-" : ""}${isCurrency(unit) ? unit : ""}${digits}`];
   });
 }

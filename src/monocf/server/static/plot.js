@@ -54,11 +54,11 @@ export function drawPlot(holder, note, schema, surface, ends, cap) {
 /** A cell's colour, from its verdict and from how far its score is from the cutoff within the `range` of scores. */
 function shading(range, { at_least, at_most }) {
   const [low, high] = [at_least ?? (at_most === null ? 0.5 : -Infinity), at_most ?? Infinity];
-  const margin = (score) => Math.min(score - low, high - score);
-  const margins = [...range, (low + high) / 2].filter(Number.isFinite).map(margin);
+  const clearance = (score) => Math.min(score - low, high - score);
+  const clearances = [...range, (low + high) / 2].filter(Number.isFinite).map(clearance);
   return (score, isAccepted) => {
-    const [palette, furthest] = isAccepted ? [YES, Math.max(...margins)] : [NO, Math.min(...margins)];
-    const shade = Math.floor((palette.length * margin(score)) / furthest) || 0;
+    const [palette, furthest] = isAccepted ? [YES, Math.max(...clearances)] : [NO, Math.min(...clearances)];
+    const shade = Math.floor((palette.length * clearance(score)) / furthest) || 0;
     return score === null ? UNKNOWN : palette[Math.min(Math.max(shade, 0), palette.length - 1)];
   };
 }
