@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks import workloads
@@ -69,17 +69,20 @@ def formulas() -> dict[str, str]:
     }
 
 
-def tracing(options: argparse.Namespace) -> Iterator[Figure]:
+def trained(cases: pd.DataFrame, label: np.ndarray) -> Pipeline:
     from lightgbm import LGBMClassifier
 
-    cases, label = workloads.taiwan(options.data)
-    extended = add_features(cases)
     trees = LGBMClassifier(n_estimators=1000, learning_rate=0.02, n_jobs=1, random_state=0, verbose=-1)
-    pipeline = make_pipeline(FunctionTransformer(add_features).fit(cases), trees.fit(extended, label))
+    return make_pipeline(FunctionTransformer(add_features).fit(cases), trees.fit(add_features(cases), label))
+
+
+def tracing(options: argparse.Namespace) -> Iterator[Figure]:
+    cases, label = workloads.taiwan(options.data)
+    pipeline, extended = trained(cases, label), add_features(cases)
     refused = cases.index[pipeline.predict_proba(cases)[:, 1] < CUTOFF][:ROWS]
 
     explainers, set_up = [], []
-    for model, table, derived in ((pipeline, cases, None), (trees, extended, formulas())):
+    for model, table, derived in ((pipeline, cases, None), (pipeline[-1], extended, formulas())):
         began = time.perf_counter()
         explainers.append(Explainer(model, table, FEATURES, cutoff=CUTOFF, derived=derived))
         explainers[-1].explain(table.loc[refused[:1]], k=1, max_changes=1)

@@ -1514,7 +1514,12 @@ class Bins:
 
 def exact(number: Any) -> Fraction:
     """A number as it is written: 0.1 is a tenth."""
-    return Fraction(repr(number) if isinstance(number, float) else number + 0)
+    return _as_written(number) if isinstance(number, float) else Fraction(number + 0)
+
+
+@lru_cache(100_000)
+def _as_written(number: float) -> Fraction:
+    return Fraction(repr(float(number)))
 
 
 def fold(text: str) -> str:
