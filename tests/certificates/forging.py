@@ -14,7 +14,7 @@ def holds(certificate, model):
 
 
 def space_of(certificate, model):
-    return checker.Space(checker.Claim(certificate, model, lambda: None), certificate)
+    return checker.Space(checker.Claim(certificate, model), certificate)
 
 
 def halving_proof(certificate, model):

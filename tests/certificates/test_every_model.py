@@ -12,6 +12,7 @@ from persistence.test_released_files import WITH_TREES as FILES
 from readers.test_conformance import some_rows
 from readers.tracing import feature_code
 from readers.tracing import test_pipelines as traced
+from sklearn.linear_model import LinearRegression
 from zoo import DETECTORS, REGRESSORS, ZOO, build
 
 from monocf import Explainer, Feature, MonocfError, load
@@ -146,3 +147,10 @@ def test_verify_says_how_far_a_graph_was_compared_with_recorded_scores(edit, sai
         held, printed = False, str(reason)
     assert said in printed
     assert held == said.startswith(("agrees", "NOT COMPARED"))
+
+
+def test_an_input_that_is_called_score_is_not_taken_for_the_recorded_one(tmp_path):
+    cases = pd.DataFrame({"score": np.arange(20.0)})
+    model = LinearRegression().fit(cases, cases.score * 2)
+    explainer = Explainer(model, cases, {"score": "up"}, at_least=15)
+    assert_certified(explainer, cases[:3], cases.assign(**{"recorded score": model.predict(cases)}), tmp_path)

@@ -37,7 +37,7 @@ from statistics import NormalDist
 from typing import Any, NamedTuple
 
 FORMATS, GRAPH_FORMAT = ("monocf certificate 1", "monocf certificate 2"), "monocf graph 1"
-MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_FORMULA = 16 << 20, 1000, 5000, 10_000  # of a certificate
+MAX_BYTES, MAX_DEPTH, MAX_ITEMS, MAX_LEVELS, MAX_TEXT = 16 << 20, 1000, 5000, 100_000, 10_000  # of a certificate
 MAX_MODEL_BYTES, MAX_TREES = 256 << 20, 100_000
 TIME_LIMIT = 60.0  # seconds for one certificate
 
@@ -92,8 +92,6 @@ def check(certificate: Any, model: "Model", time_limit: float = TIME_LIMIT) -> N
         if time.monotonic() > deadline:
             raise Rejected(f"checking it takes over {time_limit:g} s. --time-limit allows more")
 
-    need(type(certificate) is dict and certificate.get("format") in FORMATS, f"its format is not {FORMATS[-1]!r}")
-    conform(certificate, CERTIFICATE, "the certificate")
     space = Space(Claim(certificate, model, keep_time), certificate)
     boxes: list[Box | None] = [space.whole]
     for number, step in enumerate(certificate["proof"]):
@@ -121,6 +119,8 @@ class Claim:
     """All that a certificate says but its proof. Building one checks the row's refusal, and the answer."""
 
     def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None] = lambda: None) -> None:
+        need(type(certificate) is dict and certificate.get("format") in FORMATS, f"its format is not {FORMATS[-1]!r}")
+        conform(certificate, CERTIFICATE, "the certificate")
         terms, self.keep_time = certificate["terms"], keep_time
         self.table = table = Table(terms, certificate["row"], keep_time)
         table.outputs, gates, self.model_nodes = model.build(table, terms)
@@ -173,7 +173,8 @@ class Claim:
         for feature, at in zip(self.features, positions, strict=True):
             values |= feature.inputs(at, at)
             feature.per_cost = BUDGET / (cost * (1 - COST_ALLOWANCE))
-        results = [evaluate(self.nodes, values).get(node, node.own) for node in self.conditions]
+        evaluate(self.nodes, values)
+        results = [values.get(node, node.own) for node in self.conditions]
         need(not any(map(fails, results)), "the answer is refused, or breaks a rule")
         need(all(map(holds, results)), "the answer is within the allowance for rounding of the threshold")
 
@@ -566,7 +567,6 @@ class Table:
 
     def _parse(self, source: str) -> Any:
         """Python's parser finds the structure. It sees only symbols, and a stand-in for each name, number and text."""
-        need(len(source) <= MAX_FORMULA, f"a formula has over {MAX_FORMULA} characters")
         words, atoms = ["("], dict[str, Any]()
         for match in self.TOKEN.finditer(source):
             kind, text = str(match.lastgroup), match[str(match.lastgroup)]
@@ -734,7 +734,10 @@ class Variable:
     """
 
     def __init__(self) -> None:
-        self.nodes, self.starts, self.barred = list[Node](), list[int](), set[int]()
+        self.nodes: list[Node] = []
+        self.starts: list[int] = []  # the first position of each cell, and one past the last
+        self.cells: list[Values] = []  # what its nodes are in each
+        self.barred: set[int] = set()  # the cells in which a condition fails, whatever the other variables do
         self.over, self.pieces = lru_cache(20_000)(self._over), lru_cache(1000)(self._pieces)
 
     def inputs(self, first: int, last: int) -> Values:
@@ -789,13 +792,14 @@ class Computed(Variable):
 
     def __init__(self, node: Node) -> None:
         super().__init__()
-        self.node, self.top = node, 0  # no position above `top` and below `BLANK` is in any box
+        self.node, self.top = node, 0  # of the numbers in any box. The positions from there to `BLANK` stand for it
 
     def inputs(self, first: int, last: int) -> Values:
         return {self.node: MISSING if first == self.BLANK else (self.float_at(first), self.float_at(last), False)}
 
     def runs(self, span: Any) -> list[tuple[int, int]]:
         low, high, missing = span
+        need(Fraction not in (type(low), type(high)), "it takes points for a computed column")
         numbers = [(self.place(low), self.place(high))] if low <= high else []
         return [*numbers, (self.BLANK, self.BLANK)] if missing else numbers
 
@@ -808,7 +812,8 @@ class Computed(Variable):
         return size if number >= 0 else -size
 
     def float_at(self, position: int) -> float:
-        size: float = struct.unpack("<d", struct.pack("<q", abs(position := min(position, self.top))))[0]
+        position = min(position, self.top)
+        size: float = struct.unpack("<d", struct.pack("<q", abs(position)))[0]
         return size if position >= 0 else -size
 
 
@@ -822,7 +827,8 @@ class Feature(Variable):
         need(min(sizes) > 0, f"a limit of {name!r} is not positive")
         need(self.is_listed != ("step" in limit and column.levels is None), f"{name!r} needs values or a step")
         self.rate, self.per_cost = exact(limit["weight"]) / exact(limit["scale"]), Fraction(0)
-        self.fee = exact(limit.get("supply", 0)) if own is None else self.rate if column.nominal else None
+        # A change that costs the same whatever its value.
+        self.fee: Any = exact(limit.get("supply", 0)) if own is None else self.rate if column.nominal else None
         rises, falls = {"up": (True, False), "down": (False, True), "any": (True, True)}[limit["change"]]
         is_free = rises and falls and limit.keys().isdisjoint([*UNLIMITED, "max_percent"])
         need(is_free or not column.nominal, f"{name!r} has no order")
@@ -887,7 +893,7 @@ class Feature(Variable):
 
     def cost(self, position: int) -> Fraction:
         if not position or self.fee is not None:
-            return Fraction(self.fee if position else 0)  # type: ignore[arg-type]
+            return Fraction(self.fee if position else 0)
         return self.rate * abs(exact(self.value(position)) - exact(self.value(0)))
 
     def within(self, low: int, high: int, parts: int) -> tuple[int, int]:
@@ -909,17 +915,18 @@ class Space:
             claim.table.final(x, False) if type(x) is str else claim.model_nodes[x]
             for x in certificate.get("computed", [])
         ]
-        self._find_owners(named)
+        self._find_owners(set(named))
         self._divide()
         self.trees = {x: Leaves(x, self.owner, claim.keep_time) for x in self.joint if x.op == "trees"}
         # What the proof's steps refer to by number.
         self.sums = [(claim.model_nodes[at], {1: 1, -1: -1}[sign]) for at, sign in certificate.get("sums", [])]
         need(all(node.op in ("sum", "trees") for node, _ in self.sums), "it bounds a node that is no sum")
-        self.variables = {x.column.name: x for x in self.features}, list(map(self.owner.get, named))
+        self.variables: dict[Any, Any] = {feature.column.name: feature for feature in self.features}
+        self.variables |= {at: self.owner.get(node) for at, node in enumerate(named)}
         self.cuts, self.beyond = certificate.get("cuts", []), cache(self._beyond)
         self.hull, self.gain = lru_cache(5000)(self._hull), lru_cache(100_000)(self._gain)
 
-    def _find_owners(self, named: list[Node]) -> None:
+    def _find_owners(self, named: set[Node]) -> None:
         """A node's owner is the one variable that it varies with, or None for several. A fixed node has no entry."""
         self.owner: dict[Node, Any] = {node: x for x in self.features for node in (x.column.given, x.column.changed)}
         self.joint: list[Node] = []  # the nodes that are worked out for each box
@@ -939,11 +946,11 @@ class Space:
         self.read = {feature: [x for x in read if self.owner.get(x) is feature] for feature in self.features}
 
     def _divide(self) -> None:
+        """Find each variable's cells within the whole box."""
         tests: Any = defaultdict(list)
         for node in (node for node in self.claim.nodes if node.op in ("lookup", "trees")):
-            for operand, edges in zip(
-                node.operands, node.data.edges if node.op == "trees" else node.data, strict=False
-            ):
+            by_operand = node.data.edges if node.op == "trees" else node.data[:1]
+            for operand, edges in zip(node.operands, by_operand, strict=False):
                 tests[self.owner.get(operand)].append((operand, edges))
 
         def divide(variable: Variable, starts: Iterable[int]) -> None:
@@ -966,12 +973,12 @@ class Space:
     def cut(self, number: int) -> tuple[int, int]:
         """A feature, and the position from which its upper side starts."""
         name, value = self.cuts[number]
-        return self.features.index(feature := self.variables[0][name]), feature.boundary(value)
+        return self.features.index(feature := self.variables[name]), feature.boundary(value)
 
     def _beyond(self, number: int) -> tuple[Variable, int]:
         """A variable, and the mask of its cells from a cut upwards."""
         name, value = self.cuts[number]
-        variable: Any = self.variables[type(name) is int][name]
+        variable = self.variables[name]
         return variable, -1 << bisect_left(variable.starts, variable.boundary(value))
 
     def _hull(self, feature: Feature, span: tuple[int, int]) -> Values:
@@ -1323,7 +1330,7 @@ class Model:
 
     def _input(self, at: int, column: Column, value: Node) -> Node:
         """A column as the library is given it, or its points."""
-        levels, coding, gaps = column.levels, column.terms.get("coding"), column.terms.get("read_as_missing", [])
+        levels, coding, gaps = column.levels, column.terms.get("coding"), {*column.terms.get("read_as_missing", [])}
         if self.bins:
             return self.bins[at].node(value, levels)
         if coding is not None:
@@ -1544,7 +1551,8 @@ def conform(value: Any, shape: Any, where: str) -> None:
     need(
         type(value) in kinds and (type(value) not in NUMBER or abs(value) < 1e300), f"{where} has a wrong type or size"
     )
-    need(shape is list or not isinstance(value, Sized) or len(value) <= MAX_ITEMS, f"{where} is too long")
+    most = MAX_TEXT if type(value) is str else MAX_LEVELS if shape == [LEVEL] else MAX_ITEMS
+    need(shape is list or not isinstance(value, Sized) or len(value) <= most, f"{where} is longer than {most:,}")
     if isinstance(shape, list):
         for item in value:
             conform(item, shape[0], f"an item of {where}")
@@ -1618,17 +1626,18 @@ def claim_in_words(certificate: Any) -> Iterator[str]:
 
 def compare_scores(model: Model, path: str | None, say: Callable[[str], None]) -> bool:
     """Tie a graph to production: it must give each output that the validator's rows record, in a column of its name."""
-    names = list(model.graph["outputs"])
+    inputs = [column["name"] for column in model.known]
+    names = {f"recorded {name}" if name in inputs else name: name for name in model.graph["outputs"]}
     if path is None:
-        say(f"NOT TIED TO PRODUCTION: monocf wrote this graph. --scores compares its {names} with yours.")
+        say(f"NOT TIED TO PRODUCTION: monocf wrote this graph. --scores compares its {[*names]} with yours.")
         return True
     lines = csv.reader(io.StringIO(read(path, MAX_MODEL_BYTES).decode("utf-8-sig"), newline=""))
     header = [name.strip() for name in next(lines, [])]
-    rows = [(lines.line_num, line) for line in lines if any(line)]
-    compared = [name for name in names if name in header and all(name != x["name"] for x in model.known)]
-    wrong = [name for name in (*(x["name"] for x in model.known), *compared) if header.count(name) != 1]
+    rows = [(lines.line_num, line) for line in lines if "".join(line).strip()]
+    compared = [name for name in names if name in header]
+    wrong = [name for name in (*inputs, *compared) if header.count(name) != 1]
     need(not wrong, f"its first line does not name each of {wrong} once, with commas between")
-    need(compared and rows, f"it has no rows, or no column of recorded outputs. Expected one of {names}")
+    need(compared and rows, f"it has no rows, or no column of recorded outputs. Expected one of {[*names]}")
     cells = [Node("cell", data=MISSING) for _ in model.known]
     (outputs, gates, nodes), differing = model.over(cells), defaultdict(list)
     nodes = ancestors(nodes)
@@ -1638,8 +1647,9 @@ def compare_scores(model: Model, path: str | None, say: Callable[[str], None]) -
         values = {x: exactly(held_from(row, y, number)) for x, y in zip(cells, model.known, strict=True)}
         evaluate(nodes, values)
         for name in compared:
-            is_scored = all(holds(values.get(gate, gate.own)) for gate in gates.get(name, []))
-            low, high, _ = values.get(outputs[name], outputs[name].own) if is_scored else MISSING
+            output, own_gates = outputs[names[name]], gates.get(names[name], [])
+            is_scored = all(holds(values.get(gate, gate.own)) for gate in own_gates)
+            low, high, _ = values.get(output, output.own) if is_scored else MISSING
             recorded = held_from(row, {"name": name}, number)
             allowance = SCORE_ALLOWANCE * max(abs(recorded or 0), 1)
             if not (low > high if recorded is None else low - allowance <= recorded <= high + allowance):
@@ -1679,6 +1689,8 @@ def read(path: str, limit: int) -> bytes:
 
 
 def why(error: Exception) -> str:
+    if isinstance(error, UnicodeDecodeError):
+        return "it is not UTF-8 text"
     return str(error) if isinstance(error, Rejected) else f"it is malformed ({repr(error)[:120]})"
 
 
