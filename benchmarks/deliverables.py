@@ -1,12 +1,10 @@
-"""The parts of the speed benchmark for certificates, notices and common actions. Times are processor time."""
+"""The parts of the speed benchmark for notices and common actions. Times are processor time."""
 
 import argparse
-import json
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +13,6 @@ import pandas as pd
 
 from benchmarks import workloads
 from benchmarks.measuring import Figure, explainer_of, python
-from monocf.certificates.checker import verify
-
-# OCEAN needs an environment of its own, so its times come from `make bench-rivals`.
-RIVALS = Path("build/bench/results.json")
-
-
-def _oceans_seconds(name: str) -> float | None:
-    results = json.loads(RIVALS.read_text(encoding="utf-8"))["workloads"] if RIVALS.exists() else {}
-    rows = results.get(name, {}).get("tools", {}).get("ocean", {}).get("rows")
-    return float(np.mean([row["seconds"] for row in rows])) if rows else None
 
 
 def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
@@ -34,31 +22,6 @@ def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
 
 def _refused(workload: workloads.Workload, size: int) -> pd.DataFrame:
     return workload.rejected.sample(size, replace=size > len(workload.rejected), random_state=0).reset_index(drop=True)
-
-
-def certificates(options: argparse.Namespace) -> Iterator[Figure]:
-    """Each check reads the model afresh, as a validator with one certificate would."""
-    for name in (name for name in "AD" if name in options.workloads):
-        workload, sizes, checks = workloads.load(name, options.data), [], []
-        made, seconds = _timed(partial(explainer_of(workload).certify, _refused(workload, 200), workload.max_changes))
-        with tempfile.TemporaryDirectory() as folder:
-            model, path = Path(folder, "model.json"), Path(folder, "certificate.json")
-            workload.model.save_model(model)
-            for certificate in (certificate for certificate in made if certificate.text):
-                certificate.save(path)
-                holds, check = _timed(partial(verify, [str(path)], str(model), say=lambda _: None))
-                sizes.append(path.stat().st_size / 1000)
-                checks += [check] * holds
-        measured = f"{len(checks)} of {len(made)} verify, made in {1000 * seconds / len(made):.0f} ms a row"
-        yield Figure(f"{name}: certificates", measured, "all verify", len(checks) == len(made))
-        size, check = np.median(sizes), np.median(checks)
-        measured = f"median {size:.1f} kB, largest {max(sizes):.0f} kB"
-        yield Figure(f"{name}: their size", measured, "median under 1 MB", size < 1000)
-        figure = Figure(f"{name}: checking one", f"median {1000 * check:.0f} ms, slowest {1000 * max(checks):.0f} ms")
-        if ocean := _oceans_seconds(name):
-            target = f"median within 20 times OCEAN's {1000 * ocean:.0f} ms"
-            figure = figure._replace(target=target, met=check <= 20 * ocean)
-        yield figure
 
 
 def notices(options: argparse.Namespace) -> Iterator[Figure]:

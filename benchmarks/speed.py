@@ -25,8 +25,9 @@ import pyarrow.parquet as pq
 from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import workloads
+from benchmarks.certificates import certificates, traced_certificates
 from benchmarks.chart import duration, rounded
-from benchmarks.deliverables import actions, certificates, notices, notices_memory
+from benchmarks.deliverables import actions, notices, notices_memory
 from benchmarks.functions import functions
 from benchmarks.measuring import RSS_IN_A_MB, Figure, Job, Timing, explainer_of, measure, medians, python
 from benchmarks.rivals.process import ROOT
@@ -205,7 +206,9 @@ QUICK = {
     part.__name__: part
     for part in (search, scorecard, threads, one_row, certificates, notices, actions, functions, tracing)
 }
-PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory)}
+PARTS = QUICK | {
+    part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory, traced_certificates)
+}
 
 
 def main(arguments: list[str] | None = None) -> int:
