@@ -60,7 +60,11 @@ def explain_rows(
 
     found = method._find(decision, rows, request) if len(rows) else _nothing()
     if decision.graph is None and original is not None and len(rows):
-        found = _unless_misread(found, disagree(decision.score(rows), before[rejected], before[rejected]))
+        misread = disagree(decision.score(rows), before[rejected], before[rejected])
+        for model in decision.scorers.values():
+            ours, theirs = (model.outputs(rows, cells)[:, model.desired] for cells in (None, original[rejected]))
+            misread |= disagree(ours, theirs, theirs)
+        found = _unless_misread(found, misread)
     answers = found.points(decision.schema, rows)
 
     def check(part: slice) -> tuple[Floats, Bools]:
@@ -91,7 +95,7 @@ def explain_rows(
             messages[row] = (code != ERROR and found.messages.get(at)) or notes[code]
 
     for row, note in unfamiliar_blanks(decision, points).items():
-        if readable[row] and not np.isnan(before[row]):
+        if readable[row] and not np.isnan(before[row]) and decision.takes(points[[row]])[0]:
             messages[row] = f"{messages[row]} {note}" if row in messages else note
 
     status, proved = np.where(readable, ALREADY, UNREADABLE), readable

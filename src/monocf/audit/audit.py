@@ -123,6 +123,7 @@ def audit(
         tally, common = _Tally(decision, request, batch), None
         if actions and not (batch.status == ERROR).any():
             common = common_actions(problem, table, actions, max_changes, None, time_limit, threads)
+    deciding = [decision.schema.columns[at].name for at in sorted(decision.deciding_columns)]
     return Audit(
         {
             "overall": tally.figures(np.ones(len(table), dtype=bool)),
@@ -130,7 +131,7 @@ def audit(
                 {
                     "column": grouping.column,
                     "banded": grouping.banded,
-                    "model_reads_it": bool(match_names([grouping.column], decision.model.inputs)),
+                    "model_reads_it": bool(match_names([grouping.column], deciding)),
                     "groups": [{"group": name, **tally.figures(rows)} for name, rows in grouping.groups],
                     "adverse_impact": adverse_impact(
                         grouping, tally.outcomes["refused"], references.get(grouping.column)

@@ -200,12 +200,17 @@ def _count_pairs(rejected: Floats, accepted: Floats, thresholds: Floats, max_dif
 @kept
 def _rank(decision: Decision) -> tuple[Metric, Side, Side]:
     """The case base with its most important feature first, so that what elimination keeps is a prefix."""
-    importance = _own_importance(decision)
+    importance = None if _is_compound(decision) else _own_importance(decision)
     if importance is None:
         importance = _permutation_importance(decision)
     metric = Metric.over(decision.schema, sorted(_features(decision), key=lambda at: -importance[at]))
     rejected, accepted = (Side(side, metric.profiles(decision.cases[side])) for side in cases_by_class(decision))
     return metric, rejected, accepted
+
+
+def _is_compound(decision: Decision) -> bool:
+    """Whether the main model alone says too little: a feature that only a fraud check reads has no importance to it."""
+    return bool(decision.scorers or decision.direct_columns)
 
 
 def _own_importance(decision: Decision) -> Floats | None:
@@ -223,13 +228,17 @@ def _own_importance(decision: Decision) -> Floats | None:
 
 
 def _permutation_importance(decision: Decision) -> Floats:
-    """By schema column: how far P(desired) moves, on average, when the column is shuffled among the cases."""
+    """By schema column: how far P(desired) or the verdict moves, on average, when the column is shuffled."""
+
+    def outcome(points: Floats) -> Floats:
+        return decision.decide(points)[1].astype(np.float64) if _is_compound(decision) else decision.score(points)
+
     random = np.random.default_rng(0)
     sample = decision.cases[random.permutation(np.sort(np.concatenate(cases_by_class(decision))))[:_PERMUTED_CASES]]
-    before, importance = decision.score(sample), np.zeros(len(decision.schema.columns))
+    before, importance = outcome(sample), np.zeros(len(decision.schema.columns))
     for at in _features(decision):
         shuffled = sample.copy()
         shuffled[:, at] = np.roll(sample[:, at], 1)  # the sample is in random order already
         usable = decision.takes(decision.schema.follow(sample, shuffled))
-        importance[at] = np.abs(decision.score(shuffled[usable]) - before[usable]).sum() / max(usable.sum(), 1)
+        importance[at] = np.abs(outcome(shuffled[usable]) - before[usable]).sum() / max(usable.sum(), 1)
     return importance

@@ -59,6 +59,21 @@ class Decision(Owner):
         names = [name for name in self.schema.outputs if name not in MAIN_OUTPUTS]
         return dict(zip(names, self.models[len(self.models) - len(names) :], strict=True))
 
+    @property
+    def deciders(self) -> tuple[Predictor, ...]:
+        """The models on which acceptance depends."""
+        return self.model, *self.scorers.values()
+
+    @cached_property
+    def deciding_columns(self) -> frozenset[int]:
+        """The columns on which acceptance depends, through a model, the threshold or a requirement."""
+        schema = self.schema
+        inputs = [schema.index[name] for model in self.deciders for name in model.inputs]
+        clauses = zip(schema.constraints.requirement.tolist(), schema.constraints.formulas, strict=True)
+        required = [at for owner, formula in clauses if owner >= 0 for at in formula.variables()]
+        read = schema.behind([*inputs, *required, *self.direct_columns])
+        return read | {member for member, group in schema.group_of.items() if group in read}
+
     @cached_property
     def direct_columns(self) -> frozenset[int]:
         """The columns that the threshold reads, or that a requirement reads together with a model's output."""
@@ -129,10 +144,18 @@ class Decision(Owner):
         return np.column_stack([points, *outputs])  # type: ignore[list-item]
 
     def unmet_on_outputs(self, extended: Floats) -> Bools:
-        """By point of `with_outputs`, and by clause that reads an output: whether it is broken."""
-        program = self._output_program()
-        leads = [evaluate(program, number, extended) for number in range(len(program.ends) - 1)]
-        return ~(np.array(leads).reshape(len(leads), len(extended)).T >= 0)
+        """By point of `with_outputs`, and by clause that reads an output: whether it is broken.
+
+        A clause is broken where a model of `scores` that it reads gives none. Whatever else it says after an `or`,
+        such a point would be unreadable as an application, so it must not be advised.
+        """
+        program, clauses = self._output_program(), self.schema.constraints.on_outputs
+        scored = {len(self.schema.columns) + self.schema.outputs.index(name) for name in self.scorers}
+        unmet = np.zeros((len(extended), len(clauses)), dtype=bool)
+        for number, clause in enumerate(clauses):
+            is_unscored = np.isnan(extended[:, list(scored.intersection(clause.lead.variables()))]).any(axis=1)
+            unmet[:, number] = is_unscored | ~(evaluate(program, number, extended) >= 0)
+        return unmet
 
     @kept
     def _output_program(self) -> Program:

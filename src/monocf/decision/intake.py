@@ -71,7 +71,7 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
     taken = attempt(texts, exactly=not decision.reads_files and isinstance(table, Table))
     if taken.faults and passed:  # a model may take an infinite number, and one that refuses "oslo " may know "Oslo"
         taken = attempt(passed, exactly=False)
-    for model in (taken.decision.model, *taken.decision.scorers.values()):
+    for model in taken.decision.deciders:
         if taken.decision.graph is None or model.reading().gate is not None:
             # What the model fails on is more than single values, such as a ratio of two zeros, so it has to be asked.
             rows = np.setdiff1d(np.flatnonzero(taken.decision.takes(taken.points)), list(taken.faults))
@@ -161,10 +161,14 @@ def _supplied(decision: Decision, points: Floats, limits: Sequence[Limit]) -> Fl
 
 @kept
 def _never_blank(decision: Decision) -> list[int]:
-    """The columns that the main model reads, that are complete in the case base, and that nothing imputes."""
-    schema, model = decision.schema, decision.model
-    read = {schema.index[name] for at, name in enumerate(model.inputs) if at not in model.reader.needs.imputed}
-    read = set(schema.behind(read))
+    """The columns that are complete in the case base, and that a deciding model reads without imputing them."""
+    schema = decision.schema
+    read = schema.behind(
+        schema.index[name]
+        for model in decision.deciders
+        for at, name in enumerate(model.inputs)
+        if at not in model.reader.needs.imputed
+    )
     return [at for at in schema.independent if at in read and not np.isnan(decision.cases[:, at]).any()]
 
 

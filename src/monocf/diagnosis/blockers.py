@@ -78,7 +78,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
         starts = np.where(held, own[active], unheld[active])
         ruled_out = np.zeros(len(active), dtype=bool)
         added = np.where(held[..., None], own_terms[active], best_terms[active]).sum(axis=1)
-        for these, lenient in _most_lenient(decision, rows[active], held):
+        for these, lenient in _most_lenient(decision, request, rows[active], held):
             keys = np.hstack([2 * starts[these] + held[these], added[these]])
             _, first, same = np.unique(keys, axis=0, return_index=True, return_inverse=True)
             questions = starts[these[first]], held[these[first]], added[these[first]] if ensemble.terms else None
@@ -93,7 +93,7 @@ def _of_models(decision: Decision, request: Request, rows: Floats, can_move: Boo
     return results
 
 
-def _most_lenient(decision: Decision, rows: Floats, held: Bools) -> Iterator[tuple[Ints, Ensemble]]:
+def _most_lenient(decision: Decision, request: Request, rows: Floats, held: Bools) -> Iterator[tuple[Ints, Ensemble]]:
     """Groups of rows, each with the goal under the easiest threshold that the columns which are not held can give.
 
     Someone who fails at the threshold of every term is then not told that their term is what blocks them.
@@ -106,7 +106,11 @@ def _most_lenient(decision: Decision, rows: Floats, held: Bools) -> Iterator[tup
     free = intervals_of(rows)
     free[..., LOW] = np.fmin(free[..., LOW], np.fmin.reduce(decision.cases))
     free[..., HIGH] = np.fmax(free[..., HIGH], np.fmax.reduce(decision.cases))
-    free[:, list(schema.followers), LOW], free[:, list(schema.followers), HIGH] = -LARGEST, LARGEST
+    free[..., MAY_BE_MISSING] = np.isnan(rows) | np.isnan(decision.cases).any(axis=0)
+    for limit in request.limits:
+        ends = free[:, limit.index]
+        ends[:, LOW], ends[:, HIGH] = np.fmin(ends[:, LOW], limit.low), np.fmax(ends[:, HIGH], limit.high)
+    free[:, list(schema.followers)] = -LARGEST, LARGEST, True
     boxes, program = (
         np.where(held[:, : rows.shape[1], None], intervals_of(rows), free),
         compile_formulas(ensemble.inputs),

@@ -63,7 +63,7 @@ def assemble(
         settings.features,
         more_inputs=[name for names in inputs[1:] for name in names],
         model_levels={names[at]: levels for own, names in needs for at, levels in own.categories.items()},
-        model_codes=[code for reader in readers for code in reader.missing_codes],
+        model_codes=_missing_codes(readers, inputs, settings.derived),
         special_codes={names[at]: codes for own, names in needs for at, codes in own.codes.items()},
         passes_through=all(reader.takes_any_cell for reader in readers),
         outputs=[settings.output_name, *scorers],
@@ -123,6 +123,25 @@ def with_model(problem: Problem, native: Any) -> Problem:
     cases, columns = (cases.to_numpy(), list(cases)) if problem.array_columns else (cases, None)
     scores = {name: (x.native, x.classes[x.desired]) for name, x in problem.decision.scorers.items()}
     return Problem(assemble([native], cases, columns, problem.settings, scores), problem.settings)
+
+
+def _missing_codes(
+    readers: Sequence[Reader], inputs: Sequence[Sequence[str]], derived: Mapping[str, str]
+) -> Callable[[str], list[float]]:
+    """For a column, the numbers that mean missing to the models that read it, or if none does, to the main model.
+
+    A fraud model that takes 0 for missing must not keep advice from lowering late payments, which it never sees, to 0.
+    """
+    reads = [set(names) for names in inputs]
+    for names in reads:
+        while behind := {source for name in names & derived.keys() for source in names_in(derived[name])} - names:
+            names |= behind
+
+    def codes(name: str) -> list[float]:
+        own = [reader for reader, names in zip(readers, reads, strict=True) if name in names]
+        return [code for reader in own or readers[:1] for code in reader.missing_codes]
+
+    return codes
 
 
 def _predictors(

@@ -1,7 +1,7 @@
 """Learn a `Schema` from the case base and the user's settings."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ def infer_schema(
     require: Mapping[str, str],
     more_formulas: Sequence[str],
     model_levels: Mapping[str, Sequence[Level]],
-    model_codes: Sequence[float] = (),
+    model_codes: Callable[[str], Sequence[float]] = lambda name: (),
     special_codes: Mapping[str, Sequence[Any]] | None = None,
     passes_through: bool = False,
     outputs: Sequence[str] = (),
@@ -65,7 +65,7 @@ def infer_schema(
             series,
             features.get(name),
             model_levels.get(name) if name in table.names else None,
-            model_codes,
+            model_codes(name),
             is_passed,
             codes,
         )
@@ -75,7 +75,7 @@ def infer_schema(
             if name in table.names:
                 columns[name] = described(name, table[name], is_passed(name))
             elif name in derived:
-                columns[name] = Column(name, codes=(*model_codes, *(special_codes or {}).get(name, ())))
+                columns[name] = Column(name, codes=(*model_codes(name), *(special_codes or {}).get(name, ())))
             elif name in rates:
                 columns[name] = _virtual(name, features[name])
             else:

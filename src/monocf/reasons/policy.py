@@ -39,13 +39,17 @@ def breaches_of(decision: Decision, extended: Floats, failed: Bools, on_outputs:
     for owner, lead, is_unmet in (*plain, *with_outputs):
         if not len(rows := np.flatnonzero(is_unmet & failed[:, owner])):
             continue
+        others = [at for at in lead.variables() if at >= width and schema.outputs[at - width] in decision.scorers]
         for row, ways in zip(rows.tolist(), ways_to_meet(schema, lead, extended[rows]), strict=True):
-            found.ways.setdefault((row, owner), []).append(ways)
-        for at in (at for at in lead.variables() if at >= width and schema.outputs[at - width] in decision.scorers):
+            # While another model waits for a blank to be filled, no value of a fact meets the clause.
+            found.ways.setdefault((row, owner), []).append([] if np.isnan(extended[row, others]).any() else ways)
+        for at in others:
             other, program = _alone(decision, schema.outputs[at - width]), compile_formulas([lead])
             # The clause says which way the other model's output would have had to go.
             leads = [evaluate(program, 0, _with(extended[rows], at, end)) for end in _ends(other)]
             against = -np.sign(leads[1] - leads[0])[:, None] * shapley_of(other).values(extended[rows, :width].copy())
+            blanks = np.isin(np.arange(width), list(other.domain.blanks)) & np.isnan(extended[rows, :width])
+            against = np.where(blanks.any(axis=1, keepdims=True), blanks, against)
             for row, weights in zip(rows.tolist(), against, strict=True):
                 worst = [column for column in np.argsort(-weights)[:_MOST_GROUNDS].tolist() if weights[column] > _NOISE]
                 grounds = found.grounds.setdefault((row, owner), [])
