@@ -41,7 +41,7 @@ MODELS = [lambda: LogisticRegression(C=10), lambda: DecisionTreeClassifier(max_d
 
 
 def draw(seed, random):
-    """A fitted pipeline, and the table that it learnt from. The column that can always change takes each step in turn."""
+    """A fitted pipeline and its table. The column that can always change takes each step in turn."""
     kinds = list(STEPS)[seed % len(STEPS)], random.choice(list(STEPS))
     steps = {name: STEPS[kind](name) for name, kind in zip(VALUES, kinds, strict=True)}
     table = pd.DataFrame({name: random.choice(values, 120) * 1.0 for name, (_, values) in steps.items()})
