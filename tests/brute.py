@@ -233,16 +233,52 @@ def _validity(model, trials, desired, cutoff, **options):
     links = [options.get(name) for name in ("derived", "one_hot", "rates", "missing")]
     frames = [apply_changes(row, changes, *links) for row, changes in trials]
     frame = pd.concat(frames, ignore_index=True)
-    valid = passes(model, frame, desired, cutoff, options.get("margin") or 0, **options)
-    for broken in failed(frame, **options).values():
-        valid &= ~broken
-    for other in options.get("also") or ():
-        valid &= passes(other, frame, desired, cutoff, **options)
+    slips = [
+        (name, x) for name, given in (options.get("slips") or {}).items() for x in np.ravel(np.array(given, object))
+    ]
+    valid = np.ones(len(frame), dtype=bool)
+    for version in (frame, *(_slipped(frame, name, amount, **options) for name, amount in slips)):
+        valid &= passes(model, version, desired, cutoff, options.get("margin") or 0, **options)
+        for broken in failed(version, **options).values():
+            valid &= ~broken
+        for other in options.get("also") or ():
+            valid &= passes(other, version, desired, cutoff, **options)
     verdicts = np.split(np.array(valid), np.cumsum([len(part) for part in frames])[:-1])
     for (row, _), part, verdict in zip(trials, frames, verdicts, strict=True):
         for rule in options.get("rules") or ():
             verdict &= keeps_rule(rule, row, part, options.get("derived"), options.get("missing"))
     return verdicts
+
+
+def _slipped(frame, name, amount, derived=None, rates=None, missing=None, **_):
+    """The frame with one column off by an amount, worked out in decimals. An action need not be in the frame."""
+    after, moved, distance = frame.copy(), {name}, amount
+
+    def off_by(cell):
+        exact = Decimal(str(cell))
+        return float(
+            exact * (1 + Decimal(amount[:-1]) / 100) if isinstance(amount, str) else exact + Decimal(str(amount))
+        )
+
+    def is_code(column):
+        return frame[column].isin((missing or {}).get(column, ()))
+
+    if name in frame and frame[name].dtype == "category":
+        codes, dtype = frame[name].cat.codes, frame[name].dtype
+        after[name] = pd.Categorical.from_codes(
+            (codes + amount).clip(0, len(dtype.categories) - 1).where(codes >= 0, -1), dtype=dtype
+        )
+    elif name in frame:
+        after[name] = frame[name].map(off_by).mask(is_code(name), frame[name])
+        distance = (after[name] - frame[name]).fillna(0)
+    for target, rate in (rates or {}).get(name, {}).items():
+        after[target] = (frame[target] + distance * rate).mask(is_code(target), frame[target])
+        moved.add(target)
+    for column, formula in (derived or {}).items():
+        if moved.intersection(re.findall(r"\w+", formula)):
+            after[column] = _evaluate(after, formula)
+            moved.add(column)
+    return after
 
 
 def apply_changes(row, changes, derived=None, one_hot=None, rates=None, missing=None):

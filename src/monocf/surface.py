@@ -156,7 +156,7 @@ def decision_surface(
     points = changed(schema, rows, np.broadcast_to(columns, values.shape), values)
     probability, valid = decision.validate(points)
     accepted, taken = valid.copy(), decision.takes(points)
-    if decision.margin or decision.companions:
+    if decision.margin or decision.companions or decision.slips:
         accepted[taken] = decision.decide(points[taken])[1]
     if schema.rules:
         valid &= schema.keeps_rules(point[None], points)

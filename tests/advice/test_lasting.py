@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from brute import brute_force
+from certificates.forging import report as verified
 from scipy.special import expit, logit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -130,6 +131,15 @@ def test_a_copy_needs_none_of_the_retrained_models(explainer, tmp_path):
     for copy in (monocf.load(tmp_path / "second.mcf", also=[]), pickle.loads(pickle.dumps(explainer))):
         assert (copy.lasting, copy.fingerprint) == (explainer.lasting, explainer.fingerprint)
         assert list(copy.explain(CASES.head(40))) == list(explainer.explain(CASES.head(40)))
+
+
+def test_a_certificate_covers_the_mean(explainer, tmp_path):
+    refused = [x.id for x in explainer.explain(CASES.head(20)) if x.counterfactuals][:2]
+    certificates = explainer.certify(CASES.loc[refused])
+    certificates.save_model(tmp_path / "model.json")
+    held, printed = verified(tmp_path, tmp_path / "model.json", *(x.text.encode() for x in certificates))
+    assert held, printed
+    assert "advisable" in printed
 
 
 def test_models_that_cannot_be_read_all_judge_a_margin(model, tmp_path):

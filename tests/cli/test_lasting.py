@@ -7,9 +7,11 @@ import pandas as pd
 from xgboost import XGBClassifier
 
 import monocf
+from monocf.explainer.core import problem_of
+from monocf.server.form import describe
 
 
-def test_a_spec_names_the_retrained_models(demo):
+def test_a_spec_names_retrained_models_and_slips(demo):
     loans = pd.read_csv("loans.csv")[["income", "card_debt", "approved"]]
     loans.to_csv("few.csv", index=False)
     for at, rows in enumerate(np.random.default_rng(0).integers(len(loans), size=(5, len(loans)))):
@@ -18,9 +20,14 @@ def test_a_spec_names_the_retrained_models(demo):
         model.save_model(f"{at}.json")
     Path("own.toml").write_text(
         'target = "approved"\ndesired = "yes"\nlasting = 0.9\nretrained = ["1.json", "2.json", "3.json", "4.json"]\n'
-        '[features]\nincome = "up"\ncard_debt = "down"\n'
+        '[features]\nincome = "up"\ncard_debt = "down"\n[slips]\nincome = "-3%"\ncard_debt = [100, 200]\n'
     )
     printed = demo("fit", "few.csv", "--spec", "own.toml", "--model", "0.json", "-o", "own.mcf").output
-    report = monocf.load("own.mcf").lasting
+    explainer = monocf.load("own.mcf")
+    report, served = explainer.lasting, describe(problem_of(explainer))
+    assert (served.lasting, served.slips) == (report, {"income": ("-3%",), "card_debt": (100, 200)})
+    page = " ".join(explainer.audit(loans.head(20), actions=0).to_html().split())
+    assert "retrained models accept" in page
+    assert "survive a slip in income and card_debt" in page
     assert f"Accepted after retraining: {report.reached:.1%}" in printed
     assert (report.judges, report.reached >= 0.9) == (2, True)

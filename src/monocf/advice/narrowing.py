@@ -30,6 +30,8 @@ def narrowings(decision: Decision) -> list[str]:
         phrases.append("passes the other model" if judges == 1 else "passes the other models")
     if "label" in kinds:
         phrases.append("looks plausible")
+    if decision.slips:
+        phrases.append("survives a slip" if len(decision.slips) > 1 else f"survives {decision.slips[0].describe()}")
     if decision.schema.rules:
         phrases.append("keeps the rules")
     return phrases
@@ -45,6 +47,7 @@ def acceptance_alone(decision: Decision) -> Decision:
         schema=replace(decision.schema, rules=()),
         models=(decision.model, *decision.scorers.values()),
         margin=0.0,
+        slips=(),
     )
 
 

@@ -1,8 +1,8 @@
 """`Decision`: is this row accepted, and by how much?
 
 A row is *accepted* when the main model's score meets the threshold and every requirement holds. An answer must also be
-*valid*: it clears the threshold by the margin, and every companion model accepts it too. The user's own models give
-each verdict. The search works on `graph`, which says the same as data.
+*valid*: it clears the threshold by the margin, and every companion model accepts it too, also after any one slip. The
+user's own models give each verdict. The search works on `graph`, which says the same as data.
 """
 
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from monocf.arrays import Bools, Floats
 from monocf.caching import Owner, kept
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, checked_lead, checked_output, disagree
 from monocf.decision.graph import Graph, between
+from monocf.decision.slips import Slip, Slipped
 from monocf.decision.threshold import Threshold
 from monocf.errors import NotExact
 from monocf.features.schema import Schema
@@ -42,6 +43,7 @@ class Decision(Owner):
     models: tuple[Predictor, ...]  # the main model, then its companions, then those of `scores`
     threshold: Threshold
     margin: float
+    slips: tuple[Slip, ...] = ()
     misread: str | None = None  # how a model's answers for the case base's own cells differ from those for its points
     reads_files: bool = False  # its rows come from files, so their frame library says nothing about the user's
 
@@ -76,10 +78,15 @@ class Decision(Owner):
 
     @cached_property
     def direct_columns(self) -> frozenset[int]:
-        """The columns that the threshold reads, or that a requirement reads together with a model's output."""
+        """The columns that the threshold reads, or that a requirement reads with a model's output or after a slip."""
         ends = [end for end in self.threshold.nodes(self.schema) if end is not None]
         nodes = [*ends, *(clause.lead for clause in self.schema.constraints.on_outputs)]
+        nodes += [x for slip in self.slipped for x in (*map(slip.within, nodes), *slip.requirements())]
         return frozenset(at for node in nodes for at in node.variables() if at < len(self.schema.columns))
+
+    @cached_property
+    def slipped(self) -> tuple[Slipped, ...]:
+        return tuple(Slipped(self.schema, slip) for slip in self.slips)
 
     @property
     def by_score(self) -> bool:
@@ -175,6 +182,15 @@ class Decision(Owner):
 
     def validate(self, points: Floats, original: OriginalRows | None = None) -> tuple[Floats, Bools]:
         """The scores, and which points are valid answers."""
+        scores, valid = self._validate_as_given(points, original)
+        for slip in self.slipped:
+            if valid.any():
+                after = slip.at(before := points[valid])
+                cells = None if original is None else original[valid].moved_on(before, after)
+                valid[valid] = self._validate_as_given(after, cells)[1]
+        return scores, valid
+
+    def _validate_as_given(self, points: Floats, original: OriginalRows | None) -> tuple[Floats, Bools]:
         scores, valid = self.decide(points, original)
         if self.margin:
             low, high = self.needed(points)
@@ -287,6 +303,9 @@ class Decision(Owner):
                 ends = [None if x is None else constant(y) for x, y in zip(ends, self.needed(), strict=True)]
             spare = between(scores[0], ends)
         valid = reduce_with(Op.MIN, [accepted, *companions, *spare])
+        valid = reduce_with(
+            Op.MIN, [valid, *(test for slip in self.slipped for test in slip.tests(valid, self.domain))]
+        )
         return Graph(
             self.schema, scores, tuple(policy), accepted, valid, self.direct_columns, checked_output(self.model)
         )

@@ -4,7 +4,7 @@ Nearly always that decision is the explainer's own. But rows can be float32 wher
 new phrase in a column of free text. The models are then read again, once, for tables like that.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -52,6 +52,8 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
     passed = (_passed_through(decision) - in_limits) & found.keys()
     texts = {name for name in passed if schema.column_named(name).levels is not None}
 
+    slipping = {at for slip in decision.slipped for at in slip.nodes} if limits else set()
+
     def attempt(admitted: set[str], exactly: bool) -> TakenRows:
         new = tuple(x.admitting(found[x.name], exactly) if x.name in admitted else x for x in columns)
         typed = schema if new == schema.columns else _with_columns(decision, new)
@@ -63,7 +65,7 @@ def take_in(decision: Decision, table: Table | Records, limits: Sequence[Limit] 
             if model.reader.needs.computes:
                 given = dtypes_of(model, typed, found, original, points, decision.reads_files)
                 dtypes = model.retyped(fitted, dtypes).usable(given)
-                overflows = tuple(_overflows(typed, dict(dtypes.small), limits, points))
+                overflows = tuple(_overflows(typed, dict(dtypes.small), limits, points, slipping))
             models.append(model.retyped(fitted, dtypes, overflows))
         variant = decision if tuple(models) == decision.models else _with_models(decision, typed, tuple(models))
         return TakenRows(variant, points, _refusals(variant, points, limits) | faults, original)
@@ -183,7 +185,7 @@ def _with_models(decision: Decision, schema: Schema, models: tuple[Predictor, ..
 
 
 def _overflows(
-    schema: Schema, small: Mapping[str, SmallType], limits: Sequence[Limit], points: Floats
+    schema: Schema, small: Mapping[str, SmallType], limits: Sequence[Limit], points: Floats, slipping: Collection[int]
 ) -> Iterator[Overflow]:
     limits = [limit.covering(points) for limit in limits] if small else []
     ranges = {x.column.name: (x.low, x.high, x.whole) for x in limits if x.column.levels is None}
@@ -196,6 +198,8 @@ def _overflows(
     for at, actions in schema.moves.actions_of.items():
         if changeable.intersection(actions):
             ranges[schema.columns[at].name] = (-LARGEST, LARGEST, False)
+    for column in (schema.columns[at] for at in sorted(slipping) if schema.columns[at].levels is None):
+        ranges[column.name] = (-LARGEST, LARGEST, False)
     for name, (low, high, whole) in ranges.items():
         if (dtype := small.get(name)) and dtype.name != "float32":
             fits = dtype.range[0] <= low and high <= dtype.range[1] and (whole or dtype.name in SHORT_FLOATS)

@@ -11,6 +11,7 @@ from monocf.arrays import Floats
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, check_row_by_row
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.intake import dtypes_of
+from monocf.decision.slips import each_slip
 from monocf.errors import DataError, ModelError, MonocfError, SettingError, suggest, warn
 from monocf.features.column import categories_of
 from monocf.features.feature import plain
@@ -72,7 +73,7 @@ def assemble(
     cases, found = schema.encode_all(table), schema.columns_in(table)
     original, predictor = OriginalRows.of(schema, table, found), _predictors(schema, cases, table, settings, is_array)
     models = list(map(predictor, readers, inputs, labels))
-    decision = Decision(schema, cases, tuple(models), settings.threshold, settings.margin)
+    decision = Decision(schema, cases, tuple(models), settings.threshold, settings.margin, each_slip(settings.slips))
     _try_out(decision)
     misread = None if original is None else _misreading(decision, original)
     decision = replace(decision, misread=misread) if misread else decision

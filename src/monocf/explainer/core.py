@@ -66,6 +66,8 @@ class Explainer:
         lasting: The share of answers that a model retrained like those in `retrained` should accept, such as 0.9.
             The advice is made just so much safer. `explainer.lasting` says what that reached, and at what price.
         retrained: For `lasting`, models trained as the next one will be, such as on resamples. 30 are enough.
+        slips: An answer must stay valid when any one of these columns is off by that much from its value in the
+            answer, as in `{"inquiries": 1, "income": "-3%"}`. A list, such as `[-1, 1]`, gives a column several.
 
     Examples:
         >>> features = {"income": Feature("up", step=50), "card_debt": "down"}
@@ -97,6 +99,7 @@ class Explainer:
         scores: Mapping[str, Any] | None = None,
         lasting: float | None = None,
         retrained: Sequence[Any] | None = None,
+        slips: Mapping[str, Any] | None = None,
     ) -> None:
         if also is not None and not isinstance(also, list | tuple):
             raise SettingError(f"also is a {type(also).__name__}. Expected a list of models.")

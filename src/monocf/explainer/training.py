@@ -59,6 +59,7 @@ def fit(
     scores: Mapping[str, Any] | None = None,
     lasting: float | None = None,
     retrained: Sequence[Any] | None = None,
+    slips: Mapping[str, Any] | None = None,
 ) -> Explainer:
     """Train monotone XGBoost on a raw table, and return its explainer. `explainer.report` describes the model.
 

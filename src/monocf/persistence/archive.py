@@ -13,6 +13,7 @@ from pydantic import Field
 from monocf.advice.lasting import Lasting, consensus_of, given_models, with_consensus
 from monocf.caching import kept
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
+from monocf.decision.slips import each_slip
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
 from monocf.features.schema import Schema
 from monocf.frames.table import Table
@@ -47,6 +48,7 @@ class _Spec(Record):
     at_most: float | str | None = None
     reason_codes: dict[str, dict[str, str | dict[str, str]]] = {}  # noqa: RUF012
     lasting: float | None = None
+    slips: dict[str, tuple[float | str, ...]] = {}  # noqa: RUF012
 
 
 class _Report(Record):
@@ -157,7 +159,8 @@ def open_problem(
         for saved, role, given in zip(models, roles, passed, strict=True)
     ]
     margin = max(settings.margin, manifest.lasting.margin) if manifest.lasting else settings.margin
-    decision = Decision(schema, cases, tuple(predictors), settings.threshold, margin, reads_files=reads_files)
+    slips = each_slip(settings.slips)
+    decision = Decision(schema, cases, tuple(predictors), settings.threshold, margin, slips, reads_files=reads_files)
     report = None if manifest.report is None else FitReport(**vars(manifest.report))
     with damage_in(path):
         if manifest.lasting and manifest.lasting.members:

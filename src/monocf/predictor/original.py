@@ -65,6 +65,14 @@ class OriginalRows:
             changes[schema.columns[at].name] = moved[at], new[at]
         return replace(self, changes=changes)
 
+    def moved_on(self, before: Floats, after: Floats) -> "OriginalRows":
+        """The same rows, whose points were `before`, with each cell that differs in `after` written in as well."""
+        differs, changes = (before != after) & ~(np.isnan(before) & np.isnan(after)), dict(self.changes)
+        for at in np.flatnonzero(differs.any(axis=0)).tolist():
+            name = self.schema.columns[at].name
+            changes[name] = differs[:, at] | changes[name][0] if name in changes else differs[:, at], after[:, at]
+        return replace(self, changes=changes)
+
     def cells(self, name: str) -> Any:
         """A copy of one column's cells. Its dtype widens only if a new value does not fit."""
         cells = self.columns[name]

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -60,7 +60,12 @@ class Problem:
 
     def faults(self) -> list[str]:
         """Where the settings contradict the case base. A new explainer refuses these, and a saved one warns of them."""
-        return [*self.consistency.wrong_formulas(), *self.consistency.undeclared(self.settings.features)]
+        # What follows from a column must follow its slip, as it must a change.
+        slipping = {name: replace(self.settings.feature(name), change="any") for name in self.settings.slips}
+        return [
+            *self.consistency.wrong_formulas(),
+            *self.consistency.undeclared({**self.settings.features, **slipping}),
+        ]
 
     def explain(
         self,

@@ -8,6 +8,7 @@ from numbers import Integral, Real
 from typing import Any
 
 from monocf.deadline import check_time_limit
+from monocf.decision.slips import read_slips
 from monocf.decision.threshold import Threshold
 from monocf.errors import SettingError, suggest
 from monocf.features.feature import Feature, options_of, plain, read_features
@@ -33,6 +34,7 @@ class Settings:
     at_most: float | str | None = None
     reason_codes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     lasting: float | None = None
+    slips: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.rules, list | tuple):
@@ -57,6 +59,7 @@ class Settings:
             "reason_groups": _groups("reason_groups", self.reason_groups),
             "reason_codes": _reason_codes(self.reason_codes),
             "lasting": None if self.lasting is None else _rate(self.lasting),
+            "slips": read_slips(self.slips),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)

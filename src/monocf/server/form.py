@@ -28,6 +28,7 @@ def describe(problem: Problem) -> SchemaReply:
         model_hash=model_hash(problem),
         fingerprint=fingerprint(problem),
         lasting=problem.lasting,
+        slips=dict(settings.slips),
     )
 
 

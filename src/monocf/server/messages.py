@@ -223,7 +223,7 @@ class SchemaReply:
     """`cutoff` is null where no one probability decides for every row: a review gives each row's own.
 
     `scores` is the case base's range of points or predictions, where those decide. `lasting` says how much of the
-    advice a retrained model accepts, where that was asked for.
+    advice a retrained model accepts, where that was asked for. Every answer survives each of the `slips`.
     """
 
     features: list[FeatureReply]
@@ -237,6 +237,7 @@ class SchemaReply:
     model_hash: str
     fingerprint: str
     lasting: Lasting | None
+    slips: dict[str, tuple[float | str, ...]]
     upload_bytes: int = bounds.FILE_BYTES
 
 

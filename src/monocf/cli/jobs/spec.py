@@ -39,6 +39,7 @@ KEYS: dict[str, tuple[tuple[type, ...], str]] = {
     "derived": _TABLE,
     "require": _TABLE,
     "scores": _TABLE,
+    "slips": _TABLE,
     "one_hot": _TABLE,
     "reason_groups": _TABLE,
     "reason_codes": _TABLE,
