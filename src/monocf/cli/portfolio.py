@@ -57,6 +57,10 @@ def compare(
     ],
     rows: common.Rows,
     output: Output = None,
+    advice: Annotated[
+        Path | None,
+        typer.Option(metavar="SENT", help="The results that were sent, from `monocf explain -o`. Nothing is searched."),
+    ] = None,
     k: Annotated[str, typer.Option("-k", metavar="N|all", help="How many answers each row was given.")] = "5",
     max_changes: common.MaxChanges = "3",
     time_limit: common.TimeLimit = "10",
@@ -68,15 +72,17 @@ def compare(
     """Show whose decision a challenger changes, and how much of the advice already given still holds."""
     answers = common.count_or_all("-k", k)
     cap, seconds, points = common.search_limits(max_changes, time_limit, effort)
-    _check(output, explainer_file, challenger_file, rows)
+    _check(output, explainer_file, challenger_file, rows, *filter(None, [advice]))
 
     from monocf.explainer.rows import read_rows
+    from monocf.tables import read_table
 
     explainer, challenger = common.open_explainer(explainer_file), common.open_explainer(challenger_file)
     table = read_rows(explainer, rows, options, others=[challenger])
+    sent = None if advice is None else read_table(advice, names=["id"], text=["id"])
     with progress("Comparing"):
         result = explainer.compare(
-            challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads, effort=points
+            challenger, table, answers, max_changes=cap, time_limit=seconds, threads=threads, effort=points, advice=sent
         )
     _report(result, output)
 

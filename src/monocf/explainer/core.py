@@ -360,15 +360,18 @@ class Explainer:
         time_limit: float | None = 10,
         threads: int | None = None,
         effort: int | None = EFFORT,
+        advice: Any = None,
     ) -> "Comparison":
         """Whose decision a challenger changes, and which of this explainer's answers it accepts.
 
-        `challenger` is another `Explainer`, or a model of the same columns that takes this one's settings. The other
-        arguments are those of `explain`.
+        `challenger` is another `Explainer`, or a model of the same columns that takes this one's settings. `advice`
+        is what `explain` gave these rows, or its table, as it was sent. Without it, they are explained afresh. The
+        other arguments are those of `explain`.
 
         Returns:
             A comparison, whose `to_frame()` has `id`, `accepted_before`, `accepted`, `advice_holds` for the cheapest
-                answer, and how many of the `k` `answers` are `answers_holding`.
+                answer, and how many of the `k` `answers` are `answers_holding`. With `advice`, `ranks_lapsed` names
+                the others.
 
         Examples:
             >>> changes = explainer.compare(Explainer(model, loans), applicants).to_frame()
@@ -376,7 +379,7 @@ class Explainer:
         from monocf.portfolio.comparison import compare
 
         other = challenger._problem if isinstance(challenger, Explainer) else with_model(self._problem, challenger)
-        return compare(self._problem.with_effort(effort), other, rows, k, max_changes, time_limit, threads)
+        return compare(self._problem.with_effort(effort), other, rows, k, max_changes, time_limit, threads, advice)
 
     def audit(
         self,

@@ -1,19 +1,24 @@
 """`compare`: whose decision a challenger changes, and how much of the advice already given it honours."""
 
 from dataclasses import dataclass
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from monocf.arrays import Bools, Ints
+from monocf.arrays import Bools, Floats, Ints
 from monocf.decision.intake import TakenRows, take_in
 from monocf.errors import ModelError, SettingError
+from monocf.features.schema import Schema
 from monocf.frames.columns import Masked, column_of
-from monocf.frames.ids import with_ids
+from monocf.frames.ids import ids_of, with_ids
 from monocf.frames.table import Cells, Records, Table, cells_of, find, spellings
+from monocf.portfolio.sent import read_sent
+from monocf.predictor.original import some_of
 from monocf.problem.problem import Problem
 from monocf.results.display import Line, Tabular
-from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Batch, batch_of
+from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, batch_of
 
 _ANSWERS_A_CALL = 10_000
 
@@ -30,6 +35,7 @@ class Comparison(Tabular):
     _holds: Masked  # of the cheapest answer
     _answers: Ints
     _holding: Ints
+    _lapsed: dict[int, str] | None  # the ranks of the answers that were sent, and no longer hold
     _messages: dict[int, str]
 
     def __repr__(self) -> str:
@@ -76,8 +82,10 @@ class Comparison(Tabular):
             "advice_holds": self._holds,
             "answers": self._answers,
             "answers_holding": Masked(self._holding, self._after.null),
-            "message": column_of(map(self._messages.get, range(len(self._answers))), str),
         }
+        for name, texts in (("ranks_lapsed", self._lapsed), ("message", self._messages)):
+            if texts is not None:
+                columns[name] = column_of(map(texts.get, range(len(self._answers))), str)
         return with_ids(columns, self._ids, self._library)
 
 
@@ -89,7 +97,9 @@ def compare(
     max_changes: int | None,
     time_limit: float | None,
     threads: int | None,
+    advice: Any = None,
 ) -> Comparison:
+    """`advice` is what was sent. Without it, the rows are explained afresh."""
     outcomes = [{x.model.classes[x.model.desired]} for x in (problem.decision, challenger.decision)]
     if set(problem.decision.model.classes) == set(challenger.decision.model.classes) and outcomes[0] != outcomes[1]:
         raise SettingError(
@@ -98,26 +108,76 @@ def compare(
         )
     table = problem.table(rows)
     taken = take_in(challenger.decision, table)
-    batch = batch_of(problem.explain(table, k, max_changes, "exact", threads, time_limit))
-    for row in np.flatnonzero(batch.status == ERROR)[:1].tolist():
-        raise ModelError(batch.messages[row])
-    unread, row = np.isin(np.arange(len(table)), list(taken.faults)), batch.found.row
-    holds = _still_accepted(batch, table, taken) & ~unread[row]
+    if advice is None:
+        given = _searched(problem, table, k, max_changes, time_limit, threads)
+    else:
+        given = _as_sent(problem, table, advice)
+    unread, row = np.isin(np.arange(len(table)), list(taken.faults)), given.row
+    holds = _still_accepted(given, table, taken) & ~unread[row]
     advised, cheapest = np.unique(row, return_index=True)
     first = np.zeros(len(table), dtype=bool)
     first[advised] = holds[cheapest]
     answers, holding = np.bincount(row, minlength=len(table)), np.bincount(row[holds], minlength=len(table))
     messages = {at: f"For the challenger: {fault}" for at, fault in taken.faults.items()}
+    lapsed = None if given.rank is None else _ranks_by_row(row, given.rank, ~holds & ~unread[row])
     return Comparison(
         table.library,
-        batch.ids,
-        Masked(batch.status == ALREADY, batch.status == UNREADABLE),
+        ids_of(table, problem.settings.id),
+        Masked(given.accepted, np.isin(np.arange(len(table)), list(given.faults))),
         Masked(_accepted(taken), unread),
         Masked(first, (answers == 0) | unread),
         answers,
         holding,
-        messages | {at: batch.messages[at] for at in np.flatnonzero(batch.status == UNREADABLE).tolist()},
+        lapsed,
+        messages | given.faults,
     )
+
+
+class _Given(NamedTuple):
+    """What the standing decision said."""
+
+    schema: Schema
+    # By row
+    points: Floats
+    accepted: Bools
+    faults: dict[int, str]
+    # By answer
+    row: Ints
+    after: Floats
+    rank: Ints | None = None  # where the advice is what was sent
+
+
+def _searched(
+    problem: Problem,
+    table: Table | Records,
+    k: int | None,
+    max_changes: int | None,
+    time_limit: float | None,
+    threads: int | None,
+) -> _Given:
+    batch = batch_of(problem.explain(table, k, max_changes, "exact", threads, time_limit))
+    for row in np.flatnonzero(batch.status == ERROR)[:1].tolist():
+        raise ModelError(batch.messages[row])
+    faults = {at: batch.messages[at] for at in np.flatnonzero(batch.status == UNREADABLE).tolist()}
+    after = batch.found.points(batch.schema, batch.rows)
+    return _Given(batch.schema, batch.rows, batch.status == ALREADY, faults, batch.found.row, after)
+
+
+def _as_sent(problem: Problem, table: Table | Records, advice: Any) -> _Given:
+    decision, points, faults, original = take_in(problem.decision, table, problem.limits)
+    readable = ~np.isin(np.arange(len(points)), list(faults))
+    scores, accepted = np.full(len(points), np.nan), np.zeros(len(points), dtype=bool)
+    scores[readable], accepted[readable] = decision.decide(points[readable], some_of(original, readable))
+    ids, recorded = cells_of(ids_of(table, problem.settings.id)), f"{problem.settings.output_name}_before"
+    sent = read_sent(advice, decision.schema, ids, scores, recorded)
+    row, rank, changes = (part[readable[sent.row]] for part in sent)
+    after = decision.schema.follow(points[row], np.where(np.isnan(changes), points[row], changes))
+    return _Given(decision.schema, points, accepted, faults, row, after, rank)
+
+
+def _ranks_by_row(row: Ints, rank: Ints, chosen: Bools) -> dict[int, str]:
+    pairs = zip(row[chosen].tolist(), rank[chosen].tolist(), strict=True)
+    return {at: "; ".join(str(rank) for _, rank in own) for at, own in groupby(pairs, key=itemgetter(0))}
 
 
 def _accepted(taken: TakenRows) -> Bools:
@@ -127,21 +187,20 @@ def _accepted(taken: TakenRows) -> Bools:
     return accepted
 
 
-def _still_accepted(batch: Batch, table: Table | Records, taken: TakenRows) -> Bools:
+def _still_accepted(given: _Given, table: Table | Records, taken: TakenRows) -> Bools:
     """Whether the challenger accepts each answer.
 
     It may read other columns, and number its categories otherwise. So an answer is written out as a new application,
     with the cells that follow from it, and the challenger reads that as it would any other.
     """
-    ours, theirs, found = batch.schema, taken.decision.schema, batch.found
+    ours, theirs, before, after = given.schema, taken.decision.schema, given.points[given.row], given.after
     cells = {name: cells_of(column) for name, column in find(table, theirs.stored).items()}
-    after = found.points(ours, batch.rows)
-    differs = (after != batch.rows[found.row]) & ~(np.isnan(after) & np.isnan(batch.rows[found.row]))
+    differs = (after != before) & ~(np.isnan(after) & np.isnan(before))
     spelt = {ours.index[x]: name for x, name in spellings(Records([cells]), [], list(ours.index)).items()}
     holds = np.zeros(len(after), dtype=bool)
     for start in range(0, len(after), _ANSWERS_A_CALL):
         part = slice(start, start + _ANSWERS_A_CALL)
-        records = [{name: column[row] for name, column in cells.items()} for row in found.row[part].tolist()]
+        records = [{name: column[row] for name, column in cells.items()} for row in given.row[part].tolist()]
         for at, name in spelt.items():
             for answer in np.flatnonzero(differs[part, at]).tolist():
                 records[answer][name] = ours.columns[at].decode(after[start + answer, at])
