@@ -325,9 +325,9 @@ def _model(problem: Problem) -> Figures:
         "lasting": None if problem.lasting is None else asdict(problem.lasting),
         "cases": len(decision.cases),
         "why_inexact": decision.why_inexact,
-        "target": report and report.target,
-        "left_out": report and dict(report.left_out),
-        "auc": report and report.auc,
+        "target": None if report is None else report.target,
+        "left_out": None if report is None else dict(report.left_out),
+        "auc": None if report is None else report.auc,
     }
 
 
@@ -342,7 +342,7 @@ def _run(request: Request, batch: Batch, groupings: Sequence[Grouping], files: M
             versions[library] = metadata.version(library)
     return {
         "date": datetime.now(UTC).date().isoformat(),
-        "files": files and dict(files),
+        "files": None if files is None else dict(files),
         "rows_hash": digest.hexdigest(),
         "max_changes": request.max_changes,
         "time_limit": None if request.time_limit == math.inf else request.time_limit,

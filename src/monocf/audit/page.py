@@ -10,6 +10,7 @@ import tomlkit
 
 from monocf.audit.groups import MISSING
 from monocf.audit.statistics import SMALL_GROUP, Figures
+from monocf.errors import counted
 from monocf.portfolio.actions import verdict
 from monocf.results.sentences import listed, show
 
@@ -50,7 +51,7 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
     if broken := [f"{_counted(x)} fail '{name}'" for name, x in overall["failed"].items() if x["count"]]:
         yield Finding(f"Of the readable rows, {listed(broken)}. Each is refused, whatever its score.")
     if refused["count"]:
-        within = f" with at most {_many(cap, 'change')}" if cap else ""
+        within = f" with at most {counted(cap, 'change')}" if cap else ""
         never, held_back = overall["never_accepted"]["count"], overall["held_back"]["count"]
         stuck = f" For {never:,}, no allowed change works." if never else ""
         if held_back:
@@ -67,7 +68,7 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
     if overall["blocking"]:
         fixed = statuses["impossible"] - overall["blocked_by_limits"]["count"]
         yield Finding(
-            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {_many(statuses['impossible'], 'row')} "
+            f"Fixed facts alone guarantee the refusal of {fixed:,} of the {counted(statuses['impossible'], 'row')} "
             f"without recourse. Most often among those facts: {_commonest(figures, 'blocking')}."
         )
 
@@ -89,7 +90,7 @@ def _adverse_impacts(figures: Figures) -> Iterator[Finding]:
                 flagged=group["below_four_fifths"],
             )
         if others := [x for x in groups if x not in telling and (x["below_four_fifths"] or not telling)]:
-            ratios = [f"{_ratio(x['ratio'])} for {x['group']} ({_many(x['accepted']['of'], 'row')})" for x in others]
+            ratios = [f"{_ratio(x['ratio'])} for {x['group']} ({counted(x['accepted']['of'], 'row')})" for x in others]
             yield Finding(f"Blanks and small groups say little, but by {column} the ratio is {listed(ratios)}.")
 
 
@@ -116,7 +117,7 @@ def _disparities(figures: Figures) -> Iterator[Finding]:
             yield Finding(f"Nothing could be compared by {column}: its readable rows are all in one group.", True)
         elif not any(test["disparity"] for test in tests):
             yield Finding(
-                f"No disparity by {column} is established in {_many(len(tests), 'test')}. "
+                f"No disparity by {column} is established in {counted(len(tests), 'test')}. "
                 "That does not show there is none: the intervals say how large one could be."
             )
 
@@ -127,7 +128,7 @@ def _directions(figures: Figures) -> Iterator[Finding]:
         if labels := [feature["label"] for feature in declared if feature["holds"] is holds]:
             yield Finding(f"{opening} the declared direction of {', '.join(labels)}.", flagged=True)
     if declared and all(feature["holds"] for feature in declared):
-        yield Finding(f"Every declared direction is proved from the trees ({_many(len(declared), 'feature')}).")
+        yield Finding(f"Every declared direction is proved from the trees ({counted(len(declared), 'feature')}).")
 
 
 def _proofs(figures: Figures) -> Iterator[Finding]:
@@ -140,7 +141,7 @@ def _proofs(figures: Figures) -> Iterator[Finding]:
         "failed the check against the model": overall["statuses"]["error"],
     }
     if troubles := [f"{count:,} {what}" for what, count in counts.items() if count]:
-        yield Finding(f"Of {_many(overall['rows'], 'row')}, {'; '.join(troubles)}.", flagged=True)
+        yield Finding(f"Of {counted(overall['rows'], 'row')}, {'; '.join(troubles)}.", flagged=True)
     else:
         yield Finding("Every row was read, and every result is proved.")
     if why:
@@ -193,10 +194,6 @@ def _estimated(share: Figures, noun: str) -> str:
     return f"{counts} ({_percent(share['share'])}; 95% interval {_percent(share['low'])} to {_percent(share['high'])})"
 
 
-def _many(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _percent(share: float) -> str:
     """Only all is 100%, and only none is 0%."""
     return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 else f"{share:.1%}"
@@ -228,6 +225,6 @@ def _template() -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=_many)
+    environment.filters.update(percent=_percent, points=_points, number=_number, p_value=_p_value, many=counted)
     environment.filters.update(ratio=_ratio, label=_label, verdict=_verdict, listed=listed)
     return environment.get_template("audit.html")

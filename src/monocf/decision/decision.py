@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats
+from monocf.arrays import Bools, Floats, evenly
 from monocf.caching import Owner, kept
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, checked_lead, checked_output, disagree
 from monocf.decision.graph import Graph, between
@@ -114,7 +114,12 @@ class Decision(Owner):
         return f"accepted when {test}"
 
     def takes(self, points: Floats) -> Bools:
+        """Which points every model can be given."""
         return self.domain.takes(points)
+
+    def taken_cases(self) -> Floats:
+        """The cases that every model can be given."""
+        return self.cases[self.takes(self.cases)]
 
     def score(self, points: Floats, original: OriginalRows | None = None) -> Floats:
         """The main model's own P(desired), prediction or points. NaN where it gives none."""
@@ -267,7 +272,8 @@ class Decision(Owner):
             return [apply(Op.MIN, _rounded(low + self.margin, 15), apply(Op.MAX, low, 1.0)), None]
         if not self.margin:
             return [low, high]
-        return [low and _rounded(low + self.margin, 12), high and _rounded(high - self.margin, 12)]
+        low = None if low is None else _rounded(low + self.margin, 12)
+        return [low, None if high is None else _rounded(high - self.margin, 12)]
 
     def _needed_at(self, points: Floats) -> tuple[Any, Any]:
         low, high = (None if x is None else evaluate(x, 0, points) for x in self._programs_with_margin())
@@ -339,8 +345,7 @@ class Decision(Owner):
         for model in (self.model, *self.companions):
             by_predict = self.held_to(model)[1]
             if by_predict or model is not self.model:
-                cases = self.cases[model.domain.takes(self.cases)]
-                cases = cases[:: -(-len(cases) // CASE_PROBES)]
+                cases = evenly(self.cases[model.domain.takes(self.cases)], CASE_PROBES)
                 low, high = (checked_lead if by_predict else checked_output)(model).at(cases)
                 bar = 0.0 if by_predict else self.threshold.ends(self.schema, cases)[self.sign < 0]
                 cases = cases[np.concatenate([_least_clear(low - bar), _least_clear(bar - high)])]

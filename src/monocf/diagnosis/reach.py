@@ -49,7 +49,7 @@ def best_points(decision: Decision, request: Request, rows: Floats) -> tuple[Flo
 
     start = np.where(decision.failed(rows).any(axis=1), _ANY_SCORE, merit(rows))
     best, reached, ceiling = rows.copy(), start.copy(), np.full(len(rows), -np.inf if decision.by_score else 1.0)
-    usual = merit(decision.cases[decision.takes(decision.cases)][:1_000])
+    usual = merit(decision.taken_cases()[:1_000])
     stride = float(np.ptp(usual[usual > _ANY_SCORE]) if (usual > _ANY_SCORE).any() else 0) or 1.0
     timed_out, active, is_probe = np.zeros(len(rows), dtype=bool), np.arange(len(rows)), True
     noise = _ROUNDING * stride if search.ensemble.terms else 0.0

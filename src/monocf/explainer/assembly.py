@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from monocf.advice.lasting import FEWEST_MODELS, JUDGES, MEMBERS, calibrate
-from monocf.arrays import Floats
+from monocf.arrays import Floats, evenly
 from monocf.decision.agreement import CASE_PROBES, PLATFORM_SLACK, check_row_by_row
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.intake import dtypes_of
@@ -247,8 +247,7 @@ def _position(desired: Any, model: Reader) -> int:
 
 def _misreading(decision: Decision, original: OriginalRows) -> str | None:
     """The trees are checked against a model's answers for points, so those must be its answers for the user's cells."""
-    rows = np.flatnonzero(decision.takes(decision.cases))
-    rows = rows[:: -(-len(rows) // CASE_PROBES)]
+    rows = evenly(np.flatnonzero(decision.takes(decision.cases)), CASE_PROBES)
     for model in decision.models:
         ours, theirs = (model.outputs(decision.cases[rows], cells) for cells in (None, original[rows]))
         relative = PLATFORM_SLACK if model.kind == "score" else 0
@@ -259,7 +258,7 @@ def _misreading(decision: Decision, original: OriginalRows) -> str | None:
 
 def _try_out(decision: Decision) -> None:
     """Fail now, and clearly, if a model cannot score the case base."""
-    usable = decision.cases[decision.takes(decision.cases)][:20]
+    usable = decision.taken_cases()[:20]
     if not len(usable):
         names = ", ".join(decision.schema.columns[at].name for at in decision.domain.columns)
         raise DataError(

@@ -92,7 +92,7 @@ class SavedModel:
         return model
 
     def stand_in(self) -> Predictor:
-        """The predictor that runs on the stored graph."""
+        """The predictor that runs on the stored graph. Raises `ModelError` unless it repeats the trial answers."""
         model = self._predictor(_Loaded(self))
         points, _, predicted = self.probes
         lead = _lead(model, points)

@@ -112,7 +112,10 @@ class Predictor(Owner):
 
     @kept
     def _traced(self) -> tuple[Scores, Domain] | str:
-        """Or why the steps cannot be followed. Where they mix columns, trying one value at a time finds no domain."""
+        """The graph and the domain of a pipeline that has to be traced, or why it cannot be.
+
+        The domain comes from the trace too: where steps mix columns, trying one value at a time would not find it.
+        """
         try:
             scores = self._read(probe := self._untried())
         except NotExact as reason:
@@ -246,6 +249,7 @@ class Predictor(Owner):
             return try_values(self._untried(), self._outputs, known, lineages, self.cases)
 
     def _untried(self) -> StepProbe:
+        """A probe that does not yet know which values the model refuses."""
         return StepProbe(self.schema, self._columns(), self._feed.from_points, self.cases[0], Domain(), self.cases)
 
     @cached_property

@@ -24,7 +24,7 @@ _TRIALS = 50  # rows on which a change of category is tried against the rules
 
 
 def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) -> Iterator[str]:
-    sample = evenly(decision.cases[decision.takes(decision.cases)], SAMPLE)
+    sample = evenly(decision.taken_cases(), SAMPLE)
     share = decision.decide(sample)[1].mean()
     if not 0.01 <= share <= 0.99:
         hint = "Check desired."

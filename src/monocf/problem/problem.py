@@ -35,8 +35,8 @@ class Problem:
     settings: Settings
     array_columns: tuple[str, ...] = ()  # the names of the case base's columns, where it was a NumPy array
     report: FitReport | None = None
-    implied: tuple[Implied, ...] = ()
-    effort: int | None = EFFORT  # a call's own: see `with_effort`
+    implied: tuple[Implied, ...] = ()  # ties between columns that show only in the user's whole table
+    effort: int | None = EFFORT  # the most points to try for one row, where a model has no graph
     saved_hash: str | None = None  # of the models, where it came from a file: letters carry it, so it must not change
     lasting: Lasting | None = None  # what calibration found. `decision` already makes its demand
     limits: tuple[Limit, ...] = field(init=False)  # of the mutable features, in column order
@@ -101,6 +101,7 @@ class Problem:
         return problem
 
     def limits_with(self, overrides: Overrides) -> tuple[Mapping[str, Feature], tuple[Limit, ...]]:
+        """The features and their limits for one call, whose own `features` argument is `overrides`."""
         if not overrides:
             return self.settings.features, self.limits
         schema, merged = self.decision.schema, dict(self.settings.features)

@@ -84,7 +84,7 @@ def _ends(decision: Decision) -> tuple[float, float]:
     """The lowest and the highest output of the main model."""
     if not decision.by_score:
         return 0.0, 1.0
-    scores = decision.score(decision.cases[decision.takes(decision.cases)])
+    scores = decision.score(decision.taken_cases())
     return float(np.nanmin(scores)), float(np.nanmax(scores))
 
 

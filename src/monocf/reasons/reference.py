@@ -51,7 +51,7 @@ class _Groups:
     @cached_property
     def _scored(self) -> tuple[Floats, Floats, Bools]:
         """The cases that meet policy, their scores, and whether the model passes them."""
-        cases = self.decision.cases[self.decision.takes(self.decision.cases)]
+        cases = self.decision.taken_cases()
         cases = cases[~self.decision.failed(cases).any(axis=1)]
         return cases, *self.decision.passes(cases)
 

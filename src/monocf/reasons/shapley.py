@@ -46,7 +46,7 @@ class Shapley(Protocol):
 
 @kept
 def shapley_of(decision: Decision) -> Shapley:
-    cases = decision.cases[decision.takes(decision.cases)]
+    cases = decision.taken_cases()
     if not len(cases):
         raise DataError("The model can take no row of the case base, so there is nobody to compare with.")
     cases = cases[np.random.default_rng(0).permutation(len(cases))[:SAMPLE]]

@@ -34,7 +34,7 @@ def describe(problem: Problem) -> SchemaReply:
 
 @kept
 def _score_range(decision: Decision) -> tuple[float, float]:
-    cases = decision.cases[decision.takes(decision.cases)]
+    cases = decision.taken_cases()
     scores = decision.score(evenly(cases, _SCORED_CASES))
     return float(scores.min()), float(scores.max())
 

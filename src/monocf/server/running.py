@@ -74,7 +74,7 @@ class Server(uvicorn.Server):
         """Build what requests share, such as the search and the sample for reasons, so that the first is not slow."""
         explainer, decision = self.explainer, problem_of(self.explainer).decision
         request = make_request(problem_of(explainer).limits, 1, 3, True, bounds.SEARCH_SECONDS, 1)
-        cases = decision.cases[decision.takes(decision.cases)][:1_000]
+        cases = decision.taken_cases()[:1_000]
         worst = cases[np.argsort(decision.score(cases))[:1]]
         minimal_points(decision, worst, request)
         explainer.reasons(decision.schema.to_pandas(worst, decision.schema.index))

@@ -74,7 +74,7 @@ def build(
     settings = {key: value for key, value in spec.items() if key not in ("target", "ignore")}
     explainer = Explainer(model, cases, **{**settings, "desired": desired})
     decision = problem_of(explainer).decision
-    accepted = decision.decide(decision.cases[decision.takes(decision.cases)])[1].mean()
+    accepted = decision.decide(decision.taken_cases())[1].mean()
     kind = f"{len(files)} folds" if len(files) > 1 else type(explainer.model).__name__
     return explainer, [
         f"Read {kind} from {', '.join(map(str, files))}, with {len(cases):,} rows as the case base.",

@@ -20,7 +20,7 @@ def lead_of(decision: Decision, points: Floats, scores: Floats) -> Floats:
 @kept
 def jitter_of(decision: Decision) -> float:
     """How far a score was seen to depend on the batch around it. Matrix products round by position."""
-    cases = decision.cases[decision.takes(decision.cases)][:_PAIRS]
+    cases = decision.taken_cases()[:_PAIRS]
     together = decision.score(cases)
     closest = np.argsort(np.abs(lead_of(decision, cases, together)))[:28]
     apart = [decision.score(cases[few]) for few in np.split(closest, np.cumsum([1, 1, 1, 1, 2, 2, 3, 3, 7]))]
