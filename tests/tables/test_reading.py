@@ -96,25 +96,26 @@ def test_data_that_resembles_totals_or_units_is_kept(saved):
     assert read_table(saved("id,a,b\nx,oops,oops\ny,1,2\nz,3,4\n"), names=["a", "b"]).height == 3
 
 
-def test_an_accent_late_in_a_windows_file(saved):
-    path = saved(("city,n\n" + "Oslo,1\n" * 20_000 + "Málaga,2\n").encode("cp1252"))
+@pytest.mark.parametrize("cell", ["Málaga", "Zürich", "Tromsø", "Größe", "Conceição", "£5", "O\u2019Neil", "12 m²"])
+@pytest.mark.parametrize("others", [0, 300, 20_000])
+def test_one_western_cell_in_a_windows_file(saved, cell, others):
+    path = saved(("note,n\n" + "Oslo,1\n" * others + f"{cell},2\n").encode("cp1252"))
     with pytest.warns(MonocfWarning):
-        assert read_table(path)["city"][-1] == "Málaga"
+        assert read_table(path)["note"].cast(str)[-1] == cell
 
 
 @pytest.mark.parametrize(
     ("encoding", "city"),
-    [("cp1250", "Łódź"), ("cp1251", "Уфа"), ("cp932", "東京"), ("gb18030", "北京"), ("big5", "台北")],
+    [
+        *(("cp1250", city) for city in ("Łódź", "Białystok", "Timişoara", "Přelouč a Tišnov")),
+        *(("cp1251", "Уфа"), ("cp932", "東京"), ("gb18030", "北京"), ("big5", "台北"), ("cp949", "서울")),
+    ],
 )
 @pytest.mark.parametrize("others", [0, 3, 300])
-def test_another_code_page_is_read_rightly_or_refused(saved, encoding, city, others):
+def test_another_code_page_must_be_named(saved, encoding, city, others):
     path = saved(("city,job\n" + "Oslo,clerk\n" * others + f"{city},clerk\n").encode(encoding))
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            outcome = read_table(path)["city"][-1]
-    except DataError as error:
-        outcome = str(error)
-    assert outcome == city or "--encoding" in outcome
+    with pytest.raises(DataError, match="--encoding"):
+        read_table(path)
     assert read_table(path, ReadOptions(encoding=encoding))["city"][-1] == city
 
 

@@ -15,11 +15,11 @@ from monocf.errors import DataError, MonocfWarning
 from monocf.tables.layout import Row
 from monocf.tables.options import MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS, ReadOptions, shown
 
-_UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-_CODE_PAGES = ["cp1252", "cp1250", "cp1251", "cp932", "gb18030", "cp949", "big5"]
+# A table has too few words to tell code pages apart: given the choice, chardet takes one "Zürich" for Chinese.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _DETECTION_BYTES = 16_000_000
-# Words in the Latin alphabet seldom begin like this. Other scripts do when they are taken for it: Óôà, ¥x¥_.
-_GARBLED = re.compile(r"(?<![0-9A-Za-z])(?:[^\0-\x7f\xa0]|[\xa4-\xaa\xac-\xbe][@-~])[^\0-\x7f\xa0][^,;\t\r\n]*")
+# What Western European text seldom has, and other languages become when they are taken for it: Óôà, ¥x¥_, Bia³ystok.
+_GARBLED = re.compile(r"(?<![0-9A-Za-z])[^\0-\x7f\xa0]{2}|[¤¥¦¨¬¯¾ŸšŠžŽýÝ]|[A-Za-z][³¹¿º][a-z]")
 _FOREIGN_CELL = re.compile(r"[^,;\t\r\n]{0,30}[^\0-\x7f][^,;\t\r\n]*")
 
 
@@ -28,7 +28,7 @@ def read_lines(path: Path, stated: str | None) -> Iterator[str]:
     try:
         with path.open(encoding=encoding, newline="") as file:
             lines: Iterator[str] = iter(partial(file.readline, MAX_LINE_CHARACTERS), "")
-            for line in lines if stated or encoding.startswith("utf") else _checked(lines, encoding):
+            for line in lines if stated or encoding.startswith("utf") else _western(lines):
                 if len(line) == MAX_LINE_CHARACTERS:
                     raise DataError(f"A line is over the limit of {MAX_LINE_CHARACTERS:,} characters. Is it a table?")
                 yield line.removeprefix("\ufeff")
@@ -39,31 +39,29 @@ def read_lines(path: Path, stated: str | None) -> Iterator[str]:
 
 
 def _detect_encoding(path: Path) -> str:
-    with path.open("rb") as file:
-        start = file.read(_DETECTION_BYTES + 1)  # the last byte tells chardet that the file goes on
-    if start.isascii() and b"\0" not in start:
-        return "utf-8"  # as chardet would find, after loading its models for a sixth of a second
     import chardet
 
-    found = chardet.detect(start, max_bytes=_DETECTION_BYTES, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
+    with path.open("rb") as file:
+        start = file.read(_DETECTION_BYTES + 1)  # the last byte tells chardet that the file goes on
+    found = chardet.detect(start, max_bytes=_DETECTION_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if found is None:
         raise DataError("It is not text. Expected CSV, TSV, Parquet, xlsx or JSON Lines.")
     return codecs.lookup(found).name
 
 
-def _checked(lines: Iterator[str], code_page: str) -> Iterator[str]:
+def _western(lines: Iterator[str]) -> Iterator[str]:
     """A file does not say which code page it is in, so show what was made of it, and stop at what cannot be right."""
     is_shown = False
     for line in lines:
-        if not line.isascii():
-            if code_page in ("cp1252", "cp1250") and (garbled := _GARBLED.search(line)):
+        for cell in () if line.isascii() else _FOREIGN_CELL.findall(line):
+            if _GARBLED.search(cell):
                 raise DataError(
-                    f"It is not UTF-8, and read as {code_page} it has {shown(garbled[0])}. Pass its encoding, such as "
-                    "--encoding cp1251 for Russian or cp932 for Japanese, or save it as UTF-8."
+                    f"It is not UTF-8, and read as Western European text it has {shown(cell)}. Pass its encoding, such "
+                    "as --encoding cp1252 if that is right, cp1250 for Polish or Czech or cp1251 for Russian."
                 )
-            if not is_shown and (cell := _FOREIGN_CELL.search(line)):
+            if not is_shown:
                 is_shown = True
-                message = f"The file is not UTF-8, and was read as {code_page}. If {shown(cell[0])} looks wrong"
+                message = f"The file is not UTF-8, and was read as cp1252. If {shown(cell)} looks wrong"
                 warnings.warn(f"{message}, pass --encoding.", MonocfWarning, stacklevel=2)
         yield line
 
