@@ -55,6 +55,17 @@ def test_a_file_cut_short_is_an_error_and_never_a_crash(name, tmp_path):
             open_model(path)
 
 
+@pytest.mark.parametrize("suffix", ["json", "ubj"])
+def test_multi_output_trees_of_another_layout_are_an_error_and_never_a_crash(suffix, tmp_path):
+    model, path = build("xgboost vector leaves")[0], tmp_path / f"model.{suffix}"
+    model.save_model(path)
+    assert open_model(path).n_classes_ == 3
+    data, old, new = path.read_bytes(), b"base_weights", b"leaf_weights"
+    path.write_bytes(data.replace(new, b"some_weights") if new in data else data.replace(old, new))
+    with pytest.raises(ModelError, match="multi-output trees need XGBoost"):
+        open_model(path)
+
+
 def test_a_lightgbm_file_that_went_through_windows(tmp_path):
     (model, cases, _, _), path = saved("lightgbm.txt", tmp_path)
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))

@@ -31,6 +31,7 @@ _TYPES = {
     "lightgbm": ("Booster", "LGBMClassifier", "LGBMRegressor", "LGBMRanker"),
     "catboost": ("CatBoost", "CatBoostClassifier", "CatBoostRegressor", "CatBoostRanker"),
 }
+_VECTOR_LEAVES = re.compile(rb'size_leaf_vector(?:":\s*"|SL\0{7}.)(?![01]\D)', re.DOTALL)  # in JSON or UBJSON
 
 
 class PackedRecord(Record):
@@ -175,6 +176,11 @@ def _xgboost(xgboost: Any, record: PackedRecord, data: bytes) -> Any:
     # XGBoost reads past the end of a UBJSON file that is cut short, and can crash. Its last key is the version.
     if data.startswith(b"{L") and not (data.endswith(b"}") and b"version[" in data[-64:]):
         raise ModelError("the end of the file is missing")
+    # XGBoost 3.2 changed how leaves with a value for each class are stored, and crashes on those of other versions.
+    is_new = tuple(map(int, xgboost.__version__.split(".")[:2])) >= (3, 2)
+    if _VECTOR_LEAVES.search(data) and (b"leaf_weights" in data) != is_new:
+        needed = "before 3.2" if is_new else "3.2 or later"
+        raise ModelError(f"its multi-output trees need XGBoost {needed}, and {xgboost.__version__} is installed")
     if record.type == "Booster":
         return xgboost.Booster(model_file=bytearray(data))
     native = getattr(xgboost, record.type)(
@@ -202,9 +208,10 @@ def _lightgbm(lightgbm: Any, record: PackedRecord, data: bytes) -> Any:
         encoder = LabelEncoder()
         encoder.classes_ = np.array(record.classes)
         vars(native).update(_le=encoder, _classes=encoder.classes_, _n_classes=len(encoder.classes_))
+    objective = re.search(r"(?m)^objective=(\w+)", text)  # LightGBM 4.3 leaves `booster.params` empty
     vars(native).update(
         _Booster=booster,
-        _objective=booster.params.get("objective"),
+        _objective=objective[1] if objective else None,
         _n_features=width,
         _n_features_in=width,
         _fitted_with_feature_names=booster.feature_name() != [f"Column_{at}" for at in range(width)],

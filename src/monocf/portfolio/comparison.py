@@ -170,7 +170,8 @@ def _as_sent(problem: Problem, table: Table | Records, advice: Any) -> _Given:
     scores[readable], accepted[readable] = decision.decide(points[readable], some_of(original, readable))
     ids, recorded = cells_of(ids_of(table, problem.settings.id)), f"{problem.settings.output_name}_before"
     sent = read_sent(advice, decision.schema, ids, scores, recorded)
-    row, rank, changes = (part[readable[sent.row]] for part in sent)
+    kept = readable[sent.row]
+    row, rank, changes = sent.row[kept], sent.rank[kept], sent.changes[kept]
     after = decision.schema.follow(points[row], np.where(np.isnan(changes), points[row], changes))
     return _Given(decision.schema, points, accepted, faults, row, after, rank)
 

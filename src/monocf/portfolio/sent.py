@@ -39,7 +39,7 @@ def read_sent(advice: Any, schema: Schema, ids: list[Any], scores: Floats, score
             f"feature that may change one such as {_NEW}income, as `monocf explain -o` and to_frame() give."
         )
     changes = _changes(table, changed, schema)
-    is_answer = ~np.isnan(changes).all(axis=1)
+    is_answer = np.asarray(~np.isnan(changes).all(axis=1))
     statuses = cells_of(known["status"]) if "status" in known else []
     for line in (at for at, status in enumerate(statuses) if status == "found" and not is_answer[at]):
         raise DataError(f"Row {line + 1:,} of the advice is 'found', and changes nothing. Is a {_NEW} column missing?")
