@@ -199,3 +199,16 @@ def test_one_hot_columns_change_as_one(dtype, drop_first):
     assert explainer.explain_one(dict.fromkeys(cases, 1)).status == "unreadable"
     with pytest.warns(monocf.MonocfWarning, match="look like one category"):
         Explainer(model, cases, {"region_C": "up"})
+
+
+@pytest.mark.parametrize("make", [list, pd.DataFrame])
+def test_a_percentage_is_not_taken_for_a_hundred_times_a_share(make):
+    def statuses(whole):
+        cases = pd.DataFrame({"used": np.linspace(0, whole, 11)})
+        explainer = Explainer(model_of(["used"], ("used", whole / 2, 2, -2)), cases, {"used": "down"})
+        return explainer.explain(make([{"used": cell} for cell in ("30%", "0%", "1.2", "130%")]))
+
+    assert [x.status for x in statuses(100)] == ["already", "already", "already", "found"]
+    shares = statuses(1)
+    assert [x.status for x in shares] == ["unreadable", "already", "found", "unreadable"]
+    assert shares[0].message.startswith("used is '30%', and runs from 0 to 1 in the case base.")

@@ -236,3 +236,18 @@ def test_fit_reads_a_cut_column_as_an_ordered_category(tmp_path):
         after["savings"] = [bands[x.counterfactuals[0].changes["savings"]] for _, x in found]
         assert len(after) > 3
         assert fitted.model.predict(after).all()
+
+
+@pytest.mark.parametrize("drop_first", [False, True])
+def test_a_flag_may_not_change_apart_from_the_rest_of_its_category(drop_first):
+    regions = pd.Series(np.random.default_rng(0).choice(list("ABCD"), 400), name="region")
+    table = pd.get_dummies(regions.to_frame(), dtype=int, drop_first=drop_first)
+    model = DecisionTreeClassifier().fit(table, regions == "D")
+    with pytest.raises(monocf.SettingError, match=r"look like one category.* Declare one_hot"):
+        Explainer(model, table, {"region_D": "up"})
+    with pytest.raises(monocf.SettingError, match="look like one category"):
+        Explainer(model, table).explain(table, features={"region_D": "up"})
+    vouched = Explainer(model, table, {"region_D": Feature("up", independent=True)})
+    ruled = Explainer(model, table, dict.fromkeys(table, "any"), rules=[f"{' + '.join(table)} <= 1"])
+    answers = [x.explain(table[regions == "B"][:1])[0].counterfactuals[0].changes for x in (vouched, ruled)]
+    assert answers == [{"region_D": 1}, {"region_B": 0, "region_D": 1}]

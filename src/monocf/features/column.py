@@ -20,10 +20,11 @@ from monocf.arrays import LARGEST, Bools, Floats
 from monocf.errors import DataError, SettingError, suggest
 from monocf.features.feature import Feature, Level
 from monocf.frames.dtypes import SHORT_FLOATS, as_printed, as_stored, numpy_name
-from monocf.frames.table import Cells, Numbers, Series, as_text, cells_of
+from monocf.frames.table import Cells, Numbers, Series, as_text, cells_of, take
 from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95
+_LARGEST_SHARE = 2  # a column that goes no higher may hold shares, such as 1.3 for a card over its limit
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 
@@ -74,10 +75,18 @@ class Column:
                 with np.errstate(over="ignore"):
                     cells = values.astype(self.dtype)
                 values = np.where(cells == values, as_printed(cells), values)
-            return values, bad
+            bad = bad | self._hundredfold(series, values)
+            return (np.where(bad, np.nan, values) if bad.any() else values), bad
         positions = _locate(series.tolist() if isinstance(series, np.ndarray) else series, self.levels)
         unknown = positions < 0
         return np.where(unknown, np.nan, positions), unknown
+
+    def _hundredfold(self, series: Cells | Numbers, values: Floats) -> Bools:
+        """Cells such as "83.7%", which reads as 83.7, where the case base holds shares such as 0.837."""
+        beyond = (values > self.high) & (self.high <= _LARGEST_SHARE) & (not isinstance(series, np.ndarray))
+        if beyond.any():
+            beyond[beyond] = [is_percentage(cell) for cell in cells_of(take(series, np.flatnonzero(beyond)))]
+        return beyond
 
     def decode(self, value: float) -> Level | None:
         """The cell that a point value stands for."""
@@ -152,6 +161,10 @@ class Column:
                 f"{self.name}: {option} names {level!r}, which is not a category. {suggest(level, self.levels or ())}"
             )
         return int(found)
+
+
+def is_percentage(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.rstrip().endswith(("%", "\N{FULLWIDTH PERCENT SIGN}"))
 
 
 def describe(

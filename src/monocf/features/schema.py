@@ -12,7 +12,7 @@ import pandas as pd
 from monocf.arrays import LARGEST, Bools, Floats
 from monocf.caching import Owner
 from monocf.errors import DataError, SettingError, suggest
-from monocf.features.column import Column
+from monocf.features.column import Column, is_percentage
 from monocf.features.moves import Moves
 from monocf.formulas.comparisons import RoundingError, derived_error
 from monocf.formulas.constraints import Constraints
@@ -302,6 +302,11 @@ def _bad_cell(column: Column, cell: Any) -> str:
     if isinstance(cell, str) and cell.startswith(BROKEN):
         return f"In the file, {cell.removeprefix(BROKEN)[:100]}."
     shown = repr(cell if len(str(cell)) <= 60 else f"{str(cell)[:57]}...")
+    if column.levels is None and is_percentage(cell):
+        return (
+            f"{column.name} is {shown}, and runs from {column.low:g} to {column.high:g} in the case base. "
+            "Expected a plain number on that scale: for a share, write 50% as 0.5."
+        )
     if column.levels is None:
         return f"{column.name} is {shown}. Expected a finite number, or an empty cell."
     return f"{column.name} is {shown}, which is not a known category. {suggest(str(cell)[:200], column.levels)}"

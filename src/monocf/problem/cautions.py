@@ -1,6 +1,5 @@
 """Warnings about settings and rows that are allowed, and probably not meant."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -14,6 +13,7 @@ from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.table import Records, Table, find
 from monocf.problem.combinations import EXPECTED, MOST_LEVELS, absent_pairs
+from monocf.problem.flags import flag_groups
 from monocf.problem.settings import Settings
 from monocf.readers.function import Function
 
@@ -38,7 +38,7 @@ def cautions(decision: Decision, settings: Settings, limits: Sequence[Limit]) ->
         yield f"The model accepts {share:.1%} of the case base. {hint}"
     for limit in limits:
         yield from _about_limit(limit, settings)
-    yield from _undeclared_groups(decision.schema, sample, limits)
+    yield from _undeclared_groups(decision.schema, decision.cases, settings)
     for name, (free, ties) in held_by_rules(decision, limits).items():
         yield (
             f"{name} can change in {free:.0%} of the cases, because the rules tie it to {' and '.join(ties)}. "
@@ -132,21 +132,8 @@ def _unseen_combinations(decision: Decision, limits: Sequence[Limit]) -> Iterato
         )
 
 
-def _undeclared_groups(schema: Schema, sample: Floats, limits: Sequence[Limit]) -> Iterator[str]:
-    """Flags that share the start of their names, and are never on together."""
-    by_prefix = defaultdict(list)
-    for at in schema.independent:
-        column = schema.columns[at]
-        is_numeric = not any(isinstance(level, str) for level in column.levels or ())
-        if is_numeric and {*np.unique(column.amounts(sample[:, at])).tolist()} == {0, 1}:
-            for cut in (at for at, letter in enumerate(column.name) if letter in "_=.: -" and at):
-                by_prefix[column.name[:cut]].append(column.name)
-    changeable, reported = {limit.column.name for limit in limits}, set[str]()
-    for prefix, names in sorted(by_prefix.items(), key=lambda entry: (-len(entry[1]), -len(entry[0]))):
-        is_group = len(names) > 1 and schema.amounts(sample, names).sum(axis=1).max() == 1
-        if is_group and changeable.intersection(names) and reported.isdisjoint(names):
-            reported.update(names)
-            yield (
-                f"{', '.join(names)} look like one category, one-hot encoded, and advice could switch on two at once. "
-                f"Declare one_hot={ ({prefix: names}) } and let {prefix!r} change."
-            )
+def _undeclared_groups(schema: Schema, sample: Floats, settings: Settings) -> Iterator[str]:
+    """With enough cases this is a fault, which `Consistency` reports."""
+    for group in flag_groups(schema, sample):
+        if not group.is_certain and any(settings.feature(name).change != "never" for name in group.names):
+            yield group.message

@@ -18,7 +18,9 @@ from monocf.features.dependence import Dependence, Relation, Sample, sample_rows
 from monocf.features.derivation import MOST_MISFITS, misfit_rows, spelt
 from monocf.features.feature import Feature
 from monocf.features.schema import Schema
+from monocf.formulas.language import names_in
 from monocf.frames.table import Table
+from monocf.problem.flags import FlagGroup, flag_groups
 
 
 class Implied(NamedTuple):
@@ -68,6 +70,12 @@ class Consistency:
 
     def undeclared(self, features: Mapping[str, Feature], checked: Collection[str] = ()) -> Iterator[str]:
         """A message for each relation that advice would break. Columns in `checked` are known to break none."""
+        for group in self._flag_groups:
+            own = {name: features[name] for name in group.names if name in features}
+            is_free = any(x.change != "never" and name not in checked for name, x in own.items())
+            is_ruled = any(len(names_in(rule).intersection(group.names)) > 1 for rule in self.schema.rules)
+            if is_free and not is_ruled and not any(x.independent for x in own.values()):
+                yield f"{group.message} If they only look that way, set independent=True on one of them."
         for dependence in self._at_stake(features, checked):
             formula = spelt(dependence, self.schema.columns) if dependence.operators else None
             yield _message(self.schema.columns[dependence.result], self._name(dependence.sources[0]), formula)
@@ -78,6 +86,10 @@ class Consistency:
                 is_vouched = name in features and features[name].independent
                 if index[source] in new and index[name] not in moving and not is_vouched:
                     yield _message(self.schema.column_named(name), source, formula)
+
+    @cached_property
+    def _flag_groups(self) -> list[FlagGroup]:
+        return [group for group in flag_groups(self.schema, self.cases) if group.is_certain]
 
     @cached_property
     def _sample(self) -> Sample:
