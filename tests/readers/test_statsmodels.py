@@ -48,14 +48,23 @@ def test_a_glm_predicts_the_first_level_of_a_bool_or_a_text(outcome, desired, is
     assert_advice(Explainer(model, CASES, INCOME, desired=desired), lambda x: (model.predict(x) > 0.5) == is_first)
 
 
-def test_a_glm_that_version_0_2_saved_opens_and_says_that_it_may_be_inverted():
-    path = Path(__file__).parent / "files" / "inverted_glm.mcf"
-    with pytest.warns(MonocfWarning) as caught:
-        monocf.load(path)
-    assert any("may be inverted" in str(x.message) for x in caught)
-    model = smf.glm("ok ~ income + late", CASES.assign(ok=OK), family=sm.families.Binomial()).fit()
-    with pytest.raises(ModelError, match="build a new Explainer"):
-        monocf.load(path, model=model)
+@pytest.mark.filterwarnings("ignore:.*stored graph")
+def test_a_glm_that_version_0_2_saved_never_gives_inverted_advice(tmp_path):
+    """0.2.0 wrote these from the fits below. In `inverted_glm` income may move either way, elsewhere only up."""
+    files = Path(__file__).parent / "files"
+    inverted, upright = (
+        smf.glm("ok ~ income + late", CASES.assign(ok=ok), family=sm.families.Binomial()).fit() for ok in (OK, OK * 1)
+    )
+    for name in ("inverted_glm", "inverted_glm_up"):
+        with pytest.raises(ModelError, match=r"inverted.*model=\.\.\."):
+            monocf.load(files / f"{name}.mcf")
+        with pytest.raises(ModelError, match="build a new Explainer"):
+            monocf.load(files / f"{name}.mcf", model=inverted)
+    with pytest.warns(MonocfWarning, match="offset"):
+        assert_advice(monocf.load(files / "upright_glm.mcf"), lambda x: upright.predict(x) > 0.5)
+    with pytest.warns(MonocfWarning, match="left out of"):
+        monocf.load(files / "upright_glm.mcf", model=upright).save(tmp_path / "again.mcf")
+    assert_advice(monocf.load(tmp_path / "again.mcf"), lambda x: upright.predict(x) > 0.5)
 
 
 def test_flags_for_the_outcome_name_the_classes():

@@ -8,13 +8,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 from pydantic import Field
 
 from monocf.advice.lasting import Lasting, consensus_of, given_models, with_consensus
+from monocf.arrays import evenly
 from monocf.caching import kept
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.slips import each_slip
 from monocf.errors import ModelError, MonocfWarning, SettingError, warn
+from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.table import Table
 from monocf.persistence.container import damage_in, read_entries, write_entries
@@ -29,6 +32,7 @@ from monocf.problem.problem import Problem
 from monocf.problem.report import FitReport
 from monocf.problem.settings import Settings
 from monocf.readers.points.table import PointsTable
+from monocf.search.base import changed
 
 _CONSENSUS_FILES = "lasting/graph.json", "lasting/trees.parquet"
 
@@ -175,6 +179,9 @@ def open_problem(
             lasting=manifest.lasting,
         )
         faults = problem.faults()
+    for saved, role, given, predictor in zip(models, roles, passed, predictors, strict=True):
+        if saved.record.may_be_inverted and given is None:
+            _check_old_glm(predictor, problem.limits, role, path)
     for fault in faults:
         warn(f"Answers from {str(path)!r} may be wrong, so build it again. {fault}")
     return problem
@@ -234,14 +241,27 @@ def _restored(saved: SavedModel, role: _Role, path: Path) -> Predictor:
         f"trial rows. To have answers checked by the model itself, pass it: {role.how_to_pass}."
     )
     warnings.warn(message, MonocfWarning, stacklevel=4)
-    if saved.record.may_be_inverted:
-        message = (
-            f"The advice of {str(path)!r} may be inverted. It holds a binomial statsmodels GLM, and does not say what "
-            "the outcome was. If that was a bool, a text or a category, or the fit had an offset, build the explainer "
-            "again: monocf 0.2 took the probability of False for that of True. With an outcome of 0 and 1 it is right."
-        )
-        warnings.warn(message, MonocfWarning, stacklevel=4)
     return model
+
+
+def _check_old_glm(model: Predictor, limits: Sequence[Limit], role: _Role, path: Path) -> None:
+    """The file does not say whether its graph is inverted. The features that may move only one way show it."""
+    cases, gain = evenly(model.taken_cases(), 200), 0.0
+    for limit in (limit for limit in limits if limit.up != limit.down):
+        columns = np.full((len(cases), 1), limit.index)
+        ends = [changed(model.schema, cases, columns, np.full(columns.shape, end)) for end in (limit.low, limit.high)]
+        low, high = (model.outputs(points)[:, model.desired] for points in ends)
+        gain += np.nansum(high - low if limit.up else low - high)
+    if not gain > 0:
+        raise ModelError(
+            f"{role.name} in {str(path)!r} is a binomial statsmodels GLM, which monocf 0.2 inverted if its outcome was "
+            "a bool, a text or a category, and the directions of the features do not rule that out. Pass the fit, "
+            f"which settles it: {role.how_to_pass}, and save again. Or build a new Explainer."
+        )
+    warn(
+        f"{role.name} in {str(path)!r} is a statsmodels GLM from monocf 0.2, which left out any offset. "
+        f"To have that checked, pass the fit: {role.how_to_pass}, and save again."
+    )
 
 
 def _taken_back(saved: SavedModel, given: Any, settings: Settings, role: _Role, path: Path) -> Predictor:
