@@ -96,6 +96,12 @@ def test_data_that_resembles_totals_or_units_is_kept(saved):
     assert read_table(saved("id,a,b\nx,oops,oops\ny,1,2\nz,3,4\n"), names=["a", "b"]).height == 3
 
 
+@pytest.mark.parametrize("cell", ["Bøe Bodø Tromsø Tønsberg", "Nicolò", "Camões", "Liège", "Muñoz", "Forlì", "Maçã"])
+def test_western_letters_that_central_european_ones_resemble(saved, cell):
+    with pytest.warns(MonocfWarning):
+        assert read_table(saved(f"note,n\nOslo,1\n{cell},2\n".encode("cp1252")))["note"][-1] == cell
+
+
 @pytest.mark.parametrize("cell", ["Málaga", "Zürich", "Tromsø", "Größe", "Conceição", "£5", "O\u2019Neil", "12 m²"])
 @pytest.mark.parametrize("others", [0, 300, 20_000])
 def test_one_western_cell_in_a_windows_file(saved, cell, others):
@@ -108,6 +114,7 @@ def test_one_western_cell_in_a_windows_file(saved, cell, others):
     ("encoding", "city"),
     [
         *(("cp1250", city) for city in ("Łódź", "Białystok", "Timişoara", "Přelouč a Tišnov")),
+        *(("cp1250", city) for city in ("Přerov", "Plzeň", "Győr", "Jičín", "Gdańsk", "Bacău")),
         *(("cp1251", "Уфа"), ("cp932", "東京"), ("gb18030", "北京"), ("big5", "台北"), ("cp949", "서울")),
     ],
 )

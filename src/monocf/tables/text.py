@@ -20,6 +20,13 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 _DETECTION_BYTES = 16_000_000
 # What Western European text seldom has, and other languages become when they are taken for it: Óôà, ¥x¥_, Bia³ystok.
 _GARBLED = re.compile(r"(?<![0-9A-Za-z])[^\0-\x7f\xa0]{2}|[¤¥¦¨¬¯¾ŸšŠžŽýÝ]|[A-Za-z][³¹¿º][a-z]")
+_VOWEL = "[aeiouáéíóúü]"
+# Central European letters taken for Western ones, where those seldom stand: Pøerov, Plzeò, Kovaè, Gyõr, Gdañsk, Dvùr.
+_MISPLACED = re.compile(
+    f"(?<={_VOWEL})[øòæ]|[øòèæ](?={_VOWEL})|(?<=a)è|õ(?!e)|ã(?![eos]|\\b)|ñ(?!{_VOWEL})|œ(?![ui])|[ìù](?=[a-zè])",
+    re.IGNORECASE,
+)
+_IN_BOTH_PAGES = bytes(x for x in range(256) if len({bytes([x]).decode(y, "replace") for y in ("1250", "1252")}) == 1)
 _FOREIGN_CELL = re.compile(r"[^,;\t\r\n]{0,30}[^\0-\x7f][^,;\t\r\n]*")
 
 
@@ -46,7 +53,22 @@ def _detect_encoding(path: Path) -> str:
     found = chardet.detect(start, max_bytes=_DETECTION_BYTES, include_encodings=_ENCODINGS)["encoding"]
     if found is None:
         raise DataError("It is not text. Expected CSV, TSV, Parquet, xlsx or JSON Lines.")
-    return codecs.lookup(found).name
+    if (name := codecs.lookup(found).name) == "cp1252":
+        _refuse_central_european(start)
+    return name
+
+
+def _refuse_central_european(start: bytes) -> None:
+    """One Bøe among many a Bodø is Norwegian, so the misplaced letters must be a fair share of those in doubt."""
+    text = start.decode("cp1252", "replace")
+    if 4 * len(places := [x.start() for x in _MISPLACED.finditer(text)]) > len(start.translate(None, _IN_BOTH_PAGES)):
+        before, after = start[max(places[0] - 30, 0) : places[0]], start[places[0] : places[0] + 30]
+        cell = re.split(rb"[,;\t\r\n]", before)[-1] + re.split(rb"[,;\t\r\n]", after)[0]
+        western, central = (shown(cell.decode(page, "replace")) for page in ("cp1252", "cp1250"))
+        raise DataError(
+            f"It is not UTF-8, and has {western} with --encoding cp1252, or {central} with --encoding cp1250. "
+            "Pass the one that is right."
+        )
 
 
 def _western(lines: Iterator[str]) -> Iterator[str]:
