@@ -12,6 +12,8 @@ cdef void fit_lines(const Search* search, Box* box) noexcept nogil
 
 cdef int loosest_total(const Search* search, const Box* box, double gap) noexcept nogil
 
+cdef bint means_may_pass(const Search* search, const double* sums) noexcept nogil
+
 cdef double mean_excess(const Search* search, int first, const double* sums) noexcept nogil
 
 

@@ -10,13 +10,16 @@ low, so that the rest must score more than they can.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, isnan, nextafter
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy
 
 from monocf._core.box cimport Cell, Factor, Total, Variable
 from monocf._core.ensemble cimport first_above
 from monocf._core.state cimport Curves
 
 cdef enum:
-    MOST_MEMBERS = 16  # as in `search.means`
+    MOST_MEMBERS = 16  # this and the next are as in `search.means`
+    KNOT_BITS = 9
     SAMPLES = 48  # cells of a curve from which its envelope is made
 
 cdef double FAR = 1e100  # where the curves' tables end
@@ -40,7 +43,17 @@ cdef inline const double* _curve(const Goal* goal, int total) noexcept nogil:
 
 
 cdef inline int _cell(const Curves* curves, double value) noexcept nogil:
-    return max(first_above(curves.knots, curves.n_knots, value) - 1, 0)
+    """The last that starts at or below the value. The bits of 1 + |value| tell about which: see `search.means`."""
+    cdef double size = 1 + fabs(value) if fabs(value) < FAR else FAR
+    cdef int64_t bits = 0
+    memcpy(&bits, &size, sizeof(double))
+    cdef int middle = curves.n_knots // 2, steps = min((bits >> (52 - KNOT_BITS)) - (1023 << KNOT_BITS), middle - 1)
+    cdef int cell = middle + steps if value >= 0 else middle - steps - 1
+    while cell > 0 and curves.knots[cell] > value:
+        cell -= 1
+    while cell + 1 < curves.n_knots and curves.knots[cell + 1] <= value:
+        cell += 1
+    return cell
 
 
 cdef inline int _last_cell(const Curves* curves, const Total* total) noexcept nogil:
@@ -261,6 +274,21 @@ cdef int loosest_total(const Search* search, const Box* box, double gap) noexcep
         if box.totals[at].looseness > most:
             loosest, most = at, box.totals[at].looseness
     return loosest if looseness > max(gap, LEAST_LOOSENESS) else -1
+
+
+cdef bint means_may_pass(const Search* search, const double* sums) noexcept nogil:
+    """False only if some mean falls short at these sums and all lower ones. This is far quicker than the link."""
+    cdef const Goal* goal = &search.goal
+    cdef double height = 0
+    cdef int at
+    for at in range(goal.n_totals):
+        if is_in_a_mean(goal, at):
+            height += _curve(goal, at)[_cell(&goal.curves, _total(search, at, sums))]
+            if at + 1 == goal.n_totals or goal.groups[at + 1] != goal.groups[at]:
+                if height < search.row.thresholds[at]:
+                    return False
+                height = 0
+    return True
 
 
 cdef double mean_excess(const Search* search, int first, const double* sums) noexcept nogil:

@@ -26,6 +26,7 @@ cdef struct Staircase:
     int64_t* totals  # by sum, in units: what `may_pass` tests
     double* trees  # by sum: all but the chosen features' smooth terms, where the scan stands
     double* errors
+    double* highest  # by sum, with its error
     int* point
     # With one sum, most totals are decided by the nearest ones that the link function has already been run on.
     int64_t highest_failing
@@ -42,7 +43,7 @@ cdef void end_set(Staircase* stairs) noexcept nogil
 
 cdef int add_corner(Staircase* stairs, Steps corner) except -1 nogil
 
-cdef bint run_link(Staircase* stairs) noexcept nogil
+cdef bint test_totals(Staircase* stairs) noexcept nogil
 
 cdef bint may_keep_constraints(Staircase* stairs, int placed) noexcept nogil
 
@@ -53,4 +54,4 @@ cdef inline bint may_pass(Staircase* stairs) noexcept nogil:
     """False only if no point is accepted that adds at most `stairs.totals` to the row's sums."""
     if stairs.totals[0] <= stairs.highest_failing:
         return False
-    return stairs.totals[0] >= stairs.lowest_passing or run_link(stairs)
+    return stairs.totals[0] >= stairs.lowest_passing or test_totals(stairs)

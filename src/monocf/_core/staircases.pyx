@@ -11,6 +11,7 @@ from libc.stdint cimport INT32_MIN, INT64_MAX, INT64_MIN
 from monocf._core.answers cimport incumbent_for_set, offer
 from monocf._core.axes cimport highest_gain
 from monocf._core.intervals cimport Interval, run
+from monocf._core.means cimport is_in_a_mean, means_may_pass
 from monocf._core.memory cimport Pool, reserve
 from monocf._core.ranges cimport follow_formulas, reaches_level, set_point, set_range
 from monocf._core.row cimport check_clock, last_within
@@ -29,6 +30,7 @@ cdef int prepare_staircase(Staircase* stairs, Axes* axes, const int64_t* own_sum
     stairs.totals = <int64_t*>reserve(pool, NULL, n_sums, sizeof(int64_t))
     stairs.trees = <double*>reserve(pool, NULL, n_sums, sizeof(double))
     stairs.errors = <double*>reserve(pool, NULL, n_sums, sizeof(double))
+    stairs.highest = <double*>reserve(pool, NULL, n_sums, sizeof(double))
     stairs.point = <int*>reserve(pool, NULL, axes.search.n_features, sizeof(int))
     return 0
 
@@ -82,12 +84,12 @@ cdef int add_corner(Staircase* stairs, Steps corner) except -1 nogil:
     return 0
 
 
-cdef bint run_link(Staircase* stairs) noexcept nogil:
+cdef bint test_totals(Staircase* stairs) noexcept nogil:
     cdef Search* search = stairs.axes.search
     cdef int which
     for which in range(search.ensemble.n_sums):
         _set_sum(stairs, which, _score(stairs, which, stairs.totals[which]))
-    cdef bint passes = run(&search.goal.link, 0, search.sums, search.registers).high >= search.row.level
+    cdef bint passes = _sums_may_pass(stairs)
     if search.ensemble.n_sums == 1 and passes:
         stairs.lowest_passing = stairs.totals[0]
     elif search.ensemble.n_sums == 1:
@@ -101,6 +103,16 @@ cdef inline double _score(const Staircase* stairs, int which, int64_t added) noe
 
 cdef inline void _set_sum(Staircase* stairs, int which, double score) noexcept nogil:
     stairs.axes.search.sums[which] = Interval(score - stairs.errors[which], score + stairs.errors[which], False)
+    stairs.highest[which] = score + stairs.errors[which]
+
+
+cdef inline bint _sums_may_pass(const Staircase* stairs) noexcept nogil:
+    cdef Search* search = stairs.axes.search
+    if search.goal.curves.count and not means_may_pass(search, stairs.highest):
+        return False
+    if search.goal.groups[search.goal.n_totals - 1] == 0 and is_in_a_mean(&search.goal, 0):
+        return True  # one mean decides, and the link would be stricter by a hair at most
+    return run(&search.goal.link, 0, search.sums, search.registers).high >= search.row.level
 
 
 cdef bint may_keep_constraints(Staircase* stairs, int placed) noexcept nogil:
@@ -230,11 +242,10 @@ cdef int _bisect(Staircase* stairs, Steps near, Steps far) except -1 nogil:
         for at in range(stairs.size if search.goal.smooth else 0):
             score += highest_gain(stairs.axes, stairs.chosen[at], which, near.on[at], far.on[at])
         _set_sum(stairs, which, score)
-    cdef Interval result = run(&search.goal.link, 0, search.sums, search.registers)
-    if result.high < search.row.level:
+    if not _sums_may_pass(stairs):
         return 0
     if widest < 0:
-        return _consider(stairs, near, result.low >= search.row.level and not result.may_be_missing)
+        return _consider(stairs, near)
 
     stairs.halvings += 1
     stairs.effort += EFFORT_OF_A_BOUND + stairs.n_corners + far.on[widest] - near.on[widest]
@@ -250,9 +261,14 @@ cdef int _bisect(Staircase* stairs, Steps near, Steps far) except -1 nogil:
     return 0 if _is_closed(stairs, near, False) else _bisect(stairs, near, far)
 
 
-cdef int _consider(Staircase* stairs, Steps steps, bint is_sure) except -1 nogil:
+cdef int _consider(Staircase* stairs, Steps steps) except -1 nogil:
+    """The point's sums must be set."""
     cdef Search* search = stairs.axes.search
+    cdef Interval result = run(&search.goal.link, 0, search.sums, search.registers)
+    cdef bint is_sure = result.low >= search.row.level and not result.may_be_missing
     cdef int at
+    if result.high < search.row.level:
+        return 0
     for at in range(stairs.size):
         stairs.point[stairs.chosen[at].index] = stairs.chosen[at].sign * steps.on[at]
     if is_sure or (set_point(search, stairs.point) and reaches_level(search, stairs.point)):

@@ -15,8 +15,11 @@ from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_for
 
 _MOST_MEMBERS = 16  # the search tells their ranges apart case by case, which grows exponentially
 _FAR = 1e100
-# Where each cell of a curve's table starts. They are 0.0024 apart near 0, and as far apart in proportion further out.
-KNOTS = np.append(-_FAR, np.sinh(np.linspace(-10, 10, 8191)))
+# Where each cell of a curve's table starts. With 1 added to their size they are the floats of 9 binary places, which
+# lets the engine find a value's cell from its bits. So they are 0.002 apart near 0, and reach to about 8,000.
+_KNOT_BITS = 9
+_SIZES = np.outer(2.0 ** np.arange(13), 1 + np.arange(2**_KNOT_BITS) / 2**_KNOT_BITS).ravel() - 1
+KNOTS = np.concatenate([[-_FAR], -_SIZES[:0:-1], _SIZES])
 
 
 class Mean(NamedTuple):
