@@ -27,10 +27,11 @@ from benchmarks.rivals.process import Rival
 
 OURS = "monocf"
 _OCEAN = "benchmarks.rivals.ocean_cp:Ocean"
-# The workloads whose model is XGBoost alone, which is what the rivals read.
-SHARED = "ABCDEIJKL"
+# The workloads whose model is XGBoost alone, and one of LightGBM, which OCEAN cannot read.
+_XGBOOST = "ABCDEIJKLM"
+SHARED = _XGBOOST + "O"
 RIVALS = {
-    "ocean": Rival("OCEAN (limits added, tuned)", _OCEAN, "oceanpy", True, SHARED),
+    "ocean": Rival("OCEAN (limits added, tuned)", _OCEAN, "oceanpy", True, _XGBOOST),
     "ocean-cores": Rival("OCEAN (every core)", _OCEAN, "oceanpy", True, "A", every_core=True),
     "treecf-exact": Rival("treecf exact", "benchmarks.rivals.treecf_search:Exact", "treecf", True, SHARED),
     "treecf-genetic": Rival(

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest.mock import patch
 
 from benchmarks import workloads
 from benchmarks.chart import duration
@@ -55,12 +56,35 @@ def measure(job: Job, data: Path) -> Timing:
     explainer, rows, frames = explainer_of(workload), workload.rows[: job.rows], []
     explain = partial(explainer.explain, k=job.k, max_changes=job.cap or workload.max_changes, threads=1)
     explain(rows.head(1))
-    predict = partial(workload.model.predict_proba, workload.rejected)
+    one_thread = {"thread_count": 1} if job.workload == "N" else {}  # CatBoost would use every core
+    predict = partial(workload.model.predict_proba, workload.rejected, **one_thread)
     ours, theirs = medians(lambda: frames.append(explain(rows).to_frame()), predict, rounds=15, patience=2)
     if len(frames) < 5:  # too few to trust for so short a call
         [theirs] = medians(predict, rounds=15, patience=1)
     proved = int(frames[-1].drop_duplicates("id")["proved"].sum())
     return Timing(ours / len(rows), theirs / len(workload.rejected), proved, len(rows))
+
+
+def own_time_for_one_row(data: Path) -> float:
+    """The CPU seconds of `explain_one` on A, less those within the model's own `predict_proba`."""
+    workload, predicting = workloads.load("A", data), [0.0]
+    explainer, records = explainer_of(workload), workload.rejected.sample(200, random_state=0).to_dict("records")
+    predict = type(workload.model).predict_proba
+
+    def timed(*arguments: Any, **options: Any) -> Any:
+        began = time.thread_time()
+        result = predict(*arguments, **options)
+        predicting[0] += time.thread_time() - began
+        return result
+
+    def own_time() -> float:
+        began, predicting[0] = time.thread_time(), 0.0
+        for record in records:
+            explainer.explain_one(record)
+        return (time.thread_time() - began - predicting[0]) / len(records)
+
+    with patch.object(type(workload.model), "predict_proba", timed):
+        return statistics.median(own_time() for _ in range(5))
 
 
 def medians(*works: Callable[[], Any], rounds: int, patience: float = 10) -> list[float]:

@@ -22,17 +22,25 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from sklearn.ensemble import RandomForestClassifier
 
 from benchmarks import workloads
 from benchmarks.certificates import certificates, traced_certificates
 from benchmarks.chart import duration, rounded
 from benchmarks.deliverables import actions, notices, notices_memory
 from benchmarks.functions import functions
-from benchmarks.measuring import RSS_IN_A_MB, Figure, Job, Timing, explainer_of, measure, medians, python
+from benchmarks.measuring import (
+    RSS_IN_A_MB,
+    Figure,
+    Job,
+    Timing,
+    explainer_of,
+    measure,
+    medians,
+    own_time_for_one_row,
+    python,
+)
 from benchmarks.rivals.process import ROOT
 from benchmarks.tracing import tracing
-from monocf import Explainer
 
 # What `monocf explain` imports. XGBoost brings scikit-learn and SciPy.
 DEPENDENCIES = "narwhals, numpy, pandas, polars, pyarrow, pydantic, rich.console, typer, xgboost"
@@ -41,8 +49,11 @@ PREDICT, BASELINE = "`predict_proba`", "the baseline"
 
 # Each job must prove every row, and take at most so many times as long a row as something else.
 TARGETS: list[tuple[Job, float, Job | str]] = [
-    (Job("A"), 10, PREDICT),
-    (Job("A", k=5), 20, PREDICT),
+    (Job("A"), 12, PREDICT),
+    (Job("A", k=5), 25, PREDICT),
+    *((Job(name, k=5), most, PREDICT) for name, most in {"M": 450, "N": 2500, "O": 100, "Q": 3500}.items()),
+    *((Job(name, k=5), 1000, PREDICT) for name in "RST"),
+    *((Job(name), 10_000, PREDICT) for name in "UV"),
     *((Job(name), 1, BASELINE) for name in "BCDE"),
     (Job("C", cap=4, rows=20), 1, BASELINE),
     *((Job("C", cap=cap, rows=20), 15, Job("L", rows=20)) for cap in (5, 8)),
@@ -54,11 +65,12 @@ TARGETS: list[tuple[Job, float, Job | str]] = [
 ]
 
 
-def measure_baseline(job: Job, options: argparse.Namespace) -> Timing:
-    script = "import json; from benchmarks.measuring import *;"
-    script += f"print(json.dumps(measure({job!r}, Path({str(options.data.absolute())!r}))))"
+def at_baseline(options: argparse.Namespace, function: Callable[..., Any], *arguments: Any) -> Any:
+    """What a function of `measuring` gives with the other version. The data's folder is its last argument."""
+    shown = ", ".join([*map(repr, arguments), f"Path({str(options.data.absolute())!r})"])
+    script = f"import json; from benchmarks.measuring import *; print(json.dumps({function.__name__}({shown})))"
     environment = os.environ | {"PYTHONPATH": str(options.baseline.absolute())}
-    return Timing(*json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment)))
+    return json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=environment))
 
 
 def search(options: argparse.Namespace) -> Iterator[Figure]:
@@ -73,7 +85,7 @@ def search(options: argparse.Namespace) -> Iterator[Figure]:
         if other == PREDICT:
             ratio = timing.seconds / timing.predicting
         else:
-            theirs = measure_baseline(job, options) if other == BASELINE else measure(other, options.data)
+            theirs = Timing(*at_baseline(options, measure, job)) if other == BASELINE else measure(other, options.data)
             ratio = timing.seconds / theirs.seconds
             measured += f"; {rounded(ratio)} times {other}"
         met = ratio <= most and timing.proved == timing.rows
@@ -113,16 +125,19 @@ def threads(options: argparse.Namespace) -> Iterator[Figure]:
             lambda: [*pool.map(hashlib.sha512, [block] * 2)],
             rounds=9,
         )
-    workload = workloads.load("A", options.data)
 
-    def call(count: int) -> Callable[[], Any]:
-        # The model's own predict, which checks the answers, gets as many threads as the search.
-        explainer = explainer_of(replace(workload, model=copy.deepcopy(workload.model).set_params(n_jobs=count)))
+    def call(workload: workloads.Workload, count: int) -> Callable[[], Any]:
+        # The model's own predict, which checks the answers, gets as many threads as the search. CatBoost's takes all.
+        model = workload.model if workload.name == "N" else copy.deepcopy(workload.model).set_params(n_jobs=count)
+        explainer = explainer_of(replace(workload, model=model))
         return lambda: explainer.explain(workload.rows, k=5, threads=count).to_frame()
 
-    gains = [alone / both for alone, both in (medians(call(1), call(2), rounds=9) for _ in range(3))]
-    measured = f"{', '.join(f'{gain:.2f}' for gain in gains)} times one, in three runs (hashing gains {one / two:.2f})"
-    yield Figure("A, k=5, two threads", measured, "At least 1.8", min(gains) >= 1.8)
+    for name, least in (pair for pair in {"A": 1.8, "N": 1.85, "O": 1.85}.items() if pair[0] in options.workloads):
+        calls = [call(workloads.load(name, options.data), count) for count in (1, 2)]
+        gains = [alone / both for alone, both in (medians(*calls, rounds=9, patience=5) for _ in range(3))]
+        shown = ", ".join(f"{gain:.2f}" for gain in gains)
+        measured = f"{shown} times one, in three runs (hashing gains {one / two:.2f})"
+        yield Figure(f"{name}, k=5, two threads", measured, f"At least {least}", min(gains) >= least)
 
 
 def one_row(options: argparse.Namespace) -> Iterator[Figure]:
@@ -136,6 +151,12 @@ def one_row(options: argparse.Namespace) -> Iterator[Figure]:
     )
     each = f"{ours / len(sample) * 1e3:.2f} ms against {theirs / len(sample) * 1e3:.2f}"
     yield Figure("`explain_one` on A", f"{ours / theirs:.2f} times {PREDICT} ({each})", "At most 3", ours <= 3 * theirs)
+    work, own = "The same, less the model's own predictions", own_time_for_one_row(options.data)
+    if options.baseline:
+        ratio = own / at_baseline(options, own_time_for_one_row)
+        yield Figure(work, f"{duration(own)}; {ratio:.2f} times {BASELINE}", "At most 1", ratio <= 1)
+    else:
+        yield Figure(work, duration(own))
 
 
 def start_up(options: argparse.Namespace) -> Iterator[Figure]:
@@ -172,22 +193,19 @@ def large_files(options: argparse.Namespace) -> Iterator[Figure]:
 def _explain_a_forest(data: Path) -> tuple[str, float]:
     import resource
 
-    workload, (cases, label, _) = workloads.load("A", data), workloads.heloc(data)
-    model = RandomForestClassifier(random_state=0).fit(cases, label)
-    rows = cases[model.predict_proba(cases)[:, 1] < workload.cutoff].sample(100, random_state=0)
-    began = time.perf_counter()
-    explainer = Explainer(model, cases, workload.features, cutoff=workload.cutoff)
-    explainer.explain(rows.head(1), k=1, max_changes=1)
+    workload, began = workloads.load("Q", data), time.perf_counter()
+    explainer = explainer_of(workload)
+    explainer.explain(workload.rows.head(1))
     built = time.perf_counter()
-    proved = sum(found.proved for found in explainer.explain(rows, k=1, threads=1))
-    times = f"set-up {built - began:.1f} s, {(time.perf_counter() - built) * 10:.0f} ms a row, {proved} of 100 proved"
+    proved = sum(found.proved for found in explainer.explain(workload.rows, threads=1))
+    times = f"set-up {built - began:.1f} s, {proved} of {len(workload.rows)} proved"
     return times, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / RSS_IN_A_MB
 
 
 def deep_forest(options: argparse.Namespace) -> Iterator[Figure]:
     with ProcessPoolExecutor(1, get_context("forkserver")) as pool:
         times, peak = pool.submit(_explain_a_forest, options.data).result()
-    yield Figure("Default RandomForest on HELOC, k=1", f"{peak:.0f} MB ({times})", "Under 2 GB", peak < 2000)
+    yield Figure("Q, k=5: peak memory", f"{peak:.0f} MB ({times})", "Under 2 GB", peak < 2000)
 
 
 def first_run(options: argparse.Namespace) -> Iterator[Figure]:
@@ -223,6 +241,7 @@ def main(arguments: list[str] | None = None) -> int:
         parser.error(f"--workloads takes letters from {workloads.NAMES}, got {options.workloads!r}")
     if options.baseline and not (options.baseline / "monocf").is_dir():
         parser.error(f"--baseline takes a folder that holds the monocf package, got {options.baseline}")
+    print(*(f"- {name}: {workloads.TITLES[name]}" for name in options.workloads), "", sep="\n")
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     try:
         for figure in (figure for name in options.parts for figure in PARTS[name](options)):

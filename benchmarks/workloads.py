@@ -9,7 +9,8 @@ from typing import Any
 import joblib
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import IsolationForest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import IsolationForest, RandomForestClassifier, StackingClassifier, VotingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -28,7 +29,16 @@ TITLES = {
     "J": "I with all 23 features",
     "K": "I with 300 trees of depth 6",
     "L": "C with no cap",
+    "M": "D with a default XGBoost model",
+    "N": "D with a default CatBoost model",
+    "O": "D with LightGBM, 1,000 trees of 63 leaves",
     "P": "A, where an isolation forest must also find the answer plausible",
+    "Q": "D with a default random forest",
+    "R": "D, calibrated in 5 folds",
+    "S": "D with a soft vote of its model, LightGBM and a logistic regression",
+    "T": "D with a stack of the same three",
+    "U": "R with no cap",
+    "V": "S with no cap",
 }
 NAMES = "".join(TITLES)
 DEFAULT_DATA = Path("../shared/data")
@@ -71,7 +81,9 @@ class Workload:
     @property
     def rows(self) -> pd.DataFrame:
         """The rejected rows that are explained: fewer where each takes longer."""
-        return self.rejected[: 200 if self.name in "IJKL" else 2000 if self.name in "BCDEH" else None]
+        if self.name in "NOQRSTUV":
+            return self.rejected.sample(30 if self.name in "UV" else 200, random_state=1)
+        return self.rejected[: 200 if self.name in "IJKL" else 2000 if self.name in "BCDEHM" else None]
 
 
 @cache
@@ -80,12 +92,13 @@ def load(name: str, data_dir: Path = DEFAULT_DATA) -> Workload:
     if name == "F":
         return _scorecard(data_dir)
     cases, label, signs = _wide() if name in "CL" else heloc(data_dir)
-    either_way = name in "DHIJK"
+    either_way = name in "DHIJKMNOQRSTUV"
     if name == "G":
         model = make_pipeline(StandardScaler(), LogisticRegression()).fit(cases, label)
-    elif name == "H":
-        # It takes minutes to train.
-        model = joblib.Memory("build/workloads", verbose=0).cache(_boosting_machine)(cases, label)
+    elif name in "HMNOQRSTUV":
+        # These take up to minutes to train.
+        train = joblib.Memory("build/workloads", verbose=0).cache(_large_model)
+        model = train({"U": "R", "V": "S"}.get(name, name), cases, label)
     else:
         trees, depth = (500, 6) if name == "B" else (300, 6) if name in "CKL" else (100, 4)
         constraints = None if either_way else tuple(signs[column] for column in cases)
@@ -105,13 +118,30 @@ def load(name: str, data_dir: Path = DEFAULT_DATA) -> Workload:
     accepted = model.predict_proba(cases)[:, 1].astype(np.float64) >= CUTOFF
     # As with `fit(plausible=0.95)`, 95% of the accepted cases count as plausible.
     also = (IsolationForest(contamination=0.05, random_state=0).fit(cases[accepted]),) if name == "P" else ()
-    return Workload(name, model, cases, features, CUTOFF, None if name in "EGIJKL" else 3, cases[~accepted], also=also)
+    cap = None if name in "EGIJKLUV" else 3
+    return Workload(name, model, cases, features, CUTOFF, cap, cases[~accepted], also=also)
 
 
-def _boosting_machine(cases: pd.DataFrame, label: np.ndarray) -> Any:
+def _large_model(name: str, cases: pd.DataFrame, label: np.ndarray) -> Any:
+    from catboost import CatBoostClassifier
     from interpret.glassbox import ExplainableBoostingClassifier
+    from lightgbm import LGBMClassifier
 
-    return ExplainableBoostingClassifier().fit(cases, label)
+    common = {"random_state": 0, "n_jobs": 1}
+    small = XGBClassifier(n_estimators=100, max_depth=4, learning_rate=0.1, **common)
+    linear = make_pipeline(StandardScaler(), LogisticRegression())
+    members = [("xgboost", small), ("lightgbm", LGBMClassifier(verbose=-1, **common)), ("linear", linear)]
+    models = {
+        "H": ExplainableBoostingClassifier(),
+        "M": XGBClassifier(**common),
+        "N": CatBoostClassifier(random_seed=0, verbose=0, allow_writing_files=False),
+        "O": LGBMClassifier(n_estimators=1000, num_leaves=63, learning_rate=0.02, verbose=-1, **common),
+        "Q": RandomForestClassifier(**common),
+        "R": CalibratedClassifierCV(small, cv=5),
+        "S": VotingClassifier(members, voting="soft"),
+        "T": StackingClassifier(members, cv=3),
+    }
+    return models[name].fit(cases, label)
 
 
 def _scorecard(data_dir: Path) -> Workload:

@@ -28,7 +28,7 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    model: XGBClassifier
+    model: Any  # of XGBoost or LightGBM. A rival gets the latter as a `Booster`
     cases: pd.DataFrame
     features: dict[str, str]
     cutoff: float
@@ -70,14 +70,22 @@ class Problem:
         return float(costs[valid].min()) if valid.any() else None
 
     def save(self, folder: Path) -> None:
-        self.model.save_model(folder / "model.json")
+        if isinstance(self.model, XGBClassifier):
+            self.model.save_model(folder / "model.json")
+        else:
+            self.model.booster_.save_model(folder / "model.txt")
         self.cases.to_csv(folder / "cases.csv", index=False)
         settings = {key: getattr(self, key) for key in ("features", "cutoff", "max_changes", "limit")}
         (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
 
     @classmethod
     def load(cls, folder: Path) -> Self:
-        model = XGBClassifier(n_jobs=1)
-        model.load_model(folder / "model.json")
+        if (folder / "model.txt").exists():
+            from lightgbm import Booster
+
+            model = Booster(model_file=folder / "model.txt")
+        else:
+            model = XGBClassifier(n_jobs=1)
+            model.load_model(folder / "model.json")
         settings = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
         return cls(model, pd.read_csv(folder / "cases.csv"), **settings)
