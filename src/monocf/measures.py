@@ -6,7 +6,6 @@ Those that return an array give one number for each input row, and NaN where it 
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
@@ -17,7 +16,7 @@ import pandas as pd
 from monocf.advice.methods import method_for
 from monocf.arrays import Bools, Floats, Ints
 from monocf.case_based.distance import Metric
-from monocf.errors import MonocfWarning, SettingError, suggest
+from monocf.errors import SettingError, suggest, warn
 from monocf.explainer.core import Explainer, problem_of
 from monocf.frames.convert import from_pandas
 from monocf.problem.problem import Overrides
@@ -99,9 +98,7 @@ def evaluate(
     batch = batch_of(runs[0])
     if len(unreadable := np.flatnonzero(batch.status == UNREADABLE)):
         first = f"Row {unreadable[0] + 1}: {batch.messages[unreadable[0]]}"
-        warnings.warn(
-            f"Left out {len(unreadable):,} unreadable of {len(batch.status):,} rows. {first}", MonocfWarning, 2
-        )
+        warn(f"Left out {len(unreadable):,} unreadable of {len(batch.status):,} rows. {first}")
     shared = np.all([batch_of(run).status == FOUND for run in runs], axis=0)
     table = []
     for method, run in zip(methods, runs, strict=True):

@@ -82,7 +82,7 @@ def assemble(
     return decision
 
 
-def calibrated(problem: Problem, retrained: Any, data: Any, columns: Sequence[str] | None) -> Problem:
+def with_lasting(problem: Problem, retrained: Any, data: Any, columns: Sequence[str] | None) -> Problem:
     """The problem whose advice lasts as its settings ask. `data` and `columns` are as `assemble` had them."""
     decision, settings = problem.decision, problem.settings
     if settings.lasting is None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from monocf.advice.lasting import Lasting
 from monocf.advice.methods import method_for
 from monocf.errors import SettingError, checks_keywords, warn
-from monocf.explainer.assembly import assemble, calibrated, with_model
+from monocf.explainer.assembly import assemble, with_lasting, with_model
 from monocf.features.feature import Feature
 from monocf.problem.cautions import cautions
 from monocf.problem.consistency import implied_columns
@@ -112,7 +112,7 @@ class Explainer:
             raise SettingError(fault)
         for caution in cautions(decision, settings, problem.limits):
             warn(caution)
-        vars(self)["_problem"] = calibrated(problem, retrained, cases, columns)
+        vars(self)["_problem"] = with_lasting(problem, retrained, cases, columns)
 
     def __repr__(self) -> str:
         names = ", ".join(limit.column.name for limit in self._problem.limits) or "nothing"

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -16,7 +15,7 @@ from monocf.arrays import evenly
 from monocf.caching import kept
 from monocf.decision.decision import MAIN_OUTPUTS, Decision
 from monocf.decision.slips import each_slip
-from monocf.errors import ModelError, MonocfWarning, SettingError, warn
+from monocf.errors import ModelError, SettingError, warn
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.table import Table
@@ -107,7 +106,7 @@ def save(problem: Problem, path: str | PathLike[str]) -> None:
                 f"{role.name} is left out of {str(path)!r}, because {saved.record.left_out}. "
                 f"{outcome}: {role.how_to_pass}."
             )
-            warnings.warn(message, MonocfWarning, stacklevel=3)
+            warn(message)
     manifest = _Manifest(
         spec=_Spec(**problem.settings.to_spec()),
         table=SchemaRecord.of(decision.schema),
@@ -240,7 +239,7 @@ def _restored(saved: SavedModel, role: _Role, path: Path) -> Predictor:
         f"{trouble} Going on with its stored graph, which matches its predictions on {len(saved.probes.points):,} "
         f"trial rows. To have answers checked by the model itself, pass it: {role.how_to_pass}."
     )
-    warnings.warn(message, MonocfWarning, stacklevel=4)
+    warn(message)
     return model
 
 

@@ -2,13 +2,12 @@
 
 import json
 import re
-import warnings
 from codecs import BOM_UTF8
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from monocf.errors import ModelError, MonocfWarning
+from monocf.errors import ModelError, warn
 from monocf.readers.onnx import Onnx, is_onnx
 from monocf.readers.pmml.reader import Pmml
 from monocf.readers.points.files import Card, read_card, read_json_card
@@ -75,7 +74,7 @@ def open_model(path: Path) -> Any:
                 f"{str(path)!r} was saved by scikit-learn {version}, and another version is installed, under which it "
                 f"may predict differently. To explain the model as it was, install {version}."
             )
-            warnings.warn(message, MonocfWarning, stacklevel=2)
+            warn(message)
         return model
     if is_onnx(data[:3]) or path.suffix.lower() == ".onnx":
         return Onnx(data)

@@ -3,7 +3,6 @@
 import datetime
 import json
 import re
-import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, dropwhile, islice
@@ -11,7 +10,7 @@ from typing import Any
 
 import polars as pl
 
-from monocf.errors import DataError, MonocfWarning
+from monocf.errors import DataError, warn
 from monocf.tables.cells import BROKEN
 from monocf.tables.convention import Convention
 from monocf.tables.layout import NOTE_ROWS, SAMPLE_ROWS, Layout, Row, Wanted, count_notes, is_total
@@ -20,10 +19,6 @@ from monocf.tables.text import BrokenLine
 from monocf.tables.workbook import Code, Percent
 
 _KEY_SAMPLE_CELLS = 4 * CHUNK_CELLS
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, MonocfWarning, stacklevel=2)
 
 
 def _spell(value: object) -> str:
@@ -54,7 +49,7 @@ class _Columns:
             raise DataError(message)
         if not self._has_warned:
             self._has_warned = True
-            _warn(f"{message} Until then it is unreadable, as is any other such row.")
+            warn(f"{message} Until then it is unreadable, as is any other such row.")
         self._faults[at] = BROKEN + fault
 
     def frame(self, columns: dict[str, Sequence[Any]]) -> pl.DataFrame:
@@ -92,7 +87,7 @@ class _Columns:
         kinds = set(map(type, cells))
         if Percent in kinds and name not in self._percentages:
             self._percentages.add(name)
-            _warn(
+            warn(
                 f"Column {name!r} is formatted as percentages, which are read as shown: 50% is 50, not 0.5. "
                 "If the model expects fractions, format the column as plain numbers."
             )
@@ -120,7 +115,7 @@ def row_chunks(
         header = layout.header(options.header_row, wanted)
     start = header + 1
     if layout.is_units(start):
-        _warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
+        warn(f"Row {sample[start][0]} has words under the numeric columns' names, and was left out as a row of units.")
         start += 1
     widths = _widths(sample[header], sample[start:])
     end = min(widths)
@@ -176,10 +171,10 @@ def _without_foot(rows: list[Row], positions: list[int]) -> list[Row]:
     if len(positions) > 2 and (notes := count_notes(rows, positions[0])):
         number, cells = rows[-notes]
         which = f"Row {number} was" if notes == 1 else f"Rows {number} to {rows[-1][0]} were"
-        _warn(f"{which} left out as a footnote: {shown(cells[positions[0]])}.")
+        warn(f"{which} left out as a footnote: {shown(cells[positions[0]])}.")
         rows = rows[:-notes]
     if rows and is_total(rows):
-        _warn(f"Row {rows.pop()[0]} was left out as a row of totals.")
+        warn(f"Row {rows.pop()[0]} was left out as a row of totals.")
     return rows
 
 

@@ -4,14 +4,13 @@ import codecs
 import csv
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from monocf.errors import DataError, MonocfWarning
+from monocf.errors import DataError, warn
 from monocf.tables.layout import Row
 from monocf.tables.options import MAX_CELL_CHARACTERS, MAX_LINE_CHARACTERS, ReadOptions, shown
 
@@ -83,8 +82,7 @@ def _western(lines: Iterator[str]) -> Iterator[str]:
                 )
             if not is_shown:
                 is_shown = True
-                message = f"The file is not UTF-8, and was read as cp1252. If {shown(cell)} looks wrong"
-                warnings.warn(f"{message}, pass --encoding.", MonocfWarning, stacklevel=2)
+                warn(f"The file is not UTF-8, and was read as cp1252. If {shown(cell)} looks wrong, pass --encoding.")
         yield line
 
 

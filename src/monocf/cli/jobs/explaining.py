@@ -2,7 +2,6 @@
 
 import sys
 import time
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import polars as pl
 from rich.text import Text
 
 from monocf.cli.terminal import err, out, safe, say
-from monocf.errors import MonocfWarning, counted
+from monocf.errors import counted, warn
 from monocf.explainer.core import Explainer, problem_of
 from monocf.reasons.reasons import principal_reasons
 from monocf.reasons.results import RowReasons
@@ -161,7 +160,7 @@ def has_ids(explainer: Explainer, rows: pl.DataFrame) -> bool:
     if PANDAS_INDEX in rows.columns:
         return True
     if id is not None and id not in rows.columns:
-        warnings.warn(f"The rows have no column {id!r}, so each id is a position, from 0.", MonocfWarning, 2)
+        warn(f"The rows have no column {id!r}, so each id is a position, from 0.")
     return id in rows.columns
 
 

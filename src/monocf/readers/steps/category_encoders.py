@@ -18,7 +18,7 @@ def _encoder(step: Any, lineage: Lineage) -> Lineage:
     for lumps in (getattr(step, "min_group_lumping_", None), getattr(step, "_min_group_categories", None)):
         for column, rare in (lumps or {}).items():
             levels[column] += _keys(rare)
-    spreads = type(step).__name__ in _TO_SEVERAL
+    spreads = type(step).__name__.removesuffix("Encoder") in _TO_SEVERAL
     made = [(new, old) for old, table in tables.items() if spreads for new in getattr(table, "columns", ())]
     names, outputs = step.feature_names_in_, step.get_feature_names_out()
     return by_name(step, lineage, names, outputs, step.cols, made=made, levels=levels)
@@ -32,9 +32,17 @@ def _keys(table: Any) -> list[Any]:
     return list(table if isinstance(table, dict) else table.index)
 
 
-_TO_ONE = "CatBoost Count GLMM JamesStein LeaveOneOut MEstimate Ordinal Quantile Target WOE"
-_TO_SEVERAL = [
-    f"{name}Encoder"
-    for name in ("BackwardDifference", "BaseN", "Binary", "Gray", "Helmert", "OneHot", "Polynomial", "RankHot", "Sum")
-]
-RULES = dict.fromkeys([*(f"{name}Encoder" for name in _TO_ONE.split()), *_TO_SEVERAL], _encoder)
+_TO_ONE = (
+    "CatBoost",
+    "Count",
+    "GLMM",
+    "JamesStein",
+    "LeaveOneOut",
+    "MEstimate",
+    "Ordinal",
+    "Quantile",
+    "Target",
+    "WOE",
+)
+_TO_SEVERAL = ("BackwardDifference", "BaseN", "Binary", "Gray", "Helmert", "OneHot", "Polynomial", "RankHot", "Sum")
+RULES = {f"{name}Encoder": _encoder for name in (*_TO_ONE, *_TO_SEVERAL)}

@@ -50,14 +50,17 @@ class Lineage:
         return cls(tuple(range(width)), (True,) * width, ((),) * width)
 
     def then(
-        self, step: Callable[[Any], Any], origins: Iterable[int] | None = None, altered: Collection[int] | None = None
+        self,
+        transform: Callable[[Any], Any],
+        origins: Iterable[int] | None = None,
+        altered: Collection[int] | None = None,
     ) -> "Lineage":
         """The lineage after a step. Declare its breaks, levels and codes first.
 
         Args:
-            step: A function from table to table, usually `transform`. Trees need no more, and nor does a linear model
-                if the step gives few distinct values. Otherwise a linear model needs `step.as_formula(at, value)`,
-                which gives output number `at` as a node over the node `value`.
+            transform: A function from table to table, usually the step's `transform`. Trees need no more, and nor does
+                a linear model if it gives few distinct values. Otherwise a linear model needs a callable object with a
+                method `as_formula(at, value)`, which gives output number `at` as a node over the node `value`.
             origins: The column that each output comes from. By default the columns keep their places.
             altered: The outputs that get new values, by default all. Filling blanks does not count.
         """
@@ -66,9 +69,12 @@ class Lineage:
         origins = list(range(len(self.sources)) if origins is None else origins)
         kept = [altered is not None and out not in altered for out in range(len(origins))]
         intact = tuple(self.intact[at] and kept[out] for out, at in enumerate(origins))
-        histories = tuple(self.histories[at] + ((step, out),) * (not kept[out]) for out, at in enumerate(origins))
+        histories = tuple(
+            self.histories[at] if kept[out] else (*self.histories[at], (transform, out))
+            for out, at in enumerate(origins)
+        )
         sources = tuple(self.sources[at] for at in origins)
-        return replace(self, sources=sources, intact=intact, histories=histories, route=(*self.route, step))
+        return replace(self, sources=sources, intact=intact, histories=histories, route=(*self.route, transform))
 
     def breaking(self, breaks: Mapping[int, Floats]) -> "Lineage":
         """By column: the values at which the next step may turn back. `around` makes them for single values."""

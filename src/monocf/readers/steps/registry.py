@@ -1,13 +1,19 @@
 """Which file knows which library's steps: the one in this package that is named after the library's own package.
 
 The file has `RULES`: for the name of each class, a function from a fitted step and the `Lineage` before it to the one
-after it. For a class `snapkit.Snap` that keeps each column in its place and in order, all of `snapkit.py` is
+after it. A rule need not say what the step computes, since the step itself is run to find that. It says which column
+each output comes from, and at which values an output may turn from rising to falling or back. For a class
+`snapkit.Snap` whose every output is a monotone function of the column in its place, all of `snapkit.py` is
 
     RULES = {"Snap": lambda step, lineage: lineage.then(step.transform)}
 
-A rule need not say what the step computes, since the step itself is run to find that. It says which column each output
-comes from, and where an output may turn back. Proofs rest on that, and trial rows catch only gross errors in it, so
-state only what the library's source guarantees. For a library that picks columns by name, use `named.by_name`.
+A step that looks up any value for each bin is not monotone, and must declare its bins' edges as breaks:
+
+    lineage.breaking({at: around(edges) for at, edges in enumerate(step.edges_)}).then(step.transform)
+
+A break that is left out gives false proofs, and trial rows seldom show it, so state only what the library's source
+guarantees. A step that gives blanks a value says so with `lineage.imputing`, unless "Imputer" is in its class's name.
+For a library that picks columns by name, use `named.by_name`.
 
 The file may also have `DROPS`: for the name of a class, a function from a step to the positions that it never looks at.
 """

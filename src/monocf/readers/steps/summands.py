@@ -98,7 +98,8 @@ def _feature(
     spread = max(abs(column.low), abs(column.high)) / (column.high - column.low) if column.high > column.low else 0
     size = float(np.abs(np.append(present[in_range], seen[-1])).max()) * (1 + spread)
     if formula is not None:
-        if (present.astype(np.float32) == present).all():  # then a share, too, is in float32 before it is stretched
+        # A QuantileTransformer that works in float32 rounds the quantile, before it takes the normal score of that.
+        if (present.astype(np.float32) == present).all():
             (formula,) = rewrite([formula], _in_single)
         # An imputer fills in some stretches. There the formula is missing, and the table has the value.
         filled = ~(np.abs(along(formula, given) - present) <= rounding * (size + np.abs(present)))

@@ -77,7 +77,10 @@ def _is_alike_in(bases: Sequence[Floats], probe: StepProbe, predict: _Run, at: i
 
 
 def _in_no_case(predict: _Run, cases: Floats, at: int, values: Floats) -> Floats:
-    """Those that fail in the cases which hold them, too. The others fail only beside some cell of the base point."""
+    """Of the values that failed in a trial row, those that also fail in the real cases that hold them.
+
+    A value that works in a real case is not refused: some other cell of the trial row made it fail.
+    """
     holders = [cases[np.isnan(cases[:, at]) if np.isnan(value) else cases[:, at] == value] for value in values]
     return values[[not any(_works(predict, case[None]) for case in some[:_HOLDERS]) for some in holders]]
 
