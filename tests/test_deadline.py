@@ -13,6 +13,7 @@ from stumps import model_of, whole_numbers
 from monocf import Explainer, MonocfWarning, deadline
 from monocf.deadline import Cancelled, Deadline, current, time_limited
 from monocf.search import masks
+from monocf.search.black_box import enumeration
 
 HOUR = 3600
 ENDLESS = {"k": None, "max_changes": None, "distinct": False}
@@ -75,6 +76,20 @@ def test_a_model_that_cannot_be_read_is_not_searched_past_the_deadline(hard, rac
         explainer = Explainer(model, cases, {"x0": "up", "x1": "up"})
     racing(10 * HOUR)
     assert explainer.explain(cases[model.predict(cases) == 0][:2], time_limit=HOUR).counts() == {"timeout": 2}
+
+
+def test_points_are_not_counted_past_the_deadline(hard, monkeypatch):
+    """With no cap, hundreds of ever larger counts come before the model is first asked. Each takes an hour here."""
+    *_, cases = hard
+    explainer, counts, shell = (
+        Explainer(lambda x: x.sum(axis=1) > 150, cases, dict.fromkeys(cases, "any")),
+        [],
+        enumeration.shell,
+    )
+    monkeypatch.setattr(enumeration, "shell", lambda *arguments: counts.append(1) or shell(*arguments))
+    monkeypatch.setattr(deadline, "monotonic", lambda: len(counts) * HOUR)
+    assert explainer.explain(cases[:1], max_changes=None, time_limit=HOUR).counts() == {"timeout": 1}
+    assert len(counts) == 1
 
 
 def test_common_actions_past_the_deadline_claim_nothing(hard, racing):

@@ -84,6 +84,7 @@ class Enumeration:
             growth = np.where(is_final, 1 + 1.4 * np.minimum(_GROWTH, _ROOM / (have + 1)), aim / np.maximum(have, 1))
             self._next[rows] *= np.maximum(growth ** (1 / self._cap), np.where(found, 1, 1.5))[rows]
             rows = rows[~is_final[rows]]
+            rows = rows[self._prober.in_time(rows)]  # under a large cap, a shell is widened in hundreds of steps
         return parts, ends, sizes
 
 
@@ -122,8 +123,9 @@ def shell(answers: Answers, rows: Ints, low: Floats, high: Floats, most: Floats)
         parents.directions[:, slot], parents.steps[:, slot] = directions[run], steps
         parts.append(parents if slot == cap - 1 else parents[is_new])
         follows.append((steps > near[run] + 1)[is_new])
-        if slot < cap - 1:
-            cost = cost[parent[run]] + prober.costs(parents.row, directions[run, None], steps[:, None])[:, 0]
+        if slot == cap - 1 or not len(parents):
+            break
+        cost = cost[parent[run]] + prober.costs(parents.row, directions[run, None], steps[:, None])[:, 0]
     points = Points.join(parts)
     fits = np.isfinite(sizes)[points.row]
     return Shell(points if fits.all() else points[fits], np.concatenate(follows)[fits], sizes)
