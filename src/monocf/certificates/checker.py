@@ -52,13 +52,13 @@ SCALE = 2**40  # the Lagrangian bound counts scores in whole parts of 1, rounded
 
 NUMBER, LEVEL, AMOUNT = (int, float), (int, float, str, bool), (int, float, str)
 COLUMN = {"name": str, "precision?": str, "levels?": [LEVEL], "ranked?": int, "coding?": [LEVEL]}
-COLUMN |= {"missing?": [LEVEL], "read_as_missing?": [LEVEL]}
+COLUMN |= {"missing?": [LEVEL], "read_as_missing?": [LEVEL], "needed?": bool}
 LIMIT = {"change": str, "values?": [LEVEL], "step?": NUMBER, "min?": AMOUNT, "max?": AMOUNT, "max_move?": AMOUNT}
 LIMIT |= {"max_percent?": NUMBER, "weight": NUMBER, "scale": NUMBER, "supply?": NUMBER}
 TERMS = {"columns": [COLUMN], "limits": {str: LIMIT}, "max_changes?": int, "require": {str: str}, "rounds?": int}
 TERMS |= {"class?": int, "at_least?": AMOUNT, "at_most?": AMOUNT, "margin": NUMBER, "also?": [str], "rules?": [str]}
 TERMS |= {"derived?": {str: str}, "one_hot?": {str: [str]}, "moves?": {str: {str: NUMBER}}, "logic?": str}
-TERMS |= {"scores?": [str]}
+TERMS |= {"slips?": {str: [AMOUNT]}}
 CERTIFICATE = {"format": str, "id": str, "terms": TERMS, "row": {str: (*LEVEL, type(None))}, "proof": list}
 CERTIFICATE |= {"answer?": {"changes": {str: LEVEL}, "cost": NUMBER}, "sums?": list, "computed?": list, "cuts?": list}
 UNLIMITED = {"min": -math.inf, "max": math.inf, "max_move": math.inf}
@@ -123,7 +123,7 @@ class Claim:
         conform(certificate, CERTIFICATE, "the certificate")
         terms, self.keep_time = certificate["terms"], keep_time
         self.table = table = Table(terms, certificate["row"], keep_time)
-        table.outputs, gates, self.model_nodes = model.build(table, terms)
+        table.outputs, gates, model_nodes = model.build(table, terms)
         self.features = []
         for column in (column for column in table.columns.values() if column.name in terms["limits"]):
             # Format 1 puts all other categories after the row's own, where they have no order.
@@ -133,15 +133,24 @@ class Claim:
         need(self.cap >= 0 and terms["margin"] >= 0, "max_changes or margin is negative")
 
         main = "probability" if "class" in terms else "score"
-        accepted = [gate for name in (main, *terms.get("scores", [])) for gate in gates.get(name, [])]
-        accepted += [*self._passes(main, terms), *map(table.truth, terms["require"].values())]
-        need(any(fails(node.own) for node in accepted), "the row is accepted as it is, or rounding decides that")
+        valid = [*self._passes(main, terms), *map(table.truth, terms["require"].values())]
+        valid += [gate for name in (main, *table.outputs_read) for gate in gates.get(name, [])]
+        valid += [table.is_filled(x.name) for x in table.columns.values() if x.terms.get("needed")]
+        need(any(fails(node.own) for node in valid), "the row is accepted as it is, or rounding decides that")
         # What follows narrows only the advice.
-        self.conditions = [*accepted, *(x for rule in terms.get("rules", []) for x in table.keeps(rule))]
         for name in terms.get("also", []):
-            self.conditions += [*gates.get(name, []), *self._passes(name, terms)]
+            has_test = name.endswith("predicted") or terms.keys() & {"at_least", "at_most"}
+            need(has_test, f"there is no threshold for {name!r} to pass")
+            valid += [*gates.get(name, []), *self._passes(name, terms)]
         if terms["margin"]:
-            self.conditions += self._passes(main, terms, exact(terms["margin"]))
+            valid += self._passes(main, terms, exact(terms["margin"]))
+        self.conditions = [*valid, *(x for rule in terms.get("rules", []) for x in table.keeps(rule))]
+        self.model_nodes = list(model_nodes)  # and then the same after each slip
+        for name, amount in ((name, x) for name, amounts in terms.get("slips", {}).items() for x in amounts):
+            keep_time()
+            swaps = with_copies(table.slipped(name, amount), valid)
+            self.conditions += [swaps[node] for node in valid if node in swaps]
+            self.model_nodes += [swaps.get(node, node) for node in model_nodes]
         self.nodes = ancestors(self.conditions)
         if "answer" in certificate:
             self._take(certificate["answer"]["changes"], exact(certificate["answer"]["cost"]))
@@ -253,6 +262,14 @@ def evaluate(nodes: Iterable[Node], values: Values) -> Values:
     return values
 
 
+def with_copies(swaps: dict[Node, Node], roots: Iterable[Node]) -> dict[Node, Node]:
+    """`swaps` gives some nodes a replacement. Add one for each node that follows from those, up to the roots."""
+    for node in ancestors(roots):
+        if node not in swaps and any(x in swaps for x in node.operands):
+            swaps[node] = Node(node.op, *(swaps.get(x, x) for x in node.operands), data=node.data)
+    return swaps
+
+
 def apply(op: str, data: Any, operands: list[Interval]) -> Interval:
     """An interval that holds the result for any values of the operands. An overflow counts as missing."""
     low, high, missing = _choose(op, data, operands) if op in TAKE_MISSING else _compute(op, data, operands)
@@ -345,7 +362,7 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
             return MISSING if data[0] <= a and b <= data[1] else (a, b, missing or (a <= data[1] and data[0] <= b))
         case "code":  # the libraries differ on what category a fraction is
             need(a < b or a == int(a), f"the model takes {a} for a category")
-            return a, b, missing
+            return math.floor(a), math.ceil(b), missing
         case "curve":  # its extremes lie at the ends, or on the knots between them
             first, last = bisect_right(data[0], a), bisect_right(data[0], b)
             ends = [_height(data, first, a), _height(data, last, b), *data[1][first:last]]
@@ -500,6 +517,7 @@ class Table:
             (name, (group, at)) for group, own in terms.get("one_hot", {}).items() for at, name in enumerate(own)
         ]
         self.group_of, self.keep_time, self.outputs = dict(members), keep_time, dict[str, Node]()
+        self.outputs_read: list[str] = []  # by formulas
         self.final, self.parse = cache(self._final), cache(self._parse)
         need(terms.get("logic", "SQL") == "SQL", "its logic is unknown")
         self.as_in_sql = "logic" in terms  # otherwise one missing input leaves a whole formula undefined
@@ -508,6 +526,9 @@ class Table:
         need({*self.mutable, *followers, *moving} <= row.keys(), "its terms name a column that its row lacks")
         need(len({*followers} - {*self.mutable, *moving}) == len(followers), "a column is defined twice")
         need(all(self.columns[x].levels is None for x in (*moving, *self.derived)), "a category is derived, or moved")
+        need(not any(self.moves.keys() & targets for targets in self.moves.values()), "an action is itself moved")
+        for group, own in terms.get("one_hot", {}).items():
+            need(self.columns[group].levels[: len(own)] == own, f"the categories of {group!r} are not its columns")
 
     def _final(self, name: str, is_exact: bool) -> Node:
         """A column's value once the changes have had their effect."""
@@ -522,18 +543,46 @@ class Table:
             # The row's own cell, which may be rounded, stays until a column that it follows changes.
             fresh = self._value(self.parse(self.derived[name]), is_exact, is_derived=True)
             read = set(ancestors([fresh]))
-            flags = [x.changed for x in self.columns.values() if x.given in read and x.name in self.mutable]
+            flags = [x.changed for x in self.columns.values() if x.given in read]
             return Node("select", reduce(partial(Node, "max"), flags), fresh, value) if flags else value
         if name in self.moves:
             return Node("add", value, constant(0))  # a node of its own, so that a proof can price it
-        for action, targets in self.moves.items():
-            start = self.columns[action].cell
-            if name in targets and start is not None and column.cell not in column.terms.get("missing", []):
-                distance = Node("subtract", self.final(action, is_exact), constant(as_number(start)))
-                simple = Fraction(targets[name]).limit_denominator()  # no decimal is a rate such as 1 / 12
-                rate = simple if is_exact and float(simple) == targets[name] else as_number(targets[name])
-                value = Node("add", value, Node("multiply", distance, constant(rate)))
+        for action in (x for x in self.columns.values() if name in self.moves.get(x.name, ())):
+            if action.cell is not None and column.cell not in column.terms.get("missing", []):
+                distance = Node("subtract", self.final(action.name, is_exact), constant(as_number(action.cell)))
+                value = moved(value, distance, self.moves[action.name][name], is_exact)
         return value
+
+    def slipped(self, name: str, amount: Any) -> dict[Node, Node]:
+        """What the nodes of a column become where it is off by an amount, and those of the columns that it moves."""
+        column, targets, value = self.columns[name], self.moves.get(name, {}), self.final(name, False)
+        need(not (column.nominal or name in self.derived or name in self.group_of), f"{name!r} cannot slip")
+        if column.levels is not None:  # it stops at the end of its scale
+            scale = [x for x in range(column.terms["ranked"]) if column.levels[x] not in column.terms.get("missing", [])]
+            ends = {x: scale[min(max(at + amount, 0), len(scale) - 1)] for at, x in enumerate(scale)}
+            off = by_level(value, [float(ends.get(x, x)) for x in range(len(column.levels))])
+        elif isinstance(amount, str):
+            need(re.fullmatch(f"{DECIMAL}%", amount), f"the slip {amount!r} is no percentage")
+            off = Node("decimal", Node("multiply", value, constant(1 + float(amount[:-1]) / 100)))
+        else:
+            off = Node("decimal", Node("add", value, constant(float(amount))))
+        # Derived columns are worked out afresh, as after a change.
+        swaps = {self.columns[x].changed: constant(1) for x in (name, *targets)}
+
+        def swap(name: str, is_exact: bool, new: Node) -> Node:
+            """A blank or a missing code stays as it is. Returns how far the column goes."""
+            old = self.final(name, is_exact)
+            swaps[old] = Node("select", self.is_filled(name), new, old)
+            return Node("fill", Node("subtract", swaps[old], old), constant(0))
+
+        for is_exact in (False, True):
+            distance = swap(name, is_exact, Node("exact", off) if is_exact else off)
+            for target, rate in targets.items():
+                swap(target, is_exact, moved(self.final(target, is_exact), distance, rate, is_exact))
+        return swaps
+
+    def is_filled(self, name: str) -> Node:
+        return Node("equal", Node("is_missing", self._read(name, False)), constant(0))
 
     def amount(self, given: Any) -> Node:
         """A number, or a formula's value to 15 digits."""
@@ -590,6 +639,7 @@ class Table:
         """A column, as the position of its level if it has levels, or else one of the model's outputs."""
         if name not in self.columns:
             need(name in self.outputs and is_exact, f"{name!r} is unknown")
+            self.outputs_read.append(name)
             return Node("exact", self.outputs[name])
         column, value = self.columns[name], self.final(name, is_exact)
         for code in column.terms.get("missing", []) if self.as_in_sql else column.stuck - {None}:
@@ -722,6 +772,13 @@ class Table:
     def _settled(self, node: Node) -> Node:
         """To 15 digits and 40 places, so that a cell of 0.30000000000000004 is 0.3, and a root squared is whole."""
         return Node("settled", node) if self.as_in_sql else node
+
+
+def moved(value: Node, distance: Node, rate: float, is_exact: bool) -> Node:
+    """A column, once an action that moves it has gone a distance."""
+    simple = Fraction(rate).limit_denominator()  # no decimal is a rate such as 1 / 12
+    as_read = float(rate) if not is_exact else simple if float(simple) == rate else exact(rate)
+    return Node("add", value, Node("multiply", distance, constant(as_read)))
 
 
 # The variables
@@ -1591,11 +1648,12 @@ def terms_in_words(terms: Any, model: Model) -> Iterator[str]:
     yield f"Terms {fingerprint(terms)}"
     yield f"  Accepted when {' and '.join(tests) or 'the model predicts the desired class'}"
     yield from (f"  Required: {listing({name: source})}" for name, source in terms["require"].items())
-    yield from (f"  Required: the model gives the output {name!r} at all" for name in terms.get("scores", []))
     if terms["margin"]:
         yield f"  Advisable when it clears {'that' if tests else f'{score} >= 0.5'} by a margin of {terms['margin']}"
     yield from (f"  Advisable when the model's output {name!r} passes too" for name in terms.get("also", []))
     yield from (f"  Advisable when it does not newly break {rule!r}" for rule in terms.get("rules", []))
+    for name, amounts in terms.get("slips", {}).items():
+        yield f"  Advisable when it still passes, rules apart, with {name!r} off by any one of {amounts}"
     if "logic" not in terms and (terms["require"] or "rules" in terms):
         yield "  A formula with any missing input is undefined"
     if "rounds" in terms:
@@ -1617,7 +1675,7 @@ def claim_in_words(certificate: Any) -> Iterator[str]:
     terms = certificate["terms"]
     row = {column["name"]: certificate["row"][column["name"]] for column in terms["columns"]}
     yield f"  Row {certificate['id']!r}: {listing(row)}"
-    good = "advisable" if terms["margin"] or terms.get("also") or terms.get("rules") else "accepted"
+    good = "advisable" if any(map(terms.get, ("margin", "also", "rules", "slips"))) else "accepted"
     if answer := certificate.get("answer"):
         yield f"  Proved: the cheapest {good} change is {listing(answer['changes'])}, at cost {answer['cost']:.6g}"
     else:

@@ -3,13 +3,14 @@
 import json
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 
 from monocf.certificates.checker import GRAPH_FORMAT
 from monocf.decision.decision import Decision
+from monocf.errors import SettingError
 from monocf.features.feature import plain
 from monocf.features.schema import Schema
 from monocf.model.graph import Node, Op, apply, variable
@@ -32,53 +33,62 @@ def outputs_of(decision: Decision, model: Predictor) -> dict[str, Node]:
     return {f"also[{at - 1}].{name}" if at else name: node for name, node in outputs.items()}
 
 
-class GraphFile:
-    """Equal nodes are written once, so the engine's own copy of a node can be found in the file by what it computes."""
+class Numbering:
+    """Equal nodes share a number, so the engine's own copy of a node can be found in a file by what it computes."""
 
-    def __init__(self, decision: Decision) -> None:
-        self._schema, self._nodes, self._columns = decision.schema, list[Any](), dict[int, int]()
-        self._places: dict[Hashable, int] = {}
-        outputs, gates = {}, {}
-        for model in decision.models:
-            own = [self._place(gate, add=True) for gate in _gates(model)]
-            for name, node in outputs_of(decision, model).items():
-                outputs[name], gates[name] = self._place(node, add=True), own
-        columns = [decision.schema.columns[at] for at in self._columns]
-        fields: dict[str, Any] = {
-            "format": GRAPH_FORMAT,
-            "columns": [{"name": x.name} | ({} if x.levels is None else {"levels": plain(x.levels)}) for x in columns],
-            "outputs": outputs,
-            "gates": gates,
-        }
-        if not decision.by_score:
-            fields |= {"class": decision.model.desired, "label": str(decision.model.classes[decision.model.desired])}
-        self.data = (
-            json.dumps(fields | {"nodes": self._nodes}, separators=(",", ":"), allow_nan=False) + "\n"
-        ).encode()
+    def __init__(self, schema: Schema) -> None:
+        self.nodes: list[Node] = []
+        self.operands: list[list[Any]] = []
+        self._schema, self._numbers = schema, dict[Hashable, int]()
 
-    def place(self, node: Node) -> int | None:
-        """None for a node that the engine made up."""
-        return self._place(node, add=False)
+    def numbers(self, roots: Sequence[Node], add: bool) -> list[int | None]:
+        """Unless it may `add` them, None for nodes that it has not met."""
+        numbers, seen = dict[Node, int | None](), set[Node]()
+        for part in (part for root in roots for part in root.parts(seen)):
+            numbers[part] = self._number(part, [numbers[operand] for operand in part.operands], add)
+        return [numbers[root] for root in roots]
 
-    def _place(self, root: Node, add: bool) -> int | None:
-        places: dict[Node, int | None] = {}
-        for part in root.parts():
-            places[part] = self._entry(part, [places[operand] for operand in part.operands], add)
-        return places[root]
-
-    def _entry(self, node: Node, operands: list[int | None], add: bool) -> int | None:
+    def _number(self, node: Node, operands: list[int | None], add: bool) -> int | None:
         if (member := _member(self._schema, node)) is not None:
             node, operands = variable(member), []
-        data = None if node.op == Op.TREE_SUM else _data(node)
-        key = node.op, tuple(operands), id(node.data) if node.op == Op.TREE_SUM else repr(data)
-        if add and key not in self._places:
-            if node.op == Op.TREE_SUM:
-                data = {"bits": 32 if node.data.single else 64, "trees": list(map(_tree, node.data.trees))}
-            elif node.op == Op.VARIABLE:
-                data = self._columns.setdefault(node.data, len(self._columns))
-            self._places[key] = len(self._nodes)
-            self._nodes.append([_NAMES.get(node.op, node.op.name.lower()), operands, data])
-        return self._places.get(key)
+        key = node.op, tuple(operands), id(node.data) if node.op == Op.TREE_SUM else repr(_data(node))
+        if add and key not in self._numbers:
+            self._numbers[key] = len(self.nodes)
+            self.nodes.append(node)
+            self.operands.append(operands)
+        return self._numbers.get(key)
+
+
+def graph_file(decision: Decision) -> tuple[bytes, list[Node]]:
+    """The file, and its nodes in order."""
+    numbering, outputs, gates = Numbering(decision.schema), dict[str, Any](), {}
+    for model in decision.models:
+        own = numbering.numbers(_gates(model), add=True)
+        for name, node in outputs_of(decision, model).items():
+            if name in outputs:
+                raise SettingError(f"scores calls a model {name!r}, as a certificate does another output. Rename it.")
+            outputs[name], gates[name] = *numbering.numbers([node], add=True), own
+    read = [node.data for node in numbering.nodes if node.op == Op.VARIABLE]
+
+    def data_of(node: Node) -> Any:
+        if node.op == Op.TREE_SUM:
+            return {"bits": 32 if node.data.single else 64, "trees": list(map(_tree, node.data.trees))}
+        return read.index(node.data) if node.op == Op.VARIABLE else _data(node)
+
+    columns = [decision.schema.columns[at] for at in read]
+    fields: dict[str, Any] = {
+        "format": GRAPH_FORMAT,
+        "columns": [{"name": x.name} | ({} if x.levels is None else {"levels": plain(x.levels)}) for x in columns],
+        "outputs": outputs,
+        "gates": gates,
+    }
+    if not decision.by_score:
+        fields |= {"class": decision.model.desired, "label": str(decision.model.classes[decision.model.desired])}
+    fields["nodes"] = [
+        [_NAMES.get(node.op, node.op.name.lower()), operands, data_of(node)]
+        for node, operands in zip(numbering.nodes, numbering.operands, strict=True)
+    ]
+    return (json.dumps(fields, separators=(",", ":"), allow_nan=False) + "\n").encode(), numbering.nodes
 
 
 def _gates(model: Predictor) -> list[Node]:

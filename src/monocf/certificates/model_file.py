@@ -11,10 +11,10 @@ import numpy as np
 
 from monocf.caching import kept
 from monocf.certificates import checker
-from monocf.certificates.graph_file import GraphFile
+from monocf.certificates.graph_file import Numbering, graph_file
 from monocf.decision.decision import Decision
 from monocf.features.column import Column
-from monocf.model.graph import Node, Op
+from monocf.model.graph import Node, Op, rewrite
 from monocf.readers.points.table import PointsTable
 from monocf.readers.registry import overridden
 from monocf.readers.trained import TrainedModel
@@ -38,8 +38,19 @@ def model_file(decision: Decision) -> ModelFile:
     try:
         return _own_file(decision)
     except checker.Rejected:
-        graph = GraphFile(decision)
-        return ModelFile(graph.data, checker.Model(graph.data), graph.place)
+        data, nodes = graph_file(decision)
+        return ModelFile(data, checker.Model(data), _places(decision, nodes))
+
+
+def _places(decision: Decision, nodes: Sequence[Node]) -> Callable[[Node], int | None]:
+    """The checker counts a file's nodes, and then the same after each slip. It knows none that the engine made up."""
+    numbering, copies = Numbering(decision.schema), list(nodes)
+    for slip in decision.slipped:
+        copies += rewrite(nodes, slip.swap)
+    places: dict[int | None, int] = {}
+    for place, number in enumerate(numbering.numbers(copies, add=True)):
+        places.setdefault(number, place)
+    return lambda node: places.get(*numbering.numbers([node], add=False))
 
 
 def _own_file(decision: Decision) -> ModelFile:
@@ -49,10 +60,10 @@ def _own_file(decision: Decision) -> ModelFile:
     checker.need(len(decision.models) == 1 and all(x.dtype != "float16" for x in columns), "one file is not enough")
     sums = [node for node in model.scores().output.parts() if node.op in (Op.TREE_SUM, Op.WEIGHTED_SUM)]
     checker.need(len(sums) == 1, "it has several sums")
-
-    def place(node: Node) -> int | None:
-        return 0 if node.op == sums[0].op and node.data is sums[0].data else None
-
+    # Only a graph has nodes for a proof to name, as it must name a slipped ratio, and says which levels are refused.
+    slipping = [decision.schema.columns[at] for slip in decision.slipped for at in slip.nodes]
+    checker.need(all(x.levels is None and x.name not in decision.schema.derived for x in slipping), "slips need more")
+    place = _places(decision, sums)
     if isinstance(native, PointsTable):
         return ModelFile(*_plain_table(native, columns), place, {}, scale=native.units or 1.0)
     data, reading, stops_early = _booster_file(decision, columns)

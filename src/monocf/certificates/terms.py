@@ -17,7 +17,7 @@ from monocf.problem.settings import Settings
 
 # Any other setting or option is refused, so that a certificate never leaves out a part of the decision.
 _SETTINGS = {"features", "desired", "cutoff", "at_least", "at_most", "margin", "require", "rules", "derived", "one_hot"}
-_SETTINGS |= {"lasting", "id", "reason_groups", "reason_codes"}
+_SETTINGS |= {"lasting", "slips", "id", "reason_groups", "reason_codes"}
 _OPTIONS = {"change", "min", "max", "step", "values", "max_move", "weight", "scale", "kind", "levels", "missing"}
 _OPTIONS |= {"supply", "moves", "independent", "better", "label", "unit", "names"}
 
@@ -45,8 +45,14 @@ def terms_of(
     # The model's columns in its own order, and then those that only formulas read.
     columns = map(schema.column_named, dict.fromkeys([*decision.model.inputs, *schema.index]))
     formulas = [*schema.requirements, *schema.derived, *schema.rules, *threshold.formulas]
+    slips: dict[str, list[Any]] = {}
+    for name, amount in decision.slips:
+        slips.setdefault(name, []).append(amount if isinstance(amount, str) else _whole(amount))
+    # A graph says where its model waits for a blank to be filled, and a library's file does not.
+    may_be_blank = {*schema.derived, *(limit.column.name for limit in limits if limit.supply is not None)}
+    needed = may_be_blank & {schema.columns[at].name for at in decision.domain.blanks if file.reading}
     terms = {
-        "columns": [_column(column, reading.get(column.name, {})) for column in columns],
+        "columns": [_column(x, reading.get(x.name, {}), x.name in needed) for x in columns],
         "limits": {x.column.name: _limit(x, features[x.column.name], decision) for x in limits},
         "max_changes": max_changes,
         "require": dict(schema.requirements),
@@ -56,12 +62,12 @@ def terms_of(
         "margin": decision.margin,
         "rounds": file.rounds,
         "also": [name for model in decision.companions for name in outputs_of(decision, model)] or None,
-        "scores": list(decision.scorers) or None,
         "rules": schema.rules or None,
+        "slips": slips or None,
         "derived": dict(schema.derived) or None,
         "moves": {action: dict(rates) for action, rates in schema.rates.items()} or None,
         "one_hot": {column.name: column.members for column in schema.columns if column.members} or None,
-        "logic": "SQL" if formulas or any(limit.formulas for limit in limits) else None,
+        "logic": "SQL" if formulas or slips or any(limit.formulas for limit in limits) else None,
     }
     return _given(terms)
 
@@ -80,13 +86,14 @@ def _codes_for_missing(ensemble: Ensemble, limits: Sequence[Limit]) -> dict[str,
     }
 
 
-def _column(column: Column, reading: Mapping[str, Any]) -> dict[str, Any]:
+def _column(column: Column, reading: Mapping[str, Any], is_needed: bool) -> dict[str, Any]:
     described = {
         "name": column.name,
         "precision": "float32" if column.dtype == "float32" else None,
         "levels": column.levels,
         "ranked": column.offered if column.ordered else None,
         "missing": [column.decode(code) for code in column.codes] or None,
+        "needed": is_needed or None,
     }
     return _given(described | {key: reading.get(key) for key in ("coding", "read_as_missing")})
 
@@ -111,7 +118,8 @@ def _limit(limit: Limit, feature: Feature, decision: Decision) -> dict[str, Any]
 
 def _given(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The fields that have a value, with whole numbers written as such."""
-    values = {name: plain(value) for name, value in fields.items() if value is not None}
-    return {
-        name: int(x) if isinstance(x, float) and x.is_integer() and abs(x) < 1e15 else x for name, x in values.items()
-    }
+    return {name: _whole(plain(value)) for name, value in fields.items() if value is not None}
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value

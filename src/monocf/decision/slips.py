@@ -50,7 +50,10 @@ class Slipped:
 
     def within(self, root: Node) -> Node:
         """A graph after the slip. Whatever the slip does not reach stays the same node."""
-        return rewrite([root], lambda node: self.nodes.get(node.data, node) if node.op == Op.VARIABLE else node)[0]
+        return rewrite([root], self.swap)[0]
+
+    def swap(self, node: Node) -> Node:
+        return self.nodes.get(node.data, node) if node.op == Op.VARIABLE else node
 
     def requirements(self) -> list[Node]:
         """For each clause on columns that the slip reaches, a node that is at least 0 where it still holds."""
