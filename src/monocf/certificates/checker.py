@@ -47,6 +47,7 @@ INTERCEPT_ALLOWANCE = 2.0**-22  # relative: XGBoost's log of its base score
 COST_ALLOWANCE = Fraction("1e-9")  # relative: costs that are this close tie
 MOVE_ALLOWANCE = Fraction(1, 2**50)  # relative: a move may pass max_move by this much
 SCORE_ALLOWANCE = 2e-6  # between a graph and recorded scores. It is relative for those above 1
+WIDEST_SCORE = 1e-4  # likewise: a row that the graph scores no more exactly than this does not count as agreeing
 BUDGET = 2**62  # costs are counted in whole parts of the answer's cost, rounded down
 SCALE = 2**40  # the Lagrangian bound counts scores in whole parts of 1, rounded up
 
@@ -1682,62 +1683,83 @@ def claim_in_words(certificate: Any) -> Iterator[str]:
         yield f"  Proved: no allowed change is {good}"
 
 
-def compare_scores(model: Model, path: str | None, say: Callable[[str], None]) -> bool:
-    """Tie a graph to production: it must give each output that the validator's rows record, in a column of its name."""
+def compare_scores(model: Model, path: str | None, say: Callable[[str], None]) -> str | None:
+    """Tie a graph to production: it must give each output that the validator's rows record, in a column of its name.
+
+    Returns how far that was done, or None where the two differ.
+    """
     inputs = [column["name"] for column in model.known]
     names = {f"recorded {name}" if name in inputs else name: name for name in model.graph["outputs"]}
     if path is None:
         say(f"NOT TIED TO PRODUCTION: monocf wrote this graph. --scores compares its {[*names]} with yours.")
-        return True
-    lines = csv.reader(io.StringIO(read(path, MAX_MODEL_BYTES).decode("utf-8-sig"), newline=""))
-    header = [name.strip() for name in next(lines, [])]
-    rows = [(lines.line_num, line) for line in lines if "".join(line).strip()]
-    compared = [name for name in names if name in header]
-    wrong = [name for name in (*inputs, *compared) if header.count(name) != 1]
-    need(not wrong, f"its first line does not name each of {wrong} once, with commas between")
-    need(compared and rows, f"it has no rows, or no column of recorded outputs. Expected one of {[*names]}")
-    cells = [Node("cell", data=MISSING) for _ in model.known]
-    (outputs, gates, nodes), differing = model.over(cells), defaultdict(list)
-    nodes = ancestors(nodes)
-    for number, line in rows:
-        need(len(line) == len(header), f"line {number} has {len(line)} cells, and not {len(header)}")
-        row = dict(zip(header, (cell.strip() for cell in line), strict=True))
-        values = {x: exactly(held_from(row, y, number)) for x, y in zip(cells, model.known, strict=True)}
-        evaluate(nodes, values)
-        for name in compared:
-            output, own_gates = outputs[names[name]], gates.get(names[name], [])
-            is_scored = all(holds(values.get(gate, gate.own)) for gate in own_gates)
-            low, high, _ = values.get(output, output.own) if is_scored else MISSING
-            recorded = held_from(row, {"name": name}, number)
+        return "is NOT TIED TO PRODUCTION"
+    rows = recorded_rows(path, [*model.known, *({"name": name} for name in names)], len(inputs))
+    cells = {name: Node("cell", data=MISSING) for name in inputs}
+    outputs, gates, nodes = model.over(list(cells.values()))
+    nodes, differing, agreeing = ancestors(nodes), defaultdict(list), dict.fromkeys(names, 0)
+    for line, row in rows.items():
+        values = evaluate(nodes, {cell: exactly(row[name]) for name, cell in cells.items()})
+        for name in names.keys() & row.keys():
+            output, *own_gates = (values.get(x, x.own) for x in (outputs[names[name]], *gates.get(names[name], [])))
+            (low, high, missing), recorded = MISSING if any(map(fails, own_gates)) else output, row[name]
+            missing = missing or not all(map(holds, own_gates))
             allowance = SCORE_ALLOWANCE * max(abs(recorded or 0), 1)
-            if not (low > high if recorded is None else low - allowance <= recorded <= high + allowance):
-                differing[name].append(f"line {number} has {recorded}, and the graph gives {(low + high) / 2:.9g}")
-    for name in names:
-        if name not in compared:
+            if not (missing if recorded is None else low - allowance <= recorded <= high + allowance):
+                given = "none" if low > high else f"{(low + high) / 2:.9g}"
+                differing[name].append(f"line {line} has {'none' if recorded is None else recorded}, the graph {given}")
+            # A graph with wide tolerances would fit any scores, and so would one that scores no row.
+            agreeing[name] += not missing and high - low <= WIDEST_SCORE * max(abs(high), 1)
+    for name, total in agreeing.items():
+        if name not in next(iter(rows.values())):
             say(f"NOT COMPARED: the graph's {name!r}, for which {path!r} has no column.")
         elif faults := differing[name]:
             say(f"DIFFERENT: the graph's {name!r}, on {len(faults):,} of {len(rows):,} rows of {path!r}: {faults[0]}.")
+        elif total < len(rows):
+            say(f"The graph's {name!r} agrees with {total:,} rows of {path!r}. It gives the rest no definite score.")
         else:
-            say(f"The graph's {name!r} agrees with all {len(rows):,} rows of {path!r}, to within {SCORE_ALLOWANCE}.")
-    return not any(differing.values())
-
-
-def held_from(row: dict[str, str], column: Any, line: int) -> float | None:
-    """A cell of a CSV file as the graph holds it."""
-    text, levels = row[column["name"]], column.get("levels")
-    if not text:
+            say(f"The graph's {name!r} agrees with all {len(rows):,} rows of {path!r}.")
+    if any(differing.values()):
         return None
-    number = float(text) if re.fullmatch(DECIMAL, text.lower()) else {"true": 1.0, "false": 0.0}.get(text.lower())
-    found = [
-        at
-        for at, level in enumerate(levels or [])
-        if (level.strip() == text if type(level) is str else level == number)
-    ]
-    fits = number is not None and math.isfinite(number) if levels is None else len(found) == 1
-    need(
-        fits, f"line {line} has {text[:50]!r} for {column['name']!r}. Expected {levels or 'a plain number'}, or a blank"
-    )
-    return number if levels is None else float(found[0])
+    if untied := [name for name in names if not agreeing[name]]:
+        return f"is NOT TIED TO PRODUCTION in {untied}"
+    return f"agrees with the recorded scores of {min(agreeing.values()):,} rows"
+
+
+def recorded_rows(path: str, columns: list[Any], width: int) -> dict[int, dict[str, float | None]]:
+    """By line of a CSV file, each cell as the graph holds it. It must have the first `width` columns, and one more."""
+    text = read(path, MAX_MODEL_BYTES).decode("utf-8-sig")
+    first = text.lstrip().partition("\n")[0]
+    delimiter = max(",;\t|", key=lambda x: sum(f"{x}{y['name']}" in first.replace('"', "") for y in columns))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    lines = {reader.line_num: [cell.strip() for cell in line] for line in reader if "".join(line).strip()}
+    header = lines.pop(min(lines), []) if lines else []
+    found = [*columns[:width], *(column for column in columns[width:] if column["name"] in header)]
+    wrong = [column["name"] for column in found if header.count(column["name"]) != 1]
+    need(not wrong, f"its first line does not name each of {wrong} once. It has {header[:20]}")
+    need(found[width:], f"it has no column of recorded outputs. Expected one of {[x['name'] for x in columns[width:]]}")
+    need(lines, "it has no rows")
+    for number, line in lines.items():
+        need(len(line) == len(header), f"line {number} has {len(line)} cells, and not {len(header)}")
+    places = [(column, header.index(column["name"])) for column in found]
+    return {
+        number: {column["name"]: held_from(line[at], column, number, delimiter) for column, at in places}
+        for number, line in lines.items()
+    }
+
+
+def held_from(text: str, column: Any, line: int, delimiter: str) -> float | None:
+    """A comma is a decimal mark unless it parts the cells. A misreading can only make the scores differ."""
+    levels, word = column.get("levels"), text.lower().replace(",", "," if delimiter == "," else ".")
+    number = float(word) if re.fullmatch(DECIMAL, word) else {"true": 1.0, "false": 0.0}.get(word)
+    if levels is None:
+        found = [number] if number is not None and math.isfinite(number) else []
+    else:
+        found = [at for at, x in enumerate(levels) if (x.strip() == text if type(x) is str else x == number)]
+    if not text or (not found and word in ("na", "nan", "null")):
+        return None
+    expected = "a plain number" if levels is None else f"one of {levels[:20]}"
+    need(len(found) == 1, f"line {line} has {text[:50]!r} for {column['name']!r}. Expected {expected}, or a blank")
+    return float(found[0])
 
 
 def read(path: str, limit: int) -> bytes:
@@ -1770,11 +1792,11 @@ def verify(
     say(f"Model {model_path!r}, SHA-256 {model.sha256}")
     try:
         need(model.graph or scores is None, "the model's own file was read, so no scores are needed")
-        is_tied = not model.graph or compare_scores(model, scores, say)
+        tie = compare_scores(model, scores, say) if model.graph else ""
     except Exception as error:
         raise Rejected(f"Cannot compare with {scores!r}: {why(error)}.") from None
-    if not is_tied:
-        say("The graph is not the model that gave those scores, so no certificate was checked.")
+    if tie is None:
+        say("The graph does not give those scores, so no certificate was checked.")
         return False
     held, seen = 0, list[str]()
     for path in paths:
@@ -1791,7 +1813,8 @@ def verify(
             seen.append(own)
             say("\n".join(terms_in_words(certificate["terms"], model)))
         say("\n".join([f"verified {path!r}, under terms {own}", *claim_in_words(certificate)]))
-    say(f"{held} of {len(paths)} verified" + (f", under {len(seen)} DIFFERENT terms." if len(seen) > 1 else "."))
+    under = f", under {len(seen)} DIFFERENT terms" if len(seen) > 1 else ""
+    say(f"{held} of {len(paths)} verified{under}{tie and f', against a graph that {tie}'}.")
     return 0 < held == len(paths)
 
 
