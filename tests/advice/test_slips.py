@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from brute import assert_exact, quiet_explainer
+from certificates.forging import report
 from problems import assert_exact_with_each_bound
 from search.test_actions import random_problem
 from sklearn.linear_model import LogisticRegression
@@ -65,7 +66,7 @@ def test_a_slip_reaches_the_threshold_and_the_requirements(model):
     assert [x.lower_bound for x in results] != [x.lower_bound for x in plain]
 
 
-def test_a_row_that_only_a_slip_holds_back_is_told_so(model):
+def test_a_row_that_only_a_slip_holds_back_is_told_so(model, tmp_path):
     options = {"require": {"Searches": "inquiries <= 3"}, "slips": {"inquiries": 1}}
     explainer = quiet_explainer(model, CASES, FEATURES, **options)
     row = CASES.head(1).assign(income=40, debt=11, inquiries=3)
@@ -73,8 +74,11 @@ def test_a_row_that_only_a_slip_holds_back_is_told_so(model):
         "Some allowed change is accepted, but is not advised: none also survives a slip of +1 in inquiries."
     )
     assert explainer.diagnose(row)[0].blockers is None
-    with pytest.raises(SettingError, match="cannot be certified, because it sets slips"):
-        explainer.certify(row)
+    (certificates := explainer.certify(row)).save_model(tmp_path / "model.json")
+    held, printed = report(tmp_path, tmp_path / "model.json", certificates[0].text.encode())
+    assert held
+    assert "with 'inquiries' off by any one of [1]" in printed
+    assert "Proved: no allowed change is advisable" in printed
 
 
 def test_slips_and_lasting_are_fitted_together_and_saved(tmp_path):

@@ -457,6 +457,32 @@ def test_a_margin_never_proves_anything_of_a_row_that_is_accepted(tmp_path):
     assert "the row is accepted as it is" in printed
 
 
+@pytest.mark.parametrize(
+    ("more", "said"),
+    [
+        ({"moves": {"age": {"late": 1}, "late": {"income": 1}}}, "an action is itself moved"),
+        ({"one_hot": {"home": ["age"]}}, "are not its columns"),
+        ({"slips": {"home": [1]}}, "cannot slip"),
+        ({"slips": {"income": ["3"]}}, "is no percentage"),
+    ],
+)
+def test_terms_that_would_be_printed_and_not_followed_are_rejected(one, more, said):
+    setup, certificate = one
+    with pytest.raises(checker.Rejected, match=said):
+        checker.check(certificate | {"terms": certificate["terms"] | more}, setup.read)
+
+
+def test_a_fraction_that_the_library_takes_for_a_category_is_not_passed_over():
+    cases = pd.DataFrame({"branch": np.arange(300.0) % 3})
+    model = LGBMClassifier(**LGB).fit(cases, cases.branch == 1, categorical_feature=["branch"])
+    assert model.predict(pd.DataFrame({"branch": [1.5]}))[0]
+    limit = {"change": "up", "step": 0.1, "min": 1.1, "max": 1.9, "weight": 1, "scale": 1}
+    terms = {"columns": [{"name": "branch"}], "limits": {"branch": limit}, "require": {}, "margin": 0}
+    lie = {"format": checker.FORMATS[-1], "id": "", "row": {"branch": 0}, "proof": ["score"]}
+    read = checker.Model(model.booster_.model_to_string().encode())
+    assert not holds(lie | {"terms": terms | {"class": 1, "at_least": 0.5}}, read)
+
+
 def test_the_rounds_come_from_the_models_file(setups, tmp_path):
     setup = setups("xgboost, stopped early", 0)
     setup.results.save_model(saved := tmp_path / "saved.json")

@@ -4,19 +4,23 @@ import json
 
 import numpy as np
 import pandas as pd
+import pmml
 import pytest
+from advice.test_slips import with_slips
 from brute import accepts, passes, scores_of
-from certificates.forging import report
+from certificates.forging import can_be_proved, report, without_answer
 from decision import test_several_models as several
 from persistence.test_released_files import WITH_TREES as FILES
+from readers import test_cards as cards
+from readers import test_pmml
 from readers.test_conformance import some_rows
 from readers.tracing import feature_code
 from readers.tracing import test_pipelines as traced
 from sklearn.linear_model import LinearRegression
 from zoo import DETECTORS, REGRESSORS, ZOO, build
 
-from monocf import Explainer, Feature, MonocfError, load
-from monocf.certificates.checker import Rejected
+from monocf import Explainer, Feature, MonocfError, fit, load
+from monocf.certificates.checker import Model, Rejected
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 
@@ -31,7 +35,7 @@ def assert_certified(explainer, rows, recorded, folder):
     recorded.to_csv(folder / "scores.csv", index=False)
     held, printed = report(folder, file, *(json.loads(x.text) for x in results), scores=scores)
     assert held, printed
-    assert scores is None or "agrees with all" in printed
+    assert scores is None or " agrees with " in printed
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -91,6 +95,65 @@ def test_a_traced_pipeline_is_certified(code, tmp_path):
     assert_certified(Explainer(model, cases, feature_code.FEATURES), traced.refused(model, cases), recorded, tmp_path)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_slips_are_certified_and_no_answer_that_fails_one_is(seed, tmp_path):
+    model, cases, rows, features, options = with_slips(seed)
+    cap, options = (
+        options["max_changes"],
+        {x: y for x, y in options.items() if x not in ("k", "max_changes", "distinct")},
+    )
+    made = Explainer(model, cases, features, **options).certify(rows, cap)
+    made.save_model(tmp_path / "model")
+    certificates = {at: json.loads(x.text) for at, x in enumerate(made) if x.status != "already"}
+    held, printed = report(tmp_path, tmp_path / "model", *certificates.values())
+    assert held, printed
+    checked = Model((tmp_path / "model").read_bytes())
+    plain = Explainer(model, cases, features, **options | {"slips": {}}).explain(rows, 1, cap)
+    for at, certificate in certificates.items():
+        assert "answer" not in certificate or not can_be_proved(without_answer(certificate), checked)
+        for best in (x for x in plain[at].counterfactuals if x.cost < certificate.get("answer", {}).get("cost", 1e9)):
+            assert not can_be_proved(certificate | {"answer": {"changes": best.changes, "cost": best.cost}}, checked)
+
+
+@pytest.mark.parametrize("name", cards.SCORES)
+def test_an_exported_card_is_certified(name, tmp_path):
+    """A threshold of whole points, so that answers meet it exactly."""
+    features = dict.fromkeys(cards.CASES, "any") | (cards.CODES if "optbinning" in name else {})
+    explainer = Explainer(cards.CARDS / name, cards.CASES, features, at_least=round(cards.SCORES[name].quantile(0.7)))
+    assert_certified(explainer, cards.CASES[:12], cards.CASES.assign(score=cards.SCORES[name]), tmp_path)
+
+
+EQUATIONS = [pmml.model("RegressionModel", pmml.equation(1, **x)) for x in (test_pmml.FIRST, test_pmml.SECOND)]
+PMML = {
+    "scorecard": test_pmml.card(45),
+    "trees": pmml.model("MiningModel", pmml.segments("sum", test_pmml.members(3))),
+    "segments": pmml.model("MiningModel", pmml.segments("selectFirst", EQUATIONS, test_pmml.WHERE)),
+}
+
+
+@pytest.mark.parametrize("name", PMML)
+def test_a_pmml_file_is_certified(name, tmp_path):
+    (file := tmp_path / "model.pmml").write_text(pmml.document(PMML[name], 0), encoding="utf-8")
+    cases = test_pmml.CASES.assign(score=pmml.Engine(file).predict(test_pmml.CASES))
+    explainer = Explainer(file, test_pmml.CASES, test_pmml.FEATURES, at_least=cases.score.quantile(0.7) - 1e-6)
+    assert_certified(explainer, test_pmml.CASES[cases.score.notna()][:12], cases, tmp_path)
+
+
+def test_a_blank_that_fit_never_met_must_be_filled_though_the_trees_would_pass_it(tmp_path):
+    cases = pd.DataFrame(np.random.default_rng(0).integers(0, 15, (200, 2)), columns=["income", "debt"])
+    features = {"income": Feature("up", supply=0.3), "debt": "down"}
+    explainer = fit(cases.assign(good=cases.income > cases.debt), "good", True, features, folds=0)
+    rows = pd.DataFrame({"income": np.nan, "debt": [0, 7, 14]})
+    assert explainer.model.predict(rows)[0]
+    assert_certified(explainer, rows, rows, tmp_path)
+
+
+def test_a_score_cannot_take_the_name_of_the_models_verdict():
+    options = {"scores": {"predicted": several.CHEAT}, "require": {"Fraud": "predicted < 0.3"}}
+    with pytest.raises(MonocfError, match="Rename it"):
+        Explainer(several.REPAY, several.LOANS, several.FEATURES, **options).certify(several.ROWS)
+
+
 @pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
 def test_a_released_file_is_certified(file, tmp_path):
     explainer, rows = load(file), pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["rows"])
@@ -126,7 +189,9 @@ def test_labels_that_a_plain_points_table_would_confuse_are_certified_through_a_
         (lambda text: text.replace("predicted", "verdict"), "NOT COMPARED: the graph's 'predicted'"),
         (lambda text: text.replace("Oslo", "Riga"), "DIFFERENT: the graph's 'probability'"),
         (lambda text: text.replace("Oslo", "Olso"), "has 'Olso' for 'town'"),
-        (lambda text: text.replace(",", ";"), "with commas between"),
+        (lambda text: text.replace(",", ";").replace(".", ","), "agrees with all 30 rows"),
+        (lambda text: "\n" + text.replace(",,", ",NA,").replace(",", "\t"), "agrees with all 30 rows"),
+        (lambda text: "Scores for May\n" + text, "does not name each of"),
         (lambda text: text.replace("probability,predicted", "p,y"), "no column of recorded outputs"),
         (lambda text: text.partition("\n")[0], "no rows"),
         (lambda text: text + "1,2\n", "line 32 has 2 cells"),
@@ -147,6 +212,24 @@ def test_verify_says_how_far_a_graph_was_compared_with_recorded_scores(edit, sai
         held, printed = False, str(reason)
     assert said in printed
     assert held == said.startswith(("agrees", "NOT COMPARED"))
+
+
+def test_the_last_line_says_whether_a_graph_is_tied_and_a_vague_one_is_not(tmp_path):
+    model, cases, features, _ = build("logistic pipeline")
+    probability, accepted = accepts(model, cases, "grant", 0.5)
+    certificates = Explainer(model, cases, features, desired="grant", cutoff=0.5).certify(cases[~accepted][:1])
+    certificates.save_model(file := tmp_path / "model")
+    cases.assign(probability=probability)[:30].to_csv(scores := tmp_path / "scores.csv")
+
+    def last_line(**options):
+        return report(tmp_path, file, certificates[0].text.encode(), **options)[1].splitlines()[-1]
+
+    assert last_line() == "1 of 1 verified, against a graph that is NOT TIED TO PRODUCTION."
+    assert last_line(scores=scores).endswith("against a graph that agrees with the recorded scores of 30 rows.")
+    graph = json.loads(file.read_text())
+    graph["nodes"].append(["tolerance", [graph["outputs"]["probability"]], 0.001])
+    file.write_text(json.dumps(graph | {"outputs": {"probability": len(graph["nodes"]) - 1}}))
+    assert last_line(scores=scores).endswith("is NOT TIED TO PRODUCTION in ['probability'].")
 
 
 def test_an_input_that_is_called_score_is_not_taken_for_the_recorded_one(tmp_path):

@@ -559,7 +559,9 @@ class Table:
         column, targets, value = self.columns[name], self.moves.get(name, {}), self.final(name, False)
         need(not (column.nominal or name in self.derived or name in self.group_of), f"{name!r} cannot slip")
         if column.levels is not None:  # it stops at the end of its scale
-            scale = [x for x in range(column.terms["ranked"]) if column.levels[x] not in column.terms.get("missing", [])]
+            scale = [
+                x for x in range(column.terms["ranked"]) if column.levels[x] not in column.terms.get("missing", [])
+            ]
             ends = {x: scale[min(max(at + amount, 0), len(scale) - 1)] for at, x in enumerate(scale)}
             off = by_level(value, [float(ends.get(x, x)) for x in range(len(column.levels))])
         elif isinstance(amount, str):
@@ -1731,19 +1733,19 @@ def recorded_rows(path: str, columns: list[Any], width: int) -> dict[int, dict[s
     first = text.lstrip().partition("\n")[0]
     delimiter = max(",;\t|", key=lambda x: sum(f"{x}{y['name']}" in first.replace('"', "") for y in columns))
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=delimiter != "\t")
-    lines = {reader.line_num: [cell.strip() for cell in line] for line in reader if "".join(line).strip()}
-    header = lines.pop(min(lines), []) if lines else []
+    lines = [(reader.line_num, [cell.strip() for cell in line]) for line in reader if "".join(line).strip()]
+    header = lines.pop(0)[1] if lines else []
     found = [*columns[:width], *(column for column in columns[width:] if column["name"] in header)]
     wrong = [column["name"] for column in found if header.count(column["name"]) != 1]
     need(not wrong, f"its first line does not name each of {wrong} once. It has {header[:20]}")
     need(found[width:], f"it has no column of recorded outputs. Expected one of {[x['name'] for x in columns[width:]]}")
     need(lines, "it has no rows")
-    for number, line in lines.items():
+    for number, line in lines:
         need(len(line) == len(header), f"line {number} has {len(line)} cells, and not {len(header)}")
     places = [(column, header.index(column["name"])) for column in found]
     return {
         number: {column["name"]: held_from(line[at], column, number, delimiter) for column, at in places}
-        for number, line in lines.items()
+        for number, line in lines
     }
 
 

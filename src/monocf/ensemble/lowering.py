@@ -95,6 +95,10 @@ class _Lowering:
             return self._sum(node, sign)
         if node.op == Op.WEIGHTED_SUM:
             return self._mean(node, sign)
+        if node.op == Op.SELECT and node in self.above_a_sum and node.operands[0] not in self.above_a_sum:
+            # A bound on a sum allows for rounding, so it never shows a test of columns to be exactly 0.
+            test = apply(Op.LESS, self._link(apply(Op.EQUAL, node.operands[0], 0), 0), 0.5)
+            return apply(Op.SELECT, test, *(self._link(option, sign) for option in node.operands[1:]))
         if node in self.above_a_sum:
             pairs = zip(node.operands, slopes(node), strict=True)
             return Node(node.op, tuple(self._link(operand, sign * slope) for operand, slope in pairs), node.data)
