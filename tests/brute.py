@@ -69,8 +69,10 @@ def passes(model, frame, desired, cutoff, spare=0, at_least=None, at_most=None, 
     return (scores >= end(at_least, -np.inf) + spare) & (scores <= end(at_most, np.inf) - spare)
 
 
-def failed(frame, require=None, derived=None, missing=None, **_):
+def failed(frame, require=None, derived=None, missing=None, scores=None, **_):
     """For each requirement, which rows break it."""
+    for name, model in (scores or {}).items():
+        frame = frame.assign(**{name: accepts(model, frame[list(model.feature_names_in_)], 1, 0.5)[0]})
     return {name: ~holds(rule, frame, derived, missing) for name, rule in (require or {}).items()}
 
 
@@ -328,6 +330,34 @@ def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_
         assert [answer.changes for answer in got.counterfactuals] == [change for change, _ in expected or ()], context
         assert [answer.cost for answer in got.counterfactuals] == pytest.approx([cost for _, cost in expected or ()])
     return explanations
+
+
+def assert_widest_ranges(results, model, cases, rows, features, max_changes=3, **options):
+    """Every allowed point of each answer's `ranges` is valid, and one more step of any side takes in one that is not."""
+    each_valid = brute_force_each(model, cases, rows, features, max_changes=max_changes, every_valid=True, **options)
+    features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
+    missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}
+    for at, (result, valid) in enumerate(zip(results, each_valid, strict=True)):
+        if not result.counterfactuals:
+            continue
+        row, valid = rows.iloc[[at]], {frozenset(changes.items()) for changes, _ in valid}
+        allowed = _grid(model, cases, row, features, max_changes, missing, options.get("one_hot") or {}).changes
+        for answer in result.counterfactuals:
+            changes, ranges = answer.changes, answer.ranges
+            assert ranges.keys() == {name for name, value in changes.items() if not isinstance(value, str)}
+            alike = [x for x in allowed if x.keys() == changes.keys()]
+            alike = [x for x in alike if all(x[name] == changes[name] for name in x.keys() - ranges.keys())]
+            assert all(low <= changes[name] <= high for name, (low, high) in ranges.items()), answer
+            assert _inside(alike, ranges) <= valid, answer
+            for name, (low, high) in ranges.items():
+                values, own = sorted({x[name] for x in alike}), row.iloc[0].get(name, 0)
+                wider = [(x, high) for x in values[: values.index(low)][-1:] if not x < own < low]
+                wider += [(low, x) for x in values[values.index(high) + 1 :][:1] if not high < own < x]
+                assert not any(_inside(alike, ranges | {name: ends}) <= valid for ends in wider), answer
+
+
+def _inside(changes, ranges):
+    return {frozenset(x.items()) for x in changes if all(low <= x[n] <= high for n, (low, high) in ranges.items())}
 
 
 def _default_step(column):

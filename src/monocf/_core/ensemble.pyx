@@ -37,6 +37,38 @@ def add_trees(trees, const int[:, ::1] bins):
     return sums.base
 
 
+def highest_sums(trees, const double[:, :, ::1] intervals):
+    """The most that each sum can be within each box. An interval is: lowest, highest, and whether it may be missing."""
+    cdef Ensemble ensemble = as_forest(trees)
+    cdef double[:, ::1] sums = np.empty((intervals.shape[0], ensemble.n_sums))
+    cdef uint8_t[::1] memory = np.empty((ensemble.n_columns + 1) * sizeof(BinRange), np.uint8)
+    cdef BinRange* ranges = <BinRange*>&memory[0]
+    cdef Py_ssize_t box
+    cdef int column, which
+    with nogil:
+        for box in range(intervals.shape[0]):
+            for column in range(ensemble.n_columns):
+                ranges[column] = _bins_of(&ensemble, column, &intervals[box, column, 0])
+            for which in range(ensemble.n_sums):
+                sums[box, which] = highest_sum(&ensemble, which, ranges)
+    return sums.base
+
+
+cdef inline BinRange _bins_of(const Ensemble* ensemble, int column, const double* interval) noexcept nogil:
+    cdef double low = interval[0], high = interval[1]
+    cdef bint missing = interval[2] != 0
+    cdef int64_t at
+    cdef int first
+    for at in range(ensemble.missing_starts[column], ensemble.missing_starts[column + 1]):
+        if ensemble.missing_ranges[at].first <= low and high <= ensemble.missing_ranges[at].second:
+            return BinRange(1, 0, True)
+        missing = missing or (ensemble.missing_ranges[at].first <= high and low <= ensemble.missing_ranges[at].second)
+    if low > high:
+        return BinRange(1, 0, True)
+    first = ordered_bin(ensemble, column, low)
+    return BinRange(first, first if low == high else ordered_bin(ensemble, column, high), missing)
+
+
 cdef Ensemble as_forest(object trees) except *:
     return Ensemble(
         n_columns=len(trees.edge_starts) - 1,

@@ -17,6 +17,7 @@ from monocf.frames.ids import ids_of
 from monocf.frames.table import Records, Table
 from monocf.predictor.original import some_of
 from monocf.results.explanations import ALREADY, ERROR, FOUND, IMPOSSIBLE, NOT_FOUND, TIMEOUT, UNREADABLE, Batch
+from monocf.results.ranges import Ranges
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
 from monocf.search.corners import lists_every_value
@@ -130,6 +131,7 @@ def explain_rows(
         score=after[kept] if decision.by_score else None,
         holds_beyond=holds[kept],
         passes_beyond=passes_beyond(decision, request, rows, found, holds)[kept],
+        ranges=Ranges(decision, request, rows, found, holds).take(np.flatnonzero(kept)),
     )
 
 

@@ -45,6 +45,9 @@ def explain(
         bool, typer.Option("--diagnose", help="Where nothing works, say what blocks the row and what would help.")
     ] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add the principal reasons for each refusal.")] = False,
+    ranges: Annotated[
+        bool, typer.Option("--ranges", help="With -o: add the lowest and highest value that is proved for each number.")
+    ] = False,
     show: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Print only the first N rows. All are counted.")
     ] = None,
@@ -80,6 +83,8 @@ def explain(
         raise SettingError("--resume needs -o FILE, and rows in a file: a pipe cannot be checked to be the same again.")
     if show is not None and output is not None:
         raise SettingError("--show limits what is printed, and -o writes every row instead. Give one of them.")
+    if ranges and output is None:
+        raise SettingError("--ranges adds columns to a table, so give -o too. Printed advice has its ranges already.")
     if file is not None:
         _check_file(file, total)
         common.check_destination(file, rows, model)
@@ -90,7 +95,7 @@ def explain(
 
     explainer = common.open_explainer(model)
     search["features"] = _limits(explainer, features, lock or [])
-    job = Job(explainer, {**search, "threads": threads}, diagnose, reasons)
+    job = Job(explainer, {**search, "threads": threads}, diagnose, reasons, ranges)
     batches = row_batches(explainer, rows, options, size=batch_size)
     # A mistake must come to light before it can cost an earlier run its saved batches.
     first = next(batches)
@@ -108,7 +113,7 @@ def explain(
             fingerprint = {
                 "input": "a pipe" if is_stream else file_digest(rows),
                 "model": file_digest(model),
-                "options": repr((search, diagnose, reasons, batch_size, options)),
+                "options": repr((search, diagnose, reasons, ranges, batch_size, options)),
                 "version of monocf": __version__,
             }
             counts = job.to_file(batches, file, fingerprint, resume, advance)

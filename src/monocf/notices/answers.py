@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.results.explanations import IMPOSSIBLE, STATUSES, Explanations, batch_of, sentences_of
+from monocf.results.explanations import IMPOSSIBLE, STATUSES, Explanations, batch_of, sentences_of, stated_ranges
 from monocf.results.sentences import Adviser
 from monocf.wording.catalogue import Wording
 
@@ -16,6 +16,7 @@ class Answers:
         self._batch = batch = batch_of(explanations)
         self._adviser = Adviser(batch.schema, batch.features, wording)
         self._sentences = sentences_of(explanations, self._adviser).strings()
+        self._ranges = stated_ranges(batch)
         self._starts = np.searchsorted(batch.found.row, np.arange(len(explanations) + 1)).tolist()
         self.statuses: list[str] = [STATUSES[status] for status in batch.status.tolist()]
         # A template says of "impossible" that nothing would have passed.
@@ -40,8 +41,9 @@ class Answers:
         columns, new = found.columns[answer, used], found.values[answer, used]
         old = self._batch.rows[row, columns]
         ups, opens = adviser.directions(columns, old, new, np.full(len(new), self._batch.passes_beyond[answer]))
-        for at, before, after, up, is_open in zip(
-            columns.tolist(), old.tolist(), new.tolist(), ups, opens, strict=True
+        ranges = np.zeros((len(new), 3)) if self._ranges is None else self._ranges[answer, used]
+        for at, before, after, up, is_open, (low, high, step) in zip(
+            columns.tolist(), old.tolist(), new.tolist(), ups, opens, ranges.tolist(), strict=True
         ):
             column = adviser.columns[at]
             changes.append(
@@ -54,6 +56,7 @@ class Answers:
                     "new_text": adviser.value(at, after),
                     "direction": None if column.nominal else "up" if up else "down",
                     "or_beyond": bool(is_open),
+                    "range_text": adviser.between(at, low, high, step) if low < high else None,
                 }
             )
         return changes

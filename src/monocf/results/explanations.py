@@ -10,16 +10,20 @@ import numpy as np
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.caching import Identical, kept_recently
+from monocf.errors import SettingError
 from monocf.features.feature import Feature, Level
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
 from monocf.frames.columns import Joined, Masked, Text
 from monocf.frames.ids import with_ids
 from monocf.frames.table import Cells, cells_of, take
+from monocf.model.intervals import HIGH, LOW
 from monocf.results.display import Line, Tabular, headline, outcome, under
+from monocf.results.ranges import NO_SOURCE, Ranges
 from monocf.results.sentences import Adviser
 from monocf.results.sequence import Results, rows_summary
 from monocf.search.base import Found
+from monocf.search.ranges import HAS_GAPS
 
 Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -35,7 +39,7 @@ class Counterfactual(Tabular):
         cost: The sum over those features of weight x |change| / scale.
         probability: The model's own P(desired) after the changes. None where the model gives only scores.
         holds_beyond: Whether going further in the same directions provably keeps the outcome.
-        advice: The changes as a sentence.
+        advice: The changes as a sentence. Where "at least" is not proved, it gives their `ranges`.
         derived: The final value of each column that follows from them, by its formula or by another feature's `moves`.
         precedent: For MBC and GCF, the positions in the case base of the two cases that suggested it.
         score: The prediction or points after the changes, where `at_least` or `at_most` decides.
@@ -49,6 +53,27 @@ class Counterfactual(Tabular):
     derived: dict[str, Any] = field(default_factory=dict)
     precedent: tuple[int, int] | None = None
     score: float | None = None
+
+    @cached_property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """For each changed number, a lowest and a highest value, such as `{"income": (5300, 5800)}`.
+
+        Every allowed point of that box is valid, and no side of it could be moved out by one more step. It is worked
+        out on request.
+        """
+        if "_source" not in vars(self):
+            raise SettingError(NO_SOURCE)
+        batch, answer = vars(self)["_source"]
+        columns = [batch.schema.columns[at] for at in batch.found.columns[answer] if at >= 0]
+        ends = zip(columns, batch.ranges.of_one(answer).tolist(), strict=False)
+        return {x.name: (x.decode(low), x.decode(high)) for x, (low, high, _) in ends if x.levels is None}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy holds nothing of the other rows. It holds its own ranges where they are cheap, or known."""
+        state = dict(vars(self))
+        if (source := state.pop("_source", None)) and source[0].ranges.is_cheap:
+            state["ranges"] = self.ranges
+        return state
 
     def _lines(self) -> list[Line]:
         name, value = outcome(self).split()
@@ -123,6 +148,7 @@ class Batch:
     score: Floats | None
     holds_beyond: Bools
     passes_beyond: Bools  # whether its sentence may say "at least"
+    ranges: Ranges
 
     def take(self, rows: Ints) -> "Batch":
         """The results of some rows, none of them twice."""
@@ -140,6 +166,7 @@ class Batch:
         return replace(
             self,
             found=found,
+            ranges=self.ranges.take(kept),
             messages={int(place[row]): text for row, text in self.messages.items() if place[row] >= 0},
             **taken(self, "ids rows status proved probability_before score_before failed lower_bound attainable", rows),
             **taken(self, "probability score holds_beyond passes_beyond", kept),
@@ -167,8 +194,11 @@ class Explanations(Results[Explanation]):
         totals = np.bincount(self._batch.status, minlength=len(STATUSES)).tolist()
         return {status: total for status, total in zip(STATUSES, totals, strict=True) if total}
 
-    def to_frame(self) -> Any:
-        """One row for each counterfactual, and one for an input row with none, in the input's library."""
+    def to_frame(self, ranges: bool = False) -> Any:
+        """One row for each counterfactual, and one for an input row with none, in the input's library.
+
+        With `ranges`, the `new_` column of each number is followed by `low_` and `high_`: see `Counterfactual.ranges`.
+        """
         batch, found = self._batch, self._batch.found
         counts = np.diff(self._starts)
         row = np.repeat(np.arange(len(self)), np.maximum(counts, 1))
@@ -204,12 +234,19 @@ class Explanations(Results[Explanation]):
         # One line of `new` for each changeable feature, and a last one that takes the unused slots.
         place = np.full(len(batch.schema.columns) + 1, len(batch.limits))
         place[[limit.index for limit in batch.limits]] = np.arange(len(batch.limits))
-        new = np.zeros((len(batch.limits) + 1, len(row)))
-        unchanged = np.ones(new.shape, dtype=bool)
+        by_prefix = {"new": found.values}
+        if ranges:
+            ends = batch.ranges.of(np.arange(len(found.row)))
+            by_prefix |= {"low": ends[..., LOW], "high": ends[..., HIGH]}
+        new = np.zeros((len(by_prefix), len(batch.limits) + 1, len(row)))
+        unchanged = np.ones(new.shape[1:], dtype=bool)
         cells = place[found.columns] * len(row) + lines[:, None]
-        new.ravel()[cells], unchanged.ravel()[cells] = found.values, False
-        for limit, values, null in zip(batch.limits, new, unchanged, strict=False):
-            columns[f"new_{limit.column.name}"] = _typed(limit, values, null, batch.library)
+        unchanged.ravel()[cells] = False
+        for table, values in zip(new, by_prefix.values(), strict=True):
+            table.ravel()[cells] = values
+        for at, limit in enumerate(batch.limits):
+            for prefix, table in zip(by_prefix if limit.column.levels is None else ["new"], new, strict=False):
+                columns[f"{prefix}_{limit.column.name}"] = _typed(limit, table[at], unchanged[at], batch.library)
         return with_ids(columns, take(batch.ids, row), batch.library)
 
     @cached_property
@@ -245,6 +282,8 @@ class Explanations(Results[Explanation]):
             )
             for at, advice, derived in details
         )
+        for at, answer in enumerate(counterfactuals, start=answers.start):
+            vars(answer)["_source"] = batch, at  # no field, so that `asdict` does not copy it
         return Explanation(
             self._ids[row],
             STATUSES[batch.status[row]],
@@ -304,7 +343,26 @@ def sentences_of(explanations: Explanations, adviser: Adviser) -> Joined:
     if moved := list(batch.schema.moves.actions_of):  # these come first among the followers
         effects = np.where(explanations._follows[:, : len(moved)], moved, -1), explanations._derived[:, : len(moved)]
     old = batch.rows[found.row[:, None], found.columns]
-    return adviser.sentences(found.columns, old, found.values, batch.passes_beyond, effects)
+    return adviser.sentences(found.columns, old, found.values, batch.passes_beyond, effects, stated_ranges(batch))
+
+
+def stated_ranges(batch: Batch) -> Floats | None:
+    """By answer and change: the lowest and highest value that its sentence gives, and the step that it must name.
+
+    That step is 0 where all values between are proved. The ends are equal where a sentence gives no range.
+    """
+    if not batch.ranges.is_cheap or batch.passes_beyond.all():
+        return None
+    found, answers = batch.found, np.flatnonzero(~batch.passes_beyond)
+    steps = np.zeros(len(batch.schema.columns) + 1)
+    for limit in batch.limits:
+        steps[limit.index] = limit.step if limit.values is None else np.nan
+    ranges = batch.ranges.of(answers)
+    ranges[..., HAS_GAPS] = np.where(ranges[..., HAS_GAPS] > 0, steps[found.columns[answers]], 0)
+    ranges[np.isnan(ranges[..., HAS_GAPS])] = 0  # listed values have no step to name, so the target stands alone
+    stated = np.zeros((*found.columns.shape, 3))
+    stated[answers] = np.nan_to_num(ranges)
+    return stated
 
 
 def _number(values: Floats | None, at: int) -> float | None:

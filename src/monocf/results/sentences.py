@@ -44,12 +44,19 @@ class Adviser(Vocabulary):
     """Writes advice about one schema's columns."""
 
     def sentences(
-        self, columns: Ints, old: Floats, new: Floats, holds_beyond: Bools, effects: tuple[Ints, Floats] | None = None
+        self,
+        columns: Ints,
+        old: Floats,
+        new: Floats,
+        holds_beyond: Bools,
+        effects: tuple[Ints, Floats] | None = None,
+        ranges: Floats | None = None,
     ) -> Joined:
         """A sentence for each row of changes.
 
         A row holds the changed columns (then -1), and their old and new point values. `effects` holds the columns that
-        an action moves (-1 for one that it does not), and their new values.
+        an action moves (-1 for one that it does not), and their new values. `ranges` holds the arguments of `between`
+        for each change, with equal ends for one that has no range.
 
         A batch repeats the same few phrases many times. So each is written once, and a change is six positions in the
         list of phrases.
@@ -72,6 +79,11 @@ class Adviser(Vocabulary):
             phrases += [frame[part] for frame in frames]
         olds = _numbered(phrases, self.rounded(at, old, new), at, lambda value, column: self.value(column, value))
         news = _numbered(phrases, new, 4 * at + 2 * is_open + up, self._targets)
+        is_wide = np.zeros(len(at), dtype=bool)
+        if ranges is not None:
+            ranges = ranges.reshape(-1, 3)[changes]
+            is_wide = ranges[:, 0] < ranges[:, 1]
+            news[is_wide] = self._ranges(phrases, at[is_wide], ranges[is_wide])
         for part in (1, 3):
             is_old, is_new = (np.array([frame[part] == mark for frame in frames])[kind] for mark in (_OLD, _NEW))
             pieces[:, part] = np.where(is_old, olds, np.where(is_new, news, 0))
@@ -80,6 +92,10 @@ class Adviser(Vocabulary):
             keys = 32 * at + 16 * is_open + 8 * up + 4 * (is_last & (slot == 0)) + place
             pieces[whole] = 0
             pieces[whole, 0] = _numbered(phrases, new[whole], keys[whole], self._whole_change)
+            if len(wide := whole[is_wide[whole]]):
+                pieces[wide, 0] = _numbered(
+                    phrases, news[wide], keys[wide], lambda at, key: self._whole_phrase(phrases[int(at)], key)
+                )
         if effects is not None:
             pieces[is_last, 5] = self._endings(phrases, *effects)
         return Joined(phrases, pieces.ravel(), 6 * np.append(0, np.flatnonzero(is_last) + 1))
@@ -87,6 +103,13 @@ class Adviser(Vocabulary):
     def sentence(self, changes: Sequence[tuple[int, float, float]], holds_beyond: bool) -> str:
         columns, old, new = (np.array([part]) for part in zip(*changes, strict=True))
         return self.sentences(columns, old, new, np.array([holds_beyond])).strings()[0]
+
+    def between(self, at: int, low: float, high: float, step: float) -> str:
+        """A range of a number. A `step` of 0 goes unsaid."""
+        ends = {"low": self._targets(low, 4 * at), "high": self._targets(high, 4 * at)}
+        if step:
+            return self.wording.say("value.between_in_steps", **ends, step=self.amount(at, step))
+        return self.wording.say("value.between", **ends)
 
     def fact(self, at: int, value: float) -> str:
         """What a row holds in one column, as an English clause such as "income is $2,500"."""
@@ -159,14 +182,27 @@ class Adviser(Vocabulary):
 
     def _whole_change(self, new: float, key: int) -> str:
         """A wait, or a blank that is filled. Neither has an old value to state."""
-        at, is_open, up, is_alone, place = key // 32, key & 16, key & 8, key & 4, key % 4
-        amount, say = self.onwards(at, new, bool(up)) if is_open else self.value(at, new), self.wording.say
+        at, is_open, up = key // 32, key & 16, key & 8
+        amount = self.onwards(at, new, bool(up)) if is_open else self.value(at, new)
+        if is_open and self.columns[at].levels is None and not self._waits[at]:
+            amount = self.wording.say("value.or_more" if up else "value.up_to", value=self.value(at, new))
+        return self._whole_phrase(amount, key)
+
+    def _whole_phrase(self, amount: str, key: int) -> str:
+        at, is_alone, place, say = key // 32, key & 4, key % 4, self.wording.say
         if self._waits[at]:
             return self._placed(say("advice.wait", new=amount), place)
-        if is_open and self.columns[at].levels is None:
-            amount = say("value.or_more" if up else "value.up_to", value=self.value(at, new))
         entry = "advice.supply" if is_alone else "advice.supply_among"
         return self._placed(say(entry, label=self.labels[at], new=amount), place)
+
+    def _ranges(self, phrases: list[str], at: Ints, ranges: Floats) -> Ints:
+        """Add a phrase for each distinct range of a column, and give each one's position in `phrases`."""
+        distinct: dict[tuple[Any, ...], int] = {}
+        cases = zip(at.tolist(), *ranges.T.tolist(), strict=True)
+        positions = np.array([distinct.setdefault(case, len(distinct)) for case in cases], dtype=np.int64)
+        positions += len(phrases)
+        phrases += [self.between(*case) for case in distinct]
+        return positions
 
     def _endings(self, phrases: list[str], columns: Ints, values: Floats) -> Any:
         """For each answer, the position of its last piece, such as " (account age becomes 3 years)"."""

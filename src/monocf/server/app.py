@@ -54,8 +54,9 @@ async def _results(
     k: Annotated[int, Query(ge=1, le=bounds.K)] = 5,
     max_changes: Annotated[int, Query(ge=1, le=bounds.MAX_CHANGES)] = 3,
     first_row: Annotated[int, Query(ge=0, le=1, description="The id of the first row, in a table without ids.")] = 0,
+    ranges: Annotated[bool, Query(description="Add the `low_` and `high_` columns.")] = False,
 ) -> dict[str, Any]:
-    return {"format": format, "k": k, "max_changes": max_changes, "first_row": first_row}
+    return {"format": format, "k": k, "max_changes": max_changes, "first_row": first_row, "ranges": ranges}
 
 
 _Reading = Annotated[ReadOptions, Depends(_reading)]

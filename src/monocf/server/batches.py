@@ -3,19 +3,20 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from monocf.arrays import Ints
+from monocf.deadline import within_seconds
 from monocf.decision.intake import unfamiliar_blanks
 from monocf.explainer.core import Explainer, explainer_of, problem_of
 from monocf.frames.table import Records
 from monocf.ladder import by_grade
 from monocf.persistence.archive import fingerprint, model_hash
-from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Explanation, Explanations, batch_of
+from monocf.results.explanations import ALREADY, ERROR, UNREADABLE, Explanation, Explanations, batch_of, stated_ranges
 from monocf.server import bounds
 from monocf.server.bounds import Refusal
 from monocf.server.files import id_column
@@ -43,8 +44,11 @@ def explain_request(explainer: Explainer, request: ExplainRequest, arrived: floa
         results.update(zip(positions.tolist(), explanations, strict=True))
         batch = batch_of(explanations)
         blank_notes.update(unfamiliar_blanks(problem.decision, batch.rows[batch.status != UNREADABLE]).values())
-    shown = results.values() if request.method == "exact" else map(_without_cases, results.values())
-    return ExplainReply([*shown], model_hash(problem), fingerprint(problem), sorted(blank_notes))
+    shown: list[Any] = [x if request.method == "exact" else _without_cases(x) for x in results.values()]
+    if request.ranges:
+        with within_seconds(time_left(arrived + request.time_limit)):
+            shown = list(map(_with_ranges, shown, results.values()))
+    return ExplainReply(shown, model_hash(problem), fingerprint(problem), sorted(blank_notes))
 
 
 def ladder_request(explainer: Explainer, request: LadderRequest, arrived: float) -> LadderReply:
@@ -62,13 +66,14 @@ def ladder_request(explainer: Explainer, request: LadderRequest, arrived: float)
 
 
 def explain_table(
-    explainer: Explainer, table: pl.DataFrame, arrived: float, first_row: int, **options: Any
+    explainer: Explainer, table: pl.DataFrame, arrived: float, first_row: int, ranges: bool, **options: Any
 ) -> pl.DataFrame:
     """The frame that `monocf explain` would write. Rows without ids are numbered from `first_row`."""
     has_ids = id_column(explainer, table) is not None
     frames: list[pl.DataFrame] = []
     for positions, explanations in _rounds(explainer, table, arrived + bounds.SEARCH_SECONDS, options):
-        frame: pl.DataFrame = explanations.to_frame()
+        with within_seconds(time_left(arrived + bounds.SEARCH_SECONDS)):
+            frame: pl.DataFrame = explanations.to_frame(ranges)
         row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
         frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
         frames.append(frame.with_columns(row, id=frame["id"] if has_ids else row + first_row))
@@ -89,8 +94,17 @@ def _rounds(
         batch = batch_of(explanations)
         if (batch.status == ERROR).any():
             _log.error("A row has the status 'error': the model rejected an answer. This is a bug in monocf.")
+        with within_seconds(time_left(deadline)):
+            stated_ranges(batch)  # the sentences need them, and would otherwise take a time limit of their own
         yield positions, explanations
         positions = positions[~np.isin(batch.status, (ALREADY, UNREADABLE))][batch.found.timed_out]
+
+
+def _with_ranges(shown: Explanation, found: Explanation) -> dict[str, Any]:
+    reply = asdict(shown)
+    for cells, answer in zip(reply["counterfactuals"], found.counterfactuals, strict=True):
+        cells["ranges"] = answer.ranges
+    return reply
 
 
 def _without_cases(explanation: Explanation) -> Explanation:

@@ -64,6 +64,7 @@ class ExplainRequest(Search):
     rows: list[Row] = Field(max_length=bounds.ROWS)
     method: Literal["exact", "mbc", "gcf"] = "exact"
     distinct: bool = Field(True, description="At most one answer for each set of changed features.")
+    ranges: bool = Field(False, description="Give each answer `ranges`: a proved lowest and highest value by number.")
 
 
 class LadderRequest(Search):
@@ -94,7 +95,10 @@ class SurfaceRequest(AboutOneRow):
 
 @dataclass
 class ExplainReply:
-    """`fingerprint` names the whole decision: the model, its cutoff and its requirements."""
+    """`fingerprint` names the whole decision: the model, its cutoff and its requirements.
+
+    Where the request asks for them, each counterfactual also has `ranges`, such as `{"income": [5300, 5800]}`.
+    """
 
     explanations: list[Explanation]
     model_hash: str

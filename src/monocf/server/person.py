@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from monocf.deadline import within_seconds
 from monocf.decision.intake import unfamiliar_blanks
 from monocf.diagnosis.diagnosis import Diagnosis
 from monocf.diagnosis.loosening import Loosening
@@ -43,7 +44,8 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     if request.advice and problem.limits_with(features)[1]:
         options: dict[str, Any] = {"features": features, "effort": request.effort}
         explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), **options)
-        explanation = explanations[0]
+        with within_seconds(time_left(deadline)):  # its sentences work out their ranges
+            explanation = explanations[0]
         held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
         if explanation.status in ("impossible", "not_found"):
             found = explainer.diagnose(rows, cap, time_limit=time_left(deadline), **options)[0]

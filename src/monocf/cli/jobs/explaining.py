@@ -44,6 +44,7 @@ class Job:
     options: Mapping[str, Any]
     diagnose: bool
     reasons: bool
+    ranges: bool
     _slice_rows: int = 200
 
     def to_terminal(self, batches: Iterable[pl.DataFrame], limit: int | None, advance: Advance) -> Counter[str]:
@@ -103,7 +104,7 @@ class Job:
     def _frame(self, batch: pl.DataFrame, start: int, advance: Advance) -> pl.DataFrame:
         frames = []
         for offset, rows in self._slices(batch, advance):
-            frame: pl.DataFrame = self.explainer.explain(rows, **self.options).to_frame()
+            frame: pl.DataFrame = self.explainer.explain(rows, **self.options).to_frame(self.ranges)
             if not has_ids(self.explainer, rows):
                 frame = frame.with_columns(pl.col("id") + start + offset)
             if self.diagnose or self.reasons:

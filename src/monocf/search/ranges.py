@@ -1,0 +1,275 @@
+"""Grow a box around each answer, in which every allowed point is valid, until no side can move out.
+
+Each changed number is cut into *cells*: runs of allowed values that the decision cannot tell apart. The sides of the
+box take turns to move out, by more cells each time, so that no feature takes all the room. The slab that a side would
+add is halved until a lower bound proves each part valid. A single cell that is not valid stops that side for good,
+since it stays in the way however the other sides grow. Where only trees read the changed numbers, `_core/growth.pyx`
+grows the same box far sooner.
+"""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from monocf._core.growth import grow_boxes
+from monocf.arrays import Bools, Floats, Ints
+from monocf.caching import kept_recently
+from monocf.deadline import current
+from monocf.decision.decision import Decision
+from monocf.ensemble.ensemble import Ensemble
+from monocf.features.limits import Limit
+from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, intervals_of
+from monocf.search.base import Request, changed
+from monocf.search.bounds import LowerBounds
+from monocf.search.corners import lists_every_value
+
+# 1 where a range is proved only at the allowed values, and 0 where also between them. It follows `LOW` and `HIGH`.
+HAS_GAPS = 2
+# The work allowed for one answer, in parts that are bounded here and in leaves that the engine looks at. A count, unlike
+# a clock, gives the same box on every run.
+MOST_PARTS, MOST_LEAVES = 300_000, 200_000_000
+_MOST_PARTS_FOR_GAPS = 200
+_PARTS_AT_ONCE = 20_000
+_SPEEDUP = 4
+
+_Parts = tuple[Ints, Ints]  # boxes of cells: the answer that owns each, and by change its first and last cell
+
+
+class Answers(NamedTuple):
+    """By answer: its row, and its changes as `Found` holds them."""
+
+    rows: Floats
+    columns: Ints
+    values: Floats
+    holds_beyond: Bools
+    is_minimal: Bools
+
+
+def widest_ranges(decision: Decision, request: Request, answers: Answers) -> Floats:
+    """By answer and change: `LOW`, `HIGH` and `HAS_GAPS`. A category keeps its one value."""
+    boxes = _Boxes(decision, request, answers)
+    boxes.grow_in_engine()
+    while boxes.may_grow().any():
+        for slot, side in product(range(answers.columns.shape[1]), (LOW, HIGH)):
+            boxes.move_out(slot, side)
+    return np.dstack([boxes.values(np.arange(len(answers.rows)), boxes.cells), boxes.has_gaps()])
+
+
+class _Boxes:
+    """Arrays are by answer, change and side."""
+
+    def __init__(self, decision: Decision, request: Request, answers: Answers) -> None:
+        self._decision, self._answers = decision, answers
+        ensemble = None if decision.graph is None else decision.graph.searched(request.limits)
+        self._bounds = None if ensemble is None else _bounds(decision, ensemble)
+        self._floors = decision.schema.constraints.floors(answers.rows)
+        self._work_left = np.full(len(answers.rows), (request.effort or np.inf) if ensemble is None else MOST_PARTS)
+
+        self._allowed = np.repeat(answers.values[..., None], 2, axis=2)
+        # All features' cells are numbered together. Cell 0 is for the changes that are not numbers.
+        self.cells, self.furthest = np.zeros((2, *self._allowed.shape), dtype=np.int64)
+        self._strides = np.ones(self.cells.shape, dtype=np.int64)
+        self._at_cut: dict[int, Ints] = {}
+        ends, skipped, count = [np.zeros((1, 2))], [np.zeros(1, dtype=np.int64)], 1
+        self._is_proved = answers.holds_beyond & answers.is_minimal  # its box is all that lies beyond it
+        for limit in (limit for limit in request.limits if limit.column.levels is None):
+            if not len((own := np.nonzero(answers.columns == limit.index))[0]):
+                continue
+            rows, values, cells = answers.rows[own[0]], answers.values[own], _cells(decision, ensemble, limit)
+            self._allowed[own] = _allowed(decision, limit, rows, values, answers.is_minimal[own[0]])
+            self._is_proved[own[0][np.isnan(rows[:, limit.index])]] = False  # a blank has no way that leads to it
+            self.cells[own] = count - 1 + np.searchsorted(cells.ends[:, LOW], values, "right")[:, None]
+            self.furthest[own] = count - 1 + np.searchsorted(cells.ends[:, LOW], self._allowed[own], "right")
+            if cells.at_cut is not None:
+                self._at_cut[limit.index] = count + cells.at_cut
+            ends.append(cells.ends)
+            skipped.append(cells.skipped)
+            count += len(cells.ends)
+        self._ends, self._skipped = np.concatenate(ends), np.concatenate(skipped)
+        self._answer_cells = self.cells.copy()
+        self.cells[self._is_proved] = self.furthest[self._is_proved]
+
+    def may_grow(self) -> Bools:
+        return np.asarray((self.cells != self.furthest).any(axis=(1, 2)))
+
+    def values(self, owners: Ints, parts: Ints) -> Floats:
+        allowed = self._allowed[owners]
+        return np.asarray(np.clip(self._ends[parts, [LOW, HIGH]], allowed[..., :1], allowed[..., 1:]))
+
+    def grow_in_engine(self) -> None:
+        """Finish the answers whose changed numbers only trees read."""
+        (rows, columns, values, *_), done = self._answers, 0
+        axes = np.where(self.cells[..., LOW] > 0, columns, -1)
+        chosen = np.flatnonzero(self.may_grow() & np.isin(axes, [-1, *self._at_cut]).all(axis=1))
+        if not len(chosen) or self._bounds is None or self._bounds.bars is None:
+            return
+        ensemble, cells, furthest = self._bounds.ensemble, self.cells[chosen], self.furthest[chosen]
+        starts = ensemble.trees.edge_starts + 2 * np.arange(len(ensemble.trees.edge_starts))
+        cell_at_cut = np.zeros(starts[-1], dtype=np.int64)
+        for column, at_cut in self._at_cut.items():
+            cell_at_cut[starts[column] : starts[column + 1]] = at_cut
+        bins = ensemble.bins(changed(self._decision.schema, rows[chosen], columns[chosen], values[chosen]))
+        while done < len(chosen) and not current().passed():
+            rest = bins[done:], axes[chosen[done:]], cells[done:], furthest[done:]
+            done += grow_boxes(ensemble.trees, *rest, cell_at_cut, self._bounds.bars, _SPEEDUP, MOST_LEAVES)
+        self.cells[chosen], self.furthest[chosen] = cells, furthest
+
+    def move_out(self, slot: int, side: int) -> None:
+        """Move one side of each box by its stride, or up to the first cell in the way."""
+        sign, at = (1 if side == HIGH else -1), (slice(None), slot, side)
+        room = sign * (self.furthest[at] - self.cells[at])
+        if not len(owners := np.flatnonzero(room > 0)):
+            return
+        target = self.cells[at] + sign * np.minimum(self._strides[at], room)
+        slabs = self.cells[owners]
+        slabs[:, slot, 1 - side], slabs[:, slot, side] = slabs[:, slot, side] + sign, target[owners]
+        reach = sign * target  # signed, so that further is always higher
+        waiting = [(owners, slabs)]
+        for own, parts in _in_turn(waiting):
+            is_open, blocks = self._judge(own, parts)
+            np.minimum.at(reach, own[blocks], sign * parts[blocks, slot, 1 - side] - 1)
+            is_open &= sign * parts[:, slot, 1 - side] <= reach[own]
+            own, parts = own[is_open], parts[is_open]
+            parts[:, slot, side] = sign * np.minimum(sign * parts[:, slot, side], reach[own])
+            pieces = [_halved(own, parts, np.zeros(parts.shape[:2], dtype=bool))]
+            if self._bounds is not None:
+                # Halving alone would reach the first cell of an invalid region only with all its other cells.
+                pieces.append((own, np.clip(self._answer_cells[own], parts[..., :1], parts[..., 1:])))
+            waiting.append((np.concatenate([x for x, _ in pieces]), np.concatenate([x for _, x in pieces])))
+        stopped = owners[reach[owners] < sign * target[owners]]
+        self.cells[owners, slot, side] = sign * reach[owners]
+        self.furthest[stopped, slot, side] = sign * reach[stopped]
+        self._strides[owners, slot, side] *= _SPEEDUP
+
+    def has_gaps(self) -> Bools:
+        """By answer and change: whether a value between two allowed ones, such as $5,325, may be refused.
+
+        Halves that share the cell between them leave no value out, so bounds on them prove those values too.
+        """
+        has_gaps = self._skipped[self.cells[..., HIGH]] > self._skipped[self.cells[..., LOW]]
+        has_gaps[self._is_proved] = False
+        if self._bounds is None:
+            return np.asarray(has_gaps)
+        owners, work = np.flatnonzero(has_gaps.any(axis=1)), np.zeros(len(has_gaps))
+        waiting = [(owners, self.cells[owners])]
+        for own, parts in _in_turn(waiting):
+            np.add.at(work, own, 1)
+            is_open = ~self._bounded(own, self.values(own, parts))[0]
+            is_least = (parts[..., HIGH] - parts[..., LOW] <= has_gaps[own]).all(axis=1)
+            work[own[is_open & (is_least | current().passed())]] = np.inf
+            is_open &= work[own] <= _MOST_PARTS_FOR_GAPS
+            waiting.append(_halved(own[is_open], parts[is_open], has_gaps[own[is_open]]))
+        has_gaps &= (work > _MOST_PARTS_FOR_GAPS)[:, None]
+        ends = self.values(np.arange(len(has_gaps)), self.cells)
+        for column, refused in self._decision.domain.ranges.items():  # the bounds know nothing of these
+            if self._decision.schema.columns[column].step == 1:
+                refused = refused[np.ceil(refused[:, LOW]) <= refused[:, HIGH]]
+            changes = self._answers.columns == column
+            has_gaps[changes] |= np.diff(np.searchsorted(refused[:, LOW], ends[changes]))[:, 0] > 0
+        return np.asarray(has_gaps)
+
+    def _judge(self, owners: Ints, parts: Ints) -> tuple[Bools, Bools]:
+        """Which parts must be halved, and which are in the way: those that are not valid, or past the work allowed."""
+        is_cell = (parts[..., LOW] == parts[..., HIGH]).all(axis=1)
+        np.subtract.at(self._work_left, owners[is_cell] if self._bounds is None else owners, 1)
+        is_late = (self._work_left[owners] < 0) | current().passed()
+        values = self.values(owners, parts)
+        valid, in_doubt = self._bounded(owners, values)
+        in_doubt &= is_cell & ~is_late
+        if in_doubt.any():
+            valid[in_doubt] = self._ask(owners[in_doubt], values[in_doubt, :, LOW])
+        blocks = ~valid & (is_cell | is_late)
+        return ~valid & ~blocks, blocks
+
+    def _bounded(self, owners: Ints, values: Floats) -> tuple[Bools, Bools]:
+        """Which boxes of values are proved valid. And, of single cells, which only the models themselves can decide."""
+        if self._bounds is None:
+            return np.zeros(len(owners), dtype=bool), np.ones(len(owners), dtype=bool)
+        schema, columns, rows = self._decision.schema, self._answers.columns[owners], self._answers.rows[owners]
+        intervals, (part, slot) = intervals_of(rows), np.nonzero(columns >= 0)
+        intervals[part, columns[part, slot], :MAY_BE_MISSING] = values[part, slot]
+        intervals[part, columns[part, slot], MAY_BE_MISSING] = 0
+        if schema.followers:
+            moved = np.zeros(intervals.shape[:2], dtype=bool)
+            moved[part, columns[part, slot]] = True
+            schema.follow_intervals(rows, intervals, moved, moved)
+        passes, may_pass = self._bounds.judge(intervals)
+        valid = passes & ~intervals[:, sorted(self._decision.domain.blanks), MAY_BE_MISSING].any(axis=1)
+        if len(schema.constraints):
+            valid &= schema.constraints.must_pass(intervals, self._floors.take(owners))
+        return valid, may_pass & ~passes
+
+    def _ask(self, owners: Ints, values: Floats) -> Bools:
+        schema, rows = self._decision.schema, self._answers.rows[owners]
+        points = changed(schema, rows, self._answers.columns[owners], values)
+        return self._decision.validate(points)[1] & schema.keeps_rules(rows, points)
+
+
+@kept_recently
+def _bounds(decision: Decision, ensemble: Ensemble) -> LowerBounds:
+    return LowerBounds(ensemble)
+
+
+class _Cells(NamedTuple):
+    """One feature's."""
+
+    ends: Floats  # the first and the last allowed value of each
+    at_cut: Ints | None  # for each cut of its bins, the first cell past it. None where its cells are not its bins
+    skipped: Ints  # for each cell, how many bins before it hold a value that a person could have, and no allowed one
+
+
+@kept_recently
+def _cells(decision: Decision, ensemble: Ensemble | None, limit: Limit) -> _Cells:
+    if ensemble is None or lists_every_value(decision, limit):
+        grid = limit.grid()
+        leaves_gaps = np.diff(grid, prepend=grid[:1]) > (1 if limit.column.step == 1 else 0)
+        return _Cells(np.repeat(grid[:, None], 2, axis=1), None, np.cumsum(leaves_gaps))
+    edges, missing = ensemble.edges(limit.index), ensemble.missing_ranges(limit.index)
+    every_edge = np.sort(np.concatenate([[-np.inf], edges, missing[:, 0], np.nextafter(missing[:, 1], np.inf)]))
+    starts = np.unique(limit.ceil(every_edge))
+    starts = starts[~np.isnan(starts)]
+    ends = np.column_stack([starts, limit.floor(np.nextafter(np.append(starts[1:], np.inf), -np.inf))])
+    bins = np.searchsorted(np.unique(np.ceil(every_edge)) if limit.column.step == 1 else every_edge, starts, "right")
+    at_cut = np.searchsorted(np.searchsorted(edges, starts, "right"), np.arange(len(edges) + 2))
+    is_plain = _bounds(decision, ensemble).has_plain_cuts[limit.index]
+    return _Cells(ends, at_cut if is_plain else None, np.cumsum(np.diff(bins, prepend=bins[:1]) > 1))
+
+
+def _allowed(decision: Decision, limit: Limit, rows: Floats, values: Floats, is_minimal: Bools) -> Floats:
+    """The lowest and the highest value that each box could hold.
+
+    They lie on the answer's side of the row's own value, and short of any that a model refuses. No valid point lies
+    between a minimal answer and its row, so its box can only grow away from the row.
+    """
+    (low, high), start = limit.extent(rows), rows[:, limit.index]
+    low = np.where(values > start, np.where(is_minimal, values, np.maximum(low, np.nextafter(start, np.inf))), low)
+    high = np.where(values < start, np.where(is_minimal, values, np.minimum(high, np.nextafter(start, -np.inf))), high)
+    if (refused := decision.domain.ranges.get(limit.index)) is not None:
+        firsts, lasts = refused[limit.ceil(refused[:, LOW]) <= refused[:, HIGH]].T
+        after = np.searchsorted(firsts, values)
+        low = np.maximum(low, np.nextafter(np.append(-np.inf, lasts)[after], np.inf))
+        high = np.minimum(high, np.nextafter(np.append(firsts, np.inf)[after], -np.inf))
+    return np.column_stack([np.fmin(limit.ceil(low), values), np.fmax(limit.floor(high), values)])
+
+
+def _in_turn(waiting: list[_Parts]) -> Iterator[_Parts]:
+    """Empty a list that grows meanwhile. An answer's parts stay together, so that no other answer affects its work."""
+    while waiting:
+        owners, parts = waiting.pop()
+        if len(owners) > _PARTS_AT_ONCE and owners.min() < owners.max():
+            first = owners <= (owners.min() + owners.max()) // 2
+            waiting += [(owners[first], parts[first]), (owners[~first], parts[~first])]
+        elif len(owners):
+            yield owners, parts
+
+
+def _halved(owners: Ints, parts: Ints, shares: Bools) -> _Parts:
+    """Each part, cut across its longest side. `shares` says for which changes both halves keep the middle cell."""
+    widths = parts[..., HIGH] - parts[..., LOW] - shares
+    wide = np.flatnonzero((widths > 0).any(axis=1))
+    slots, lower, upper = widths[wide].argmax(axis=1), parts.copy(), parts[wide]
+    middle = parts[wide, slots].sum(axis=1) // 2
+    lower[wide, slots, HIGH], upper[np.arange(len(wide)), slots, LOW] = middle, middle + ~shares[wide, slots]
+    return np.concatenate([owners, owners[wide]]), np.concatenate([lower, upper])

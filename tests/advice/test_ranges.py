@@ -1,0 +1,135 @@
+"""`ranges`, against every allowed point put to the user's own model."""
+
+import copy
+import os
+import pickle
+from dataclasses import asdict
+
+import numpy as np
+import pandas as pd
+import pytest
+from advice.test_random_refusals import GRID, draw, probabilities
+from brute import assert_widest_ranges, quiet_explainer
+from problems import random_features, random_model, random_request, random_table, rejected_rows
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
+
+from monocf import Feature, SettingError
+
+pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
+
+SEEDS = int(os.environ.get("MONOCF_ACTION_SEEDS", "0"))
+# Accepted from an income of 53 to 58, but for 55 where there is no debt.
+CASES = pd.DataFrame([(x, y) for x in range(40, 70) for y in range(2)], columns=["income", "debt"])
+GOOD = CASES["income"].between(53, 58) & ((CASES["income"] != 55) | (CASES["debt"] > 0))
+MODEL = DecisionTreeClassifier(random_state=0).fit(CASES, GOOD.astype(int))
+ROWS = pd.DataFrame({"income": [41, 41], "debt": [1, 0]})
+
+
+def assert_widest(model, table, rows, features, method="exact", **options):
+    request = {name: options.pop(name) for name in ("k", "max_changes", "distinct") if name in options}
+    request["k"] = min(request.get("k") or 4, 4)
+    results = quiet_explainer(model, table, features, **options).explain(rows, method=method, **request)
+    assert_widest_ranges(results, model, table, rows, features, request.get("max_changes", 3), **options)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 4))
+def test_the_engine_and_the_bounds_grow_the_same_widest_box(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    table, request = random_table(random), random_request(random) | {"max_changes": 3}
+    model = random_model(random, table, depth=4, monotone=seed % 4 == 3)
+    features = {name: x for name, x in random_features(random).items() if name != "grade"} | {"a": "any"}
+    request |= {"also": [random_model(random, table)]} if seed % 3 == 0 else {}
+    rows = rejected_rows(model, table, request, 3)
+    assert_widest(model, table, rows, features, **request)
+
+    explainer = quiet_explainer(model, table, features, also=request.get("also", ()))
+    by_engine = explainer.explain(table).to_frame(ranges=True)
+    monkeypatch.setattr("monocf.search.ranges._Boxes.grow_in_engine", lambda _: None)
+    pd.testing.assert_frame_equal(explainer.explain(table).to_frame(ranges=True), by_engine)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(SEEDS or 5))
+def test_a_range_holds_no_value_that_a_step_refuses(seed):
+    model, table = draw(seed, np.random.default_rng(seed))
+    accepted = GRID[probabilities(model, table) >= 0.61].set_index(["b", "a"]).index
+    features = {"a": Feature("any", kind="number", min=-2, max=6, step=1 + seed // 5 % 2)}
+    results = quiet_explainer(model, table, features, desired=True, cutoff=0.61).explain(GRID, distinct=False)
+    for (own, b), result in zip(GRID.to_numpy(), results, strict=True):
+        for answer in result.counterfactuals:
+            (low, high), step = answer.ranges["a"], features["a"].step
+            stated = 1 if "between" in answer.advice and "steps" not in answer.advice else step
+            assert all((b, a) in accepted for a in np.arange(low, high + 1, stated)), answer
+            assert all((b, a) not in accepted for a in (low - step, high + step) if a != own), answer
+
+
+@pytest.mark.parametrize(
+    ("kind", "method"), [(LogisticRegression, "exact"), (GaussianNB, "exact"), (LogisticRegression, "gcf")]
+)
+def test_smooth_and_unread_models_and_answers_that_are_not_minimal(kind, method):
+    table = random_table(np.random.default_rng(0))[["a", "b", "fixed"]].assign(load=lambda x: x.eval("(a - 4) * b"))
+    model = kind().fit(table, (table["load"] + table["fixed"] / 3 > 0.3).astype(int))
+    features, rows = {"a": "any", "b": Feature("any", step=0.05)}, table[model.predict(table) == 0].head(3)
+    assert_widest(model, table, rows, features, method, derived={"load": "(a - 4) * b"}, distinct=False)
+
+
+def test_sentences_letters_and_frames_give_the_range():
+    explainer = quiet_explainer(MODEL, CASES, {"income": Feature("up", unit="$")})
+    results = explainer.explain(ROWS, k=1)
+    expected = ["Raise income from $41 to between $53 and $58", "Raise income from $41 to between $53 and $54"]
+    assert [x.counterfactuals[0].advice for x in results] == expected
+    frame = results[::-1].to_frame(ranges=True)
+    assert frame[["new_income", "low_income", "high_income"]].to_numpy().tolist() == [[53, 53, 54], [53, 53, 58]]
+    assert frame["advice"].tolist() == expected[::-1]
+    assert "between $53 and $58" in explainer.notices(ROWS)[0].html
+    assert "53\xa0$ bis 58\xa0$" in explainer.notices(ROWS, locale="de_DE")[0].html
+
+
+def test_a_sentence_names_the_step_where_a_value_between_is_refused():
+    explainer = quiet_explainer(MODEL, CASES, {"income": Feature("up", step=2)})
+    assert [x.counterfactuals[0].advice for x in explainer.explain(ROWS[1:], k=1)] == [
+        "Raise income from 41 to between 54 and 58 (in steps of 2)"
+    ]
+    (answer,) = explainer.explain(ROWS[1:], k=1, features={"income": {"values": [54, 57]}})[0].counterfactuals
+    assert (answer.advice, answer.ranges) == ("Raise income from 41 to 54", {"income": (54, 57)})
+
+
+def test_copies_keep_their_ranges_and_hold_no_model():
+    results = quiet_explainer(MODEL, CASES, {"income": "up"}).explain(ROWS, k=1)
+    answer = results[0].counterfactuals[0]
+    assert b"sklearn" not in pickle.dumps(results)
+    for other in (pickle.loads(pickle.dumps(results))[0].counterfactuals[0], copy.deepcopy(answer)):
+        assert (other, other.ranges) == (answer, {"income": (53, 58)})
+    assert asdict(answer)["changes"] == {"income": 53}
+
+
+def test_effort_cuts_a_range_short_and_leaves_it_valid():
+    explainer = quiet_explainer(lambda frame: frame["income"] >= 43, CASES, {"income": "up"})
+    little, enough = (explainer.explain(ROWS, k=1, effort=x)[0].counterfactuals[0].ranges for x in (8, None))
+    assert enough == {"income": (43, 69)}
+    assert 43 == little["income"][0] < little["income"][1] < 69
+
+
+def test_a_copy_never_asks_a_model_that_cannot_be_read():
+    asked = []
+
+    def decide(frame):
+        asked.append(len(frame))
+        return frame["income"] >= 43
+
+    results = quiet_explainer(decide, CASES, {"income": "up"}).explain(ROWS, k=1)
+    known, calls = results[0].counterfactuals[0].ranges, len(asked)
+    copied = pickle.loads(pickle.dumps(results))
+    assert (copied[0].counterfactuals[0].ranges, len(asked)) == (known, calls)
+    with pytest.raises(SettingError, match="holds no model"):
+        copied.to_frame(ranges=True)
+
+
+def test_a_sentence_leaves_out_the_step_where_the_values_between_are_proved_too():
+    features, rules = {"income": Feature("up", step=2)}, ["income <= 57 + debt"]
+    (answer,) = quiet_explainer(MODEL, CASES, features, rules=rules).explain(ROWS[:1], k=1)[0].counterfactuals
+    assert answer.advice == "Raise income from 41 to between 54 and 58"
+    (answer,) = quiet_explainer(MODEL, CASES, features, rules=rules).explain(ROWS[1:], k=1)[0].counterfactuals
+    assert answer.advice == "Raise income from 41 to between 54 and 56 (in steps of 2)"
