@@ -127,6 +127,57 @@ def test_a_term_that_needs_a_higher_score_is_named_only_where_it_decided(card):
         assert any(x.kind == "threshold" for x in result.reasons) == (580 <= result.score < 590)
 
 
+def test_a_letter_without_advice_says_what_was_tried(card):
+    """Its reasons name a shorter term as a way, so "we found none" alone would contradict them."""
+    text = letter(card, person(2480))
+    assert "The score would have been enough at 24 months" in text
+    assert "We looked for a few changes to income, the loan and card debt, of a size" in text
+    wait = {"wait": Feature("up", max=6, unit="months", moves={"years_employed": 1 / 12})}
+    explainer = Explainer(model_of(["years_employed"], ("years_employed", 30, -2, 2)), LOANS, wait)
+    assert "a few changes to time employed, of a size" in letter(explainer, person(2011))
+
+
+@pytest.mark.parametrize("library", ["frame", "mappings"])
+def test_an_amount_that_sets_the_threshold_is_given_with_the_nearest_that_would_do(library):
+    cases = pd.DataFrame({"loan": np.arange(1, 300) * 100, "income": np.arange(1, 300) * 7 % 100})
+    model = model_of(list(cases), ("income", 50, logit(0.4), ("loan", 12_000, logit(0.9), logit(0.70001))))
+    explainer = Explainer(model, cases, {"loan": Feature("down", unit="$")}, cutoff="0.5 + loan / 70000")
+    rows = pd.DataFrame({"loan": 25_000, "income": [60, 10]})
+    near, far = explainer.reasons(rows if library == "frame" else rows.to_dict("records"))
+    assert near.reasons[0].text.endswith("a higher score is needed. The score would have been enough at $14,000.")
+    assert "threshold" not in [reason.kind for reason in far.reasons]
+
+
+def test_a_function_that_says_only_yes_or_no_is_not_said_to_have_a_score():
+    explainer = Explainer(lambda table: table.debt < 20, whole_numbers("debt"), {"debt": Feature("down", max_move=5)})
+    text = letter(explainer, [{"debt": 70}])
+    assert "did not pass our assessment. The main reason Debt (70) counted against the application." in text
+    assert not re.search("score|probability", text + str(explainer.diagnose([{"debt": 70}])))
+
+
+@pytest.mark.parametrize(
+    ("label", "phrase"),
+    [
+        ("cards near their limit", "Too many cards near their limit"),
+        ("late payments", "Too many late payments"),
+        ("use of card limits", "High use of card limits"),
+        ("co-applicant's stress", "High co-applicant's stress"),
+    ],
+)
+def test_a_count_is_too_many_and_not_high(label, phrase):
+    explainer = Explainer(model_of(["a"], ("a", 60, 2, -2)), whole_numbers("a"), {"a": Feature("never", label=label)})
+    assert explainer.reasons([{"a": 90}])[0].reasons[0].text == f"{phrase} (90) lowered the score."
+
+
+def test_what_a_group_lacks_is_said_once():
+    model = model_of([*"abc"], *((name, 50, -2, 1) for name in "abc"))
+    features = {name: Feature("never", missing=[-9]) for name in "abc"}
+    explainer = Explainer(model, whole_numbers(*"abc"), features, reason_groups={"Inquiries": [*"abc"]})
+    assert explainer.reasons([{"a": -9, "b": 3, "c": -9}])[0].reasons[0].text == (
+        "Inquiries lowered the score: low b (3) and having no amount on record for a and c."
+    )
+
+
 def test_rules_on_the_outputs_of_models_are_told_by_facts():
     cases = whole_numbers("income", "loan", "devices", "logins")
     repays = model_of(["income"], ("income", 50, logit(0.8), logit(0.95)))
@@ -141,7 +192,8 @@ def test_rules_on_the_outputs_of_models_are_told_by_facts():
     ]
     assert risky.summary.endswith("one of our rules. The score counts towards that, and is too low.")
     assert [x.text for x in risky.reasons] == [
-        "Our rule 'Loss' is not met. At this score, it needs loan to be at most 50 (yours: 90).",
+        "Our rule 'Loss' is not met. Its limit depends on the score. "
+        "At this score, it needs loan to be at most 50 (yours: 90).",
         "Low income (20) lowered the score.",
     ]
 
@@ -149,7 +201,7 @@ def test_rules_on_the_outputs_of_models_are_told_by_facts():
 def test_a_blank_is_asked_for(card):
     text = letter(card, person(2003, card_debt=np.nan))
     assert "We could not check our rule 'Debt burden', as we have no entry for card debt." in text
-    assert "Please tell us your card debt." in text
+    assert "Please tell us about your card debt." in text
     assert "found none" not in text
 
 
@@ -267,6 +319,37 @@ def test_names_that_still_look_like_code_are_listed():
     with pytest.warns(MonocfWarning, match=r"them: dpd_max3, LIMIT_BAL, status \(its categories, such as A11\). Give"):
         text = letter(explainer, [dict.fromkeys(names, 0) | {"status": "A11"}], max_reasons=None)
     assert "Low monthly income (0)" in text
+
+
+def test_categories_that_are_formulas_are_listed():
+    cases = pd.DataFrame({"age": range(40), "job": ["... < 1 year", "longer"] * 20})
+    explainer = Explainer(model_of(["age"], 1.0), cases, require={"Settled": "job == 'longer'"})
+    with pytest.warns(MonocfWarning, match=r"job \(its categories, such as ... < 1 year\)"):
+        explainer.notices(cases[:1])
+
+
+@pytest.mark.parametrize(
+    ("cut", "listed"),
+    [
+        (
+            r"(?s)(?<=\[features\]).*",
+            "income, loan_amount, term_months, card_debt, .*, Affordability, Debt burden, Settled",
+        ),
+        ("loan_amount = .*", "loan_amount"),
+        (", names = .* } (?=})", r"credit_history \(its categories\)"),
+        ("Settled = .*", "Settled"),
+    ],
+)
+def test_whatever_a_german_wording_leaves_in_the_specs_words_is_listed(card, saved, cut, listed):
+    rows = pd.concat([ROWS[:40], person(2187)])
+    with pytest.warns(MonocfWarning, match=rf"may not be German: {listed}\. Give"):
+        card.notices(rows, locale="de", wording=saved(re.sub(cut, "", GERMAN)))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_unit_that_follows_from_a_name_outlasts_a_german_label(card, saved):
+    wording = saved(GERMAN.replace(', unit = "months"', ""))
+    assert "Laufzeit: 60 Monate." in letter(card, person(2187), locale="de", wording=wording)
 
 
 def test_a_german_letter_has_no_english(card, saved):

@@ -24,6 +24,7 @@ from monocf.model.graph import Node, Op, apply, constant, reduce_with, variable
 from monocf.model.intervals import Program, compile_formulas, evaluate
 from monocf.predictor.original import OriginalRows, some_of
 from monocf.predictor.predictor import Predictor
+from monocf.readers.function import Function
 
 REFITTED = "A model no longer predicts as it did when the explainer was built. Build a new explainer."
 MAIN_OUTPUTS = ("probability", "score")  # what requirements call the output of the main model
@@ -92,6 +93,11 @@ class Decision(Owner):
     def by_score(self) -> bool:
         """Whether the score is a prediction or points. Otherwise it is P(desired)."""
         return self.model.kind == "score"
+
+    @property
+    def has_score(self) -> bool:
+        """False for a function that gives only True or False. Its "probability" is 1 or 0, and means nothing."""
+        return self.threshold.is_set or not isinstance(self.model.reader, Function)
 
     @property
     def sign(self) -> int:

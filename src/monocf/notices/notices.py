@@ -1,6 +1,5 @@
 """From rows to notices: each refused row's reasons and advice, as a letter and as lines of the table of codes."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -15,20 +14,20 @@ from monocf.frames.table import cells_of
 from monocf.notices.answers import Answers
 from monocf.notices.folder import Entry, write_folder
 from monocf.notices.pdf import pdf_maker
+from monocf.notices.proofreading import Proofreader
 from monocf.notices.template import Template
 from monocf.persistence.archive import fingerprint
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import count
-from monocf.reasons.account import check_names
+from monocf.reasons.account import check_names, shortened
 from monocf.reasons.reasons import principal_reasons
-from monocf.reasons.results import Reason, RowReasons, columns_named, values_of
-from monocf.results.display import Line, Tabular, under
+from monocf.reasons.results import Reason, columns_named, values_of
+from monocf.results.display import Line, Tabular, framed, under
 from monocf.results.sequence import Results
 from monocf.wording.catalogue import Wording, english
-from monocf.wording.names import looks_like_code
 from monocf.wording.vocabulary import Vocabulary
 
-_CODE = re.compile(r"[A-Za-z]{1,3}_?\d+")
+_MOST_TRIED = 8  # labels in one sentence
 _LETTER_PAPER = {"US", "CA", "MX", "CL", "CO", "PH"}  # other countries use A4
 
 
@@ -49,6 +48,9 @@ class Notice(Tabular):
     def to_pdf(self) -> bytes:
         """The letter as a PDF. It needs the `pdf` extra."""
         return pdf_maker()(self.html)
+
+    def _repr_html_(self) -> str:
+        return framed(self.html, f"Notice {self.id}")
 
     def _lines(self) -> list[Line]:
         return under({"id": self.id}, [{"code": x.code, "reason": x.text} for x in self.reasons])
@@ -102,9 +104,17 @@ class NoticeWriter:
         self._reasons = count("max_reasons", max_reasons), reference
         self._search = max_advice and count("max_advice", max_advice), max_changes, "exact", threads, time_limit
         self._time_limit = time_limit
-        self._advises = max_advice != 0 and bool(problem.limits_with(features)[1])
-        self._features, self._puzzling = features, _puzzling(problem, self.wording)
-        check_names(self.wording, problem.decision.schema, problem.settings)
+        schema, limits = problem.decision.schema, problem.limits_with(features)[1]
+        self._advises, self._features = max_advice != 0 and bool(limits), features
+        check_names(self.wording, schema, problem.settings)
+        words = Vocabulary(schema, problem.settings.features, self.wording)
+        self._proofreader = Proofreader(words, problem.settings)
+        # A letter that found no advice says what was tried, since its reasons may name a way that was not, such as a
+        # shorter term. An action is told by what it moves.
+        free = {limit.index for limit in limits}
+        moved = {at for at, actions in schema.moves.actions_of.items() if not free.isdisjoint(actions)}
+        self._tried = sorted(at for at in free | moved if not schema.columns[at].virtual) or sorted(free)
+        self._tried_labels = [words.labels[at] for at in self._tried]
         today, locale = date.today(), self.wording.formats.locale
         self._shared = {
             "date": today,
@@ -128,9 +138,10 @@ class NoticeWriter:
             if self._advises:
                 answers = Answers(problem.explain(table, *self._search, features=self._features), self.wording)
             results = principal_reasons(problem, table, *self._reasons, fall_back=True, wording=self.wording)
-        named = columns_named(results) | (answers.columns_named() if answers else set())
+        named, given = columns_named(results) | (answers.columns_named() if answers else set()), set[str]()
+        named.update(self._tried[: _MOST_TRIED + 1] if answers and "impossible" in answers.statuses else ())
         cells = {name: cells_of(table[name]) for name in table.names} if "row" in wanted else {}
-        cautions = dict.fromkeys(self._about_labels(named))
+        cautions = dict[str, None]()
         for at, result in enumerate(results):
             result = replace(result, id=start + at) if numbered else result
             if result.status == "unreadable":
@@ -156,45 +167,21 @@ class NoticeWriter:
                     "row": {name: column[at] for name, column in cells.items()},
                     "values": values_of(results, at) if "values" in wanted else {},
                 }
-                cautions |= dict.fromkeys(self._cautions(result))
+                cautions |= dict.fromkeys(self._proofreader.about_reasons(result))
+                given.update(reason.name for reason in result.reasons)
                 yield Entry(start + at, result, status, self.template.render(values))
-        for caution in cautions:
+        for caution in (*self._proofreader.about_words(named, given), *cautions):
             warn(caution)
 
     def _write_words(self, reasons: int) -> dict[str, str]:
         return {key: self.wording.say(f"letter.{key}", reasons) for key in self.wording.tables["letter"]}
 
     def _write_outlook(self, status: str, answers: int) -> str | None:
-        return self.wording.say(f"outlook.{status}", answers) if status in self.wording.tables["outlook"] else None
-
-    def _about_labels(self, named: set[int]) -> Iterator[str]:
-        """Each column is pointed out once, however many batches name it."""
-        names = [self._puzzling.pop(at) for at in sorted(named & self._puzzling.keys())]
-        if names:
-            yield (
-                "Letters name columns in the table's own terms, and an applicant may not understand them: "
-                f"{', '.join(names)}. Give each a label or names, in the spec or under [features] in the wording."
-            )
-
-    def _cautions(self, result: RowReasons) -> Iterator[str]:
-        if not result.reasons:
-            yield "Some letters give no reason, since no factor stands out. The table of codes says which."
-        codes = self.problem.settings.reason_codes
-        for name in (reason.name for reason in result.reasons if codes and reason.code is None):
-            what = f"a missing value of {name!r}" if "code" in codes.get(name, ()) else repr(name)
-            yield f"reason_codes has no code for {what}, which some letters give as a reason."
-
-
-def _puzzling(problem: Problem, wording: Wording) -> dict[int, str]:
-    """The columns whose own names or categories look like code. Outside English, any name may be foreign."""
-    words, puzzling = Vocabulary(problem.decision.schema, problem.settings.features, wording), {}
-    for at, column in enumerate(words.columns):
-        unnamed = [x for x in column.levels or () if isinstance(x, str) and x not in words.names[at]]
-        if at in words.unlabelled and not column.virtual and (wording.language != "en" or looks_like_code(column.name)):
-            puzzling[at] = column.name
-        elif codes := [level for level in unnamed if _CODE.fullmatch(level)]:
-            puzzling[at] = f"{column.name} (its categories, such as {codes[0]})"
-    return puzzling
+        if status not in self.wording.tables["outlook"]:
+            return None
+        return self.wording.say(
+            f"outlook.{status}", answers, labels=shortened(self.wording, self._tried_labels, _MOST_TRIED)
+        )
 
 
 def _shown(reason: Reason) -> dict[str, Any]:

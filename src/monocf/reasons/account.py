@@ -23,12 +23,12 @@ _MOST_FACTS = 4  # in one sentence
 
 
 class Narrator:
-    """A `row` is a point, as a list."""
+    """A `row` is a point, as a list. Without `has_score`, the model gives only a yes or a no."""
 
-    def __init__(self, words: Vocabulary, settings: Settings) -> None:
+    def __init__(self, words: Vocabulary, settings: Settings, has_score: bool) -> None:
         self.words, self._say, self._formats = words, words.wording.say, words.wording.formats
         self._own: Mapping[str, Mapping[str, str]] = words.wording.tables["reasons"]
-        self._codes = settings.reason_codes
+        self._codes, self._has_score = settings.reason_codes, has_score
         # Rows repeat the same few phrases many times.
         self._fact, self._plain_reason = lru_cache(20_000)(self._write_fact), lru_cache(20_000)(self._write_reason)
         self.label, self.summary = lru_cache(None)(self._label), lru_cache(None)(self._summary)
@@ -40,7 +40,7 @@ class Narrator:
 
     def factor(self, factor: Factor, row: list[float], behind: Bools, extremes: Ints, sign: int) -> str:
         """`behind` and `extremes` say, by column, whether it counts against the row, and if it is too low or high."""
-        verb = "lowered" if sign > 0 else "raised"
+        verb = "against" if not self._has_score else "lowered" if sign > 0 else "raised"
         if factor.kind == "column":
             at = factor.columns[0]
             return self._plain_reason(at, row[at], extremes.item(at), verb)
@@ -48,7 +48,7 @@ class Narrator:
         facts = {
             at: extremes.item(at) if at == column else 0 for column, each in pairs if behind[column] for at in each
         }
-        text = self._facts([self._fact(at, row[at], extreme) for at, extreme in facts.items()])
+        text = self._facts(row, facts)
         if self._has_own_label(factor):
             return self._say(f"factor.group_{verb}", label=self.label(factor), facts=text)
         return self._say(f"factor.together_{verb}" if len(facts) > 1 else f"factor.{verb}", facts=text)
@@ -60,14 +60,14 @@ class Narrator:
             return self._say("rule.unchecked", label=label, blanks=self._labels(blanks))
         if says_more or not factor.facts:
             return self._say("rule.broken", label=label)
-        facts = self._facts([self._fact(at, row[at], 0) for at in factor.facts])
+        facts = self._facts(row, dict.fromkeys(factor.facts, 0))
         return self._say("rule.broken_by", label=label, facts=facts)
 
     def grounds(self, row: list[float], columns: Sequence[int]) -> str | None:
         """What another model, which a rule reads, holds most against the row."""
         if not columns:
             return None
-        return self._say("rule.grounds", facts=self._facts([self._fact(at, row[at], 0) for at in columns]))
+        return self._say("rule.grounds", facts=self._facts(row, dict.fromkeys(columns, 0)))
 
     def limits(self, row: list[float], clauses: Sequence[Sequence[Way]]) -> str | None:
         """What each broken clause of a rule needs, beside the row's own values."""
@@ -111,6 +111,8 @@ class Narrator:
         sentences = [self._say(entry, count) for entry, count in counts.items() if count]
         if sign is None:
             sentences.append(self._say("summary.unscored"))
+        elif not self._has_score:
+            sentences += [self._say("summary.no")] if sign else []
         elif sign == 0:
             sentences.append(self._say("summary.score_passes"))
         else:
@@ -137,21 +139,33 @@ class Narrator:
 
     def _write_fact(self, at: int, value: float, extreme: int) -> str:
         words, column = self.words, self.words.columns[at]
-        if math.isnan(value):
-            return self._say("fact.blank", label=words.labels[at])
-        is_named = column.levels is not None or value in words.names[at]
-        if not is_named and value in column.codes:
-            return self._say("fact.no_amount", label=words.labels[at])
-        low, high = ("fact.short", "fact.long") if words.units[at] in TIME_UNITS else ("fact.low", "fact.high")
-        entry = "fact.plain" if is_named or not extreme else low if extreme < 0 else high
-        return self._say(
-            entry, label=words.labels[at], value=words.plain(at, value) if is_named else words.about(at, value)
-        )
+        if entry := self._lack(at, value):
+            return self._say(entry, label=words.labels[at])
+        if column.levels is not None or value in words.names[at]:
+            return self._say("fact.plain", label=words.labels[at], value=words.plain(at, value))
+        ends = ("few", "many") if at in words.counts else ("low", "high")
+        ends = ("short", "long") if words.units[at] in TIME_UNITS else ends
+        entry = ends[extreme > 0] if extreme else "plain"
+        return self._say(f"fact.{entry}", label=words.labels[at], value=words.about(at, value))
 
-    def _facts(self, facts: list[str]) -> str:
-        if len(facts) > _MOST_FACTS + 1:
-            facts = [*facts[:_MOST_FACTS], self._say("fact.more", len(facts) - _MOST_FACTS)]
-        return self._formats.all_of(facts)
+    def _lack(self, at: int, value: float) -> str | None:
+        """The entry for a cell that is blank, or holds a code without a name."""
+        column = self.words.columns[at]
+        is_code = column.levels is None and value in column.codes and value not in self.words.names[at]
+        return "fact.blank" if math.isnan(value) else "fact.no_amount" if is_code else None
+
+    def _facts(self, row: list[float], extremes: Mapping[int, int]) -> str:
+        """Those that are missing in the same way share one phrase."""
+        facts, lacking = [], dict[str, list[int]]()
+        for at, extreme in extremes.items():
+            if entry := self._lack(at, row[at]):
+                lacking.setdefault(entry, []).append(at)
+            else:
+                facts.append(self._fact(at, row[at], extreme))
+        for entry, columns in lacking.items():
+            labels = shortened(self.words.wording, [self.words.labels[at] for at in columns], _MOST_FACTS)
+            facts.append(self._say(entry, label=labels))
+        return shortened(self.words.wording, facts, _MOST_FACTS)
 
     def _labels(self, columns: Sequence[int]) -> str:
         return self._formats.all_of([self.words.labels[at] for at in columns])
@@ -163,6 +177,13 @@ class Narrator:
         if self.words.columns[way.column].levels is not None:
             return self.words.onwards(way.column, way.values[0], way.relation == "at_least")
         return self._say(f"value.{way.relation}", value=values[0])
+
+
+def shortened(wording: Wording, phrases: list[str], most: int) -> str:
+    """A list in words. A long one ends in a count of the rest."""
+    if len(phrases) > most + 1:
+        phrases = [*phrases[:most], wording.say("fact.more", len(phrases) - most)]
+    return wording.formats.all_of(phrases)
 
 
 def check_names(wording: Wording, schema: Schema, settings: Settings) -> None:

@@ -110,6 +110,7 @@ def principal_reasons(
         wording,
         factors,
         not shapley_of(decision).exact,
+        decision.has_score,
         table.library,
         ids_of(table, settings.id),
         points,

@@ -18,7 +18,7 @@ from monocf.reasons.account import Narrator, coded
 from monocf.reasons.factors import Factor
 from monocf.reasons.ways import Way
 from monocf.results.display import Line, Tabular, headline, under
-from monocf.results.sequence import Results, rows_summary
+from monocf.results.sequence import Items, Results, rows_summary
 from monocf.wording.catalogue import Wording
 from monocf.wording.vocabulary import Vocabulary
 
@@ -114,6 +114,7 @@ class Reasons(Results[RowReasons]):
     _wording: Wording
     _factors: Sequence[Factor]
     _estimated: bool
+    _has_score: bool
     _library: str
     # By row
     _ids: Cells
@@ -164,7 +165,7 @@ class Reasons(Results[RowReasons]):
     @cached_property
     def _narrator(self) -> Narrator:
         words = Vocabulary(self._schema, self._settings.features, self._wording)
-        return Narrator(words, self._settings)
+        return Narrator(words, self._settings, self._has_score)
 
     @cached_property
     def _id_values(self) -> list[Any]:
@@ -177,7 +178,7 @@ class Reasons(Results[RowReasons]):
         if not self._refused[row]:
             return RowReasons(name, "already", probability, score=score)
         point, ranked = self._points[row].tolist(), self._ranked[row]
-        reasons = tuple(self._reason(row, point, at) for at in ranked)
+        reasons = Items(self._reason(row, point, at) for at in ranked)
         rules = [at for at in ranked if self._factors[at].is_requirement]
         unchecked = sum(bool(self._blanks(row, point, at)) for at in rules)
         lacking = {fact for at in self._lacking.get(row, ()) for fact in self._factors[at].facts}

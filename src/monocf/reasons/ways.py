@@ -145,22 +145,32 @@ def easier_thresholds(
     decision: Decision, rows: Floats, scores: Floats, original: OriginalRows | None
 ) -> Iterator[tuple[int, Way]]:
     """The rows whose score the model refuses only because one fact sets them a stricter threshold than other people."""
-    schema = decision.schema
-    for at in decision.threshold.sources(schema):
-        cells = decision.cases[:, at]
-        values = np.unique(cells[~schema.columns[at].is_missing(cells)])
-        most = _MOST_VALUES if len(values) <= _TRIED_VALUES else 1
-        if len(values) > _TRIED_VALUES and schema.columns[at].levels is None:
-            values = np.unique(np.quantile(values, np.linspace(0, 1, _TRIED_VALUES), method="nearest"))
-        enough = np.zeros((len(rows), len(values)), dtype=bool)
-        for slot, value in enumerate(values.tolist()):
-            changes = np.full((len(rows), 1), at), np.full((len(rows), 1), value)
-            points = changed(schema, rows, *changes)
-            low, high = decision.threshold.ends(schema, points)
-            # The model may read the column too, and then has the last word.
-            if len(asked := np.flatnonzero((scores >= low) & (scores <= high) & decision.takes(points))):
-                cells_asked = None if original is None else original.changed(*changes, points)[asked]
-                enough[asked, slot] = decision.passes(points[asked], cells_asked)[1]
+    schema, everyone = decision.schema, np.arange(len(rows))
+    for at in decision.threshold.sources(schema) if len(rows) else ():
+        column, cells = schema.columns[at], decision.cases[:, at]
+
+        def is_enough(among: Ints, values: Floats, at: int = at, column: Column = column) -> Bools:
+            owners, enough = np.repeat(among, values.shape[1]), np.zeros(values.size, dtype=bool)
+            flat = (values if column.levels else values.clip(column.low, column.high)).reshape(-1, 1)
+            for start in range(0, len(flat), _POINTS_AT_ONCE):
+                part = slice(start, start + _POINTS_AT_ONCE)
+                changes, own = (np.full(flat[part].shape, at), flat[part]), scores[owners[part]]
+                points = changed(schema, rows[owners[part]], *changes)
+                low, high = decision.threshold.ends(schema, points)
+                # The model may read the column too, and then has the last word.
+                if len(asked := np.flatnonzero((own >= low) & (own <= high) & decision.takes(points))):
+                    given = None if original is None else original[owners[part]].changed(*changes, points)[asked]
+                    enough[start + asked] = decision.passes(points[asked], given)[1]
+            return enough.reshape(values.shape)
+
+        values = np.unique(cells[~column.is_missing(cells)])
+        if len(values) > _TRIED_VALUES and column.levels is None:
+            # Only the nearest value is stated. The model need not be monotone beyond it.
+            known = everyone[~column.is_missing(rows[:, at])]
+            for row, way in _limits(at, column, known, rows[:, at], np.empty(0), is_enough):
+                yield row, Way(at, "one_of", (min(max(way.values[0], column.low), column.high),))
+            continue
+        enough = is_enough(everyone, np.tile(values, (len(rows), 1)))
         for row in np.flatnonzero(enough.any(axis=1)).tolist():
             nearest = sorted(values[enough[row]].tolist(), key=lambda value: abs(value - rows[row, at]))
-            yield row, Way(at, "one_of", tuple(sorted(nearest[:most])))
+            yield row, Way(at, "one_of", tuple(sorted(nearest[:_MOST_VALUES])))

@@ -31,6 +31,12 @@ class Tabular:
         return f'<div class="tex2jax_ignore mathjax_ignore">{table}{notes}</div>'
 
 
+def framed(page: str, title: str) -> str:
+    """A whole page, for a notebook. The frame keeps its styles in, and runs no script."""
+    style = "width:100%;height:40rem;border:0;background:#fff"
+    return f'<iframe sandbox title="{escape(title)}" style="{style}" srcdoc="{escape(page)}"></iframe>'
+
+
 def under(head: Line, lines: Sequence[Line]) -> list[Line]:
     """Several lines about one row, of which only the first says which row that is."""
     return [{**head, **(lines[0] if lines else {})}, *lines[1:]]

@@ -78,6 +78,20 @@ class Results(Sequence[Item], Tabular):
         return [line for item in self._shown() for line in item._lines()]
 
 
+class Items(tuple[Item, ...], Tabular):
+    """The answers or the reasons of one row. It is a tuple, which a notebook shows as a table, as it does any slice."""
+
+    def __getitem__(self, index: Any) -> Any:
+        chosen = super().__getitem__(index)
+        return Items(chosen) if isinstance(index, slice) else chosen
+
+    def _lines(self) -> list[Line]:
+        return [line for item in self for line in item._lines()]
+
+    def _summary(self) -> str:
+        return "" if self else "None."
+
+
 def rows_summary(total: int, details: str) -> str:
     """The last line for results that have `to_frame`, such as "12 rows: 12 found."."""
     text = counted(total, "row")

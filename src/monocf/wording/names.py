@@ -51,6 +51,12 @@ def looks_like_code(name: str) -> bool:
     return any(_is_code(word) for word in words if word.isascii() and not word.isdigit())
 
 
+def names_many(label: str) -> bool:
+    """Whether an English label is a plural: "late payments" and "cards in use" are, and "use of cards" is not."""
+    head = re.split(r" (?:a|at|by|for|from|in|near|of|on|per|since|to|with|\d+) ", label.lower())[0]
+    return any(re.fullmatch(r"[a-z]{2,}[^sui'\W]s", word) for word in head.split())
+
+
 def suggests_share(name: str) -> bool:
     return not _SHARES.isdisjoint(word.lower() for word in words_in(name))
 

@@ -1,6 +1,7 @@
 """The columns of one decision, and their values, in words."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
@@ -16,11 +17,12 @@ from monocf.features.schema import Schema
 from monocf.tables import match_levels
 from monocf.wording.catalogue import Wording, english
 from monocf.wording.formats import is_currency
-from monocf.wording.names import readable, span_of_time, suggests_share
+from monocf.wording.names import names_many, readable, span_of_time, suggests_share
 
 SHARE = "share"  # the unit of a fraction that is written as a percentage
 TIME_UNITS = ("years", "quarters", "months", "weeks", "days")
 _MOST_DECIMALS = 15
+_LARGEST_COUNT = 1_000  # a plural with larger values, such as "savings", is an amount
 
 
 class Vocabulary:
@@ -29,19 +31,28 @@ class Vocabulary:
     Attributes:
         labels: What each column is called.
         unlabelled: The columns whose label had to be made from their name.
+        counts: The columns that count things, going by the English label in the spec.
     """
 
     def __init__(self, schema: Schema, features: Mapping[str, Feature], wording: Wording | None = None) -> None:
         self.columns, self.wording = schema.columns, wording or english()
         own = self.wording.tables["features"]
         self.features = [features.get(column.name) or Feature("never") for column in schema.columns]
-        for name, at in schema.index.items():
+        # A unit that follows from a column's name, as that of "term_months" does, outlasts the wording's own label.
+        in_spec = [naming(column, feature) for column, feature in zip(self.columns, self.features, strict=True)]
+        for name in own.keys() & schema.index.keys():
+            at = schema.index[name]
             with about(f"In the wording, {name}:"):
-                self.features[at] = replace(self.features[at], **own[name]) if name in own else self.features[at]
+                self.features[at] = replace(self.features[at], **{"unit": in_spec[at].unit} | own[name])
         pairs = list(zip(self.columns, self.features, strict=True))
         namings = [naming(column, feature, self.wording.language) for column, feature in pairs]
         self.labels, self.units = [x.label for x in namings], [x.unit for x in namings]
         self.unlabelled = {at for at, feature in enumerate(self.features) if not feature.label}
+        self.counts = {
+            at
+            for at, (column, named) in enumerate(zip(self.columns, in_spec, strict=True))
+            if (self.wording.language == "en" or column.name in own) and _is_count(column, named)
+        }
         self.names = [display_names(column, feature) for column, feature in pairs]
         self.value = lru_cache(maxsize=20_000)(self._value)
 
@@ -142,5 +153,9 @@ def naming(column: Column, feature: Feature | None, language: str = "en") -> Nam
     return Naming(label, unit)
 
 
+def _is_count(column: Column, named: Naming) -> bool:
+    return not named.unit and column.step == 1 and column.high <= _LARGEST_COUNT and names_many(named.label)
+
+
 def _is_one_word(words: str) -> bool:
-    return words.isalnum() or words.lstrip("-").replace(".", "", 1).isdigit()
+    return re.fullmatch(r"\w+(-\w+)*", words) is not None or words.lstrip("-").replace(".", "", 1).isdigit()
