@@ -13,7 +13,7 @@ from monocf.decision.decision import Decision
 from monocf.decision.threshold import Threshold
 from monocf.errors import SettingError, about
 from monocf.problem.problem import Overrides, Problem
-from monocf.results.display import Line, Tabular
+from monocf.results.display import Line, Tabular, under
 from monocf.results.explanations import Explanation, Explanations
 from monocf.results.sequence import Results, rows_summary
 
@@ -39,7 +39,8 @@ class Grades(Tabular):
         return "\n".join(f"{grade}, {explanation}" for grade, explanation in self.by_grade.items())
 
     def _lines(self) -> list[Line]:
-        return [{"grade": grade, **line} for grade, each in self.by_grade.items() for line in each._lines()]
+        graded = (under({"grade": grade}, each._lines()) for grade, each in self.by_grade.items())
+        return under({"id": self.id}, [{x: line[x] for x in line if x != "id"} for lines in graded for line in lines])
 
 
 class Ladder(Results[Grades]):

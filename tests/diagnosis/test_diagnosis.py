@@ -141,3 +141,22 @@ def test_a_diagnosis_is_read_at_a_glance():
     assert summary[0] == "The answer is no whatever else changes, because of 8 fixed facts together."
     assert summary[1] == "Above all, a is 0, b is 0 and c is 0."
     assert "a probability of 0.69996 (acceptance needs 0.7)" in summary[2]
+
+
+@pytest.mark.parametrize(
+    ("decision", "said"),
+    [
+        (
+            {"cutoff": "0.9 if term == 60 else 0.6"},
+            "No allowed change comes nearer to the threshold than the probability of 0.550 is to 0.6.",
+        ),
+        (
+            {"cutoff": 0.9, "require": {"Short": "term < 60"}},
+            "No allowed change that meets the policy raises the probability above 0.550.",
+        ),
+    ],
+)
+def test_a_higher_score_that_is_of_no_use_is_not_denied(decision, said):
+    model = model_of(["term"], ("term", 60, logit(0.55), logit(0.7)))
+    explainer = Explainer(model, whole_numbers("term"), {"term": Feature("any", values=[36, 60])}, **decision)
+    assert said in explainer.diagnose([{"term": 36}])[0].summary

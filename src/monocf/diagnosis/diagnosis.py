@@ -25,7 +25,7 @@ from monocf.problem.settings import make_request
 from monocf.results.display import Line, Tabular, apart_from, under
 from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
 from monocf.results.sentences import Adviser, listed
-from monocf.results.sequence import SHOWN, Results
+from monocf.results.sequence import SHOWN, Items, Results
 from monocf.search.base import changed
 from monocf.search.black_box import best_of_grid
 
@@ -42,7 +42,8 @@ class Diagnosis(Tabular):
         id: As in `Explanation`.
         status: As in `Explanation`.
         probability: The model's own P(desired) for the row as it is.
-        best_probability: The highest P(desired) that allowed changes reach.
+        best_probability: The highest P(desired) that allowed changes reach, among those that meet the policy. Where
+            they can move the threshold, it is the nearest to that.
         best_changes: The cheapest changes that reach it. Empty when nothing helps at all.
         best_advice: Those changes as a sentence.
         blockers: Facts that cannot change and that get a refusal whatever all other features are. None of them can be
@@ -95,7 +96,7 @@ class Diagnoses(Results[Diagnosis]):
         return self._items[position]
 
     def _shown(self) -> list[Diagnosis]:
-        return [item for item in self if item.summary][:SHOWN]
+        return [item for item in self if item.summary][:SHOWN] or list(self[:SHOWN])
 
     def _summary(self) -> str:
         return f"{sum(bool(item.summary) for item in self):,} of {len(self):,} rows have no answer."
@@ -154,7 +155,7 @@ def _diagnose(
             blockers=None
             if blocking is None
             else {columns[c].name: columns[c].decode(points[at, c]) for c in blocking},
-            loosenings=tuple(loosenings[at]),
+            loosenings=Items(loosenings[at]),
             proved=items[row].proved and at not in cut_short,
         )
     search = best_of_grid if decision.graph is None else best_points
@@ -267,6 +268,31 @@ def _only_a_blank_is_better(decision: Decision, at: int, value: float, sign: flo
     return has_blanks and bool(sign * (own - best) >= 0) and at not in decision.schema.behind(decision.direct_columns)
 
 
+def _best(decision: Decision, diagnosis: Diagnosis, point: Floats) -> Iterator[str]:
+    """A higher score may be within reach than the one given: it breaks a rule, or sets a stricter threshold."""
+    name, value = ("score", diagnosis.best_score) if decision.by_score else ("probability", diagnosis.best_probability)
+    if value is None:
+        return
+    low, high = (float(np.ravel(end)[0]) for end in acceptance_alone(decision).needed(point[None]))
+    best, moves = apart_from(value, (low, high), decision.by_score), bool(decision.threshold.formulas)
+    needed = f"{low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
+    has_threshold = decision.threshold.is_set or len(decision.model.classes) == 2
+    need = f" (acceptance needs {needed})" if has_threshold else ""
+    among = " that meets the policy" if decision.schema.requirements else ""
+    if diagnosis.best_advice is not None:
+        advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
+        extent = "within reach" if diagnosis.proved else "found"
+        yield f"The best {extent}{among} is a {name} of {best}{need}: {advice}."
+    elif not diagnosis.proved:
+        yield f"No allowed change{among} was found to improve on the {name} of {best}."
+    elif moves:
+        yield f"No allowed change{among} comes nearer to the threshold than the {name} of {best} is to {needed}."
+    elif decision.by_score:
+        yield f"No allowed change{among} improves on the score of {best}."
+    else:
+        yield f"No allowed change{among} raises the probability above {best}."
+
+
 def _summary(
     decision: Decision, diagnosis: Diagnosis, point: Floats, cause: list[str], meets_policy: bool
 ) -> list[str]:
@@ -281,25 +307,8 @@ def _summary(
         sentences += cause
     elif diagnosis.blockers is not None:
         sentences.append("Nobody is accepted, whatever their values.")
-    name = "score" if decision.by_score else "probability"
-    plain = acceptance_alone(decision)
-    low, high = (float(np.ravel(end)[0]) for end in plain.needed(point[None]))
-    value = diagnosis.best_score if decision.by_score else diagnosis.best_probability
-    best = apart_from(value or 0, (low, high), decision.by_score)
-    if diagnosis.best_advice is not None:
-        needed = f"{low:g}" if high == np.inf else f"at most {high:g}" if low == -np.inf else f"{low:g} to {high:g}"
-        has_threshold = decision.threshold.is_set or len(decision.model.classes) == 2
-        need = f" (acceptance needs {needed})" if has_threshold else ""
-        advice = diagnosis.best_advice[0].lower() + diagnosis.best_advice[1:]
-        sentences.append(
-            f"The best {'within reach' if diagnosis.proved else 'found'} is a {name} of {best}{need}: {advice}."
-        )
-    elif not diagnosis.proved and value is not None:
-        sentences.append(f"No allowed change was found to improve on the {name} of {best}.")
-    elif diagnosis.best_score is not None:
-        sentences.append(f"No allowed change improves on the score of {best}.")
-    elif diagnosis.best_probability is not None:
-        sentences.append(f"No allowed change raises the probability above {best}.")
+    if decision.has_score:
+        sentences += _best(decision, diagnosis, point)
     if (loosening := diagnosis.loosening) is not None:
         sentences.append(loosening.as_sentence())
     elif not cause and diagnosis.proved:

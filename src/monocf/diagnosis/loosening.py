@@ -15,6 +15,7 @@ from monocf.errors import SettingError
 from monocf.features.feature import Feature, read_features
 from monocf.features.limits import MAX_GRID, Limit, median_of
 from monocf.problem.problem import Overrides, Problem
+from monocf.results.display import Line, Tabular
 from monocf.results.sentences import Adviser, listed, show
 from monocf.search.base import Request
 from monocf.search.corners import lists_every_value
@@ -27,7 +28,7 @@ Changes = dict[int, float]
 
 
 @dataclass(frozen=True)
-class Loosening:
+class Loosening(Tabular):
     """Looser limits that give an answer: pass `features` and `max_changes` to `explain`.
 
     Attributes:
@@ -51,6 +52,9 @@ class Loosening:
     def as_sentence(self) -> str:
         """What to allow, and what then works."""
         return f"{self.text}, and this works: {self.advice[0].lower()}{self.advice[1:]}."
+
+    def _lines(self) -> list[Line]:
+        return [{"loosening": self.text, "advice": self.advice, "cost": f"{self.cost:.3g}"}]
 
 
 class Loosener:
