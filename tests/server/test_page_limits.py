@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from browser import chromium, page  # noqa: F401
 from on_page import box, expect, field, find, limit, pages_of, press, sentences, settle, upload, visit
-from stumps import model_of
+from stumps import logit, model_of
 
 from monocf import Explainer, Feature
 
@@ -191,3 +191,40 @@ def test_on_a_phone_trouble_and_advice_stay_in_view(page, serve, bank):
     expect(page.locator("#waiting")).to_contain_text("not answering")
     expect(page.locator("#retry")).to_be_visible()
     page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_slider_uses_up_a_limit_as_typing_does(page, serve, bank):
+    visit(page, serve(bank, ROWS))
+    page.get_by_label("Lock debt").click()
+    page.get_by_label("Lock wait").click()
+    box(page, "Debt").fill("7000")
+    page.get_by_label("Move income").fill("46")
+    expect(field(page, "income").locator("summary")).to_contain_text("($400) from $4,000")
+    expect(page.locator(".banner")).to_contain_text("Nothing works")  # 10% of $4,600 would reach $5,000
+
+
+def test_the_page_shows_further_models_and_a_cutoff_that_moves(page, serve):
+    fraud = model_of(["debt"], ("debt", 6000, logit(0.01), logit(0.8)))
+    features = {"debt": FEATURES["debt"], "term": Feature("any", values=[24, 36, 60], unit="months", weight=0.1)}
+    whole = {"cutoff": "0.7 if term == 60 else 0.6", "scores": {"fraud": fraud}, "require": {"Fraud": "fraud < 0.05"}}
+    visit(page, serve(Explainer(model_of(["income"], logit(0.65)), CASES, features, **whole), ROWS))
+    expect(page.locator("#beside")).to_have_text("Fraud: 0.8. The cutoff depends on term.")
+    expect(field(page, "term").locator("summary")).to_have_text("Can change to 24 months or 36 months")
+    expect(page.locator("#answers dl")).to_contain_text("Fraud0.8 → 0.01Cutoff0.7 → 0.6")
+    press(page, "Apply option 1")
+    expect(verdict(page)).to_have_text("Accepted")
+    expect(page.locator("#gauge-label")).to_have_text("Cutoff 0.6")
+    expect(page.locator("#beside")).to_contain_text("Fraud: 0.01.")
+
+
+def test_a_workbooks_id_is_found_as_the_workbook_shows_it(page, serve, bank, tmp_path):
+    book = pytest.importorskip("openpyxl").Workbook()
+    for cells in (ROWS.columns, (8, *ROWS.row(0)[1:]), (1227, *ROWS.row(1)[1:])):
+        book.active.append(cells)
+    book.active["A2"].number_format = book.active["A3"].number_format = '"APP-"00000'
+    book.save(tmp_path / "rows.xlsx")
+    visit(page, serve(bank))
+    page.set_input_files("#file", tmp_path / "rows.xlsx")
+    expect(page.locator("#subject")).to_have_text("Id APP-00008")
+    find(page, "APP-01227")
+    expect(box(page, "Income")).to_have_value("4,900")

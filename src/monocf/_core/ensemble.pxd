@@ -16,8 +16,8 @@ cdef struct Node:
     int32_t right
 
 
-# The arrays of `ensemble.ensemble.Trees`: several sums of trees, which split on bins of the columns. A value's bin is the
-# number of its column's edges at or below it. The bin for missing values comes after all others.
+# The arrays of `ensemble.ensemble.Trees`: several sums of trees, which split on bins of the columns. A value's bin is
+# the number of its column's edges at or below it. The bin for missing values comes after all others.
 cdef struct Ensemble:
     int n_columns
     int n_sums

@@ -25,6 +25,7 @@ def describe(problem: Problem) -> SchemaReply:
         id=settings.id,
         desired=settings.desired,
         cutoff=settings.cutoff if isinstance(settings.cutoff, float) else 0.5 if is_even_odds else None,
+        threshold_reads=[schema.columns[at].name for at in decision.threshold.sources(schema)],
         model_hash=model_hash(problem),
         fingerprint=fingerprint(problem),
         lasting=problem.lasting,
@@ -49,7 +50,7 @@ def _feature(problem: Problem, words: Vocabulary, at: int, sources: frozenset[in
 
     is_number = column.levels is None
     values = None if limit is None or limit.values is None else cells(*limit.values)
-    ends = values if not is_number else limit and cells(limit.low, limit.high)
+    ends = values if values or not is_number else limit and cells(limit.low, limit.high)
     formulas = dict(limit.formulas) if limit else {}
     named = [*column.codes, *words.names[at]] if column.levels is None else range(len(column.levels))
     times = 100 if words.units[at] == SHARE else 1

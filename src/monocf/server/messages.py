@@ -148,9 +148,11 @@ class ReviewReply:
     """`values` is the row as it was read. `explanation` is null when no feature may change.
 
     `at_least` and `at_most` are what this row's `score` must be or, where it has none, its `probability`.
+    `outputs` has the output of each further model that a requirement reads.
     `formulas` has what each of the explainer's limits that is a formula comes to, by feature and option.
     `held_back` says that nothing can be advised, though an allowed change is or may be accepted.
-    `followed` has the derived and moved columns in words, and `moves` each answer's changes.
+    `followed` has the derived and moved columns in words, and `moves` each answer's changes, followed by what
+    they do to those outputs and to the threshold.
     `summary`, `reasons` and `request` are the account that a letter gives.
     """
 
@@ -160,6 +162,7 @@ class ReviewReply:
     at_least: float | None
     at_most: float | None
     failed: list[str]
+    outputs: dict[str, float | None]
     values: dict[str, Level | None]
     followed: dict[str, str]
     formulas: dict[str, dict[str, float | None]]
@@ -224,7 +227,8 @@ class FeatureReply:
 
 @dataclass
 class SchemaReply:
-    """`cutoff` is null where no one probability decides for every row: a review gives each row's own.
+    """`cutoff` is null where no one probability decides for every row: a review gives each row's own, which follows
+    from the features in `threshold_reads`.
 
     `scores` is the case base's range of points or predictions, where those decide. `lasting` says how much of the
     advice a retrained model accepts, where that was asked for. Every answer survives each of the `slips`.
@@ -238,6 +242,7 @@ class SchemaReply:
     id: str | None
     desired: Level
     cutoff: float | None
+    threshold_reads: list[str]
     model_hash: str
     fingerprint: str
     lasting: Lasting | None

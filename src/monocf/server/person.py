@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from monocf.arrays import Floats
 from monocf.deadline import within_seconds
+from monocf.decision.decision import Decision
 from monocf.decision.intake import unfamiliar_blanks
 from monocf.diagnosis.diagnosis import Diagnosis
 from monocf.diagnosis.loosening import Loosening
@@ -17,6 +19,7 @@ from monocf.persistence.archive import fingerprint, model_hash
 from monocf.problem.problem import Problem
 from monocf.reasons.reasons import principal_reasons
 from monocf.results.explanations import Counterfactual, batch_of
+from monocf.results.sentences import show
 from monocf.server import bounds
 from monocf.server.batches import time_left
 from monocf.server.bounds import Refusal
@@ -40,13 +43,15 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
     decision, points, rows, features = tried.decision, tried.point, [tried.row], tried.features
     scores, accepted = decision.decide(points)
     explanation = diagnosis = account = None
-    held_back = False
+    held_back, effects = False, []
     if request.advice and problem.limits_with(features)[1]:
         options: dict[str, Any] = {"features": features, "effort": request.effort}
         explanations = explainer.explain(rows, request.k, cap, time_limit=time_left(deadline), **options)
         with within_seconds(time_left(deadline)):  # its sentences work out their ranges
             explanation = explanations[0]
-        held_back = explanation.status == "impossible" and bool(batch_of(explanations).attainable[0] != 0)
+        batch = batch_of(explanations)
+        held_back = explanation.status == "impossible" and bool(batch.attainable[0] != 0)
+        effects = _effects(decision, np.vstack([points, batch.found.points(decision.schema, batch.rows)]))
         if explanation.status in ("impossible", "not_found"):
             found = explainer.diagnose(rows, cap, time_limit=time_left(deadline), **options)[0]
             diagnosis = _diagnosis(found, tried.restated(found.loosenings, cap))
@@ -61,6 +66,7 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         at_least=at_least if decision.threshold.is_set or len(decision.model.classes) != 2 else 0.5,
         at_most=at_most,
         failed=[*compress(decision.schema.requirements, decision.failed(points)[0])],
+        outputs={name: _finite(x) for name, x in _further_scores(decision, points).items()},
         values={each.name: each.decode(x) for each, x in zip(decision.schema.columns, point, strict=True)},
         followed={words.columns[at].name: words.about(at, point[at]) for at in decision.schema.followers},
         formulas={
@@ -69,7 +75,10 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
             if limit.formulas
         },
         explanation=explanation,
-        moves=[_moves(problem, words, point, x) for x in explanation.counterfactuals] if explanation else [],
+        moves=[
+            _moves(problem, words, point, answer) + more
+            for answer, more in zip(explanation.counterfactuals if explanation else (), effects, strict=True)
+        ],
         held_back=held_back,
         diagnosis=diagnosis,
         summary=account.summary if account else None,
@@ -79,6 +88,19 @@ def review(explainer: Explainer, request: ReviewRequest, arrived: float) -> Revi
         fingerprint=fingerprint(problem),
         warnings=[*unfamiliar_blanks(decision, points).values()],
     )
+
+
+def _further_scores(decision: Decision, points: Floats) -> dict[str, Floats]:
+    return {name: model.outputs(points)[:, model.desired] for name, model in decision.scorers.items()}
+
+
+def _effects(decision: Decision, points: Floats) -> list[list[MoveReply]]:
+    """For each point after the first: how the further scores and the threshold differ from those of the first."""
+    names = ("lowest score" if decision.by_score else "cutoff", "highest score")
+    figures = [*_further_scores(decision, points).items()]
+    figures += zip(names, decision.threshold.ends(decision.schema, points), strict=True)
+    texts = [(name, [show(x, digits=4) for x in values.tolist()]) for name, values in figures if np.ndim(values)]
+    return [[MoveReply(name, x[0], x[at]) for name, x in texts if x[at] != x[0]] for at in range(1, len(points))]
 
 
 def _moves(problem: Problem, words: Vocabulary, point: list[float], answer: Counterfactual) -> list[MoveReply]:

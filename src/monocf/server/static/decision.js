@@ -61,6 +61,9 @@ const drawScore = memo((schema, review) => {
   put(byId("gauge-marks"), marks);
   const rule = (name) => html("li", {}, html("b", {}, "Fails policy: "), name, " ", html("code", {}, schema.require[name]));
   put(byId("failed"), review?.failed.map(rule));
+  const setters = schema.features.filter(({ name }) => schema.threshold_reads.includes(name)).map(({ label }) => label);
+  const others = Object.entries(review?.outputs ?? {}).map(([name, x]) => `${capital(name)}: ${x === null ? "no score" : typed(Number(x.toPrecision(4)))}.`);
+  say(byId("beside"), review && [...others, setters.length > 0 && `The ${schema.scores ? "score needed" : "cutoff"} depends on ${listed(setters)}.`].filter(Boolean).join(" "));
 });
 
 function neededText({ at_least, at_most }) {

@@ -1,9 +1,10 @@
 // One person's limits on a feature: from what was entered to what the server is told, and in words.
 
 import { howRead, parseNumber, readAmount, unitsOf } from "./numbers.js";
-import { amount, counted, shown } from "./words.js";
+import { amount, counted, listed, shown } from "./words.js";
 
 export const LOCKED = { change: "never" };
+const MOST_LISTED = 4;
 const VERBS = { up: "Can rise", down: "Can fall", any: "Can change" };
 
 /**
@@ -68,6 +69,13 @@ export function moveInWords(feature, move, value, worked) {
   return `${move} of its value${isAmount ? ` (${size((Math.abs(value) * parseFloat(move)) / 100)})` : ""}`;
 }
 
+/** For a number that takes only listed values, such as a term: those that its direction and its ends leave. */
+function listedValues({ kind, values, change, min, max }, start) {
+  if (kind !== "number" || !values || typeof min === "string" || typeof max === "string") return [];
+  const [low, high] = [change === "up" ? start : min, change === "down" ? start : max];
+  return values.filter((x) => x !== start && x >= Math.max(low, min) && x <= Math.min(high, max));
+}
+
 /** A field's limits, which count from its value on file. `worked` has what those that are formulas come to for this person, once the server has said. */
 export function limitsInWords({ feature, value, filed, limits: { entries, override } }, worked = {}) {
   if (override?.change === "never") return `${entries.change === "never" ? "Locked" : "No room to move"}: stays as it is`;
@@ -84,10 +92,12 @@ export function limitsInWords({ feature, value, filed, limits: { entries, overri
     const text = isFormula && worked[option] != null ? `${shown(feature, worked[option])} (${cell})` : shown(feature, cell);
     return `${isCapped ? capped : change === "any" ? open : "to"} ${text}`;
   };
+  const choices = listedValues(limits, start).map((x) => shown(feature, x));
   const parts = [
     isCapped && `by up to ${moveInWords(feature, max_move, start, worked.max_move)}${start === value ? "" : ` from ${shown(feature, start)}`}`,
-    change !== "up" && end("min", "down to", "not below"),
-    change !== "down" && end("max", "up to", "not above"),
+    ...(choices.length > 0 && choices.length <= MOST_LISTED
+      ? [`to ${listed(choices, "disjunction")}`]
+      : [change !== "up" && end("min", "down to", "not below"), change !== "down" && end("max", "up to", "not above")]),
   ];
   return `${VERBS[change]} ${parts.filter(Boolean).join(", ")}`.trim();
 }

@@ -18,7 +18,7 @@ export const pieces = (text) => text.split(/(?<=[ _/])|(?<=[a-z])(?=[A-Z])/);
 
 export const counted = (count, noun) => `${exact.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
-export const listed = (phrases) => new Intl.ListFormat("en-GB").format(phrases);
+export const listed = (phrases, type) => new Intl.ListFormat("en-GB", { type }).format(phrases);
 
 /** Twelve digits leave out the noise of arithmetic, as in 0.30000000000000004. */
 export const typed = (cell) =>
