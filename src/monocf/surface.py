@@ -66,6 +66,7 @@ class Surface:
         probability: The model's own P(desired), prediction or points in each cell. NaN where it can give none.
         accepted: The verdict in each cell, from the model and the requirements.
         valid: Where an answer could land as well: the margin, the rules and any other models agree.
+        point: The row, as the decision reads it.
         explanation: The row's result when only these features may change.
         corners: Its minimal answers, cheapest first.
         more_corners: Whether there are more than `MAX_CORNERS`, so that the costlier are left out.
@@ -76,6 +77,7 @@ class Surface:
     probability: Floats
     accepted: Bools
     valid: Bools
+    point: Floats
     explanation: Explanation
     corners: tuple[Corner, ...]
     more_corners: bool
@@ -165,6 +167,7 @@ def decision_surface(
         probability.reshape(shape),
         accepted.reshape(shape),
         valid.reshape(shape),
+        point,
         result,
         tuple(map(Corner, zip(*places, strict=True), answers)),
         len(result.counterfactuals) > MAX_CORNERS,

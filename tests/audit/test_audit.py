@@ -1,4 +1,5 @@
 import json
+import re
 import shlex
 from collections import Counter
 
@@ -10,7 +11,7 @@ from browser import chromium, page  # noqa: F401
 from scipy import stats
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeRegressor
-from stumps import model_of, whole_numbers
+from stumps import logit, model_of, whole_numbers
 from typer.testing import CliRunner
 from xgboost import XGBClassifier
 
@@ -337,3 +338,22 @@ def test_a_few_blanks_do_not_make_the_headline():
     text = str(explainer.audit(rows, by="sex"))
     assert "The adverse-impact ratio by sex is 1.00 for m against f" in text
     assert "Blanks and small groups say little, but by sex the ratio is 0.46 for (missing) (13 rows)." in text
+
+
+def test_the_report_speaks_of_further_models_and_a_threshold_that_moves():
+    cases = whole_numbers("income", "term", "devices")
+    model = model_of(["income"], ("income", 50, logit(0.65), logit(0.9)))
+    whole = {"scores": {"fraud": model_of(["devices"], ("devices", 95, -4, 2))}, "require": {"Fraud": "fraud < 0.1"}}
+    explainer = Explainer(
+        model, cases, {"income": Feature("up", max_move=1)}, cutoff="0.7 if term > 50 else 0.6", **whole
+    )
+    rows = pd.DataFrame({"income": 10, "term": [70, 80, 20, 20], "devices": [0, 0, 0, 99]})
+    report = explainer.audit(rows)
+    counts = {name: share["count"] for name, share in report.to_dict()["overall"]["first_reason"].items()}
+    assert (
+        counts
+        == Counter(row.reasons[0].name for row in explainer.reasons(rows) if row.reasons)
+        == {"term": 2, "Fraud": 1}
+    )
+    assert re.search(r"Score fraud</dt><dd>\w+, which reads devices", report.to_html())
+    assert "&gt;= (0.7 if term &gt; 50 else 0.6), and" in report.to_html()

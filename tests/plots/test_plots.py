@@ -16,7 +16,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation, Text
 from sklearn.linear_model import LogisticRegression
-from stumps import model_of, whole_numbers
+from stumps import logit, model_of, whole_numbers
 from xgboost import XGBClassifier
 
 from monocf import DataError, Explainer, Feature, MonocfWarning, SettingError, plots
@@ -271,3 +271,15 @@ def test_rows_without_answers_say_why(explainer, cases, row, features, words):
         ax.figure.canvas.draw()
         assert drawn(ax, "corners") is None
         assert words in " ".join([ax.get_title("left"), *(text.get_text() for text in ax.texts)]).replace("\n", " ")
+
+
+def test_a_threshold_that_moves_is_given_for_the_row_and_for_each_answer_that_moves_it():
+    model, features = (
+        model_of(["a", "term"], ("a", 50, logit(0.698), 3)),
+        {"a": "up", "term": Feature("any", values=[36, 60])},
+    )
+    explainer = Explainer(model, whole_numbers("a", "term"), features, cutoff="0.7 if term == 60 else 0.6")
+    row = {"a": 10, "term": 60}
+    assert plots.surface(explainer, row).get_title("left").startswith("Refused: P(1) = 0.698, cutoff 0.7.")
+    outcomes = {text.get_text().partition(";  ")[2] for text in plots.alternatives(explainer, row).texts}
+    assert outcomes == {"", "P(1) = 0.95", "P(1) = 0.70, cutoff 0.6"}

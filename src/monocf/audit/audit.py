@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import UTC, datetime
-from html import escape
 from importlib import metadata
 from numbers import Integral
 from os import PathLike
@@ -46,6 +45,8 @@ from monocf.problem.problem import Problem
 from monocf.problem.settings import Settings, make_request
 from monocf.reasons.reasons import sides
 from monocf.reasons.shapley import shapley_of
+from monocf.reasons.ways import easier_thresholds
+from monocf.results.display import framed
 from monocf.results.explanations import (
     ALREADY,
     ERROR,
@@ -76,9 +77,7 @@ class Audit:
         return "\n".join(finding.text for finding in findings(self._figures))
 
     def _repr_html_(self) -> str:
-        # A frame keeps the page's styles out of the notebook.
-        size = "width:100%;height:40rem;border:0"
-        return f'<iframe sandbox title="Recourse audit" style="{size}" srcdoc="{escape(self.to_html())}"></iframe>'
+        return framed(self.to_html(), "Recourse audit")
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure of the report, in plain values."""
@@ -264,7 +263,10 @@ def _first_reasons(decision: Decision, batch: Batch, among: Bools) -> dict[str, 
     if by_rule.any():
         first[by_rule] = batch.failed[by_rule].argmax(axis=1)
     if len(rows := batch.rows[(by_model := among & ~by_rule)]):
-        contributions = sides(decision, rows, decision.score(rows))[:, None] * shapley_of(decision).values(rows)
+        scores = decision.score(rows)
+        contributions = sides(decision, rows, scores)[:, None] * shapley_of(decision).values(rows)
+        for row, way in easier_thresholds(decision, rows, scores, None):
+            contributions[row, way.column] = -np.inf
         worst = len(decision.schema.requirements) + contributions.argmin(axis=1)
         first[by_model] = np.where(contributions.min(axis=1) < 0, worst, -1)
     reasons: dict[str, Bools] = {}
@@ -320,6 +322,10 @@ def _model(problem: Problem) -> Figures:
         "hash": model_hash(problem),
         "fingerprint": fingerprint(problem),
         "rule": problem.decision.describe(),
+        "threshold_reads": [decision.schema.columns[at].name for at in decision.threshold.sources(decision.schema)],
+        "scores": {
+            name: {"type": type(x.native).__name__, "reads": list(x.inputs)} for name, x in decision.scorers.items()
+        },
         "narrowings": narrowings(decision),
         "companions": len(given_models(decision)) - len(decision.scorers) - 1,
         "lasting": None if problem.lasting is None else asdict(problem.lasting),

@@ -49,7 +49,7 @@ def _outcomes(figures: Figures) -> Iterator[Finding]:
     refusing = "The model and policy refuse" if overall["failed"] else "The model refuses"
     yield Finding(f"{refusing} {_estimated(refused, 'readable rows')}.")
     if broken := [f"{_counted(x)} fail '{name}'" for name, x in overall["failed"].items() if x["count"]]:
-        yield Finding(f"Of the readable rows, {listed(broken)}. Each is refused, whatever its score.")
+        yield Finding(f"Of the readable rows, {listed(broken)}. That alone refuses each of them.")
     if refused["count"]:
         within = f" with at most {counted(cap, 'change')}" if cap else ""
         never, held_back = overall["never_accepted"]["count"], overall["held_back"]["count"]
@@ -126,9 +126,9 @@ def _directions(figures: Figures) -> Iterator[Finding]:
     declared = [feature for feature in figures["features"].values() if feature["declared"]]
     for holds, opening in ((False, "The model breaks"), (None, "Nothing is proved about")):
         if labels := [feature["label"] for feature in declared if feature["holds"] is holds]:
-            yield Finding(f"{opening} the declared direction of {', '.join(labels)}.", flagged=True)
+            yield Finding(f"{opening} the declared direction of {listed(labels)}.", flagged=True)
     if declared and all(feature["holds"] for feature in declared):
-        yield Finding(f"Every declared direction is proved from the trees ({counted(len(declared), 'feature')}).")
+        yield Finding(f"Every declared direction is proved ({counted(len(declared), 'feature')}).")
 
 
 def _proofs(figures: Figures) -> Iterator[Finding]:

@@ -42,7 +42,9 @@ class Threshold(NamedTuple):
 
     def describe(self, score: str) -> str:
         """As a condition on the score, which has this name."""
-        low, high = (end if end is None or isinstance(end, str) else f"{end:.10g}" for end in self)
+        low, high = (
+            None if end is None else _bracketed(end) if isinstance(end, str) else f"{end:.10g}" for end in self
+        )
         return (
             f"{score} >= {low}"
             if high is None
@@ -50,3 +52,8 @@ class Threshold(NamedTuple):
             if low is None
             else f"{low} <= {score} <= {high}"
         )
+
+
+def _bracketed(formula: str) -> str:
+    """Otherwise "P >= 0.7 if long else 0.6" reads as a choice between a test and a number."""
+    return f"({formula})" if " if " in formula else formula

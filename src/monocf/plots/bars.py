@@ -10,7 +10,21 @@ from matplotlib.patches import Patch
 
 from monocf.errors import counted
 from monocf.explainer.core import Explainer, problem_of
-from monocf.plots.style import GREY, INK, PLAIN, SERIES, SMALL, chance, fitted, head, letters_across, new_axes, standing
+from monocf.plots.style import (
+    GREY,
+    INK,
+    PLAIN,
+    SERIES,
+    SMALL,
+    chance,
+    fitted,
+    head,
+    letters_across,
+    needed,
+    new_axes,
+    standing,
+)
+from monocf.results.explanations import batch_of
 from monocf.surface import read_row
 from monocf.wording.vocabulary import naming
 
@@ -23,11 +37,12 @@ _LOOKS: list[dict[str, Any]] = [
 
 def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **options: Any) -> Axes:
     """Each answer's advice, over a bar of its cost split by feature. `options` are those of `explain_one`."""
-    point, result = read_row(problem_of(explainer), row), explainer.explain_one(row, **options)
-    features, limits = problem_of(explainer).limits_with(options.get("features"))
+    problem = problem_of(explainer)
+    point, results = read_row(problem, row), explainer.explain(problem.table_of_one(row), **options)
+    result, batch, (features, limits) = results[0], batch_of(results), problem.limits_with(options.get("features"))
     answers, total = result.counterfactuals[:MAX_SHOWN], len(result.counterfactuals)
     ax = new_axes((8, 1.6 + 0.72 * max(len(answers), 1))) if ax is None else ax
-    title = f"{standing(explainer, result)}."
+    title = f"{standing(explainer, result, point)}."
     if not answers:
         note = "Nothing needs to change." if result.status == "already" else result.message or ""
         ax.text(0, 0.9, fitted(note, letters_across(ax, 10), 4), va="top", transform=ax.transAxes, **PLAIN)
@@ -46,11 +61,12 @@ def alternatives(explainer: Explainer, row: Any, ax: Axes | None = None, **optio
         ax.barh(places[moved], costs, 0.28, ends[moved], align="edge", linewidth=0.5, gid=column.name, **look)
         ends[moved] += costs
         key.append((fitted(naming(column, features[column.name]).label, 32), Patch(**look)))
-    for place, answer in enumerate(answers):
+    for place, (answer, new) in enumerate(zip(answers, batch.found.points(batch.schema, batch.rows), strict=False)):
         text: dict[str, Any] = {"textcoords": "offset points", "fontsize": SMALL, **PLAIN}
         advice = fitted(answer.advice, letters_across(ax, SMALL), 2)
         ax.annotate(advice, (0, place), xytext=(4, 2), va="bottom", color=INK, **text).set_in_layout(False)
-        outcome = f"{answer.cost:.3g};  {chance(explainer, answer)}"
+        moved_to = "" if needed(explainer, new) == needed(explainer, point) else needed(explainer, new)
+        outcome = f"{answer.cost:.3g};  {chance(explainer, answer, new)}{moved_to}"
         ax.annotate(outcome, (answer.cost, place + 0.14), xytext=(5, 0), va="center", color=GREY, **text)
     ax.set(xlim=(0, 1.3 * ends.max()), ylim=(len(answers) - 0.55, -0.65))
     ax.set_yticks(places + 0.14, [f"#{place + 1}" for place in places])

@@ -50,7 +50,7 @@ def summary(explainer: Explainer, surface: Surface) -> str:
         ending = (
             "No allowed change here can be advised" if result.status == "impossible" else "No answer was found here"
         )
-    return f"{standing(explainer, result)}. {ending}."
+    return f"{standing(explainer, result, surface.point)}. {ending}."
 
 
 class Labels(Artist):

@@ -9,6 +9,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from monocf.arrays import Floats
+from monocf.decision.decision import Decision
 from monocf.explainer.core import Explainer, problem_of
 from monocf.results.display import outcome
 from monocf.results.explanations import Counterfactual, Explanation
@@ -45,23 +47,34 @@ def new_axes(size: tuple[float, float], columns: int = 1, **options: Any) -> Any
     return pyplot.subplots(1, columns, figsize=size, layout="constrained", **options)[1]
 
 
-def chance(explainer: Explainer, result: Explanation | Counterfactual) -> str:
+def chance(explainer: Explainer, result: Explanation | Counterfactual, point: Floats) -> str:
+    """`point` is the row or the answer, which may have a cutoff of its own."""
     if result.score is not None or result.probability is None:
         return outcome(result)
     # A refused 0.598 must not read as the cutoff of 0.6.
-    probability, cutoff = result.probability, explainer.cutoff if isinstance(explainer.cutoff, float) else 0.5
+    decision = problem_of(explainer).decision
+    probability, cutoff = result.probability, _ends(decision, point)[0] if decision.threshold.is_set else 0.5
     digits = next((n for n in range(2, 7) if (round(probability, n) >= cutoff) == (probability >= cutoff)), 7)
     return f"P({fitted(str(explainer.desired), 20)}) = {probability:.{digits}f}"
 
 
-def standing(explainer: Explainer, result: Explanation) -> str:
+def needed(explainer: Explainer, point: Floats) -> str:
+    """The threshold that holds at this point, such as ", cutoff 0.7"."""
+    decision = problem_of(explainer).decision
+    ends = zip(("at least" if decision.by_score else "cutoff", "at most"), _ends(decision, point), strict=True)
+    return "".join(f", {name} {end:g}" for name, end in ends if np.isfinite(end))
+
+
+def _ends(decision: Decision, point: Floats) -> list[float]:
+    return [float(np.ravel(end)[0]) for end in decision.threshold.ends(decision.schema, point[None])]
+
+
+def standing(explainer: Explainer, result: Explanation, point: Floats) -> str:
     if result.status == "unreadable":
         return "Unreadable"
-    settings = problem_of(explainer).settings
-    ends = {"cutoff": settings.cutoff, "at least": settings.at_least, "at most": settings.at_most}
-    needed = "".join(f", {name} {end:g}" for name, end in ends.items() if isinstance(end, float))
+    verdict = "Accepted" if result.status == "already" else "Refused"
     failed = f"; fails {fitted(', '.join(result.failed), 60)}" if result.failed else ""
-    return f"{'Accepted' if result.status == 'already' else 'Refused'}: {chance(explainer, result)}{needed}{failed}"
+    return f"{verdict}: {chance(explainer, result, point)}{needed(explainer, point)}{failed}"
 
 
 def head(ax: Axes, title: str, key: Iterable[tuple[str, Artist]]) -> None:
