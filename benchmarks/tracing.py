@@ -20,8 +20,8 @@ LATE = ["PAY_0", *(f"PAY_{month}" for month in MONTHS[1:])]
 FEATURES = {
     "LIMIT_BAL": Feature("up", step=10_000, max_move=200_000),
     "BILL_AMT1": Feature("down", step=2_000, min=0),
-    "PAY_AMT1": Feature("up", step=1_000, max_move=30_000),
-    "PAY_AMT2": Feature("up", step=1_000, max_move=30_000),
+    "PAY_AMT1": Feature("up", step=1_000, max_move=30_000, scale=100_000),
+    "PAY_AMT2": Feature("up", step=1_000, max_move=30_000, scale=100_000),
     "PAY_0": Feature("down", min=0),
 }
 CUTOFF, ROWS = 0.7, 40

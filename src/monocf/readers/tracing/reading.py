@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from monocf.arrays import LARGEST, Floats
-from monocf.errors import NotExact
+from monocf.errors import MonocfError, NotExact
 from monocf.features.column import Column
 from monocf.features.schema import Schema
 from monocf.frames.convert import to_pandas
@@ -66,6 +66,10 @@ def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage
             check(probe, table, partial(_run, steps[:done]), columns.values, failures, points)
     except Unfollowed as reason:
         raise NotExact(str(reason) if str(reason).startswith("its ") else f"its pipeline {reason}") from None
+    except MonocfError:
+        raise
+    except Exception as error:  # a user's code may raise anything
+        raise NotExact(f"a step fails on trial values ({error!r:.200})") from error
 
     outputs = inner.read(later, rest)
     nodes = with_exact_jumps([trace.shared(_node(value)) for value in columns.values], trace.curves)
