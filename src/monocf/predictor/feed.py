@@ -24,6 +24,7 @@ class Feed:
     inputs: tuple[str, ...]
     dtypes: Dtypes
     takes_arrays: bool
+    integers: bool = False  # a column of integers stays one, where the points allow that
 
     def from_points(self, points: Floats) -> Any:
         if self.reader.takes_matrix:
@@ -53,7 +54,7 @@ class Feed:
             column, values = self.schema.column_named(name), points[:, self.schema.index[name]]
             if name in small:
                 cells = small[name].array(column.amounts(values))
-            elif self.reader.needs_integers and _holds_integers(column, values):
+            elif self.integers and _holds_integers(column, values):
                 cells = values.astype(column.dtype)
             elif column.levels is None and needs.computes:
                 cells = column.amounts(values).copy()

@@ -250,11 +250,13 @@ class Predictor(Owner):
 
     def _untried(self) -> StepProbe:
         """A probe that does not yet know which values the model refuses."""
-        return StepProbe(self.schema, self._columns(), self._feed.from_points, self.cases[0], Domain(), self.cases)
+        floats, as_given = replace(self._feed, integers=self.reader.needs_integers).from_points, self._feed.from_points
+        return StepProbe(self.schema, self._columns(), floats, self.cases[0], Domain(), self.cases, as_given)
 
     @cached_property
     def _feed(self) -> Feed:
-        return Feed(self.reader, self.schema, self.inputs, self.dtypes, self.takes_arrays)
+        integers = self.reader.needs_integers or self.needs_tracing()
+        return Feed(self.reader, self.schema, self.inputs, self.dtypes, self.takes_arrays, integers)
 
     def _start(self) -> Lineage:
         return Lineage.start(len(self.inputs) + len(self.reader.needs.unread))

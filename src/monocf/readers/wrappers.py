@@ -17,6 +17,7 @@ class Wrapper(Reader):
     """An estimator around others, whose readers are `inner`. As it stands, it adds nothing to the first of them."""
 
     delegates_predict = True  # its predict is that of the estimator inside, with any threshold that this has
+    shares_table = False  # the table that it is given goes to other estimators too
 
     def __init__(self, native: Any) -> None:
         super().__init__(native)
@@ -29,6 +30,14 @@ class Wrapper(Reader):
             self.names, self.width = self.names or first.names, first.width or self.width
             self.missing_codes = tuple(set.intersection(*(set(reader.missing_codes) for reader in self.inner)))
             self.needs_frames = any(reader.needs_frames for reader in self.inner)
+            if len(self.inner) > 1:
+                self.share_table()
+
+    def share_table(self) -> None:
+        for reader in self.inner:
+            if isinstance(reader, Wrapper):
+                reader.shares_table = True
+                reader.share_table()
 
     def estimators(self) -> Sequence[Any]:
         return [self.native.estimator]
@@ -98,7 +107,7 @@ class Piped(Wrapper):
         if (after := self._through(lineage)).fault:
             from monocf.readers.tracing.reading import read_traced  # most models have no need of it
 
-            return read_traced(self.steps, self.inner[0], probe, lineage)
+            return read_traced(self.steps, self.inner[0], probe, lineage, self.shares_table)
         return super().read(probe, after)
 
     def _through(self, lineage: Lineage) -> Lineage:

@@ -58,9 +58,9 @@ def one_hot(names=TEXT, rest="passthrough", **options):
     return make_column_transformer((OneHotEncoder(handle_unknown="ignore"), names), remainder=rest, **options)
 
 
-def around(code):
+def around(code, table=clients):
     """A pipeline that starts with some feature code."""
-    (cases, outcomes), step = clients(), code() if isinstance(code, type) else own(code)
+    (cases, outcomes), step = table(), code() if isinstance(code, type) else own(code)
     made = pd.DataFrame(step.fit(cases.copy()).transform(cases.copy()))
     text = list(made.select_dtypes(exclude=["number", "bool"]))
     return make_pipeline(own(lambda X: X.copy()), step, one_hot(text) if text else "passthrough", trees()).fit(
@@ -77,7 +77,7 @@ def assert_read(model, cases=None, rows=None, features=FEATURES, check=assert_ex
     rows = refused(model, cases) if rows is None else rows
     explainer = Explainer(model, cases, features, **options)
     assert explainer._problem.decision.graph is not None, explainer._problem.decision.why_inexact
-    check(model, cases, rows, features, k=3, **options)
+    check(model, cases, rows, features, k=3, **options, **{"explainer": explainer} if check is assert_exact else {})
     return explainer
 
 
@@ -360,10 +360,10 @@ def by_dtype(X):
         (swallows, "uses rank, which monocf does not follow, at line"),
         (counts_rows, "uses the number of rows in the batch"),
         (asks_the_batch, "according to the other rows, at line"),
-        (catches_an_error, "catch an error"),
-        (by_dtype, "differently once their cells are converted"),
+        (catches_an_error, "catches an error"),
+        (by_dtype, "trial rows of integers"),
         (lambda X: numbers(X).assign(order=np.arange(len(X)) * 0), "number of rows"),
-        (lambda X: numbers(X).assign(wave=np.sin(X.age)), "calls sin"),
+        (lambda X: numbers(X).assign(wave=np.tan(X.age)), "calls tan"),
     ],
 )
 def test_what_cannot_be_followed_is_named(code, reason):

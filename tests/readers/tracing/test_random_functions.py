@@ -46,7 +46,7 @@ F(x, y).astype(float).apply(lambda r: r[0] / r[1] if r[1] > 0 else -1, axis=1) ;
 S(np.divide(x.values * 1.0, y.values, out=np.zeros(len(x)), where=y.values != 0)) ; S(np.nanmax(F(x, y).values, axis=1))
 """
 ROUNDED = """
-np.log(x) ; np.cbrt(x)
+np.log(x) ; np.cbrt(x) ; np.sin(x) ; np.cos(x)
 np.log1p(x) ; np.log10(x) ; np.exp(x) ; np.expm1(x) ; np.tanh(x) ; np.arctan(x) ; x ** 3 ; x ** 0.5 ; x ** k
 x ** y ; x // 12 ; x % 12 ; x // y ; x % y ; x // 0.1 ; F(x, y, z).sum(axis=1) ; F(x, y, z).mean(axis=1)
 F(x, y, z).std(axis=1) ; S(F(x, y, z).values.var(axis=1)) ; S(F(x, y).values @ np.array([0.3, -2])) ; x.astype(int)

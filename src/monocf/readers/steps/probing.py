@@ -45,6 +45,7 @@ class StepProbe:
     base: Floats  # a point that the model takes
     domain: Domain
     cases: Floats
+    with_integers: Callable[[Floats], Any] | None = None  # as `table`, but a column of integers does not become floats
     failures: list[Node] = field(default_factory=list)  # tracing adds a node for each way to fail: 1 where it does
 
     def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NoReturn
 
-from monocf.readers.tracing.numbers import Number
+from monocf.readers.tracing.numbers import WHOLE, Number, cast
 from monocf.readers.tracing.tables import Extent, StandIn, real
 from monocf.readers.tracing.trace import ROWS, current, here, stop
 
@@ -70,7 +70,7 @@ class RowIndex(Closed, Extent):
 
 
 class Anywhere(Closed):
-    """Whether a test holds in some row, or in how many. Code may ask this only in order to raise an error."""
+    """Whether a test holds in some row, or in how many. Code may ask this only to raise an error, or to warn."""
 
     _use = "computes with the other rows of the batch"
 
@@ -81,9 +81,13 @@ class Anywhere(Closed):
         test, trace = reduce(operator.or_, self._tests), current()
         if getattr(self._real, "ndim", 0) or trace.answer is None or trace.by_row:
             self._refuse()
-        if (found := bool(test.high) and trace.answer(test.node)) and trace.batch_test is None:
-            trace.batch_test = here()
-        return found != self._negated
+        if test.high and trace.watch:
+            trace.watch.batch_test = trace.watch.batch_test or here()
+        return (bool(test.high) and trace.answer(test.node)) != self._negated
+
+    def to_dict(self) -> "Anywhere":
+        """For a message."""
+        return self
 
     def any(self) -> "Anywhere":
         return self._refuse() if self._negated else Anywhere(self._real.any(), self._tests)
@@ -94,11 +98,15 @@ class Anywhere(Closed):
     def all(self) -> "Anywhere":
         return Anywhere(self._real.all(), self._tests, True) if self._negated else self._refuse()
 
-    def _with_zero(self, other: Any, name: str) -> "Anywhere":
-        if self._negated or type(other) is not int or other:
+    def _compare(self, other: Any, name: str) -> "Anywhere":
+        if self._negated or type(other) is not int or not (other == 0 or (other == 1 and name != "gt")):
             self._refuse()
-        return Anywhere(getattr(operator, name)(real(self), 0), self._tests, name == "eq")
+        result = getattr(operator, name)(real(self), other)
+        if other == 0:
+            return Anywhere(result, self._tests, name == "eq")
+        count = reduce(operator.add, [cast(test, WHOLE) for test in self._tests])  # a message says "1 row" or "2 rows"
+        return Anywhere(result, [count.equals(1)], name == "ne")
 
 
 for _name in ("gt", "eq", "ne"):
-    setattr(Anywhere, f"__{_name}__", lambda self, other, name=_name: self._with_zero(other, name))
+    setattr(Anywhere, f"__{_name}__", lambda self, other, name=_name: self._compare(other, name))

@@ -15,6 +15,7 @@ from monocf.readers.tracing.values import Listed, Value, conform, is_plain
 class Columns(NamedTuple):
     sample: Any
     values: Sequence[Value]
+    shared: bool = False  # the same table goes to something else afterwards, which would see any write into it
 
 
 def series_of(data: Any) -> list[pd.Series]:
@@ -34,6 +35,9 @@ def like(sample: Any, columns: Sequence[Any]) -> Any:
     if isinstance(sample, pd.Series):
         return pd.Series(columns[0], name=sample.name)
     if isinstance(sample, pd.DataFrame):
+        columns = [
+            pd.Series(x).infer_objects() if y.kind == "b" else x for x, y in zip(columns, sample.dtypes, strict=True)
+        ]
         return pd.DataFrame(dict(enumerate(columns))).set_axis(sample.columns, axis=1)
     dtype = object if sample.dtype.kind in "OU" else sample.dtype if sample.dtype.kind == "f" else DOUBLE
     array = np.column_stack([np.asarray(cells, dtype=dtype) for cells in columns])
@@ -48,7 +52,7 @@ def in_container(sample: Any, values: Sequence[Value]) -> Columns:
     kept = []
     for value, dtype in zip(values, dtypes, strict=True):
         own = value.dtype if isinstance(value, Number) else value.cells.dtype
-        # The sample may lack the rows that make floats of a column of integers.
-        is_wider = is_plain(dtype) and dtype.kind != "f" and own.kind == "f"
+        # The sample may lack the rows that make floats of integers, or objects of booleans.
+        is_wider = is_plain(dtype) and dtype.kind != "f" and (own.kind == "f" or (dtype, own) == (bool, object))
         kept.append(value if is_wider or (isinstance(value, Listed) and dtype == "category") else conform(value, dtype))
     return Columns(sample, kept)

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from monocf.model.graph import Node, Op, apply
+from monocf.model.graph import Node, Op, apply, constant
+from monocf.readers.steps.arithmetic import clipped
 from monocf.readers.tracing.numbers import (
     BOOL,
     DOUBLE,
@@ -44,6 +45,7 @@ from monocf.readers.tracing.numbers import (
 from monocf.readers.tracing.trace import Curve, current, stop
 
 _LAST_BITS = 8  # how many units in the last place a library's function may be off. NumPy documents up to 4
+_MOST_SEEN = 64
 floor = partial(rounded, Op.FLOOR)
 lesser, greater = partial(extreme, Op.MIN), partial(extreme, Op.MAX)
 
@@ -126,6 +128,29 @@ def _expm1(x: Number) -> Number:
 def _cbrt(x: Number) -> Number:
     size = _exp(loosely(_log(abs(x)) / 3, 4 * _epsilon(DOUBLE)))
     return replace(select(x.equals(0), x, select(x < 0, -size, size)), minus_zero=x.minus_zero)
+
+
+WAVES = {"sin": (np.sin, 0.0), "cos": (np.cos, math.pi / 2)}
+
+
+def wave(name: str, x: Number, seen: Any) -> Number:
+    """A sine or a cosine. `seen` holds the operand's values in the sample.
+
+    Of months, two give the same sine but for the last bit, and a tree splits between them. So those values are exact.
+    """
+    function, shift = WAVES[name]
+    dtype, x = x.dtype, cast(without_infinities(x), DOUBLE)
+    turned = (x.node + shift) / math.pi
+    half_turns = apply(Op.ROUND, turned)
+    angle, sign = (turned - half_turns) * math.pi, 1 - (half_turns - apply(Op.FLOOR, half_turns * 0.5) * 2.0) * 2.0
+    series = reduce(lambda inner, n: 1 - inner * angle * angle / (n * (n + 1.0)), range(22, 0, -2), constant(1))
+    node = series * angle * sign + (abs(x.node) + 4.0) * doubt(0, 4 * _epsilon(dtype))
+    if 0 < len(seen := seen[np.isfinite(seen)].astype(dtype)) <= _MOST_SEEN:
+        edges = np.column_stack([seen, np.nextafter(seen.astype(DOUBLE), np.inf)]).ravel()
+        exact = np.column_stack([function(seen), np.full(len(seen), NAN)]).ravel()
+        node = apply(Op.FILL, x.node.lookup(edges, [NAN, *exact, NAN]), node)
+    sign_of_zero = x.minus_zero if name == "sin" else None
+    return from_node(clipped(node, -1, 1), dtype, -1.0, 1.0, blank=x.blank, minus_zero=sign_of_zero)
 
 
 def sqrt(x: Number) -> Number:

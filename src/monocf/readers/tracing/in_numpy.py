@@ -18,6 +18,9 @@ def moving(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function that only moves columns about, and may convert them."""
 
     def follow(*args: Any, **options: Any) -> Any:
+        if "na_value" in options:
+            stop("fills blanks in to_numpy (use fillna first)")
+
         def on_tags(args: Any, options: Any) -> Any:
             return function(*args, **{name: x for name, x in options.items() if name not in ("dtype", "fill_value")})
 

@@ -13,6 +13,7 @@ from monocf.readers.tracing.in_numpy import method, moving, over_rows
 from monocf.readers.tracing.numbers import DOUBLE, NAN
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS, across, by_steps, compute, missing
 from monocf.readers.tracing.tables import (
+    BY_INDEX,
     StandIn,
     Table,
     constants,
@@ -230,6 +231,7 @@ def _pop(data: Any, item: Any) -> Any:
 
 
 def _select_dtypes(data: Any, *args: Any, **options: Any) -> Any:
+    current().asks_dtypes = True
     chosen = data._real.set_axis(range(len(data._values)), axis=1).select_dtypes(*real(args), **real(options)).columns
     return data.iloc[:, chosen].copy()
 
@@ -253,6 +255,16 @@ def _numeric(arg: Any, errors: str = "raise") -> Any:
     return elementwise(lambda x: pd.to_numeric(x, errors=errors), [arg], rule)
 
 
+def _dates(arg: Any, format: str | None = None, **options: Any) -> Any:
+    """Without a format, pandas takes that of the first row, whichever it is."""
+    from pandas._libs.tslibs.parsing import guess_datetime_format  # public only from pandas 2.2 on
+
+    cells = [cell for x in arg._values if isinstance(x, Listed) for cell in x.cells if isinstance(cell, str)]
+    if format is None and len({guess_datetime_format(cell, options.get("dayfirst", False)) for cell in cells}) > 1:
+        stop("parses dates by the format of the first row (give it a format)")
+    return elementwise(lambda x: pd.to_datetime(x, format=format, **options), [arg])
+
+
 def _infer_objects(data: Any, **_: Any) -> Any:
     return _by_column(
         data, lambda x, _: _numeric(x) if x.dtype == object and is_plain(x._real.infer_objects().dtype) else x
@@ -263,7 +275,9 @@ def _categorical(values: Any, categories: Any = None, ordered: Any = None) -> An
     if categories is None:
         stop("takes its categories from the batch")
     return by_steps(
-        values, categories, lambda x: pd.Series(pd.Categorical(x.where(x.isin(categories)), categories, ordered))
+        values,
+        categories,
+        lambda x: pd.Series(pd.Categorical(x.where(x.isin(categories)), categories, ordered), x.index),
     )
 
 
@@ -286,10 +300,20 @@ def _dummies(data: Any, prefix: Any = None, columns: Any = None, **options: Any)
     return moving(pd.concat)([data.drop(columns=columns), *parts], axis=1)
 
 
+def _join(data: Any, other: Any, on: Any = None, how: str = "left", **options: Any) -> Any:
+    if on is None:
+        return moving(method("join"))(data, other, how=how, **options) if within(other) else stop(BY_INDEX)
+    if how != "left" or within(other) or not (fixed := pd.DataFrame(other)).index.is_unique or set(fixed) & set(data):
+        stop("joins in another way than a left join to a fixed table")
+    return moving(pd.concat)([data, *(_map(data[on], cells).rename(name) for name, cells in fixed.items())], axis=1)
+
+
 def _merge(data: Any, right: Any, how: str = "inner", on: Any = None) -> Any:
     """A left join to a fixed table, such as one of weights of evidence."""
     keys = list(on) if is_list_like(on) else [on]
     lists = [as_listed(value) for value in data[keys]._values]
+    if lists == [None] and not within(right):
+        return _join(data, right.set_index(keys), keys[0], how).reset_index(drop=True)
     if how != "left" or within(right, StandIn) or None in lists or set(right) & set(data) != set(keys):
         stop("merges in another way than a left join on categories")
 
@@ -361,7 +385,7 @@ class Accessor:
 
 
 _REDUCTIONS = ("sum", "mean", "prod", "min", "max", "std", "var", "median", "count", "any", "all")
-_MOVING = "copy to_frame to_numpy squeeze filter reindex add_prefix add_suffix set_axis join shift"
+_MOVING = "copy to_frame to_numpy squeeze filter reindex add_prefix add_suffix set_axis shift"
 _MOVING_IN_PLACE = "drop rename reset_index sort_index"
 _ALIASES = {"div": "truediv", "divide": "truediv", "multiply": "mul", "subtract": "sub"}
 _ARITHMETIC = {name: name for name in (OPERATORS | COMPARISONS) if name not in ("and", "or", "xor")} | _ALIASES
@@ -395,6 +419,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "insert": _insert,
     "pop": _pop,
     "get": _get,
+    "join": _join,
     "merge": _merge,
     "diff": _diff,
     "dot": operations.product,
@@ -412,11 +437,9 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     pd.merge: _merge,
     pd.to_numeric: _numeric,
     pd.get_dummies: _dummies,
-    pd.to_datetime: lambda arg, format, **options: elementwise(
-        lambda x: pd.to_datetime(x, format=format, **options), [arg]
-    ),
+    pd.to_datetime: _dates,
     **{
-        function: lambda data, function=function: function(real(data))
+        function: lambda data, function=function: function(data.dtype)
         for name, function in vars(pd.api.types).items()
         if name.startswith("is_") and name.endswith("_dtype")
     },

@@ -15,9 +15,12 @@ from monocf.model.intervals import bound, compile_formulas, intervals_of
 from monocf.readers.steps.probing import StepProbe
 from monocf.readers.tracing.columns import Columns, series_of
 from monocf.readers.tracing.numbers import HUGE, NAN, Number, doubt, fails_where, flag, from_node, number
+from monocf.readers.tracing.trace import INDEX
 from monocf.readers.tracing.values import Listed, Value, as_number, holds_numbers, succeeds
 
 _TRIAL_ROWS, _TRIED_ALONE = 2_000, 24
+_OF_INTEGERS = " of integers, which overflow and drop fractions (convert them with astype(float) first)"
+_PAST_THE_CASES = 2  # integers are tried up to this multiple of the largest case
 
 
 def entering(probe: StepProbe, table: Callable[[Floats], Any], sources: Sequence[int], sample: Floats) -> Columns:
@@ -30,7 +33,7 @@ def entering(probe: StepProbe, table: Callable[[Floats], Any], sources: Sequence
             values.append(_number(probe, at, cells.dtype))
         else:
             values.append(_category(probe, at, table, position, sample[0]))
-    return Columns(data, values)
+    return Columns(data.set_axis(INDEX) if isinstance(data, pd.DataFrame) else data, values)
 
 
 def _number(probe: StepProbe, at: int, dtype: Any) -> Value:
@@ -99,10 +102,30 @@ def check(
         if succeeds(lambda row=row: run(table(points[[row]]))):  # type: ignore[misc]
             raise NotExact("its steps catch an error that some rows raise, which monocf cannot follow")
     points = points[~maybe.any(axis=0)]
-    _compare(probe, values, points, run(table(points)))
+    compare(probe, values, points, run(table(points)))
 
 
-def _compare(probe: StepProbe, values: Sequence[Value], points: Floats, result: Any) -> None:
+def integer_columns(probe: StepProbe) -> list[int]:
+    columns = probe.schema.columns
+    return [at for at in probe.columns.values() if columns[at].levels is None and "int" in columns[at].dtype]
+
+
+def whole_points(probe: StepProbe, points: Floats) -> Floats:
+    """The points with whole numbers in the columns of integers, and more with large ones, which may overflow."""
+    random = np.random.default_rng(0)
+    points = points[random.permutation(len(points))[:_TRIAL_ROWS]]
+    shares = np.where(np.arange(len(points)) % 4, 0.0, np.linspace(0, 2, len(points)))
+    for at in integer_columns(probe):
+        column, cells = probe.schema.columns[at], points[:, at]
+        ends = np.nan_to_num([column.low, column.high, column.high]) * _PAST_THE_CASES
+        chosen = np.isnan(cells) | (random.random(len(points)) < shares)
+        cells[chosen] = random.choice(ends, chosen.sum())
+        cells[:] = np.floor(cells).clip(np.iinfo(column.dtype).min, np.iinfo(column.dtype).max)
+    return points
+
+
+def compare(probe: StepProbe, values: Sequence[Value], points: Floats, result: Any, whole: bool = False) -> None:
+    """`whole` says that the steps were given integers. Past 2**53, a product of those has more digits than a float."""
     columns = series_of(result)
     if len(columns) != len(values) or len(columns[0]) != len(points):
         raise NotExact("its steps give rows or columns that depend on the rows in the batch")
@@ -111,7 +134,8 @@ def _compare(probe: StepProbe, values: Sequence[Value], points: Floats, result: 
         low, high, may_be_missing = ends
         if holds_numbers(value):
             seen = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=NAN).clip(-HUGE, HUGE)
-            right = np.where(np.isnan(seen), may_be_missing > 0, (low <= seen) & (seen <= high))
+            slack = np.where(np.abs(seen) < HUGE, np.abs(seen), 0) * (2.0**-48 if whole else 0)
+            right = np.where(np.isnan(seen), may_be_missing > 0, (low <= seen + slack) & (seen - slack <= high))
         else:
             codes = pd.factorize(pd.concat([value.cells.astype(object), cells.astype(object)]))[0]  # type: ignore[union-attr]
             right = (codes[low.astype(np.intp)] == codes[-len(cells) :]) | (low < high)
@@ -119,5 +143,5 @@ def _compare(probe: StepProbe, values: Sequence[Value], points: Floats, result: 
             name = result.columns[at] if isinstance(result, pd.DataFrame) else at
             raise NotExact(
                 f"its steps give other values than monocf read from them for their column {name!r}, on "
-                f"{(~right).sum():,} of {len(points):,} trial rows"
+                f"{(~right).sum():,} of {len(points):,} trial rows{_OF_INTEGERS if whole else ''}"
             )

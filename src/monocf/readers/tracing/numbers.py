@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from monocf.model.graph import Node, Op, apply, constant
-from monocf.readers.tracing.trace import current, stop
+from monocf.readers.tracing.trace import current, note_handlers, stop
 
 HUGE = float(np.finfo(np.float64).max)  # stands for infinity
 TINY = math.ulp(0.0)
@@ -124,6 +124,7 @@ def from_node(node: Node, dtype: Any, low: float, high: float, **facts: Any) -> 
 def fails_where(test: Number) -> None:
     """The code raises an error for these rows."""
     if test.high:
+        note_handlers()
         current().failures.append(test.node)
 
 

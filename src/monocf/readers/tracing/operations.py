@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from monocf.readers.tracing.functions import ACROSS, UFUNCS, greater, lesser, raised, to_decimals, total
+from monocf.readers.tracing.functions import ACROSS, UFUNCS, WAVES, greater, lesser, raised, to_decimals, total, wave
 from monocf.readers.tracing.numbers import (
     BOOL,
     DOUBLE,
@@ -28,7 +28,7 @@ from monocf.readers.tracing.numbers import (
     without_infinities,
 )
 from monocf.readers.tracing.tables import PANDAS, Table, dtype_of, dtypes, elementwise, is_a, real, table, within
-from monocf.readers.tracing.trace import ROWS, stop
+from monocf.readers.tracing.trace import ROWS, current, stop
 from monocf.readers.tracing.values import (
     Listed,
     Value,
@@ -78,8 +78,13 @@ def plain(cell: Any) -> Number:
 def compute(name: str, run: Callable[..., Any], *operands: Any) -> Any:
     """A ufunc. One that is not known is still followed for listed cells."""
     in_pandas = any(isinstance(x, PANDAS) for x in real(operands))
+    current().asks_dtypes |= name in ("floor_divide", "remainder") and not in_pandas  # NumPy's 1 // 0 is 0
+    if "raise" in np.geterr().values():
+        stop("has NumPy raise errors where it would give an infinity or NaN")
 
     def rule(dtype: Any, *cells: Any) -> Value:
+        if name in WAVES:
+            return wave(name, cast(plain(cells[0]), dtype), np.unique(real(operands[0])))
         if name not in FUNCTIONS:
             stop(f"calls {name}, which monocf does not follow")
         if name in ("equal", "not_equal") and any(x is None or isinstance(x, str) for x in cells):
@@ -185,9 +190,15 @@ def converted(data: Any, wanted: Any, **options: Any) -> Any:
 
 def by_steps(data: Any, breaks: Any, run: Callable[[Any], Any]) -> Any:
     """An operation whose result changes only at `breaks`, such as a lookup in a dictionary."""
-    breaks = [float(x) for x in breaks if isinstance(x, Real)]
     wrap = (lambda cells: cells) if isinstance(real(data), PANDAS) else np.asarray
-    return elementwise(run, [data], lambda _, x: tabulate(lambda y: run(wrap(y)), [stepwise(as_number(x), breaks)])[0])
+
+    def rule(_: Any, x: Any) -> Value:
+        numbers = [at for at in breaks if not (isinstance(at, str) or at is None or at is pd.NA)]
+        if not all(isinstance(at, Real) for at in numbers):
+            stop("looks numbers up among things that are not plain numbers")
+        return tabulate(lambda cells: run(wrap(cells)), [stepwise(as_number(x), numbers)])[0]
+
+    return elementwise(run, [data], rule)
 
 
 def replaced(series: Any, pairs: Mapping[Any, Any], run: Callable[[Any], Any]) -> Any:

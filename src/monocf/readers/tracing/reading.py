@@ -7,6 +7,7 @@ table of their own, for which the remaining steps and the estimator are read as 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
+from itertools import zip_longest
 from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
@@ -27,10 +28,10 @@ from monocf.readers.steps.registry import is_skipped, through
 from monocf.readers.steps.trials import try_values
 from monocf.readers.tracing.columns import Columns, like
 from monocf.readers.tracing.curves import exact_for, with_exact_jumps
-from monocf.readers.tracing.inputs import bounds, check, entering, trial_points
+from monocf.readers.tracing.inputs import bounds, check, compare, entering, integer_columns, trial_points, whole_points
 from monocf.readers.tracing.numbers import NAN, SINGLE, Number
 from monocf.readers.tracing.steps import follow, new_trace
-from monocf.readers.tracing.trace import ROWS, Curve, Unfollowed, tracing
+from monocf.readers.tracing.trace import ROWS, Curve, Trace, Unfollowed, tracing
 from monocf.readers.tracing.values import Listed, Value, working
 
 if TYPE_CHECKING:
@@ -40,20 +41,17 @@ _SUMS = (Op.TREE_SUM, Op.WEIGHTED_SUM)
 _BEYOND_THE_CASES = 8  # an answer's values, and so their rounding, may be larger than any case's
 
 
-def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage: Lineage) -> Outputs:
-    """Adds to `probe.failures`."""
+def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage: Lineage, shared: bool) -> Outputs:
+    """Adds to `probe.failures`. `shared` says that other models are given the same table afterwards."""
     if lineage.fault or not all(lineage.intact):
         raise NotExact(lineage.fault or "its pipeline is given columns that monocf cannot follow")
     steps, given = [x for x in steps if not is_skipped(x)], partial(probe.arriving, Stop(lineage.route, (), {}))
     sample = _sample(probe.cases, lambda points: inner.outputs(_run(steps, given(points))))
-
-    def table(points: Floats) -> Any:
-        return to_pandas(given(points))
-
+    table = partial(_given, probe, lineage)
     try:
         with tracing(new_trace()) as trace:
             trace.library = "polars" if nw.dependencies.is_polars_dataframe(given(sample[:1])) else None
-            columns, done = entering(probe, table, lineage.sources, sample), 0
+            columns, done = entering(probe, table, lineage.sources, sample)._replace(shared=shared), 0
             points = trial_points(probe, sample, filled={at for x in trace.failures for at in x.variables()})
             while True:
                 if not (rest := _lineage(steps[done:], columns)).fault:
@@ -64,6 +62,13 @@ def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage
                 columns, done = follow(steps[done], columns), done + 1
             failures = list(dict.fromkeys(map(trace.shared, trace.failures)))
             check(probe, table, partial(_run, steps[:done]), columns.values, failures, points)
+            if probe.with_integers and integer_columns(probe):
+                as_given = replace(probe, table=probe.with_integers)
+                points = whole_points(probe, points)
+                points = points[~(bounds(probe, failures, points)[:, 1] > 0).any(axis=0)]
+                compare(probe, columns.values, points, _run(steps[:done], _given(as_given, lineage, points)), True)
+                if trace.asks_dtypes:
+                    _check_operations(trace, steps[:done], as_given, lineage, sample)
     except Unfollowed as reason:
         raise NotExact(str(reason) if str(reason).startswith("its ") else f"its pipeline {reason}") from None
     except MonocfError:
@@ -76,6 +81,21 @@ def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage
     change = partial(_with_nodes, nodes, trace.curves, partial(bounds, probe, points=sample))
     probe.failures.extend([*failures, *_refusals(later, columns.values, nodes), *rewrite(later.failures, change)])
     return _rewritten(outputs, change)
+
+
+def _given(probe: StepProbe, lineage: Lineage, points: Floats) -> Any:
+    return to_pandas(probe.arriving(Stop(lineage.route, (), {}), points))
+
+
+def _check_operations(trace: Trace, steps: Sequence[Any], probe: StepProbe, lineage: Lineage, sample: Floats) -> None:
+    """The reading is for floats, since an answer or a blank may make them of any column. Integers must fare alike."""
+    with tracing(new_trace()) as again:
+        columns = entering(probe, partial(_given, probe, lineage), lineage.sources, sample)
+        for step in steps:
+            columns = follow(step, columns)
+    for ours, theirs in zip_longest(trace.log, again.log):
+        if ours != theirs:
+            raise Unfollowed(f"treats integers and floats differently{(theirs or ours)[-1]}")
 
 
 def _node(value: Value) -> Node:

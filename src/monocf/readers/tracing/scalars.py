@@ -1,10 +1,13 @@
 """Functions of one cell or one row, as `apply` runs them. They may branch on values: each way through is followed."""
 
 import math
+import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Real
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -28,7 +31,7 @@ from monocf.readers.tracing.numbers import (
 )
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS
 from monocf.readers.tracing.tables import StandIn, Wrapper, is_a, within
-from monocf.readers.tracing.trace import Way, current, explore, stop, taken
+from monocf.readers.tracing.trace import Way, current, explore, here, stop, taken
 from monocf.readers.tracing.values import Listed, Value, as_number, by_code, choose, conform, holds_numbers
 
 _ROUNDING = 2.0**-51
@@ -210,15 +213,25 @@ class _Converter(Wrapper, type):
 _CONVERTERS = {kind.__name__: _Converter(kind.__name__, (), {"_real": kind}) for kind in (int, float)}
 
 
+def _notice_type_errors(frame: FrameType, event: str, given: Any) -> Any:
+    """Compiled code, such as `Decimal`, refuses a stand-in unasked. That error is not the row's, and may be caught."""
+    frame.f_trace_lines = False
+    if event == "exception" and given[0] is TypeError and re.search(r"\b(Scalar|Row)\b", str(given[1])):
+        current().stopped = current().stopped or f"hands a number to a function that monocf does not follow{here()}"
+    return None if str(frame.f_globals.get("__name__")).startswith("monocf.") else _notice_type_errors
+
+
 def by_ways(run: Callable[[], Any], dtype: Any) -> Value:
     """The value of a function of stand-ins for single cells."""
     trace = current()
-    before = trace.by_row, {name: trace.builtins[name] for name in _CONVERTERS}
+    before = trace.by_row, {name: trace.builtins[name] for name in _CONVERTERS}, sys.gettrace()
     trace.by_row = True
     trace.builtins.update(_CONVERTERS)
+    sys.settrace(_notice_type_errors)  # for this thread only
     try:
         ways = explore(run)
     finally:
+        sys.settrace(before[2])
         trace.by_row = before[0]
         trace.builtins.update(before[1])
     for way in ways:

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from monocf.model.graph import Op, apply
 from monocf.readers.tracing import in_numpy, in_pandas
 from monocf.readers.tracing.batch import Closed, RowCount, RowIndex
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS, UNARY, compute, product
-from monocf.readers.tracing.tables import PANDAS, Extent, Table, is_a, overwrite, read, real, rearrange, write
-from monocf.readers.tracing.trace import ROWS, stop
+from monocf.readers.tracing.tables import PANDAS, Extent, Table, is_a, overwrite, read, real, rearrange, within, write
+from monocf.readers.tracing.trace import ROWS, RowError, current, here, stop
 
 _FACTS = ("columns", "dtypes", "dtype", "name", "ndim", "attrs")
+_COMPUTING_NOTHING = ("[]", "astype", "to_numeric", "copy", "select_dtypes", "items", "assign")
 
 
 def guarded(name: str, follow: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
@@ -22,13 +24,28 @@ def guarded(name: str, follow: Callable[..., Any], call: Callable[..., Any]) -> 
 
     @wraps(follow)
     def run(*args: Any, **kwargs: Any) -> Any:
+        trace, tables = current(), within((args, kwargs))
+        known, masks = len(trace.failures), {x._mask for x in tables if x._mask is not None}
+        if name not in _COMPUTING_NOTHING:
+            trace.log.append((name, [_names(x._real) for x in tables], here()))
         try:
-            return follow(*args, **kwargs)
+            result = follow(*args, **kwargs)
+        except RowError:
+            raise
         except Exception:
             call(*real(args), **real(kwargs))
             stop(f"uses {name} in a way that monocf does not follow")
+        for mask in masks:  # the other rows never reach the operation
+            trace.failures[known:] = [apply(Op.MIN, mask, failure) for failure in trace.failures[known:]]
+        if (watch := trace.watch) and watch.values and watch.values != tuple(watch.shared._values[: len(watch.values)]):
+            stop("writes into a table that is read again afterwards (copy it first)")
+        return result
 
     return run
+
+
+def _names(data: Any) -> Any:
+    return list(data) if isinstance(data, pd.DataFrame) else getattr(data, "name", None)
 
 
 class Traced(Table, Closed):
@@ -55,6 +72,7 @@ class Traced(Table, Closed):
         if name in ("values", "T"):
             return rearrange(lambda data: np.asarray(data) if name == "values" else data.T, self)
         if name in _FACTS and hasattr(type(data), name):
+            current().asks_dtypes |= name.startswith("dtype")
             return getattr(data, name)
         if isinstance(data, pd.DataFrame) and name in data.columns and not hasattr(pd.DataFrame, name):
             return self[name]

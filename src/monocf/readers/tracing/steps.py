@@ -1,5 +1,6 @@
 """From the values that reach a fitted step to those that leave it, whichever kind of step it is."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType, TracebackType
@@ -19,9 +20,21 @@ from monocf.readers.tracing.in_numpy import moving
 from monocf.readers.tracing.numbers import fails_where, flag
 from monocf.readers.tracing.operations import plain
 from monocf.readers.tracing.probed import by_probing
-from monocf.readers.tracing.tables import PANDAS, Table, elementwise, is_a, table
-from monocf.readers.tracing.trace import COPY_MARK, ROWS, Trace, Unfollowed, current, explore, place, stop, taken
-from monocf.readers.tracing.values import Value
+from monocf.readers.tracing.tables import PANDAS, Table, elementwise, is_a, overwrite, table
+from monocf.readers.tracing.trace import (
+    COPY_MARK,
+    ROWS,
+    Trace,
+    Unfollowed,
+    Watch,
+    Way,
+    current,
+    explore,
+    place,
+    stop,
+    taken,
+)
+from monocf.readers.tracing.values import Listed, Value
 
 _STEP = "its step "
 
@@ -34,6 +47,14 @@ def follow(step: Any, given: Columns) -> Columns:
     """Raises `Unfollowed`. The rows on which the step raises an error are added to the current trace's failures."""
     if is_skipped(step):
         return given
+    result = _follow(step, given)
+    if given.shared:  # a step may hand on the very table that it was given, or a view of it
+        made = step.transform(data := given.sample.copy())
+        return result._replace(shared=made is data or np.may_share_memory(made, data))
+    return result
+
+
+def _follow(step: Any, given: Columns) -> Columns:
     kind = type(step)
     is_scikit = kind.__module__.startswith("sklearn.") and "transform" not in vars(step)
     with _naming(step):
@@ -78,12 +99,16 @@ def _by_columns(step: Any, given: Columns) -> Columns:
             sample = take(positions, given.sample).copy()
             if np.isscalar(chosen):
                 sample = sample.iloc[:, 0] if isinstance(sample, pd.DataFrame) else sample[:, 0]
-            values += _weighted(step, name, follow(part, Columns(sample, [given.values[at] for at in positions])))
+            others = {at for other, own in step._transformer_to_input_indices.items() if other != name for at in own}
+            shared = (np.isscalar(chosen) or type(chosen) is slice) and (given.shared or bool(others & {*positions}))
+            own = Columns(sample, [given.values[at] for at in positions], shared)  # a list of columns gives a copy
+            values += _weighted(step, name, follow(part, own))
     return in_container(step.transform(given.sample.copy()), values)
 
 
 def _union(step: Any, given: Columns) -> Columns:
-    parts = [_weighted(step, name, follow(part, given)) for name, part in step.transformer_list if part != "drop"]
+    own = given._replace(shared=True)
+    parts = [_weighted(step, name, follow(part, own)) for name, part in step.transformer_list if part != "drop"]
     return in_container(step.transform(given.sample.copy()), [value for part in parts for value in part])
 
 
@@ -106,32 +131,49 @@ def _function(step: Any, given: Columns) -> Columns:
 
 
 def _by_tracing(step: Any, code: Callable[[Any], Any], given: Columns) -> Columns:
-    """The code may ask whether any row fails a test, and then raise an error. It is run again to see that it does."""
+    """The code may ask whether any row fails a test. It is run again, to see that it then only warns or raises."""
     trace, expected = current(), step.transform(given.sample.copy())
     if sparse.issparse(given.sample) or sparse.issparse(expected):
         stop("works on a sparse matrix")
     if trace.library and isinstance(given.sample, PANDAS):
         stop(f"works on a {trace.library} table, where monocf follows pandas and NumPy")
     series_of(given.sample)
+    outer, watch = trace.watch, Watch(sys._getframe(), values=tuple(given.values) if given.shared else ())
 
     def run() -> Any:
-        trace.batch_test = None
-        result = code(table(given.sample.copy(), given.values))
-        if trace.batch_test is not None:
-            trace.stopped = trace.stopped or f"does one thing or another according to the other rows{trace.batch_test}"
-        return result
+        watch.shared = table(given.sample.copy(), given.values)
+        return code(watch.shared)
 
-    outer = trace.batch_test
-    usual, *refusals = explore(run)
-    trace.batch_test = outer
-    if usual.error is not None:
-        stop(f"fails on stand-ins for its table ({usual.error!r:.100}){_last_line(usual.error.__traceback__)}")
+    trace.watch = watch
+    try:
+        usual, *others = explore(run)
+        if usual.error is not None:
+            stop(f"fails on stand-ins for its table ({usual.error!r:.100}){_last_line(usual.error.__traceback__)}")
+        for blocks, where in list(watch.handled.items()):
+            watch.raising = blocks
+            if explore(run)[0].error is None:
+                stop(f"catches an error that some rows raise{where}", placed=True)
+    finally:
+        trace.watch = outer
     if not is_a(usual.result, Table) or usual.result._mask is not None or len(usual.result._real) != ROWS:
         stop("does not give a table with a row for each row")
-    trace.failures += usual.failures
-    for way in refusals:
-        fails_where(flag(taken(way, constant(1))))
+    if not all(way.error is not None or _outcome(way) == _outcome(usual) for way in others):
+        stop(f"does one thing or another according to the other rows{watch.batch_test}", placed=True)
+    for failure in (*usual.failures, *(taken(way, constant(1)) for way in others if way.error is not None)):
+        fails_where(flag(failure))
     return in_container(expected, usual.result._values)
+
+
+def _outcome(way: Way) -> Any:
+    """Equal for two ways that give the same table, and fail on the same rows."""
+    if not is_a(result := way.result, Table) or result._mask is not None:
+        return None
+    shared = current().shared
+    values = [
+        (shared(x.code), list(map(repr, x.cells))) if isinstance(x, Listed) else (shared(x.node), x.dtype)
+        for x in result._values
+    ]
+    return values, list(getattr(result._real, "columns", ())), set(map(shared, way.failures))
 
 
 def _last_line(traceback: TracebackType | None) -> str:
@@ -148,10 +190,13 @@ def _transform(step: Any, data: Any) -> Any:
         return step.transform(data)
     if type(step).__name__ == "LabelEncoder" and type(step).__module__.startswith("sklearn."):
         return elementwise(step.transform, [data])
-    sample, values = follow(step, Columns(data._real, data._values))
+    in_place = step.transform(own := data._real.copy()) is own
+    sample, values, _ = follow(step, Columns(data._real, data._values, shared=not in_place))
     if not isinstance(sample, (*PANDAS, np.ndarray)) or data._mask is not None:
         stop("works on a sparse matrix, or on some of the rows")
-    return table(sample, values)
+    if in_place:
+        overwrite(data, table(sample, values))
+    return data if in_place else table(sample, values)
 
 
 _CONTAINERS: dict[str, Callable[[Any, Columns], Columns]] = {

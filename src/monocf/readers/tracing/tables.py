@@ -12,7 +12,7 @@ import pandas as pd
 
 from monocf.model.graph import Node
 from monocf.readers.tracing.numbers import BOOL, NAN, Number
-from monocf.readers.tracing.trace import ROWS, current, stop
+from monocf.readers.tracing.trace import INDEX, ROWS, current, stop
 from monocf.readers.tracing.values import (
     Listed,
     Value,
@@ -29,6 +29,7 @@ from monocf.readers.tracing.values import (
 
 PANDAS = (pd.DataFrame, pd.Series)
 EVERY_ROW = slice(None)
+BY_INDEX = "reads other rows, or lines up rows by their index although one side has lost it"
 
 
 class StandIn:
@@ -123,14 +124,28 @@ def _mask_of(things: Any) -> Node | None:
     return masks.pop() if masks else None
 
 
+def _check_index(things: Any) -> None:
+    indexes = [x._real.index for x in within(things) if isinstance(x._real, PANDAS)]
+    if not all(index.equals(indexes[0]) for index in indexes):
+        stop(BY_INDEX)
+
+
+def _check_not_kept(thing: Any) -> None:
+    """Code cannot make a plain table with a row for each row. It has kept one from a run on the sample itself."""
+    if not is_a(thing, StandIn) and ROWS in getattr(thing, "shape", ()):
+        stop("uses a table from an earlier call")
+
+
 def elementwise(run: Callable[..., Any], operands: Sequence[Any], rule: Callable[..., Value] | None = None) -> Any:
     """An operation in which each cell of the result follows from the same cell of each operand.
 
     `rule` takes the result's dtype, and for each operand a value or a constant. It is not needed for listed cells.
     """
     mask, result = _mask_of(operands), run(*real(list(operands)))
-    if not isinstance(result, (*PANDAS, np.ndarray)):
-        result = pd.Series(result)  # a Categorical
+    if isinstance(result, PANDAS):
+        _check_index(operands)
+    elif not isinstance(result, np.ndarray):
+        result = pd.Series(result, INDEX)  # a Categorical
     spread = [_spread(x, result) for x in operands]
     values: list[Value] = []
     for cells, dtype in zip(zip(*spread, strict=True), dtypes(result), strict=True):
@@ -173,13 +188,12 @@ def _spread(operand: Any, result: Any) -> list[Any]:
         return list(operand._values * (width // len(operand._values))) if width else []
     if within(operand, StandIn):
         stop("computes with something that depends on the other rows")
-    if isinstance(operand, pd.Series) and isinstance(result, pd.DataFrame) and len(operand) != ROWS:
+    _check_not_kept(operand)
+    if isinstance(operand, pd.Series) and isinstance(result, pd.DataFrame):
         return list(operand.reindex(result.columns))
     if np.ndim(operand) == 0:
         return [operand[()] if isinstance(operand, np.ndarray) else operand] * width
-    cells = np.asarray(operand)
-    cells = cells[:, None] if cells.shape == (ROWS,) and result.ndim == 2 and len(result) == ROWS else cells
-    return [_only_cell(column) for column in columns_of(np.broadcast_to(cells, result.shape))]
+    return [_only_cell(column) for column in columns_of(np.broadcast_to(operand, result.shape))]
 
 
 class _Tags:
@@ -189,8 +203,7 @@ class _Tags:
         self.values: list[Any] = []
 
     def of(self, thing: Any) -> Any:
-        if isinstance(thing, (*PANDAS, np.ndarray)) and not is_a(thing, StandIn) and ROWS in thing.shape:
-            thing = constants(thing)
+        _check_not_kept(thing)
         if not is_a(thing, Table):
             return real(thing)
         data, first = thing._real, len(self.values)
@@ -216,7 +229,7 @@ class _Tags:
             elif column[0] % ROWS == 0 and (column == column[0] + np.arange(ROWS)).all():
                 yield self.values[int(column[0]) // ROWS]
             else:
-                stop("reads other rows")
+                stop(BY_INDEX)
 
 
 def rearrange(run: Callable[..., Any], *operands: Any, on_tags: Callable[..., Any] | None = None) -> Any:
@@ -234,7 +247,7 @@ class Extent(StandIn):
     """The number of rows, or their index. Either may shape a new table, but must not become a value in it."""
 
 
-def _split(key: Any) -> tuple[Any, Any]:
+def _split(data: Table, key: Any) -> tuple[Any, Any]:
     """A key as the stand-in that selects rows, if any, and the key that has all rows in its place."""
     rows = key[0] if type(key) is tuple and key else key
     if not is_a(rows, Table):
@@ -243,6 +256,7 @@ def _split(key: Any) -> tuple[Any, Any]:
         return None, real(key)
     if any(dtype != BOOL for dtype in dtypes(rows._real)) or rows._mask is not None:
         stop("uses values as positions or labels")
+    _check_index([data, rows])
     return rows, (EVERY_ROW, *real(key[1:])) if type(key) is tuple else EVERY_ROW
 
 
@@ -252,7 +266,7 @@ def _indexed(data: Any, via: str | None) -> Any:
 
 def read(source: Table, key: Any, via: str | None = None) -> Any:
     """`source[key]`, or with `via` for example `source.loc[key]`."""
-    rows, key = _split(key)
+    rows, key = _split(source, key)
     result = rearrange(lambda data: _indexed(data, via)[key], source)
     if rows is None:
         return result
@@ -260,7 +274,11 @@ def read(source: Table, key: Any, via: str | None = None) -> Any:
         return where(rows, source, NAN, lambda test, data, _: data[test])
     if len(rows._values) > 1 or source._mask is not None:
         stop("takes out the cells that pass a test")
-    return table(result._real.copy(), result._values, current().shared(as_number(rows._values[0]).node))
+    # The code may fail on the rows that it has left out, so in the sample they repeat one that it has chosen.
+    chosen, data = np.asarray(rows._real), result._real
+    picks = np.where(chosen, np.arange(ROWS), chosen.argmax())
+    data = data.iloc[picks].set_axis(data.index) if isinstance(data, PANDAS) else data[picks]
+    return table(data, result._values, current().shared(as_number(rows._values[0]).node))
 
 
 def where(test: Any, a: Any, b: Any, run: Callable[..., Any]) -> Any:
@@ -278,7 +296,7 @@ def write(target: Table, key: Any, value: Any, via: str | None = None) -> None:
     """`target[key] = value`."""
     if target._mask is not None:
         stop("writes into a selection of rows")
-    data, (rows, every_row) = target._real, _split(key)
+    data, (rows, every_row) = target._real, _split(target, key)
     if rows is not None and rows._real.ndim > 1:
         if within(value) and not isinstance(data, pd.DataFrame):
             stop("takes out the cells that pass a test")

@@ -1,5 +1,6 @@
 """What one run of a step on stand-ins has found so far, and how it stops."""
 
+import dis
 import linecache
 import sys
 from collections.abc import Callable, Iterator
@@ -12,16 +13,22 @@ from typing import Any, NamedTuple, NoReturn
 from weakref import WeakValueDictionary
 
 import numpy as np
+import pandas as pd
 
 from monocf.model.graph import Node, Op, apply
 
 ROWS = 257  # of every sample. Few tables have so many columns, so an array's shape shows which way its rows run
+INDEX = pd.RangeIndex(ROWS)[::-1]  # of the first sample. Code that counts on rows being numbered from 0 then shows it
 COPY_MARK = "__traced__"  # among the globals of each function that runs as a copy
 _MOST_PATHS = 200
 
 
 class Unfollowed(BaseException):
     """The code did something that cannot be followed. `except Exception` in that code does not catch this."""
+
+
+class RowError(pd.errors.IntCastingNaNError, TypeError, KeyError, ZeroDivisionError, OverflowError):
+    """Stands for whichever error an operation raises on some rows, to see whether the code catches it."""
 
 
 class Way(NamedTuple):
@@ -42,6 +49,18 @@ class Curve(NamedTuple):
 
 
 @dataclass
+class Watch:
+    """What is kept while one step's own code runs."""
+
+    caller: FrameType  # the code's frames lie above this one
+    shared: Any = None  # the stand-in for its input, if something else reads that afterwards
+    values: tuple[Any, ...] = ()  # that it came with
+    batch_test: str = ""  # the place of the first test of all rows at once
+    handled: dict[Any, str] = field(default_factory=dict)  # for each set of open `try` blocks, a place that may fail
+    raising: Any = None  # the set within which this run raises a `RowError`
+
+
+@dataclass
 class Trace:
     follow: Callable[[Any], Any]  # `code.followed`
     transform: Callable[[Any, Any], Any]  # from a fitted step and a stand-in, the step's result
@@ -53,7 +72,9 @@ class Trace:
     library: str | None = None  # of the frames that the pipeline is really given, where it is not pandas
     by_row: bool = False  # a function of one row or cell is running
     stopped: str | None = None
-    batch_test: str | None = None  # the place of a test of all rows at once, if this run has answered one with yes
+    watch: Watch | None = None
+    asks_dtypes: bool = False  # the code may treat a column of integers in a way of its own
+    log: list[tuple[str, list[Any], str]] = field(default_factory=list)  # each operation, its columns and its place
     answer: Callable[[Node], bool] | None = None
     _known: dict[Any, Node] = field(default_factory=dict)
     _shared: dict[Node, Node] = field(default_factory=dict)
@@ -86,10 +107,10 @@ def tracing(trace: Trace) -> Iterator[Trace]:
         _current.reset(token)
 
 
-def stop(what: str) -> NoReturn:
+def stop(what: str, placed: bool = False) -> NoReturn:
     """End the reading. `what` completes "the step ...". It is recorded too, since a bare `except` catches anything."""
     trace = current()
-    trace.stopped = trace.stopped or what + here()
+    trace.stopped = trace.stopped or what + ("" if placed else here())
     raise Unfollowed(trace.stopped)
 
 
@@ -105,6 +126,23 @@ def place(frame: FrameType, line: int) -> str:
     file = frame.f_code.co_filename
     text = linecache.getline(file, line).strip()
     return f", at line {line} of {Path(file).name}" + (f": `{text}`" if text else "")
+
+
+def note_handlers() -> None:
+    """The running operation fails on some rows. Keep track of the `try` and `with` blocks that could catch that."""
+    if (watch := current().watch) is None:
+        return
+    frame: FrameType | None = sys._getframe()
+    blocks = []
+    while frame and frame is not watch.caller:
+        if not str(frame.f_globals.get("__name__")).startswith("monocf."):
+            entries = dis.Bytecode(frame.f_code).exception_entries  # type: ignore[attr-defined]
+            blocks += [(frame.f_code, x.target) for x in entries if x.start <= frame.f_lasti < x.end]
+        frame = frame.f_back
+    if tuple(blocks) == watch.raising:
+        raise RowError
+    if blocks:
+        watch.handled.setdefault(tuple(blocks), here())
 
 
 def explore(run: Callable[[], Any]) -> list[Way]:

@@ -29,7 +29,7 @@ from monocf.readers.tracing.numbers import (
 )
 from monocf.readers.tracing.trace import current, stop
 
-_MOST_CELLS = 2**14
+_MOST_CELLS = 2**18  # two columns of months over 40 years have nearly as many pairs
 _MOST_COUNTS = 256
 _FAR = 2.0**100  # stands for all larger numbers, on which a scaler could overflow
 
