@@ -108,6 +108,7 @@ def forced(method):
     choose = strategy.Strategy.methods
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(strategy, "subset_allowance", lambda *_: 1)
+        patch.setattr(strategy, "prefers_masks", lambda *_: True)
         patch.setattr(strategy.Strategy, "methods", lambda *given: choose(*given)._replace(**METHODS[method]))
         patch.setattr(CornerSearch, "_prepared", CornerSearch._prepared.__wrapped__)  # it keeps the earlier choice
         yield

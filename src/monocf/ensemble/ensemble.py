@@ -188,12 +188,20 @@ class Ensemble:
 
     @cached_property
     def own_trends(self) -> tuple[Bools, Bools]:
-        """The same for every column, the computed ones too, while all others stay as they are.
+        """The same for every column, the computed ones too, while all others stay as they are."""
+        rising, falling = self.trends_at(self.reached)
+        for _, term in self.terms:
+            rising[term.column] &= term.trend > 0
+            falling[term.column] &= term.trend < 0
+        return rising, falling
+
+    def trends_at(self, nodes: Ints) -> tuple[Bools, Bools]:
+        """The same for the splits among some nodes.
 
         It is enough that at every split on the column, no leaf on one side beats any leaf on the other. That is how
         most libraries enforce a constraint. A column can fail this test and still be monotone.
         """
-        column, cut, subset, _, left, right = self.trees.nodes[self.reached].T
+        column, cut, subset, _, left, right = self.trees.nodes[nodes].T
         bins = np.diff(self.trees.edge_starts) + 1
         ordering = (left != LEAF) & ((subset >= 0) | ((cut > 0) & (cut < bins[column])))
         column, subset, left, right = column[ordering], subset[ordering], left[ordering], right[ordering]
@@ -202,9 +210,6 @@ class Ensemble:
         either = (subset >= 0) & (may_fall | may_rise)
         rising = np.bincount(column[may_fall | either], minlength=len(bins)) == 0
         falling = np.bincount(column[may_rise | either], minlength=len(bins)) == 0
-        for _, term in self.terms:
-            rising[term.column] &= term.trend > 0
-            falling[term.column] &= term.trend < 0
         return rising, falling
 
     @cached_property

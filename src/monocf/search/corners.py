@@ -83,7 +83,7 @@ class CornerSearch(Owner):
         """The ensemble must reach 0, or each row's value in `levels`. The model decides what rounding leaves open."""
         limits = tuple(_for_rows(limit, rows) for limit in request.limits)
         cap = min(request.max_changes or UNLIMITED, len(limits))
-        goal, features, formulas, methods, confined = self._prepared(limits, cap)
+        goal, features, formulas, methods, confined = self._prepared(limits, cap, request.k != 1)
         batch = self._rows(rows, limits, features, confined, levels)
         if subsets is not None:
             largest = [[x for x in map(set, row) if not any(x < set(other) for other in row)] for row in subsets]
@@ -163,14 +163,14 @@ class CornerSearch(Owner):
         )
 
     @kept_recently
-    def _prepared(self, limits: tuple[Limit, ...], cap: int) -> _Prepared:
+    def _prepared(self, limits: tuple[Limit, ...], cap: int, several: bool) -> _Prepared:
         goal, features, formulas = self._arrays(limits)
         confined = [
             at
             for at, limit in enumerate(limits)
             if not limit.is_unconfined or len(self.ensemble.missing_ranges(limit.index))
         ]
-        methods = self._strategy.methods(features, formulas, cap, self.relaxation.is_tight)
+        methods = self._strategy.methods(features, formulas, cap, several, self.relaxation.is_tight)
         return _Prepared(goal, features, formulas, methods, confined)
 
     def _gather(self, limits: tuple[Limit, ...]) -> tuple[Goal, Features, Formulas]:

@@ -45,7 +45,8 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     """None where they would outgrow `MAX_BYTES`, or the ensemble has smooth terms, which they cannot bound."""
     trees = ensemble.trees
     first_rows = 2 + 3 * np.cumsum([0, *(np.diff(trees.edge_starts) + 2)])
-    if ensemble.terms or first_rows[-1] * _least_bits(trees) // 8 > MAX_BYTES:
+    least_bits = np.count_nonzero(~may_be_in_a_table(trees)) // 2
+    if ensemble.terms or first_rows[-1] * least_bits // 8 > MAX_BYTES:
         return None
     leaves = ensemble.reached[trees.nodes[ensemble.reached, LEFT] == LEAF]
     tree_of = np.searchsorted(trees.roots, leaves, "right") - 1
@@ -86,13 +87,13 @@ def build_masks(ensemble: Ensemble) -> Masks | None:
     )
 
 
-def _least_bits(trees: Trees) -> int:
-    """A quick count of the leaves of those trees that cannot be lookup tables, as they split on over two columns."""
+def may_be_in_a_table(trees: Trees) -> Bools:
+    """For each node, whether its tree is large, and splits on two columns at most."""
     columns = trees.nodes[:, COLUMN]
     lowest = np.minimum.reduceat(np.where(columns < 0, len(trees.edge_starts), columns), trees.roots)
     highest, sizes = np.maximum.reduceat(columns, trees.roots), np.diff(trees.roots, append=len(columns))
     between = (columns > lowest.repeat(sizes)) & (columns < highest.repeat(sizes))
-    return int(sizes[np.logical_or.reduceat(between, trees.roots)].sum()) // 2
+    return np.repeat((sizes > 2 * WORD) & ~np.logical_or.reduceat(between, trees.roots), sizes)
 
 
 def _aligned(shape: tuple[int, int]) -> Words:
