@@ -333,7 +333,7 @@ def assert_exact(model, cases, rows, features, desired=1, cutoff=None, k=5, max_
 
 
 def assert_widest_ranges(results, model, cases, rows, features, max_changes=3, **options):
-    """Every allowed point of each answer's `ranges` is valid, and one more step of any side takes in one that is not."""
+    """Every allowed point of each answer's `ranges` is valid, and one more step of any side adds one that is not."""
     each_valid = brute_force_each(model, cases, rows, features, max_changes=max_changes, every_valid=True, **options)
     features = {name: Feature(x) if isinstance(x, str) else x for name, x in features.items()}
     missing = {name: list(feature.missing) for name, feature in features.items() if feature.missing}

@@ -119,7 +119,8 @@ cdef void _grow(Growth* growth, Span* box, Span* furthest, int64_t speedup) noex
                 growth.axis, growth.side, growth.reach = axis, side, target
                 for which in range(growth.ensemble.n_sums):
                     memcpy(growth.part, box, growth.n_axes * sizeof(Span))
-                    growth.which, growth.part[axis][1 - side], growth.part[axis][side] = which, box[axis][side] + step, target
+                    growth.which = which
+                    growth.part[axis][1 - side], growth.part[axis][side] = box[axis][side] + step, target
                     _search(
                         growth,
                         growth.leaves + starts[which],

@@ -27,8 +27,8 @@ from monocf.search.corners import lists_every_value
 
 # 1 where a range is proved only at the allowed values, and 0 where also between them. It follows `LOW` and `HIGH`.
 HAS_GAPS = 2
-# The work allowed for one answer, in parts that are bounded here and in leaves that the engine looks at. A count, unlike
-# a clock, gives the same box on every run.
+# The work allowed for one answer, in parts that are bounded here and in leaves that the engine looks at. A count,
+# unlike a clock, gives the same box on every run.
 MOST_PARTS, MOST_LEAVES = 300_000, 200_000_000
 _MOST_PARTS_FOR_GAPS = 200
 _PARTS_AT_ONCE = 20_000
