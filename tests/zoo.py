@@ -87,7 +87,7 @@ def kind(make, *, labels=None, train=None, sklearn=None, **shape):
         with warnings.catch_warnings(action="ignore"):
             model = make().fit(cases, outcomes) if train is None else train(make(), cases, outcomes)
         features = features_of(cases)
-        if train is with_codes:
+        if train is with_codes or "binningprocess" in getattr(model, "named_steps", ()):
             features["late"] = Feature("any", step=1, missing=[-2])
         return Specimen(model, cases, features, np.unique(outcomes).tolist())
 

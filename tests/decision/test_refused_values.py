@@ -131,8 +131,11 @@ def test_special_codes_are_never_proposed():
         return BinningProcess(list(cases), binning_fit_params=codes, binning_transform_params=empirical)
 
     for model in (make_pipeline(process(), LogisticRegression()), Scorecard(process(), LogisticRegression())):
-        explainer = Explainer(model.fit(cases, REPAID), cases, {"late": "down", "job": "any"})
-        answers = explainer.explain(cases, k=None).to_frame()
+        features = {"late": "down", "job": Feature("any", independent=True)}
+        results = Explainer(model.fit(cases, REPAID), cases, features).explain(cases, k=None)
+        lowest = {x.ranges["late"][0] for each in results for x in each.counterfactuals if "late" in x.changes}
+        assert min(lowest) == 0
+        answers = results.to_frame()
         assert (answers["status"] == "found").any()
         assert -1 not in set(answers["new_late"].dropna())
         assert "exempt" not in set(answers["new_job"].dropna())

@@ -132,12 +132,14 @@ def test_a_changed_threshold_gives_no_stale_proof():
         assert explainer.explain_one(row).status == "error"
 
 
-def test_a_model_that_disagrees_with_its_trees_gives_no_proof(monkeypatch):
+def test_trees_that_disagree_with_their_model_prove_nothing(monkeypatch):
     model, predict = income_and_debt(), xgboost.XGBClassifier.predict_proba
     monkeypatch.setattr(xgboost.XGBClassifier, "predict_proba", lambda self, rows, **_: predict(self, rows - 1))
     with pytest.warns(MonocfWarning, match="disagree"):
-        found = Explainer(model, CASES, BOTH, cutoff=0.5).explain_one({"income": 40, "debt": 20})
-    assert (found.counterfactuals[0].changes, found.proved) == ({"income": 51}, False)
+        explainer = Explainer(model, CASES, BOTH, cutoff=0.5)
+    for effort in (1, None):  # the trees say 50, and only asking the model about every point proves 51
+        found = explainer.explain_one({"income": 40, "debt": 20}, effort=effort)
+        assert (found.counterfactuals[0].changes, found.proved) == ({"income": 51}, effort is None)
 
 
 def test_a_time_limit_leaves_valid_unproved_answers(hard):

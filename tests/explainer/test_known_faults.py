@@ -112,7 +112,8 @@ def test_advice_points_the_allowed_way(desired, yes):
     (answer,) = (
         Explainer(model, whole_numbers("x"), {"x": "up"}, desired=desired).explain_one({"x": 20}).counterfactuals
     )
-    assert (answer.changes, answer.holds_beyond, answer.advice) == ({"x": 50}, False, "Raise x from 20 to 50")
+    assert (answer.changes, answer.holds_beyond) == ({"x": 50}, False)
+    assert answer.advice == "Raise x from 20 to between 50 and 100"
 
 
 @pytest.mark.parametrize(("cutoff", "expected"), [(0.7, 70), (0.45, 50), (0.005, 40)])

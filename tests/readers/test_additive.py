@@ -206,7 +206,7 @@ def test_a_scorecard_knows_its_codes_and_gives_the_probability_of_the_wanted_end
 def test_an_ebm_takes_flags_for_categories():
     cases, outcomes = table(gaps=False)
     cases = cases.assign(late=(cases["late"].abs() > 1).astype(int), owner=outcomes + cases["income"] % 4 > 1)
-    features = {"income": "up", "late": "down", "owner": "up"}
+    features = {"income": "up", "late": "down", "owner": Feature("up", independent=True)}
     explanations = assert_exact(ebm().fit(cases, outcomes), cases, cases[outcomes == 0][:12], features)
     assert {name for x in explanations for y in x.counterfactuals for name in y.changes} >= {"income", "late"}
 

@@ -46,13 +46,14 @@ ENGINE = {
 }
 
 
-def check(model, cases, outcomes, tmp_path):
-    """Its answers are those of brute force, and stay so once it is saved."""
+def check(model, cases, outcomes, tmp_path, **known):
+    """Its answers are those of brute force, and stay so once it is saved. Only brute force is told what is `known`."""
     model.fit(cases, outcomes)
     refused = cases[~accepts(model, cases, 1, 0.6)[1]]
     rows = refused.iloc[[0, 1, refused.isna().sum(axis=1).argmax()]]
     explainer = quiet_explainer(model, cases, features_of(cases), cutoff=0.6)
-    expected = assert_exact(model, cases, rows, features_of(cases), cutoff=0.6, k=4, explainer=explainer).to_frame()
+    features = features_of(cases) | known
+    expected = assert_exact(model, cases, rows, features, cutoff=0.6, k=4, explainer=explainer).to_frame()
     assert "found" in set(expected["status"])
     with warnings.catch_warnings(action="ignore"):
         explainer.save(tmp_path / "model.mcf")
@@ -93,4 +94,5 @@ def test_no_step_of_feature_engine_goes_untested():
 
 @pytest.mark.parametrize("model", MODELS)
 def test_a_binning_process(model, tmp_path):
-    check(binned(MODELS[model]()), *table(town="str", gaps="all"), tmp_path)
+    late = monocf.Feature("any", step=1, missing=[-2])
+    check(binned(MODELS[model]()), *table(town="str", gaps="all"), tmp_path, late=late)
