@@ -17,6 +17,8 @@ cdef int find_point(Greedy* greedy, const Box* box, bint from_best) except -1 no
 
 cdef void stand_at(Greedy* greedy, const Box* box, bint on_best) noexcept nogil
 
+cdef int score_point(Greedy* greedy, const Box* box) except -1 nogil
+
 cdef int score_moves(Greedy* greedy, const Box* box) except -1 nogil
 
 cdef double margin(Greedy* greedy, const double* sums) noexcept nogil

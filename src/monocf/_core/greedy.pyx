@@ -79,8 +79,17 @@ cdef double margin(Greedy* greedy, const double* sums) noexcept nogil:
     return least
 
 
+cdef int score_point(Greedy* greedy, const Box* box) except -1 nogil:
+    """Set `sums`."""
+    return _score(greedy, box, False)
+
+
 cdef int score_moves(Greedy* greedy, const Box* box) except -1 nogil:
     """Set `sums` and `changes`. What a move does through a derived column is seen only once it is made."""
+    return _score(greedy, box, True)
+
+
+cdef int _score(Greedy* greedy, const Box* box, bint with_moves) except -1 nogil:
     cdef Search* search = greedy.boxes.search
     cdef Pool* pool = &search.pool
     cdef const Variable* variable
@@ -93,16 +102,16 @@ cdef int score_moves(Greedy* greedy, const Box* box) except -1 nogil:
         _follow_derived(greedy, box)
     for which in range(n_sums):
         greedy.sums[which] = box.constants[which] + search.ranges.terms[which]
-    for at in range(box.n_cells * n_sums):
+    for at in range(box.n_cells * n_sums if with_moves else 0):
         greedy.changes[at] = 0
     for at in range(box.n_factors):
-        _score_factor(greedy, box, &box.factors[at])
+        _score_factor(greedy, box, &box.factors[at], with_moves)
     for v in range(greedy.boxes.n_variables):
         variable = &box.variables[v]
         for which in range(n_sums):
             trees, own = 0, box.gains[greedy.cells[v] * n_sums + which]
             greedy.sums[which] += own
-            for at in range(variable.first_cell, variable.end_cell):
+            for at in range(variable.first_cell, variable.end_cell if with_moves else 0):
                 trees += greedy.changes[at * n_sums + which]
                 greedy.changes[at * n_sums + which] = trees + box.gains[at * n_sums + which] - own
     search.work += box.n_leaves + box.n_segments + box.n_cells
@@ -123,7 +132,7 @@ cdef inline bint _holds(const Greedy* greedy, const Box* box, const Segment* seg
     return segment.first_cell <= cell < segment.end_cell and is_member(greedy.boxes, segment, &box.cells[cell])
 
 
-cdef inline void _score_factor(Greedy* greedy, const Box* box, const Factor* factor) noexcept nogil:
+cdef inline void _score_factor(Greedy* greedy, const Box* box, const Factor* factor, bint with_moves) noexcept nogil:
     """Add a tree to the sums, and to the changes as differences from one cell to the next."""
     cdef int n_sums = greedy.boxes.search.ensemble.n_sums, e, at, leaf, run, misses
     cdef const Edge* edge
@@ -145,7 +154,7 @@ cdef inline void _score_factor(Greedy* greedy, const Box* box, const Factor* fac
             value = box.leaves[leaf]
     greedy.sums[factor.sum] += value
 
-    for e in range(factor.first_edge, factor.end_edge):
+    for e in range(factor.first_edge, factor.end_edge if with_moves else 0):
         edge, last = &box.edges[e], value
         for run in range(edge.first_run, edge.end_run):
             greedy.run_values[run] = lowest

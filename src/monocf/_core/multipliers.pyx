@@ -8,7 +8,7 @@ use up the incumbent cost and the cap, and leave every total equally far from it
 from libc.math cimport INFINITY, exp, fabs, log
 
 from monocf._core.box cimport Multiplier, is_change
-from monocf._core.greedy cimport margin, score_moves, stand_at
+from monocf._core.greedy cimport margin, score_point, stand_at
 from monocf._core.means cimport fit_lines, guess_totals, is_in_a_mean, open_totals
 from monocf._core.prices cimport Choice, apply_prices, best_cells, sweep, weigh_sums
 
@@ -39,7 +39,7 @@ cdef int guess_multipliers(Greedy* greedy, Box* box, double incumbent) except -1
     cdef double shortfall
     cdef int movable = 0, f
     stand_at(greedy, box, False)
-    score_moves(greedy, box)
+    score_point(greedy, box)
     guess_totals(search, box, greedy.sums)
     shortfall = max(fabs(margin(greedy, greedy.sums)), 1e-6)
     if shortfall > NO_THRESHOLD:
@@ -131,7 +131,7 @@ cdef int _adjust_shares(Greedy* greedy, Box* box) except -1 nogil:
     cdef double mean = 0, total = 0, group_share
     cdef int at, other
     stand_at(greedy, box, True)
-    score_moves(greedy, box)
+    score_point(greedy, box)
     margin(greedy, greedy.sums)
     guess_totals(search, box, greedy.sums)
     fit_lines(search, box)
