@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _MOST = 24  # results of one function for one owner, where `kept_recently` drops the oldest
+_ABSENT = object()
 
 
 class Owner:
@@ -52,10 +53,12 @@ def kept_recently(function: _Function) -> _Function:
     def recently(owner: Owner, *arguments: Any) -> Any:
         lock, results = _store(owner, function)
         with lock:
-            results[arguments] = results.pop(arguments) if arguments in results else function(owner, *arguments)
+            if (result := results.pop(arguments, _ABSENT)) is _ABSENT:
+                result = function(owner, *arguments)
+            results[arguments] = result
             if len(results) > _MOST:
                 del results[next(iter(results))]
-            return results[arguments]
+            return result
 
     return cast(_Function, recently)
 

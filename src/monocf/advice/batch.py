@@ -88,7 +88,9 @@ def explain_rows(
         notes[ERROR] = _MISREAD
     stuck, reachable = rejected[outcome == IMPOSSIBLE], np.full(len(points), np.nan)
     reachable[stuck] = attainable(decision, request, points[stuck])
-    noted = np.flatnonzero((outcome != FOUND) | found.timed_out | np.isin(np.arange(len(rows)), list(found.messages)))
+    is_noted = (outcome != FOUND) | found.timed_out
+    is_noted[list(found.messages)] = True
+    noted = np.flatnonzero(is_noted)
     for at, row, code in zip(noted.tolist(), rejected[noted].tolist(), outcome[noted].tolist(), strict=True):
         if code == IMPOSSIBLE:
             messages[row] = why_impossible(decision, request, reachable[row])

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -170,14 +171,9 @@ class Schema(Owner):
 
     def _encode_plain(self, found: Mapping[str, Cells | Numbers], points: Floats) -> dict[str, Cells | Numbers]:
         """Fill in all lists of ordinary numbers at once, which is much of a call on one row. Gives the other cells."""
-        plain = {
-            name: cells
-            for name, cells in found.items()
-            if isinstance(cells, list)
-            and (column := self.column_named(name)).levels is None
-            and column.dtype not in SHORT_FLOATS
-            and all(type(cell) in (int, float) and abs(cell) <= LARGEST for cell in cells)
-        }
+        plain = {name: cells for name, cells in found.items() if isinstance(cells, list) and name in self._plain}
+        if not _are_ordinary(chain(*plain.values())):
+            plain = {name: cells for name, cells in plain.items() if _are_ordinary(cells)}
         if plain:
             points[:, [self.index[name] for name in plain]] = np.array([*plain.values()], dtype=np.float64).T
         return {name: cells for name, cells in found.items() if name not in plain}
@@ -235,13 +231,16 @@ class Schema(Owner):
         """The matrix for a model that takes numbers only."""
         matrix = points.take([self.index[name] for name in names], axis=1)
         for at, name in enumerate(names):
-            if (
-                (column := self.column_named(name)).levels is not None
-                or column.infinite
-                or column.dtype in SHORT_FLOATS
-            ):
-                matrix[:, at] = column.amounts(matrix[:, at])
+            if name not in self._plain:
+                matrix[:, at] = self.column_named(name).amounts(matrix[:, at])
         return matrix
+
+    @cached_property
+    def _plain(self) -> frozenset[str]:
+        """The columns whose cells are their point values."""
+        return frozenset(
+            x.name for x in self.columns if x.levels is None and not (x.infinite or x.dtype in SHORT_FLOATS)
+        )
 
     @cached_property
     def _errors(self) -> dict[str, RoundingError]:
@@ -296,6 +295,10 @@ class Schema(Owner):
             shown = ", ".join(f"{name} is {flag:g}" for name, flag in zip(group.members, flags[row], strict=True))
             faults.setdefault(row, f"{shown}. Expected one 1 and otherwise 0, since they encode {group.name}.")
         return np.where(valid, np.where(count == 0, len(group.members), flags.argmax(axis=1)), np.nan)
+
+
+def _are_ordinary(cells: Iterable[Any]) -> bool:
+    return all(type(cell) in (int, float) and abs(cell) <= LARGEST for cell in cells)
 
 
 def _bad_cell(column: Column, cell: Any) -> str:

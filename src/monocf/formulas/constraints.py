@@ -72,9 +72,9 @@ class Constraints:
     def floors(self, rows: Floats) -> Floors:
         """What is undefined for a row may stay so, or come to hold. Nothing else may become undefined."""
         values = np.full((len(rows), len(self)), _CLAUSE_HOLDS)
-        for number in np.flatnonzero(self.requirement < 0).tolist():
+        for number in range(len(self._floor_program.ends) - 1):
             values[:, number] = evaluate(self._floor_program, number, rows)
-        return Floors(np.nan_to_num(values, nan=_COMPARISON_HOLDS), np.isnan(values))
+        return Floors(np.nan_to_num(values, nan=_COMPARISON_HOLDS) if len(self) else values, np.isnan(values))
 
     def unmet(self, points: Floats) -> Bools:
         """By point and constraint: whether it comes from a requirement, and is false or undefined there."""

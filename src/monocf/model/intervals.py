@@ -29,8 +29,10 @@ class Program(NamedTuple):
 
 
 def intervals_of(points: Floats) -> Floats:
-    missing = np.isnan(points)
-    return np.stack([np.where(missing, np.inf, points), np.where(missing, -np.inf, points), missing], axis=-1)
+    intervals = np.zeros((*points.shape, 3))
+    intervals[..., LOW] = intervals[..., HIGH] = points
+    intervals[np.isnan(points)] = np.inf, -np.inf, True
+    return intervals
 
 
 def compile_formulas(formulas: Sequence[Node], moving: Collection[int] | None = None) -> Program:

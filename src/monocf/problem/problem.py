@@ -96,8 +96,10 @@ class Problem:
 
     def with_effort(self, effort: Any) -> "Problem":
         """For one call, all of whose searches may try so many points a row."""
+        if (effort := count("effort", effort)) == self.effort:
+            return self
         problem = copy.copy(self)
-        object.__setattr__(problem, "effort", count("effort", effort))
+        object.__setattr__(problem, "effort", effort)
         return problem
 
     def limits_with(self, overrides: Overrides) -> tuple[Mapping[str, Feature], tuple[Limit, ...]]:
