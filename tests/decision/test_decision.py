@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from brute import are_valid, failed
+from brute import are_valid, assert_exact, failed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import (
@@ -138,7 +138,11 @@ def test_senseless_settings_are_refused(options, message):
         Explainer(MODEL, CASES, FEATURES, **options)
 
 
-def test_one_call_cannot_unlock_what_sets_the_threshold():
-    explainer = Explainer(MODEL, CASES, FEATURES, cutoff="0.5 + age / 1000")
-    with pytest.raises(SettingError, match="'age' may change"):
-        explainer.explain(CASES, features={"age": "up"})
+def test_one_call_may_unlock_what_sets_the_threshold():
+    model, cutoff, cases = income_and_debt("age"), "0.95 - age / 110", CASES.drop(columns="product")
+    features = {"income": Feature("up", step=10), "debt": Feature("down", step=10)}
+    unlocked = features | {"age": Feature("up", step=10)}
+    got = Explainer(model, cases, features, cutoff=cutoff).explain(cases.head(8), features=unlocked)
+    expected = assert_exact(model, cases, cases.head(8), unlocked, cutoff=cutoff)
+    assert list(got) == list(expected)
+    assert any("age" in answer.changes for x in got for answer in x.counterfactuals)

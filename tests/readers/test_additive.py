@@ -181,11 +181,12 @@ def test_statsmodels_needs_no_column_of_ones():
 @pytest.mark.parametrize(
     ("name", "formula", "reason"), [("Logit", "y ~ income * late", "income:late"), ("Probit", None, "link function")]
 )
-def test_statsmodels_beyond_reach_is_searched_without_proof(name, formula, reason):
+def test_statsmodels_beyond_reach_is_proved_by_trying(name, formula, reason):
     model, cases = statsmodel(name, formula)
+    cases, features = cases if formula else cases.assign(const=1.0), {"income": "up"}
     with pytest.warns(MonocfWarning, match=reason):
-        explanations = Explainer(model, cases, {"income": "up"}).explain(cases[:9])
-    assert {(x.status, x.proved) for x in explanations} >= {("found", False)}
+        explainer = Explainer(model, cases, features)
+    assert "found" in assert_exact(model, cases, cases[:9], features, explainer=explainer).counts()
 
 
 @pytest.mark.parametrize("end", ["at_least", "at_most"])

@@ -211,8 +211,8 @@ def test_every_call_that_searches_takes_a_function_and_its_effort():
     assert explainer.actions(rows, 20, effort=1).upper_bound == 20 - counts["already"]
     assert explainer.audit(rows).to_dict()["overall"]["found_unproved"] == 0
     assert explainer.audit(rows, effort=1).to_dict()["overall"]["found_unproved"] > 0
-    with pytest.raises(monocf.SettingError, match="plain function"):
-        explainer.certify(rows)
+    uncertified = [x for x in explainer.certify(rows) if x.status != "already"]
+    assert [(x.text, "plain function" in x.message) for x in uncertified] == [(None, True)] * (20 - counts["already"])
 
 
 def test_a_function_beside_a_model_that_is_read_says_what_that_costs():

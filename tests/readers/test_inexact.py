@@ -34,7 +34,7 @@ class OwnScaler(StandardScaler):
 
 
 def add_a_wave(rows):
-    return rows.assign(wave=np.sin(rows["debt ratio"] / (1 + rows["income"])))
+    return rows.assign(wave=np.tan(rows["debt ratio"] / (1 + rows["income"])))
 
 
 def after(step):
@@ -57,7 +57,7 @@ INEXACT = {
     "hinge": ("binary:hinge", kind(lambda: xgb(objective="binary:hinge"))),
     "boosting from a model": ("init is a LogisticRegression", kind(lambda: gb(init=LogisticRegression()), gaps=False)),
     "imputing from neighbours": ("KNNImputer is not one that monocf knows", after(KNNImputer())),
-    "a function": ("FunctionTransformer(add_a_wave) calls sin", after(FunctionTransformer(add_a_wave))),
+    "a function": ("FunctionTransformer(add_a_wave) calls tan", after(FunctionTransformer(add_a_wave))),
     "a subclass of a step": ("OwnScaler", after(OwnScaler())),
     "own predict": ("CautiousForest has a predict of its own", kind(lambda: CautiousForest(6, random_state=0))),
     "own probabilities": (

@@ -19,6 +19,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from monocf import Explainer, Feature
 from monocf.explainer.core import problem_of
+from monocf.model.domain import Domain
 from monocf.problem.settings import make_request
 from monocf.search.black_box import bisection, enumeration, search, search_grid
 
@@ -275,7 +276,7 @@ def test_families_and_refused_levels():
         replace(problem_of(explainer).decision),
         make_request(problem_of(explainer).limits, None, 3, True, None, 1),
     )
-    vars(problem)["refused"] = {4: np.array([1.0])}  # north
+    vars(problem)["domain"] = Domain.refusing({4: [1.0]})  # north
     families = [[{0, 2}, {1, 4}]] * 5 + [[]]
     found = search_grid(problem, problem.schema.encode_all(problem_of(explainer).table(rows)), request, families)
     features["town"] = Feature("any", weight=0.05, values=["west"])

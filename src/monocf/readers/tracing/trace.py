@@ -27,7 +27,7 @@ class Unfollowed(BaseException):
     """The code did something that cannot be followed. `except Exception` in that code does not catch this."""
 
 
-class RowError(pd.errors.IntCastingNaNError, TypeError, KeyError, ZeroDivisionError, OverflowError):
+class RowError(pd.errors.IntCastingNaNError, TypeError, KeyError, ZeroDivisionError, OverflowError):  # type: ignore[misc]
     """Stands for whichever error an operation raises on some rows, to see whether the code catches it."""
 
 
