@@ -14,7 +14,6 @@ from sklearn.pipeline import make_pipeline
 from stumps import income_and_debt, model_of
 
 from monocf import GCF, MBC, Explainer, Feature, MonocfWarning, SettingError, fit, measures
-from monocf.explainer.core import problem_of
 
 # The model approves when income >= 50 and debt <= 30. Every column runs from 0 to 100, so a gap of 2 is a difference.
 CASES = pd.DataFrame(
@@ -60,10 +59,11 @@ def test_explanation_cases_and_elimination():
     assert explainer.explanation_cases("mbc", None).count == 9
 
 
-def test_cases_are_built_on_first_use_and_shared():
-    explainer = explainer_of()
-    answer(explainer, (45, 25, 50), "exact")
-    assert "ranked cases" not in problem_of(explainer).decision._built
+def test_cases_are_built_on_first_use_and_shared(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("monocf.case_based.cases._rank", lambda _: pytest.fail("The exact search ranked the cases"))
+        explainer = explainer_of()
+        answer(explainer, (45, 25, 50), "exact")
     assert explainer.explanation_cases("mbc") is explainer.explanation_cases(GCF())
 
 

@@ -41,13 +41,19 @@ def write(tmp_path):
     return written
 
 
+def refusing_most(scores):
+    """A threshold that some rows miss, even where most share the lowest score."""
+    scores = scores[np.isfinite(scores)]
+    return max(np.quantile(scores, 0.7), np.unique(scores)[1]) - 1e-7
+
+
 def assert_agrees(path, cases=CASES, searches=3, by_class=True):
     """Every case gets pypmml's result or none where it has none, and a few get the advice of brute force."""
     if isinstance(path, Classifier):
         theirs, threshold = path.predict_proba(cases)[:, 1], {}
     else:
         theirs = path.predict(cases)
-        threshold = {"at_least": np.nanquantile(theirs[np.isfinite(theirs)], 0.7) - 1e-7}
+        threshold = {"at_least": refusing_most(theirs)}
     scored = np.isfinite(theirs)
     found = Explainer(path, cases, FEATURES, **threshold).explain(cases, k=1)
     assert [x.status != "unreadable" for x in found] == scored.tolist()
@@ -58,7 +64,7 @@ def assert_agrees(path, cases=CASES, searches=3, by_class=True):
     if not threshold and by_class:
         assert accepted[scored].tolist() == (path.predict(cases) == 1)[scored].tolist()
     if searches:
-        threshold = threshold or {"cutoff": np.nanquantile(theirs, 0.7) - 1e-7}
+        threshold = threshold or {"cutoff": refusing_most(theirs)}
         assert_exact(path, cases, cases[scored & ~accepted][:searches], FEATURES, k=3, **threshold)
 
 

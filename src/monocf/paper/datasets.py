@@ -30,6 +30,7 @@ class Dataset:
     source: str | None = None  # where to get its file, if it needs one
     id: str | None = None
     levels: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    held: Sequence[str] = ()  # columns that follow from a changeable one, and that the paper keeps fixed all the same
 
     def read(self, folder: Path | None) -> pl.DataFrame | None:
         """None where the file is not there."""
@@ -37,7 +38,7 @@ class Dataset:
             return _wine()
         if folder is None or not (path := folder / f"{self.name}.csv").exists():
             return None
-        needed = [self.target, *self.directions, *filter(None, [self.id])]
+        needed = [self.target, *self.directions, *self.held, *filter(None, [self.id])]
         table = infer_types(read_table(path, names=needed), {self.target: "category"})
         if absent := [name for name in needed if name not in table.columns]:
             raise DataError(f"{str(path)!r} has no column {absent[0]!r}. Expected {self.source}.")
@@ -49,6 +50,7 @@ class Dataset:
             name: Feature(direction if monotone else "any", levels=self.levels.get(name))
             for name, direction in self.directions.items()
         }
+        features |= dict.fromkeys(self.held, Feature("never", independent=True))
         return fit(rows, self.target, self.desired, features, id=self.id, params={"n_jobs": 1}, seed=seed, folds=0)
 
     def published_value(self, measure: str, variant: tuple[Any, ...]) -> float | None:
@@ -100,5 +102,6 @@ DATASETS = (
         source="IBM's fictional table of 1,470 employees, from https://github.com/IBM/employee-attrition-aif360",
         id="EmployeeNumber",
         levels={"OverTime": ("No", "Yes")},
+        held=["PerformanceRating"],
     ),
 )
