@@ -208,9 +208,16 @@ def _best(grid, valid, k, distinct, every_valid):
         return [
             (x, sum(axis[i][2] for axis, i in zip(axes, p, strict=True))) for x, p in zip(changes, picks, strict=True)
         ]
-    steps = np.array([[axis[i][1] for axis, i in zip(axes, pick, strict=True)] for pick in picks])
-    ranked, signs, lengths, unchanged = [], np.sign(steps), np.abs(steps), picks == 0
-    for pick, step, change in zip(picks, steps, changes, strict=True):
+    steps, costs = (
+        np.column_stack([np.array([move[field] for move in axis])[picks[:, at]] for at, axis in enumerate(axes)])
+        for field in (1, 2)
+    )
+    signs, lengths, unchanged, rough_costs = np.sign(steps), np.abs(steps), picks == 0, costs.sum(axis=1)
+    ranked, kinds, enough = [], set(), math.inf
+    for at in np.argsort(rough_costs):
+        if rough_costs[at] > enough:
+            break
+        pick, step, change = picks[at], steps[at], changes[at]
         no_further = (signs == np.sign(step)) & (lengths <= np.abs(step))
         between = unchanged | np.where(grid.nominal, picks == pick, no_further)
         if between.all(axis=1).sum() == 1:
@@ -218,6 +225,9 @@ def _best(grid, valid, k, distinct, every_valid):
             sizes = [float(f"{abs(x):.11e}") for x in step]
             sizes = [axis[i][3] if len(axis[i]) > 3 else x for axis, i, x in zip(axes, pick, sizes, strict=True)]
             ranked.append(((float(f"{cost:.11e}"), len(where), where, sizes, pick.tolist()), change, cost))
+            kinds.add(tuple(where) if distinct else at)
+            if len(kinds) == k:  # only a tie can still come before the last of these
+                enough = min(enough, cost * (1 + 1e-6))
     answers = []
     for _, change, cost in sorted(ranked, key=lambda entry: entry[0]):
         if not distinct or all(change.keys() != other.keys() for other, _ in answers):

@@ -4,6 +4,7 @@ import ast
 import contextlib
 import itertools
 import math
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,7 @@ COLUMNS = (
 )
 
 
+@cache
 def program_of(source):
     return Schema(COLUMNS, (), {"result": source}).program
 
