@@ -3,7 +3,9 @@
 import copy
 import os
 import pickle
+import re
 from dataclasses import asdict
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,12 @@ import pytest
 from advice.test_random_refusals import GRID, draw, probabilities
 from brute import assert_widest_ranges, quiet_explainer
 from problems import random_features, random_model, random_request, random_table, rejected_rows
+from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
-from monocf import Feature, SettingError
+from monocf import Feature, ModelError, SettingError
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 
@@ -60,7 +63,9 @@ def test_a_range_holds_no_value_that_a_step_refuses(seed):
     for (own, b), result in zip(GRID.to_numpy(), results, strict=True):
         for answer in result.counterfactuals:
             (low, high), step = answer.ranges["a"], features["a"].step
-            stated = 1 if "between" in answer.advice and "steps" not in answer.advice else step
+            stated = (
+                1 if re.search("between|at least|at most", answer.advice) and "steps" not in answer.advice else step
+            )
             assert all((b, a) in accepted for a in np.arange(low, high + 1, stated)), answer
             assert all((b, a) not in accepted for a in (low - step, high + step) if a != own), answer
 
@@ -75,10 +80,84 @@ def test_smooth_and_unread_models_and_answers_that_are_not_minimal(kind, method)
     assert_widest(model, table, rows, features, method, derived={"load": "(a - 4) * b"}, distinct=False)
 
 
+def named_values(advice, name, feature):
+    """The values that a reader would take a sentence to allow, far finer than the feature's step."""
+    words = re.search(rf"(?i)\b{name} from \S+ to (.*?)(?:$| and (?:raise|lower))", advice)[1]
+    numbers = [float(x) for x in re.findall(r"\d[\d.]*", words)]
+    if words.startswith("at "):
+        return np.linspace(numbers[0], feature.max if "least" in words else feature.min, 41)
+    if "steps" in words:
+        return np.arange(numbers[0], numbers[1] + 0.01, numbers[2])
+    return np.linspace(*numbers, 41) if words.startswith("between") else numbers
+
+
+@pytest.mark.parametrize("seed", range(SEEDS or 4))
+def test_every_value_that_a_sentence_names_is_valid(seed):
+    """Trees alone, under a rule, on a derived column, and a linear model on one. No limit is a multiple of its step."""
+    random, derived = np.random.default_rng(seed), {"load": "(x - 4) * (y - 5)"} if seed % 4 >= 2 else {}
+
+    def table_of(points):
+        table = pd.DataFrame(points, columns=["x", "y"])
+        return table.assign(**{name: table.eval(formula) for name, formula in derived.items()})
+
+    table = table_of(random.uniform(0, 10, (300, 2)))
+    good = (np.sin(table["x"] * random.uniform(0.3, 1)) + (table["y"] - 5) / 4 + random.normal(0, 0.5, 300)) > 0
+    boosted = GradientBoostingClassifier(n_estimators=6, max_depth=4, learning_rate=0.7, random_state=0)
+    model = (LogisticRegression() if seed % 4 == 3 else boosted).fit(table, good)
+    features = {name: Feature("any", step=random.choice([0.5, 1, 2]), min=0.1, max=9.9) for name in "xy"}
+    rule = "x + y <= 15.7" if seed % 2 else None
+    explainer = quiet_explainer(model, table, features, desired=True, derived=derived, rules=[rule] if rule else [])
+    rows, points, said = table.query(rule or "x >= 0").head(60), [], ""
+    for (_, row), result in zip(rows.iterrows(), explainer.explain(rows, distinct=False), strict=True):
+        for answer in result.counterfactuals:
+            each = {x: named_values(answer.advice, x, features[x]) for x in answer.changes}
+            assert all(answer.changes[x] in (min(own), max(own)) for x, own in each.items())
+            points += product(*(each.get(x, [row[x]]) for x in "xy"))
+            said += answer.advice
+    named = table_of(points)
+    assert model.predict(named).all()
+    assert rule is None or named.eval(rule + "001").all()
+    assert SEEDS or ("between" in said and re.search("at least|at most", said))
+
+
+@pytest.mark.parametrize(
+    ("feature", "advice"),
+    [
+        (Feature("up", max=58), "at least 53"),
+        (Feature("up", max=59), "between 53 and 58"),
+        (Feature("up", max_move=17), "between 53 and 58"),
+        (Feature("up", step=2, max=58.5), "at least 54"),
+        (Feature("up", step=2, max=59), "between 54 and 58"),  # 59 is no step, and is refused
+        (Feature("up", max="57 + debt"), "at least 53"),
+        (Feature("up", unit="months"), "between 53 and 58 months"),
+    ],
+)
+def test_at_least_is_said_only_of_a_range_that_runs_to_the_limit(feature, advice):
+    (answer,) = quiet_explainer(MODEL, CASES, {"income": feature}).explain(ROWS, k=1)[0].counterfactuals
+    assert answer.advice.partition(" to ")[2] == advice
+
+
+@pytest.mark.parametrize("is_read", [True, False])
+def test_a_model_that_is_trained_again_has_no_say_in_earlier_results(is_read):
+    """The cutoff is exactly the probability at an income of 58, where only the model itself can tell."""
+    model = GradientBoostingClassifier(n_estimators=3) if is_read else GaussianNB()
+    model.fit(CASES, CASES["income"].between(53, 56) | (CASES["income"].between(57, 58) & (CASES["debt"] == 0)))
+    cutoff = model.predict_proba(ROWS.assign(income=58))[1, 1]
+    explainer = quiet_explainer(model, CASES, {"income": "up"}, cutoff=cutoff)
+    before, after = (explainer.explain(ROWS[1:], k=1) for _ in range(2))
+    assert before[0].counterfactuals[0].ranges["income"][1] == 58
+    model.fit(CASES, CASES["income"] > 45)
+    if is_read:
+        assert 53 <= after[0].counterfactuals[0].ranges["income"][1] < 58
+    else:
+        with pytest.raises(ModelError, match="no longer predicts"):
+            after.to_frame(ranges=True)
+
+
 def test_sentences_letters_and_frames_give_the_range():
     explainer = quiet_explainer(MODEL, CASES, {"income": Feature("up", unit="$")})
     results = explainer.explain(ROWS, k=1)
-    expected = ["Raise income from $41 to between $53 and $58", "Raise income from $41 to between $53 and $54"]
+    expected = ["Raise income from $41 to between $53 and $58", "Raise income from $41 to $53 or $54"]
     assert [x.counterfactuals[0].advice for x in results] == expected
     frame = results[::-1].to_frame(ranges=True)
     assert frame[["new_income", "low_income", "high_income"]].to_numpy().tolist() == [[53, 53, 54], [53, 53, 58]]
@@ -93,6 +172,8 @@ def test_a_sentence_names_the_step_where_a_value_between_is_refused():
         "Raise income from 41 to between 54 and 58 (in steps of 2)"
     ]
     (answer,) = explainer.explain(ROWS[1:], k=1, features={"income": {"values": [54, 57]}})[0].counterfactuals
+    assert (answer.advice, answer.ranges) == ("Raise income from 41 to 54 or 57", {"income": (54, 57)})
+    (answer,) = explainer.explain(ROWS[1:], k=1, features={"income": {"values": [54, 56, 57]}})[0].counterfactuals
     assert (answer.advice, answer.ranges) == ("Raise income from 41 to 54", {"income": (54, 57)})
 
 
@@ -132,4 +213,4 @@ def test_a_sentence_leaves_out_the_step_where_the_values_between_are_proved_too(
     (answer,) = quiet_explainer(MODEL, CASES, features, rules=rules).explain(ROWS[:1], k=1)[0].counterfactuals
     assert answer.advice == "Raise income from 41 to between 54 and 58"
     (answer,) = quiet_explainer(MODEL, CASES, features, rules=rules).explain(ROWS[1:], k=1)[0].counterfactuals
-    assert answer.advice == "Raise income from 41 to between 54 and 56 (in steps of 2)"
+    assert answer.advice == "Raise income from 41 to 54 or 56"

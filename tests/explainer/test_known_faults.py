@@ -113,7 +113,7 @@ def test_advice_points_the_allowed_way(desired, yes):
         Explainer(model, whole_numbers("x"), {"x": "up"}, desired=desired).explain_one({"x": 20}).counterfactuals
     )
     assert (answer.changes, answer.holds_beyond) == ({"x": 50}, False)
-    assert answer.advice == "Raise x from 20 to between 50 and 100"
+    assert answer.advice == "Raise x from 20 to at least 50"
 
 
 @pytest.mark.parametrize(("cutoff", "expected"), [(0.7, 70), (0.45, 50), (0.005, 40)])

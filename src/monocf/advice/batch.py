@@ -21,6 +21,7 @@ from monocf.results.ranges import Ranges
 from monocf.search.base import Found, Method, Request
 from monocf.search.beyond import holds_beyond
 from monocf.search.corners import lists_every_value
+from monocf.search.ranges import Answers
 
 _ROWS_A_THREAD = 2_000
 _CONVERTED = (
@@ -113,6 +114,8 @@ def explain_rows(
         probability_before = np.full(len(points), np.nan)
         probability_before[asked] = decision.probability(points[asked], before[asked], some_of(original, asked))
         probability = decision.probability(answers[kept], after[kept])
+    cells = some_of(original, rejected) if decision.graph is None else None
+    to_widen = Answers(rows, found.columns, found.values, holds, found.proved[found.row], after, cells)
     return Batch(
         schema=decision.schema,
         features=features,
@@ -133,7 +136,7 @@ def explain_rows(
         score=after[kept] if decision.by_score else None,
         holds_beyond=holds[kept],
         passes_beyond=passes_beyond(decision, request, rows, found, holds)[kept],
-        ranges=Ranges(decision, request, rows, found, holds).take(np.flatnonzero(kept)),
+        ranges=Ranges(decision, request, found.row, to_widen).take(np.flatnonzero(kept)),
     )
 
 

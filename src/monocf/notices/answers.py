@@ -16,7 +16,7 @@ class Answers:
         self._batch = batch = batch_of(explanations)
         self._adviser = Adviser(batch.schema, batch.features, wording)
         self._sentences = sentences_of(explanations, self._adviser).strings()
-        self._ranges = stated_ranges(batch)
+        self._is_open, self._ranges = stated_ranges(batch)
         self._starts = np.searchsorted(batch.found.row, np.arange(len(explanations) + 1)).tolist()
         self.statuses: list[str] = [STATUSES[status] for status in batch.status.tolist()]
         # A template says of "impossible" that nothing would have passed.
@@ -40,7 +40,7 @@ class Answers:
         used = found.columns[answer] >= 0
         columns, new = found.columns[answer, used], found.values[answer, used]
         old = self._batch.rows[row, columns]
-        ups, opens = adviser.directions(columns, old, new, np.full(len(new), self._batch.passes_beyond[answer]))
+        ups, opens = adviser.directions(columns, old, new, self._is_open[answer, used])
         ranges = np.zeros((len(new), 3)) if self._ranges is None else self._ranges[answer, used]
         for at, before, after, up, is_open, (low, high, step) in zip(
             columns.tolist(), old.tolist(), new.tolist(), ups, opens, ranges.tolist(), strict=True

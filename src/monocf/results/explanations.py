@@ -23,7 +23,7 @@ from monocf.results.ranges import NO_SOURCE, Ranges
 from monocf.results.sentences import Adviser
 from monocf.results.sequence import Results, rows_summary
 from monocf.search.base import Found
-from monocf.search.ranges import HAS_GAPS
+from monocf.search.ranges import KIND, OPEN, STEPPED
 
 Status = Literal["already", "found", "impossible", "not_found", "timeout", "unreadable", "error"]
 STATUSES: tuple[Status, ...] = get_args(Status)
@@ -39,7 +39,7 @@ class Counterfactual(Tabular):
         cost: The sum over those features of weight x |change| / scale.
         probability: The model's own P(desired) after the changes. None where the model gives only scores.
         holds_beyond: Whether going further in the same directions provably keeps the outcome.
-        advice: The changes as a sentence. Where "at least" is not proved, it gives their `ranges`.
+        advice: The changes as a sentence. It says "at least" only where that is proved, and else gives their `ranges`.
         derived: The final value of each column that follows from them, by its formula or by another feature's `moves`.
         precedent: For MBC and GCF, the positions in the case base of the two cases that suggested it.
         score: The prediction or points after the changes, where `at_least` or `at_most` decides.
@@ -343,26 +343,38 @@ def sentences_of(explanations: Explanations, adviser: Adviser) -> Joined:
     if moved := list(batch.schema.moves.actions_of):  # these come first among the followers
         effects = np.where(explanations._follows[:, : len(moved)], moved, -1), explanations._derived[:, : len(moved)]
     old = batch.rows[found.row[:, None], found.columns]
-    return adviser.sentences(found.columns, old, found.values, batch.passes_beyond, effects, stated_ranges(batch))
+    is_open, ranges = stated_ranges(batch)
+    return adviser.sentences(found.columns, old, found.values, is_open, effects, ranges)
 
 
-def stated_ranges(batch: Batch) -> Floats | None:
-    """By answer and change: the lowest and highest value that its sentence gives, and the step that it must name.
+def stated_ranges(batch: Batch) -> tuple[Bools, Floats | None]:
+    """By answer and change: whether its sentence may say "at least", and otherwise the range that it gives.
 
-    That step is 0 where all values between are proved. The ends are equal where a sentence gives no range.
+    That is the lowest value, the highest, and the step to name, which is 0 where all values between are proved. The
+    ends are equal where a sentence gives no range.
     """
+    found = batch.found
+    is_open = np.repeat(batch.passes_beyond[:, None], found.columns.shape[1], axis=1)
     if not batch.ranges.is_cheap or batch.passes_beyond.all():
-        return None
-    found, answers = batch.found, np.flatnonzero(~batch.passes_beyond)
-    steps = np.zeros(len(batch.schema.columns) + 1)
+        return is_open, None
+    answers = np.flatnonzero(~batch.passes_beyond)
+    ranges, columns, new = np.nan_to_num(batch.ranges.of(answers)), found.columns[answers], found.values[answers]
+    old, steps = batch.rows[found.row[answers, None], columns], np.zeros(columns.shape)
+    # An answer that is not minimal has room on both sides, but the sentence must not ask for less than `changes` does.
+    low, high = np.where(new > old, new, ranges[..., LOW]), np.where(new < old, new, ranges[..., HIGH])
+    is_wide, is_stepped = low < high, ranges[..., KIND] == STEPPED
+    is_open[answers] = reaches_limit = is_wide & (ranges[..., KIND] == OPEN)
     for limit in batch.limits:
-        steps[limit.index] = limit.step if limit.values is None else np.nan
-    ranges = batch.ranges.of(answers)
-    ranges[..., HAS_GAPS] = np.where(ranges[..., HAS_GAPS] > 0, steps[found.columns[answers]], 0)
-    ranges[np.isnan(ranges[..., HAS_GAPS])] = 0  # listed values have no step to name, so the target stands alone
+        own = is_wide & (columns == limit.index)
+        if limit.values is None:
+            steps[own & is_stepped] = limit.step
+        else:  # two listed values can both be named. More have no step to name, so the target may have to stand alone
+            is_pair = np.searchsorted(limit.values, high[own]) - np.searchsorted(limit.values, low[own]) == 1
+            steps[own] = np.where(is_pair, high[own] - low[own], 0)
+            is_wide[own] = is_pair | ~is_stepped[own]
     stated = np.zeros((*found.columns.shape, 3))
-    stated[answers] = np.nan_to_num(ranges)
-    return stated
+    stated[answers] = np.where((is_wide & ~reaches_limit)[..., None], np.dstack([low, high, steps]), 0)
+    return is_open, stated
 
 
 def _number(values: Floats | None, at: int) -> float | None:

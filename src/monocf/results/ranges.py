@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from monocf.arrays import Bools, Floats, Ints
+from monocf.arrays import Floats, Ints
 from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
-from monocf.search.base import Found, Request
+from monocf.predictor.original import some_of
+from monocf.search.base import Request
 from monocf.search.ranges import Answers, widest_ranges
 
 NO_SOURCE = (
@@ -19,13 +20,16 @@ _AT_ONCE = 8_192
 
 
 class Ranges:
-    """`found.row` points into `rows`. Threads may share it: two that work out the same answer write the same values."""
+    """Threads may share it: two that work out the same answer write the same values.
 
-    def __init__(self, decision: Decision, request: Request, rows: Floats, found: Found, holds_beyond: Bools) -> None:
+    `row` says which of `answers.rows` each answer is for, so that no row is copied until it is needed.
+    """
+
+    def __init__(self, decision: Decision, request: Request, row: Ints, answers: Answers) -> None:
         self.is_cheap = decision.graph is not None  # otherwise the model is asked about every point of every box
-        self._source: Any = decision, request, rows, found, holds_beyond
-        self._ranges, self._is_known = np.zeros((*found.columns.shape, 3)), np.zeros(len(found.row), dtype=bool)
-        self._positions = np.arange(len(found.row))
+        self._source: Any = decision, request, row, answers
+        self._ranges, self._is_known = np.zeros((*answers.columns.shape, 3)), np.zeros(len(row), dtype=bool)
+        self._positions = np.arange(len(row))
 
     def of(self, answers: Ints) -> Floats:
         """As `widest_ranges`."""
@@ -34,10 +38,10 @@ class Ranges:
         if len(new) and self._source is None:
             raise SettingError(NO_SOURCE)
         for start in range(0, len(new), _AT_ONCE):
-            (decision, request, rows, found, holds_beyond), some = self._source, new[start : start + _AT_ONCE]
-            row = found.row[some]
-            given = Answers(rows[row], found.columns[some], found.values[some], holds_beyond[some], found.proved[row])
-            with time_limited(request.time_limit, len(np.unique(row))):
+            (decision, request, row, every), some = self._source, new[start : start + _AT_ONCE]
+            rows, *own, original = every
+            given = Answers._make([rows[row[some]], *(part[some] for part in own), some_of(original, row[some])])
+            with time_limited(request.time_limit, len(np.unique(row[some]))):
                 self._ranges[some] = widest_ranges(decision, request, given)
             self._is_known[some] = True
         return self._ranges[positions]

@@ -13,6 +13,7 @@ from monocf.arrays import Bools, Floats, Ints
 from monocf.features.feature import Level
 from monocf.frames.columns import Joined
 from monocf.wording.catalogue import capital, english
+from monocf.wording.formats import is_currency
 from monocf.wording.vocabulary import SHARE, TIME_UNITS, Vocabulary
 
 _FEW = 32
@@ -54,9 +55,9 @@ class Adviser(Vocabulary):
     ) -> Joined:
         """A sentence for each row of changes.
 
-        A row holds the changed columns (then -1), and their old and new point values. `effects` holds the columns that
-        an action moves (-1 for one that it does not), and their new values. `ranges` holds the arguments of `between`
-        for each change, with equal ends for one that has no range.
+        A row holds the changed columns (then -1), their old and new point values, and whether each holds beyond that.
+        `effects` holds the columns that an action moves (-1 for one that it does not), and their new values. `ranges`
+        holds the arguments of `between` for each change, with equal ends for one that has no range.
 
         A batch repeats the same few phrases many times. So each is written once, and a change is six positions in the
         list of phrases.
@@ -67,7 +68,7 @@ class Adviser(Vocabulary):
         changes = np.flatnonzero(columns.ravel() >= 0)
         answer, slot = np.divmod(changes, columns.shape[1])
         at, old, new = columns.ravel()[changes], old.ravel()[changes], new.ravel()[changes]
-        up, is_open = self.directions(at, old, new, holds_beyond[answer])
+        up, is_open = self.directions(at, old, new, holds_beyond.ravel()[changes])
         is_last = np.diff(answer, append=-1) != 0
         place = np.where(slot == 0, _FIRST, np.where(is_last, np.minimum(slot + 1, _LAST), _MIDDLE))
 
@@ -92,24 +93,28 @@ class Adviser(Vocabulary):
             keys = 32 * at + 16 * is_open + 8 * up + 4 * (is_last & (slot == 0)) + place
             pieces[whole] = 0
             pieces[whole, 0] = _numbered(phrases, new[whole], keys[whole], self._whole_change)
-            if len(wide := whole[is_wide[whole]]):
-                pieces[wide, 0] = _numbered(
-                    phrases, news[wide], keys[wide], lambda at, key: self._whole_phrase(phrases[int(at)], key)
-                )
+            for change in whole[is_wide[whole]].tolist():
+                pieces[change, 0] = len(phrases)
+                phrases.append(self._whole_phrase(phrases[news[change]], int(keys[change])))
         if effects is not None:
             pieces[is_last, 5] = self._endings(phrases, *effects)
         return Joined(phrases, pieces.ravel(), 6 * np.append(0, np.flatnonzero(is_last) + 1))
 
     def sentence(self, changes: Sequence[tuple[int, float, float]], holds_beyond: bool) -> str:
         columns, old, new = (np.array([part]) for part in zip(*changes, strict=True))
-        return self.sentences(columns, old, new, np.array([holds_beyond])).strings()[0]
+        return self.sentences(columns, old, new, np.full(columns.shape, holds_beyond)).strings()[0]
 
     def between(self, at: int, low: float, high: float, step: float) -> str:
-        """A range of a number. A `step` of 0 goes unsaid."""
-        ends = {"low": self._targets(low, 4 * at), "high": self._targets(high, 4 * at)}
+        """A range of a number, as "between 12 and 24 months" or "1 or 2". A `step` of 0 goes unsaid."""
+        first, last, say = self.amount(at, low), self.amount(at, high), self.wording.say
+        if (unit := self.units[at]) and unit not in (SHARE, "%") and not is_currency(unit):
+            first = self.wording.amount(low)
+        is_whole = self.columns[at].step == 1 and low.is_integer()
+        if math.isclose(high - low, step or is_whole):
+            return self.wording.formats.any_of([first, last])
         if step:
-            return self.wording.say("value.between_in_steps", **ends, step=self.amount(at, step))
-        return self.wording.say("value.between", **ends)
+            return say("value.between_in_steps", low=first, high=last, step=self.amount(at, step))
+        return say("value.between", low=first, high=last)
 
     def fact(self, at: int, value: float) -> str:
         """What a row holds in one column, as an English clause such as "income is $2,500"."""
@@ -138,6 +143,10 @@ class Adviser(Vocabulary):
     @cached_property
     def _targets(self) -> Callable[[float, int], str]:
         return lru_cache(maxsize=20_000)(self._target)
+
+    @cached_property
+    def _betweens(self) -> Callable[[int, float, float, float], str]:
+        return lru_cache(maxsize=20_000)(self.between)
 
     @cached_property
     def _ends(self) -> Floats:
@@ -201,7 +210,7 @@ class Adviser(Vocabulary):
         cases = zip(at.tolist(), *ranges.T.tolist(), strict=True)
         positions = np.array([distinct.setdefault(case, len(distinct)) for case in cases], dtype=np.int64)
         positions += len(phrases)
-        phrases += [self.between(*case) for case in distinct]
+        phrases += [self._betweens(*case) for case in distinct]
         return positions
 
     def _endings(self, phrases: list[str], columns: Ints, values: Floats) -> Any:

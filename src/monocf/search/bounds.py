@@ -57,9 +57,7 @@ class LowerBounds:
         return np.column_stack([failing[0], passing[1], ensemble.errors + _OWN_ROUNDING * ensemble.sizes])
 
     @cached_property
-    def has_plain_cuts(self) -> Bools:
-        """For each column, whether every split sends its lower bins left, and no number counts as missing."""
+    def splits_by_subset(self) -> Bools:
+        """For each column, whether some split on it is no single cut."""
         trees = self.ensemble.trees
-        plain: Bools = np.diff(trees.missing_starts) == 0
-        plain[trees.nodes[trees.nodes[:, SUBSET] >= 0, COLUMN]] = False
-        return plain
+        return np.isin(np.arange(len(trees.edge_starts) - 1), trees.nodes[trees.nodes[:, SUBSET] >= 0, COLUMN])

@@ -3,11 +3,16 @@
 Each changed number is cut into *cells*: runs of allowed values that the decision cannot tell apart. The sides of the
 box take turns to move out, by more cells each time, so that no feature takes all the room. The slab that a side would
 add is halved until a lower bound proves each part valid. A single cell that is not valid stops that side for good,
-since it stays in the way however the other sides grow. Where only trees read the changed numbers, `_core/growth.pyx`
-grows the same box far sooner.
+since it stays in the way however the other sides grow. Where the models read the changed numbers only through trees,
+`_core/growth.pyx` grows the box far sooner.
+
+A reader takes "between 5,300 and 5,800" to include 5,325, and "at least 5,300" to run to the feature's limit. Neither
+need be an allowed value, so each needs a proof of its own: see `_Boxes.kinds`.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
@@ -17,22 +22,26 @@ from monocf._core.growth import grow_boxes
 from monocf.arrays import Bools, Floats, Ints
 from monocf.caching import kept_recently
 from monocf.deadline import current
-from monocf.decision.decision import Decision
+from monocf.decision.agreement import disagree
+from monocf.decision.decision import REFITTED, Decision
 from monocf.ensemble.ensemble import Ensemble
+from monocf.errors import ModelError, MonocfError
 from monocf.features.limits import Limit
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, intervals_of
+from monocf.predictor.original import OriginalRows
 from monocf.search.base import Request, changed
 from monocf.search.bounds import LowerBounds
-from monocf.search.corners import lists_every_value
 
-# 1 where a range is proved only at the allowed values, and 0 where also between them. It follows `LOW` and `HIGH`.
-HAS_GAPS = 2
+KIND = 2  # of a range. It follows `LOW` and `HIGH`
+# What is proved: the allowed values of the range, also those between them, or also all beyond it up to `min` or `max`.
+STEPPED, CLOSED, OPEN = range(3)
 # The work allowed for one answer, in parts that are bounded here and in leaves that the engine looks at. A count,
 # unlike a clock, gives the same box on every run.
 MOST_PARTS, MOST_LEAVES = 300_000, 200_000_000
 _MOST_PARTS_FOR_GAPS = 200
 _PARTS_AT_ONCE = 20_000
 _SPEEDUP = 4
+_DRIFT_PROBES = 16
 
 _Parts = tuple[Ints, Ints]  # boxes of cells: the answer that owns each, and by change its first and last cell
 
@@ -45,16 +54,18 @@ class Answers(NamedTuple):
     values: Floats
     holds_beyond: Bools
     is_minimal: Bools
+    scores: Floats  # the main model's own
+    original: OriginalRows | None  # the user's cells for `rows`
 
 
 def widest_ranges(decision: Decision, request: Request, answers: Answers) -> Floats:
-    """By answer and change: `LOW`, `HIGH` and `HAS_GAPS`. A category keeps its one value."""
+    """By answer and change: `LOW`, `HIGH` and `KIND`. A category keeps its one value."""
     boxes = _Boxes(decision, request, answers)
     boxes.grow_in_engine()
     while boxes.may_grow().any():
         for slot, side in product(range(answers.columns.shape[1]), (LOW, HIGH)):
             boxes.move_out(slot, side)
-    return np.dstack([boxes.values(np.arange(len(answers.rows)), boxes.cells), boxes.has_gaps()])
+    return np.dstack([boxes.values(np.arange(len(answers.rows)), boxes.cells), boxes.kinds(request.limits)])
 
 
 class _Boxes:
@@ -72,7 +83,7 @@ class _Boxes:
         self.cells, self.furthest = np.zeros((2, *self._allowed.shape), dtype=np.int64)
         self._strides = np.ones(self.cells.shape, dtype=np.int64)
         self._at_cut: dict[int, Ints] = {}
-        ends, skipped, count = [np.zeros((1, 2))], [np.zeros(1, dtype=np.int64)], 1
+        each, count = [_Cells(np.zeros((1, 2)), np.zeros((1, 2)), np.zeros(1, dtype=np.int64), None)], 1
         self._is_proved = answers.holds_beyond & answers.is_minimal  # its box is all that lies beyond it
         for limit in (limit for limit in request.limits if limit.column.levels is None):
             if not len((own := np.nonzero(answers.columns == limit.index))[0]):
@@ -84,10 +95,9 @@ class _Boxes:
             self.furthest[own] = count - 1 + np.searchsorted(cells.ends[:, LOW], self._allowed[own], "right")
             if cells.at_cut is not None:
                 self._at_cut[limit.index] = count + cells.at_cut
-            ends.append(cells.ends)
-            skipped.append(cells.skipped)
+            each.append(cells)
             count += len(cells.ends)
-        self._ends, self._skipped = np.concatenate(ends), np.concatenate(skipped)
+        self._ends, self._spans, self._skipped = (np.concatenate([x[at] for x in each]) for at in range(3))
         self._answer_cells = self.cells.copy()
         self.cells[self._is_proved] = self.furthest[self._is_proved]
 
@@ -99,7 +109,7 @@ class _Boxes:
         return np.asarray(np.clip(self._ends[parts, [LOW, HIGH]], allowed[..., :1], allowed[..., 1:]))
 
     def grow_in_engine(self) -> None:
-        """Finish the answers whose changed numbers only trees read."""
+        """The engine knows no rules or requirements on columns, so a box that breaks one is left to grow afresh."""
         (rows, columns, values, *_), done = self._answers, 0
         axes = np.where(self.cells[..., LOW] > 0, columns, -1)
         chosen = np.flatnonzero(self.may_grow() & np.isin(axes, [-1, *self._at_cut]).all(axis=1))
@@ -114,7 +124,8 @@ class _Boxes:
         while done < len(chosen) and not current().passed():
             rest = bins[done:], axes[chosen[done:]], cells[done:], furthest[done:]
             done += grow_boxes(ensemble.trees, *rest, cell_at_cut, self._bounds.bars, _SPEEDUP, MOST_LEAVES)
-        self.cells[chosen], self.furthest[chosen] = cells, furthest
+        kept = self._keeps_constraints(chosen, self.values(chosen, cells))
+        self.cells[chosen[kept]], self.furthest[chosen[kept]] = cells[kept], furthest[kept]
 
     def move_out(self, slot: int, side: int) -> None:
         """Move one side of each box by its stride, or up to the first cell in the way."""
@@ -143,31 +154,54 @@ class _Boxes:
         self.furthest[stopped, slot, side] = sign * reach[stopped]
         self._strides[owners, slot, side] *= _SPEEDUP
 
-    def has_gaps(self) -> Bools:
-        """By answer and change: whether a value between two allowed ones, such as $5,325, may be refused.
+    def kinds(self, limits: tuple[Limit, ...]) -> Ints:
+        """By answer and change: `STEPPED`, `CLOSED` or `OPEN`."""
+        owners = np.flatnonzero(~self._is_proved)
+        ends, (rows, columns, values, *_) = self.values(owners, self.cells[owners]), self._answers
+        outer, is_last, is_ruled = ends.copy(), *np.zeros((2, *ends.shape[:2]), dtype=bool)
+        for limit in (limit for limit in limits if limit.column.levels is None):
+            if len((own := np.nonzero(columns[owners] == limit.index))[0]):
+                outer[own], is_last[own] = _to_limit(limit, rows[owners[own[0]]], values[owners][own], ends[own])
+                is_dense = limit.column.step == 1 and limit.values is None and limit.step == 1
+                is_ruled[own] = limit.index in self._decision.schema.linked and not is_dense
+        has_gaps = self._has_gaps(owners, outer, is_ruled)
+        is_open = is_last & ~has_gaps
+        again = np.flatnonzero(has_gaps.any(axis=1) & (outer != ends).any(axis=(1, 2)))
+        has_gaps[again] = self._has_gaps(owners[again], ends[again], is_ruled[again])
+        kinds = np.full(columns.shape, OPEN)
+        kinds[owners] = np.where(is_open, OPEN, np.where(has_gaps, STEPPED, CLOSED))
+        return kinds
+
+    def _has_gaps(self, owners: Ints, ends: Floats, is_ruled: Bools) -> Bools:
+        """By owner and change: whether some value up to these ends that is not an allowed one may be refused.
 
         Halves that share the cell between them leave no value out, so bounds on them prove those values too.
+        `is_ruled` marks the changes that have such values, and that a formula reads.
         """
-        has_gaps = self._skipped[self.cells[..., HIGH]] > self._skipped[self.cells[..., LOW]]
-        has_gaps[self._is_proved] = False
-        if self._bounds is None:
+        cells = self.cells[owners]
+        has_gaps = self._skipped[cells[..., HIGH]] > self._skipped[cells[..., LOW]]
+        spans = self._spans[cells, [LOW, HIGH]]
+        has_gaps |= (cells[..., LOW] > 0) & ((ends[..., LOW] < spans[..., LOW]) | (ends[..., HIGH] > spans[..., HIGH]))
+        if self._bounds is None or not len(owners):
             return np.asarray(has_gaps)
-        owners, work = np.flatnonzero(has_gaps.any(axis=1)), np.zeros(len(has_gaps))
-        waiting = [(owners, self.cells[owners])]
+        has_gaps |= is_ruled & (ends[..., LOW] < ends[..., HIGH]) & ~self._keeps_constraints(owners, ends)[:, None]
+        doubted, work = np.flatnonzero(has_gaps.any(axis=1)), np.zeros(len(owners))
+        waiting = [(doubted, cells[doubted])]
         for own, parts in _in_turn(waiting):
             np.add.at(work, own, 1)
-            is_open = ~self._bounded(own, self.values(own, parts))[0]
+            values = np.where(parts == cells[own], ends[own], self.values(owners[own], parts))
+            is_open = ~self._bounded(owners[own], values)[0]
             is_least = (parts[..., HIGH] - parts[..., LOW] <= has_gaps[own]).all(axis=1)
             work[own[is_open & (is_least | current().passed())]] = np.inf
             is_open &= work[own] <= _MOST_PARTS_FOR_GAPS
             waiting.append(_halved(own[is_open], parts[is_open], has_gaps[own[is_open]]))
         has_gaps &= (work > _MOST_PARTS_FOR_GAPS)[:, None]
-        ends = self.values(np.arange(len(has_gaps)), self.cells)
-        for column, refused in self._decision.domain.ranges.items():  # the bounds know nothing of these
+        for column, refused in self._decision.domain.ranges.items():  # the bounds need not know of these
             if self._decision.schema.columns[column].step == 1:
                 refused = refused[np.ceil(refused[:, LOW]) <= refused[:, HIGH]]
-            changes = self._answers.columns == column
-            has_gaps[changes] |= np.diff(np.searchsorted(refused[:, LOW], ends[changes]))[:, 0] > 0
+            low, high = ends[changes := self._answers.columns[owners] == column].T
+            begun, over = np.searchsorted(refused[:, LOW], high, "right"), np.searchsorted(refused[:, HIGH], low)
+            has_gaps[changes] |= begun > over
         return np.asarray(has_gaps)
 
     def _judge(self, owners: Ints, parts: Ints) -> tuple[Bools, Bools]:
@@ -187,6 +221,20 @@ class _Boxes:
         """Which boxes of values are proved valid. And, of single cells, which only the models themselves can decide."""
         if self._bounds is None:
             return np.zeros(len(owners), dtype=bool), np.ones(len(owners), dtype=bool)
+        intervals = self._intervals(owners, values)
+        passes, may_pass = self._bounds.judge(intervals)
+        valid = passes & ~intervals[:, sorted(self._decision.domain.blanks), MAY_BE_MISSING].any(axis=1)
+        if len(constraints := self._decision.schema.constraints):
+            valid &= constraints.must_pass(intervals, self._floors.take(owners))
+        return valid, may_pass & ~passes
+
+    def _keeps_constraints(self, owners: Ints, values: Floats) -> Bools:
+        if not len(constraints := self._decision.schema.constraints):
+            return np.ones(len(owners), dtype=bool)
+        return constraints.must_pass(self._intervals(owners, values), self._floors.take(owners))
+
+    def _intervals(self, owners: Ints, values: Floats) -> Floats:
+        """Every column's, for some boxes of values."""
         schema, columns, rows = self._decision.schema, self._answers.columns[owners], self._answers.rows[owners]
         intervals, (part, slot) = intervals_of(rows), np.nonzero(columns >= 0)
         intervals[part, columns[part, slot], :MAY_BE_MISSING] = values[part, slot]
@@ -195,16 +243,32 @@ class _Boxes:
             moved = np.zeros(intervals.shape[:2], dtype=bool)
             moved[part, columns[part, slot]] = True
             schema.follow_intervals(rows, intervals, moved, moved)
-        passes, may_pass = self._bounds.judge(intervals)
-        valid = passes & ~intervals[:, sorted(self._decision.domain.blanks), MAY_BE_MISSING].any(axis=1)
-        if len(schema.constraints):
-            valid &= schema.constraints.must_pass(intervals, self._floors.take(owners))
-        return valid, may_pass & ~passes
+        return intervals
 
     def _ask(self, owners: Ints, values: Floats) -> Bools:
-        schema, rows = self._decision.schema, self._answers.rows[owners]
-        points = changed(schema, rows, self._answers.columns[owners], values)
-        return self._decision.validate(points)[1] & schema.keeps_rules(rows, points)
+        if self._is_refitted:
+            if self._bounds is None:
+                raise ModelError(REFITTED)
+            return np.zeros(len(owners), dtype=bool)  # a sentence must still print, with what the graph proves
+        points, cells = self._points(owners, values)
+        keeps_rules = self._decision.schema.keeps_rules(self._answers.rows[owners], points)
+        return self._decision.validate(points, cells)[1] & keeps_rules
+
+    def _points(self, owners: Ints, values: Floats) -> tuple[Floats, OriginalRows | None]:
+        columns, original = self._answers.columns[owners], self._answers.original
+        points = changed(self._decision.schema, self._answers.rows[owners], columns, values)
+        return points, None if original is None else original[owners].changed(columns, values, points)
+
+    @cached_property
+    def _is_refitted(self) -> bool:
+        """Ranges are worked out on request, and the user may have trained the same object again since `explain`."""
+        some = np.arange(min(len(self._answers.rows), _DRIFT_PROBES))
+        (points, cells), then = self._points(some, self._answers.values[some]), self._answers.scores[some]
+        try:
+            now = self._decision.score(points, cells)
+            return bool(disagree(now, then, then).any()) or self._decision.has_drifted(points, now)
+        except (MonocfError, ValueError):  # it now takes other columns
+            return True
 
 
 @kept_recently
@@ -216,25 +280,45 @@ class _Cells(NamedTuple):
     """One feature's."""
 
     ends: Floats  # the first and the last allowed value of each
-    at_cut: Ints | None  # for each cut of its bins, the first cell past it. None where its cells are not its bins
-    skipped: Ints  # for each cell, how many bins before it hold a value that a person could have, and no allowed one
+    spans: Floats  # the lowest and the highest value, allowed or not, that the models cannot tell from those
+    skipped: Ints  # for each cell, how many spans before it are followed by values that lie in no cell's span
+    at_cut: Ints | None  # for each cut of its bins, the first cell past it. None where the engine cannot grow it
 
 
 @kept_recently
 def _cells(decision: Decision, ensemble: Ensemble | None, limit: Limit) -> _Cells:
-    if ensemble is None or lists_every_value(decision, limit):
-        grid = limit.grid()
-        leaves_gaps = np.diff(grid, prepend=grid[:1]) > (1 if limit.column.step == 1 else 0)
-        return _Cells(np.repeat(grid[:, None], 2, axis=1), None, np.cumsum(leaves_gaps))
-    edges, missing = ensemble.edges(limit.index), ensemble.missing_ranges(limit.index)
-    every_edge = np.sort(np.concatenate([[-np.inf], edges, missing[:, 0], np.nextafter(missing[:, 1], np.inf)]))
-    starts = np.unique(limit.ceil(every_edge))
+    if ensemble is None or not _only_trees_read(decision, ensemble, limit.index):
+        ends = np.repeat(limit.grid()[:, None], 2, axis=1)
+        return _Cells(ends, ends, _skipped(limit, ends), None)
+    edges, missing, at_cut = ensemble.edges(limit.index), ensemble.missing_ranges(limit.index), None
+    firsts = np.sort(np.concatenate([[-np.inf], edges, missing[:, 0], np.nextafter(missing[:, 1], np.inf)]))
+    starts = limit.grid() if limit.index in decision.schema.linked else np.unique(limit.ceil(firsts))
     starts = starts[~np.isnan(starts)]
-    ends = np.column_stack([starts, limit.floor(np.nextafter(np.append(starts[1:], np.inf), -np.inf))])
-    bins = np.searchsorted(np.unique(np.ceil(every_edge)) if limit.column.step == 1 else every_edge, starts, "right")
-    at_cut = np.searchsorted(np.searchsorted(edges, starts, "right"), np.arange(len(edges) + 2))
-    is_plain = _bounds(decision, ensemble).has_plain_cuts[limit.index]
-    return _Cells(ends, at_cut if is_plain else None, np.cumsum(np.diff(bins, prepend=bins[:1]) > 1))
+    spans = np.column_stack([firsts, _lasts(firsts)])[np.searchsorted(firsts, starts, "right") - 1]
+    if not _bounds(decision, ensemble).splits_by_subset[limit.index] and not _any_allowed(limit, missing).any():
+        at_cut = np.searchsorted(np.searchsorted(edges, starts, "right"), np.arange(len(edges) + 2))
+    return _Cells(np.column_stack([starts, limit.floor(_lasts(starts))]), spans, _skipped(limit, spans), at_cut)
+
+
+def _skipped(limit: Limit, spans: Floats) -> Ints:
+    lasts = spans[:-1, HIGH]
+    following = np.floor(lasts) + 1 if limit.column.step == 1 else np.nextafter(lasts, np.inf)
+    return np.cumsum(np.append(False, following < spans[1:, LOW]))
+
+
+def _only_trees_read(decision: Decision, ensemble: Ensemble, at: int) -> bool:
+    """Rules and requirements on columns apart."""
+    schema = decision.schema
+    has_followers = at in schema.moves.chosen or any(at in sources for sources in schema.followers.values())
+    return not (has_followers or at in ensemble.mixed or any(term.column == at for _, term in ensemble.terms))
+
+
+def _lasts(firsts: Floats) -> Floats:
+    return np.asarray(np.nextafter(np.append(firsts[1:], np.inf), -np.inf))
+
+
+def _any_allowed(limit: Limit, intervals: Floats) -> Bools:
+    return limit.ceil(intervals[:, LOW]) <= intervals[:, HIGH]
 
 
 def _allowed(decision: Decision, limit: Limit, rows: Floats, values: Floats, is_minimal: Bools) -> Floats:
@@ -247,11 +331,23 @@ def _allowed(decision: Decision, limit: Limit, rows: Floats, values: Floats, is_
     low = np.where(values > start, np.where(is_minimal, values, np.maximum(low, np.nextafter(start, np.inf))), low)
     high = np.where(values < start, np.where(is_minimal, values, np.minimum(high, np.nextafter(start, -np.inf))), high)
     if (refused := decision.domain.ranges.get(limit.index)) is not None:
-        firsts, lasts = refused[limit.ceil(refused[:, LOW]) <= refused[:, HIGH]].T
+        firsts, lasts = refused[_any_allowed(limit, refused)].T
         after = np.searchsorted(firsts, values)
         low = np.maximum(low, np.nextafter(np.append(-np.inf, lasts)[after], np.inf))
         high = np.minimum(high, np.nextafter(np.append(firsts, np.inf)[after], -np.inf))
     return np.column_stack([np.fmin(limit.ceil(low), values), np.fmax(limit.floor(high), values)])
+
+
+def _to_limit(limit: Limit, rows: Floats, values: Floats, ends: Floats) -> tuple[Floats, Bools]:
+    """The ends, with the far one moved on to `min` or `max` where no allowed value lies beyond it, and where."""
+    start, (low, high) = rows[:, limit.index], limit.bounds(rows)
+    if limit.column.step == 1:
+        low, high = np.ceil(low), np.floor(high)
+    unbounded = replace(limit, low=-np.inf, high=np.inf)
+    falls = np.where(np.isnan(start), not limit.up, values < start) & (ends[:, LOW] <= unbounded.ceil(low))
+    rises = np.where(np.isnan(start), not limit.down, values > start) & (ends[:, HIGH] >= unbounded.floor(high))
+    low, high = np.where(falls, low, np.nan), np.where(rises, high, np.nan)
+    return np.column_stack([np.fmin(ends[:, LOW], low), np.fmax(ends[:, HIGH], high)]), falls | rises
 
 
 def _in_turn(waiting: list[_Parts]) -> Iterator[_Parts]:
