@@ -5,12 +5,14 @@
 Each table is split three ways: rows that the explainer trains on, as many that it never sees, and the applicants. Each
 refused applicant follows their cheapest answer. Two panels of judges then decide on the changed row through XGBoost's
 own predict: models trained on fresh bootstrap resamples of the training rows, and on resamples of the unseen rows.
-Times are CPU time on one thread for `explain(rows).to_frame()`, as ratios to plain advice in the same run.
+Times are CPU time on one thread, as ratios to plain `explain(rows)` on the same model in the same run. Those of
+`ranges` are for `explain(rows).to_frame(ranges=True)`, so they include the search and the table.
 """
 
 import argparse
 import time
 import warnings
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -35,6 +37,7 @@ class Lender(NamedTuple):
     cutoff: float
     applicants: int
     slip: str  # the count that may rise by one
+    ratio: str  # of two changeable columns
 
 
 def read(data, name):
@@ -46,7 +49,8 @@ def read(data, name):
 def load_heloc(data):
     cases, label, signs = heloc(data)
     changeable = {name: {} for name, sign in signs.items() if sign and name not in FIXED}
-    return Lender(cases, label, signs, changeable, CUTOFF, 1_500, "NumInqLast6M")
+    ratio = "NetFractionRevolvingBurden / (1 + NumSatisfactoryTrades)"
+    return Lender(cases, label, signs, changeable, CUTOFF, 1_500, "NumInqLast6M", ratio)
 
 
 def load_lendingclub(data):
@@ -63,7 +67,7 @@ def load_lendingclub(data):
         "revol_util": {"step": 1},
     }
     label = (table["loan_status"] == "Fully Paid").to_numpy(dtype=int)
-    return Lender(table[list(signs)], label, signs, changeable, 0.85, 3_000, "inq_last_6mths")
+    return Lender(table[list(signs)], label, signs, changeable, 0.85, 3_000, "inq_last_6mths", "loan_amnt / annual_inc")
 
 
 def load_gmsc(data):
@@ -76,10 +80,15 @@ def load_gmsc(data):
         "NumberOfTime30-59DaysPastDueNotWorse": {"scale": 5},
     }
     signs = {name: -int(name in changeable or name.startswith("NumberOfTime")) for name in table} | {"MonthlyIncome": 1}
-    return Lender(table, label, signs, changeable, 0.93, 4_000, "NumberOfTime30-59DaysPastDueNotWorse")
+    slip, ratio = "NumberOfTime30-59DaysPastDueNotWorse", "MonthlyIncome / (1 + DebtRatio)"
+    return Lender(table, label, signs, changeable, 0.93, 4_000, slip, ratio)
 
 
 LENDERS = {"HELOC": load_heloc, "LendingClub": load_lendingclub, "GMSC": load_gmsc}
+
+
+def with_ratio(lender, rows):
+    return rows.assign(ratio=rows.eval(lender.ratio))
 
 
 def train_judges(lender, rows, random):
@@ -101,13 +110,20 @@ def survival(judges, changed, cutoff):
     return np.mean([judge.predict_proba(changed)[:, 1].astype(np.float64) >= cutoff for judge in judges])
 
 
-def seconds(explainer, rows, **options):
-    times = []
-    for _ in range(3):
+def time_ratio(explainer, plain, rows, finish=lambda results: None):
+    """The two take turns, so that a busy machine slows both."""
+    times = np.zeros((5, 2))
+    for turn, which in np.ndindex(times.shape):
         began = time.process_time()
-        explainer.explain(rows[:TIMED_ROWS], threads=1, time_limit=None).to_frame(**options)
-        times.append(time.process_time() - began)
-    return min(times)
+        results = (plain, explainer)[which].explain(rows[:TIMED_ROWS], threads=1, time_limit=None)
+        if which:
+            finish(results)
+        times[turn, which] = time.process_time() - began
+    return f"{times[:, 1].min() / times[:, 0].min():.1f}"
+
+
+def ranges_ratio(explainer, rows):
+    return time_ratio(explainer, explainer, rows, lambda results: results.to_frame(ranges=True))
 
 
 def figures(lender):
@@ -139,7 +155,16 @@ def figures(lender):
         margin = (low + high) / 2
         low, high = (low, margin) if measured(variant(margin=margin))[1] >= rate else (margin, high)
     _, margin_rate, margin_advised, margin_extra = measured(variant(margin=high))
-    plain_seconds = seconds(plain, refused)
+    steady = variant(slips={lender.slip: 1})
+    steady_rows, _, steady_advised, steady_extra = measured(steady)
+    label, ratio = lender.label[seen], {"ratio": lender.ratio}
+    free, wider = XGBClassifier(**PARAMS).fit(cases, label), with_ratio(lender, cases)
+    limits = {name: replace(features[name], better=None) for name in lender.changeable}
+    on_ratio = monocf.Explainer(XGBClassifier(**PARAMS).fit(wider, label), wider, limits, cutoff=cutoff, derived=ratio)
+
+    def after_slip(rows):
+        return f"{survival([plain.model], rows.assign(**{lender.slip: rows[lender.slip] + 1}), cutoff):.0%}"
+
     return {
         "Training rows; refused applicants": f"{len(seen):,}; {len(refused):,}",
         "**Plain advice**: accepted after resampling": f"{survival(fresh, plain_rows, cutoff):.0%}",
@@ -149,11 +174,22 @@ def figures(lender):
         "`lasting`: accepted after training on new data": f"{survival(later, changed, cutoff):.0%}",
         "`lasting`: get advice": f"{advised:.0%}",
         "`lasting`: cost against plain": f"{extra:.2f}",
-        "`lasting`: time against plain": f"{seconds(lasting, refused) / plain_seconds:.1f}",
+        "`lasting`: time against plain": time_ratio(lasting, plain, refused),
         "**The `margin` that lasts as well**": f"{high:.3f} ({margin_rate:.1%})",
         "`margin`: get advice": f"{margin_advised:.0%}",
         "`margin`: cost against plain": f"{margin_extra:.2f}",
         "People whom `lasting` advises, against `margin`": f"{advised / margin_advised - 1:+.0%}",
+        "**`slips`** of one in a count: accepted after it (plain advice)": (
+            f"{after_slip(steady_rows)} ({after_slip(plain_rows)})"
+        ),
+        "`slips`: get advice": f"{steady_advised:.0%}",
+        "`slips`: cost against plain": f"{steady_extra:.2f}",
+        "`slips`: time against plain": time_ratio(steady, plain, refused),
+        "**`ranges`**: time against plain": ranges_ratio(plain, refused),
+        "`ranges`: the same without monotone constraints": ranges_ratio(
+            monocf.Explainer(free, cases, limits, cutoff=cutoff), refused
+        ),
+        "`ranges`: and with a `derived` ratio too": ranges_ratio(on_ratio, with_ratio(lender, refused)),
     }
 
 

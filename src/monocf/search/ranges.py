@@ -301,9 +301,9 @@ def _cells(decision: Decision, ensemble: Ensemble | None, limit: Limit) -> _Cell
 
 
 def _skipped(limit: Limit, spans: Floats) -> Ints:
-    lasts = spans[:-1, HIGH]
-    following = np.floor(lasts) + 1 if limit.column.step == 1 else np.nextafter(lasts, np.inf)
-    return np.cumsum(np.append(False, following < spans[1:, LOW]))
+    lasts, nexts = spans[:-1, HIGH], spans[1:, LOW]
+    following = np.floor(lasts) + 1 if limit.column.step == 1 else np.nextafter(lasts, np.maximum(lasts, nexts))
+    return np.cumsum(np.append(False, following < nexts))
 
 
 def _only_trees_read(decision: Decision, ensemble: Ensemble, at: int) -> bool:
