@@ -213,3 +213,15 @@ def test_a_percentage_is_not_taken_for_a_hundred_times_a_share(make):
     shares = statuses(1)
     assert [x.status for x in shares] == ["unreadable", "already", "found", "unreadable"]
     assert shares[0].message.startswith("used is '30%', and runs from 0 to 1 in the case base.")
+
+
+@pytest.mark.parametrize("make", [list, pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(("unit", "status"), [(None, "unreadable"), ("%", "found")])
+def test_a_small_percentage_is_read_only_where_the_column_is_in_percent(make, unit, status, tmp_path):
+    cases, features = pd.DataFrame({"used": np.linspace(0, 1, 11)}), {"used": monocf.Feature("down", unit=unit)}
+    explainer = Explainer(model_of(["used"], ("used", 0.5, 2, -2)), cases, features)
+    explainer.save(tmp_path / "used.mcf")
+    for each in (explainer, monocf.load(tmp_path / "used.mcf")):
+        results = each.explain(make([{"used": cell} for cell in ("0.8%", "0.8", "80%", None)]))
+        assert [x.status for x in results][:3] == [status, "found", "unreadable"]
+        assert ("unit = '%'" in results[2].message) == (unit is None)

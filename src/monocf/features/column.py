@@ -25,6 +25,7 @@ from monocf.tables import match_levels, parse_numbers
 
 WHOLE_SHARE = 0.95
 _LARGEST_SHARE = 2  # a column that goes no higher may hold shares, such as 1.3 for a card over its limit
+_PERCENT_SIGNS = "%\N{FULLWIDTH PERCENT SIGN}"
 _LOW_CODES = (*range(-9, 0), -99, -999, -9999, -99999)
 _HIGH_CODES = [10**digits - less for digits in range(2, 10) for less in range(1, 5)]
 
@@ -38,6 +39,7 @@ class Column:
     high: float = math.nan
     step: float = 1.0
     quartile_range: float = 0.0
+    in_percent: bool = False  # its unit is "%", so a cell such as "0.5%" is 0.5, however small its numbers are
     infinite: bool = False  # it may hold infinities, which a point holds as the largest float32
     virtual: bool = False  # an action, such as waiting, that no table holds. It is 0 in every row
     # Categories. The first `offered` levels may be proposed; the rest are known only to a dtype or to the model.
@@ -82,11 +84,17 @@ class Column:
         return np.where(unknown, np.nan, positions), unknown
 
     def _hundredfold(self, series: Cells | Numbers, values: Floats) -> Bools:
-        """Cells such as "83.7%", which reads as 83.7, where the case base holds shares such as 0.837."""
-        beyond = (values > self.high) & (self.high <= _LARGEST_SHARE) & (not isinstance(series, np.ndarray))
-        if beyond.any():
-            beyond[beyond] = [is_percentage(cell) for cell in cells_of(take(series, np.flatnonzero(beyond)))]
-        return beyond
+        """Cells such as "0.5%", which reads as 0.5, where the case base may hold shares such as 0.005."""
+        if not self.high <= _LARGEST_SHARE or isinstance(series, np.ndarray):
+            return np.zeros(len(values), dtype=bool)
+        suspects: Bools = values > self.high if self.in_percent else np.abs(values) > 0
+        if isinstance(series, nw.Series) and series.dtype == nw.String:
+            suspects &= series.str.contains(f"[{_PERCENT_SIGNS}]").fill_null(False).to_numpy().astype(bool)
+        elif isinstance(series, nw.Series) and holds_numbers(series):
+            suspects[:] = False
+        if suspects.any():
+            suspects[suspects] = [is_percentage(cell) for cell in cells_of(take(series, np.flatnonzero(suspects)))]
+        return suspects
 
     def decode(self, value: float) -> Level | None:
         """The cell that a point value stands for."""
@@ -164,7 +172,11 @@ class Column:
 
 
 def is_percentage(cell: Any) -> bool:
-    return isinstance(cell, str) and cell.rstrip().endswith(("%", "\N{FULLWIDTH PERCENT SIGN}"))
+    return isinstance(cell, str) and cell.rstrip().endswith(tuple(_PERCENT_SIGNS))
+
+
+def _has_percent_signs(series: Series) -> bool:
+    return not holds_numbers(series) and any(map(is_percentage, cells_of(series.drop_nulls().head(1))))
 
 
 def describe(
@@ -194,7 +206,8 @@ def describe(
     values, bad = _read_numbers(series)
     special = [code for code in special_codes if isinstance(code, int | float) and math.isfinite(code)]
     codes = tuple(sorted({float(code) for code in (*(feature.missing or ()), *model_codes, *special)}))
-    column = Column(name, (numpy_name(series) or "float64").replace("bool", "float64"), codes=codes)
+    stored = (numpy_name(series) or "float64").replace("bool", "float64")
+    column = Column(name, stored, in_percent=feature.unit == "%" or _has_percent_signs(series), codes=codes)
     column = column.admitting(series, exactly=True) if passed_through and bad.any() else column
     amounts = values[~column.is_missing(values)]
     if not len(amounts):

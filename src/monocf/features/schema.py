@@ -309,6 +309,7 @@ def _bad_cell(column: Column, cell: Any) -> str:
         return (
             f"{column.name} is {shown}, and runs from {column.low:g} to {column.high:g} in the case base. "
             "Expected a plain number on that scale: for a share, write 50% as 0.5."
+            + ("" if column.in_percent else " If the case base is in percent too, give the feature unit = '%'.")
         )
     if column.levels is None:
         return f"{column.name} is {shown}. Expected a finite number, or an empty cell."

@@ -60,6 +60,7 @@ class ColumnRecord(Record):
     dtype_ordered: bool
     members: tuple[str, ...]
     codes: tuple[float, ...]
+    in_percent: bool = True  # a file that does not say took any percentage within the column's range
     infinite: bool = False
     virtual: bool = False
     intervals: tuple[tuple[str, _End, _End, Literal["left", "right", "both", "neither"]], ...] = ()
