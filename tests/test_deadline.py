@@ -10,7 +10,7 @@ import xgboost
 from sklearn.neighbors import KNeighborsClassifier
 from stumps import model_of, whole_numbers
 
-from monocf import Explainer, MonocfWarning, deadline
+from monocf import Explainer, MonocfWarning, SettingError, deadline
 from monocf.deadline import Cancelled, Deadline, current, time_limited
 from monocf.search import masks
 from monocf.search.black_box import enumeration
@@ -112,3 +112,42 @@ def test_masks_that_would_be_too_large_are_not_begun(hard, monkeypatch):
     monkeypatch.setattr(masks, "MAX_BYTES", 1000)
     monkeypatch.delattr(masks, "build_tables")
     assert Explainer(explainer.model, cases, {"x0": "any"}).explain(rows)[0].proved
+
+
+def test_reasons_past_the_deadline_are_all_given_and_claim_no_turn(hard, racing):
+    explainer, rows, _ = hard
+    whole = explainer.reasons(rows[:1], k=2)[0].reasons
+    assert None not in [x.could_turn for x in whole]
+    racing(10 * HOUR)
+    hurried = explainer.reasons(rows[:1], k=2, time_limit=HOUR)[0].reasons
+    assert [(x.text, x.could_turn) for x in hurried] == [(x.text, None) for x in whole]
+
+
+@pytest.mark.filterwarnings("ignore:Letters name columns")
+def test_no_other_call_searches_past_its_deadline(hard, racing):
+    explainer, rows, _ = hard
+    racing(10 * HOUR)
+    limits = {"max_changes": None, "time_limit": HOUR}
+    assert {x["A"].status for x in explainer.ladder(rows, {"A": 0.9}, **limits)} == {"timeout"}
+    assert not any(x.proved for x in explainer.diagnose(rows, **limits))
+    assert [x.text for x in explainer.certify(rows, **limits)] == [None, None]
+    assert explainer.compare(explainer, rows, **limits).to_frame()["answers"].tolist() == [0, 0]
+    assert {x.could_turn for letter in explainer.notices(rows, **limits) for x in letter.reasons} == {None}
+
+
+def test_an_audits_proofs_of_direction_end_with_it(monkeypatch):
+    """The clock stands still but for the common actions, so a proof with a limit of its own would finish."""
+    explainer = Explainer(model_of(["x"], ("x", 50, -1, 3), ("x", 50, 0, -1)), whole_numbers("x"), {"x": "up"})
+    assert explainer.audit([{"x": 0}]).to_dict()["features"]["x"]["direction"] == "increasing"
+    now = [0]
+    monkeypatch.setattr(deadline, "monotonic", lambda: now[0])
+    monkeypatch.setattr("monocf.audit.audit.common_actions", lambda *_: now.__setitem__(0, HOUR))
+    assert explainer.audit([{"x": 0}]).to_dict()["features"]["x"]["direction"] == "unknown"
+
+
+def test_a_calibration_that_runs_out_of_time_says_so(racing):
+    cases = whole_numbers("x")
+    model, *retrained = (model_of(["x"], ("x", at, -1, 1)) for at in range(50, 55))
+    racing(10 * HOUR)
+    with pytest.raises(SettingError, match="could not be calibrated in 10 s for each of 50 cases"):
+        Explainer(model, cases, {"x": "up"}, lasting=0.5, retrained=retrained)

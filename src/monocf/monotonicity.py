@@ -137,9 +137,9 @@ class _Examiner:
         never = {1: False, -1: False} if ensemble is None else {1: ensemble.trends[0][at], -1: ensemble.trends[1][at]}
         pairs: dict[int, Pair | None] = {1: None, -1: None}
         for turn in range(0 if all(never.values()) else _BLACK_BOX_ROUNDS if ensemble is None else 1):
-            pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
             if all(pairs.values()) or current().passed():
                 break
+            pairs = {sign: pairs[sign] or pair for sign, pair in self._probe(at, turn).items()}
         signs = (-1, 1) if declared == "decreasing" else (1, -1)  # a breach of the declared direction comes first
         open_signs = [sign for sign in signs if not never[sign] and not pairs[sign]]
         seconds = current().share(len(open_signs))

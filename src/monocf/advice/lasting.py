@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from monocf.arrays import Floats, Ints, evenly
+from monocf.deadline import current, time_limited
 from monocf.decision.agreement import checked_output
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
@@ -34,6 +35,7 @@ _CASES, _UNREAD_CASES = 1_000, 150
 _FEWEST_ANSWERS = 10
 _FEWEST_REFUSALS = 10  # that the judges should give at the rate that is asked for. Fewer could not measure it
 _MOST_TRIALS = 12
+_SECONDS = 10  # for one case, over all the trials
 _NEAR_ENOUGH = 0.1  # of the share that may be refused
 
 
@@ -123,6 +125,13 @@ def calibrate(
 ) -> tuple[Decision, Lasting]:
     """The decision whose advice lasts at this rate, and the figures."""
     rows = _refused_cases(decision)
+    with time_limited(_SECONDS, len(rows)):
+        return _calibrated(decision, retrained, asked, request, rows)
+
+
+def _calibrated(
+    decision: Decision, retrained: Sequence[Predictor], asked: float, request: Request, rows: Floats
+) -> tuple[Decision, Lasting]:
     _check_distinct(decision, retrained)
     members = retrained[: min(MEMBERS, len(retrained) // 2)]
     if (mean := _readable_mean(decision, members)) is None:
@@ -142,6 +151,11 @@ def calibrate(
 
     def tried(own: Decision, reserve: float) -> _Trial:
         found = minimal_points(for_rows(own), rows, request)
+        if current().passed():  # the rows that it cut short would count as having no advice
+            raise SettingError(
+                f"lasting could not be calibrated in {_SECONDS} s for each of {counted(len(rows), 'case')}. "
+                "Let fewer features change, narrow their limits, or give them larger steps."
+            )
         points = found.points(decision.schema, rows)
         accepted = np.array([judge.decide(points)[1] for judge in judges], dtype=np.float64)
         return _Trial(reserve, found.row, points, found.cost, accepted)

@@ -33,7 +33,7 @@ from monocf.audit.statistics import (
     share,
     spread,
 )
-from monocf.deadline import time_limited
+from monocf.deadline import current, time_limited
 from monocf.decision.decision import Decision
 from monocf.diagnosis.blockers import blockers
 from monocf.errors import DataError, SettingError, suggest
@@ -64,6 +64,7 @@ from monocf.wording.vocabulary import naming
 
 _LISTED = 20  # rows that are unreadable or unproved
 _BARS = 12
+_PROOF_SECONDS = 10  # the most for the direction of one feature
 _LIBRARIES = ("numpy", "scipy", "xgboost", "scikit-learn", "lightgbm", "catboost")
 
 
@@ -122,6 +123,7 @@ def audit(
         tally, common = _Tally(decision, request, batch), None
         if actions and not (batch.status == ERROR).any():
             common = common_actions(problem, table, actions, max_changes, None, time_limit, threads)
+        features = _features(problem)
     deciding = [decision.schema.columns[at].name for at in sorted(decision.deciding_columns)]
     return Audit(
         {
@@ -144,7 +146,7 @@ def audit(
             "high_cost_above": tally.high_cost_above,
             "cost_edges": tally.edges.tolist(),
             "exceptions": _exceptions(batch),
-            "features": _features(problem),
+            "features": features,
             "model": _model(problem),
             "spec": json.loads(json.dumps(problem.settings.to_spec(), default=str)),
             "run": {**_run(request, batch, groupings, files), "reference": references, "actions": int(actions)},
@@ -298,7 +300,8 @@ def _exceptions(batch: Batch) -> Figures:
 
 def _features(problem: Problem) -> Figures:
     rates = {limit.column.name: limit.rate for limit in problem.limits}
-    proofs, features = monotonicity(problem, 10), {}
+    seconds = current().share(len(problem.decision.model.inputs), _PROOF_SECONDS)
+    proofs, features = monotonicity(problem, seconds or _PROOF_SECONDS), {}  # 0 is no valid limit, and the call's holds
     for column in problem.decision.schema.columns:
         feature, proof = problem.settings.feature(column.name), proofs.get(column.name)
         declared, direction = (proof.declared, proof.direction) if proof else (None, None)

@@ -262,6 +262,7 @@ class Explainer:
         groups: Mapping[str, Sequence[str]] | None = None,
         locale: str | None = None,
         wording: str | PathLike[str] | None = None,
+        time_limit: float | None = 10,
     ) -> "Reasons":
         """The principal reasons for each refusal: broken requirements, then the factors furthest behind a group's.
 
@@ -272,6 +273,7 @@ class Explainer:
             groups: Replaces the explainer's `reason_groups`.
             locale: The language of the sentences and the format of their numbers, such as "de_DE" or "en_US".
             wording: The path of your own catalogue of sentences, labels and units.
+            time_limit: Seconds for one row, or None. Past it every reason is still given, but `could_turn` is None.
 
         Returns:
             For each row its `status` and `reasons`, and `to_frame()`.
@@ -282,7 +284,8 @@ class Explainer:
         """
         from monocf.reasons.reasons import principal_reasons
 
-        return principal_reasons(self._problem, rows, k, reference, groups, wording=wording_for(locale, wording))
+        words = wording_for(locale, wording)
+        return principal_reasons(self._problem, rows, k, reference, groups, wording=words, time_limit=time_limit)
 
     def notices(
         self,

@@ -137,7 +137,9 @@ class NoticeWriter:
         with time_limited(self._time_limit, len(table)):
             if self._advises:
                 answers = Answers(problem.explain(table, *self._search, features=self._features), self.wording)
-            results = principal_reasons(problem, table, *self._reasons, fall_back=True, wording=self.wording)
+            results = principal_reasons(
+                problem, table, *self._reasons, fall_back=True, wording=self.wording, time_limit=self._time_limit
+            )
         named, given = columns_named(results) | (answers.columns_named() if answers else set()), set[str]()
         named.update(self._tried[: _MOST_TRIED + 1] if answers and "impossible" in answers.statuses else ())
         cells = {name: cells_of(table[name]) for name in table.names} if "row" in wanted else {}

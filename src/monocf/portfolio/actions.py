@@ -151,6 +151,7 @@ def common_actions(
     adviser, columns = Adviser(decision.schema, problem.settings.features), decision.schema.columns
     with deadline.applied():
         chosen, actions, total = cover.choose(int(n)), [], 0
+        bound = cover.bound(int(n), int(cover.union(chosen).sum()))
     for rank, shifts in enumerate(chosen, start=1):
         turned, before, total = np.flatnonzero(cover.turned(shifts)), total, int(cover.union(chosen[:rank]).sum())
         changed, values, costs = trial.changes(shifts, turned)
@@ -161,4 +162,4 @@ def common_actions(
         text = sentence(adviser, trial, shifts)
         actions.append(Action(text, total - before, total, len(turned), float(np.median(costs)), changes))
     unreadable = int((batch.status == UNREADABLE).sum())
-    return Actions(int(n), len(refused), unreadable, cover.bound(int(n), total), tuple(actions), table.library)
+    return Actions(int(n), len(refused), unreadable, bound, tuple(actions), table.library)

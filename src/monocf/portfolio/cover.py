@@ -101,7 +101,7 @@ class Cover:
             best, pace = min(best, value), pace * (1 if value < best else 0.97)
             slope = within[:, top].sum(axis=1) - 1
             slope[((prices == 0) & (slope > 0)) | ((prices == 1) & (slope < 0))] = 0
-            if not slope.any() or best + sure < reached + 0.999:
+            if not slope.any() or best + sure < reached + 0.999 or current().passed():
                 break
             prices = np.clip(prices - pace * (value + sure - reached) / (weights @ slope**2) * slope, 0, 1)
         return math.floor(best + 1e-6) + sure

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from monocf.arrays import LARGEST, Bools, Floats, Ints
+from monocf.deadline import time_limited
 from monocf.decision.decision import REFITTED, Decision
 from monocf.decision.intake import take_in
 from monocf.errors import ModelError, SettingError, suggest, warn
@@ -38,8 +39,12 @@ def principal_reasons(
     *,
     fall_back: bool = False,
     wording: Wording | None = None,
+    time_limit: float | None = 10,
 ) -> Reasons:
-    """With `fall_back`, a row that is behind the average of all cases on nothing is compared with those who pass."""
+    """With `fall_back`, a row that is behind the average of all cases on nothing is compared with those who pass.
+
+    Only `could_turn` is searched for, so it alone is left unknown at the time limit.
+    """
     if reference not in REFERENCES:
         raise SettingError(f"reference is {reference!r}. {suggest(reference, REFERENCES)}")
     k, schema, settings = count("k", k), problem.decision.schema, problem.settings
@@ -49,7 +54,8 @@ def principal_reasons(
     check_names(wording, schema, settings)
 
     table = problem.table(rows)
-    decision, points, faults, original = take_in(problem.decision, table, problem.limits)
+    with time_limited(time_limit, len(table)) as deadline:
+        decision, points, faults, original = take_in(problem.decision, table, problem.limits)
     readable = np.ones(len(points), dtype=bool)
     readable[list(faults)] = False
     scores, probability, passes = np.full(len(points), np.nan), np.full(len(points), np.nan), ~readable
@@ -98,7 +104,8 @@ def principal_reasons(
     for at in np.flatnonzero(given.any(axis=0)).tolist():
         behind, these = factors[at].facts, given[:, at]
         cells = None if original is None else original[these]
-        turns[these, at] = could_turn(decision, settings.features, behind, points[these], cells)
+        with deadline.applied():
+            turns[these, at] = could_turn(decision, settings.features, behind, points[these], cells)
         _warn_if_protected(factors[at], [schema.columns[x].name for x in (*factors[at].columns, *behind)], settings)
     for at, columns in sorted({(at, tuple(columns)) for (_, at), columns in grounds.items()}):
         _warn_if_protected(factors[at], [schema.columns[x].name for x in columns], settings)

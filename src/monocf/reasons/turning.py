@@ -14,6 +14,7 @@ import numpy as np
 from monocf.advice.narrowing import acceptance_alone
 from monocf.arrays import Floats
 from monocf.caching import kept
+from monocf.deadline import current
 from monocf.decision.decision import Decision
 from monocf.errors import SettingError
 from monocf.features.column import Column
@@ -39,7 +40,7 @@ def could_turn(
     elsewhere = [clause.sources.isdisjoint(columns) for clause in schema.expressions[len(schema.derived) :]]
     result[schema.constraints.unmet(rows)[:, elsewhere].any(axis=1)] = 0
     free = [schema.columns[at] for at in columns]
-    if not free or not len(asked := np.flatnonzero(np.isnan(result))):
+    if not free or not len(asked := np.flatnonzero(np.isnan(result))) or current().passed():
         return result
     decision = _without_actions(acceptance_alone(decision))
     if original is not None:

@@ -137,8 +137,10 @@ class Job:
 
     def _reasons(self, rows: pl.DataFrame, statuses: list[str]) -> dict[int, RowReasons]:
         refused = [at for at, status in enumerate(statuses) if self.reasons and status not in ("already", "unreadable")]
-        problem = problem_of(self.explainer)
-        found = principal_reasons(problem, rows[refused], _REASONS, "all", fall_back=True) if refused else []
+        if not refused:
+            return {}
+        problem, seconds = problem_of(self.explainer), self.options["time_limit"]
+        found = principal_reasons(problem, rows[refused], _REASONS, "all", fall_back=True, time_limit=seconds)
         return dict(zip(refused, found, strict=True))
 
     def _print(self, rows: pl.DataFrame, explanations: Explanations, start: int) -> None:
