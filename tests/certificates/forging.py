@@ -20,28 +20,31 @@ def space_of(certificate, model):
 def halving_proof(certificate, model):
     """Halve each box until the checker rules it out. A point that it does not rule out gets the step None."""
     space = space_of(certificate, model)
-    steps, boxes = [], [space.whole]
+    boxes = [space.whole]
     while boxes:
         box = space.claim.trimmed(boxes.pop())
         if box is None or space.rules_out(box, "score"):
-            steps.append("score")
+            yield "score"
         elif all(low == high for low, high in box):
-            steps.append(None)
+            yield None
         else:
             at = max(range(len(box)), key=lambda at: box[at][1] - box[at][0])
             middle = (sum(box[at]) + 1) // 2
-            steps.append([at, middle])
+            yield [at, middle]
             boxes += [checker.part_of(box, at, middle, box[at][1]), checker.part_of(box, at, box[at][0], middle - 1)]
-    return steps
 
 
 def can_be_proved(certificate, model):
     """Whether a fresh proof, made for the claim as it now stands, gets past the checker."""
+    proof = []
     try:
-        proof = halving_proof(certificate, model)
+        for step in halving_proof(certificate, model):
+            if step is None:
+                return False
+            proof.append(step)
     except checker.Rejected:
         return False
-    return None not in proof and holds(certificate | {"proof": proof}, model)
+    return holds(certificate | {"proof": proof}, model)
 
 
 def without_answer(certificate):
@@ -55,3 +58,16 @@ def report(folder, model, *certificates, terms=None, scores=None):
         path.write_bytes(certificate if isinstance(certificate, bytes) else json.dumps(certificate).encode())
     held = checker.verify(list(map(str, paths)), str(model), terms, lines.append, scores=scores and str(scores))
     return held, "\n".join(lines)
+
+
+def assert_certified(explainer, rows, recorded, folder):
+    """`recorded` is a table of rows with the model's own outputs."""
+    (certificates := explainer.certify(rows)).save_model(file := folder / "model")
+    results = [x for x in certificates if x.status != "already"]
+    assert [x.message for x in results if not x.text] == []
+    assert any(x.status == "found" for x in results)
+    scores = folder / "scores.csv" if file.read_bytes().startswith(b'{"format":"monocf graph') else None
+    recorded.to_csv(folder / "scores.csv", index=False)
+    held, printed = report(folder, file, *(json.loads(x.text) for x in results), scores=scores)
+    assert held, printed
+    assert scores is None or " agrees with " in printed

@@ -5,12 +5,12 @@ The truth here comes from the certificate's own words and the model object alone
 
 import ast
 import copy
+import dataclasses
 import json
 import math
 import subprocess
 import sys
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ from xgboost import XGBClassifier, XGBRegressor
 import monocf
 from monocf import Explainer, Feature, MonocfError
 from monocf.certificates import checker
+from monocf.problem.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
 
@@ -158,41 +159,59 @@ class Setup:
 
     def accepted(self, certificate):
         """The cost and changes of every allowed point that is accepted, cheapest first."""
-        terms, row = certificate["terms"], certificate["row"]
+        return self._tried(json.dumps([certificate["terms"], certificate["row"]]))[1]
+
+    @cache  # noqa: B019
+    def _tried(self, claim):
+        """Whether the row is refused as it is, and then as `accepted`."""
+        terms, row = json.loads(claim)
         choices = {name: [(cell, 0), *moves(name, row, terms["limits"].get(name))] for name, cell in row.items()}
-        picks = np.array(list(product(*(range(len(each)) for each in choices.values()))))
+        picks = np.indices([len(each) for each in choices.values()]).reshape(len(row), -1).T
         picks = picks[(picks > 0).sum(axis=1) <= terms.get("max_changes", 9)]
-        cells = {name: [choices[name][at][0] for at in picks[:, n]] for n, name in enumerate(row)}
-        costs = sum(np.array([cost for _, cost in choices[name]])[picks[:, n]] for n, name in enumerate(row))
-        plain = pd.DataFrame(cells).astype({"income": float})
-        points = plain[self.table.columns].astype(self.table.dtypes)
+        costs, cells = 0, {}
+        for (name, each), picked in zip(choices.items(), picks.T, strict=True):
+            (values, own_costs), dtype = zip(*each, strict=True), self.table.dtypes[name]
+            costs += np.array(own_costs, float)[picked]
+            cells[name] = (pd.Categorical(values, dtype=dtype) if dtype == "category" else np.array(values, dtype))[
+                picked
+            ]
+        points = pd.DataFrame({name: cells[name] for name in self.table})
         scores = self.model.predict_proba(points)[:, terms["class"]] if "class" in terms else self.model.predict(points)
+        # The first point is the row itself, to which no margin applies.
+        scores, margins = scores.astype(float), terms["margin"] * picks.any(axis=1)
         if "at_most" in terms:
-            good = scores.astype(float) <= terms["at_most"] - terms["margin"]
+            good = scores <= terms["at_most"] - margins
         else:
-            needed = 0.4 + plain.age.to_numpy() / 200 if isinstance(terms["at_least"], str) else terms["at_least"]
-            good = scores.astype(float) >= needed + terms["margin"]
+            needed = 0.4 + cells["age"] / 200 if isinstance(terms["at_least"], str) else terms["at_least"]
+            good = scores >= needed + margins
+        if terms["require"]:  # policy reads a float32 as it is written
+            points["debt ratio"] = cells["debt ratio"].astype(float).round(6)
         for source in terms["require"].values():
-            good &= POLICY[source](plain).to_numpy()
-        return [
-            (float(costs[at]), {name: cells[name][at] for name in row if cells[name][at] != row[name]})
-            for at in sorted(np.flatnonzero(good), key=costs.__getitem__)
+            good &= POLICY[source](points).to_numpy()
+        order = np.flatnonzero(good)[np.argsort(costs[good], kind="stable")]
+        return not good[0], [
+            (cost, {name: choices[name][at][0] for name, at in zip(row, pick, strict=True) if at})
+            for cost, pick in zip(costs[order].tolist(), picks[order].tolist(), strict=True)
         ]
 
     def is_true(self, certificate):
-        accepted, answer = self.accepted(certificate), certificate.get("answer")
-        if self.accepted(certificate | {"terms": certificate["terms"] | {"margin": 0, "limits": {}}}):
-            return False
-        if answer is None:
-            return not accepted
-        cheapest = [changes for cost, changes in accepted if cost <= accepted[0][0] * (1 + 1e-9)]
-        return answer["changes"] in cheapest and answer["cost"] == pytest.approx(accepted[0][0], rel=1e-9)
+        is_refused, accepted = self._tried(json.dumps([certificate["terms"], certificate["row"]]))
+        if not is_refused or "answer" not in certificate or not accepted:
+            return is_refused and "answer" not in certificate and not accepted
+        answer, least = certificate["answer"], accepted[0][0]
+        cheapest = [changes for cost, changes in accepted if cost <= least * (1 + 1e-9)]
+        return answer["changes"] in cheapest and answer["cost"] == pytest.approx(least, rel=1e-9)
 
     def holds(self, certificate):
         return holds(certificate, self.read)
 
     def can_be_proved(self, certificate):
         return can_be_proved(certificate, self.read)
+
+
+@cache
+def multiples(step):
+    return [x for count in range(-20, 200) if (x := round(count * step, 9)) != -9]
 
 
 def moves(name, row, limit):
@@ -204,8 +223,7 @@ def moves(name, row, limit):
         yield from ((value, limit["weight"]) for value in limit["values"] if value != cell)
         return
     place = GRADES.index if name == "grade" else float
-    multiples = (round(count * limit["step"], 9) for count in range(-20, 200))
-    for value in limit.get("values") or [x for x in multiples if x != -9]:
+    for value in limit.get("values") or multiples(limit["step"]):
         if not limit.get("min", -1e9) <= place(value) <= limit.get("max", 1e9):
             continue
         move = place(value) - place(cell)
@@ -261,7 +279,7 @@ def test_a_proof_with_a_part_left_out_is_rejected(setup):
     for certificate in [each for each in setup.certificates if "answer" in each][:4]:
         lie = without_answer(certificate)
         assert not setup.is_true(lie)
-        steps = halving_proof(lie, setup.read)
+        steps = list(halving_proof(lie, setup.read))
         proofs = [[step for step in steps if step], steps[: steps.index(None)], []]
         proofs += [[step or reason for step in steps] for reason in ("score", "requirement")]
         assert not any(setup.holds(lie | {"proof": proof}) for proof in proofs)
@@ -397,6 +415,7 @@ def test_malformed_files_are_rejected_and_cannot_write_the_report(one, tmp_path)
     bad += [good | {"note": "approved"}, good | {"format": "monocf certificate 3"}, good | {"row": {}}]
     bad += [good | {"proof": [step, *good["proof"][1:]]} for step in ([0, 10**30], [-1, 1], [0, 1.0], [True, 1], {})]
     bad += [good | {"answer": {"changes": {}, "cost": 0}}, good | {"answer": good["answer"] | {"cost": math.nan}}]
+    bad += [good | {"sums": [[9, 1]]}, good | {"computed": ["nothing"]}, good | {"cuts": []}]
     for edit in [{"at_least": math.nan}, {"class": 2}, {"rounds": 1}, {"margin": -1}, {"at_least": "incom / 100"}]:
         bad.append(good | {"terms": terms | edit})
     for source in ["__import__('os')", "age.real > 0", "age // age > 0", "(" * 400 + "1" + ")" * 400, "1 > 0 # and no"]:
@@ -408,6 +427,17 @@ def test_malformed_files_are_rejected_and_cannot_write_the_report(one, tmp_path)
     assert printed.count("\nREJECTED") == len(bad)
     assert printed.count("\nverified") == 1
     assert printed.replace("\n", "").isprintable()
+
+
+def test_no_option_is_unknown_to_certificates():
+    """A new one that bears on answers must go into the terms, or a certificate would be of another decision."""
+    stated = (
+        "features desired cutoff at_least at_most margin require rules derived one_hot lasting slips change min max"
+    )
+    stated += " step values max_move weight scale kind levels missing supply moves"
+    without_effect = "id reason_groups reason_codes independent better label unit names"
+    options = {field.name for kind in (Settings, Feature) for field in dataclasses.fields(kind)}
+    assert options == {*stated.split(), *without_effect.split()}
 
 
 def test_the_checker_runs_alone_on_the_standard_library(one, tmp_path):
@@ -481,6 +511,34 @@ def test_a_fraction_that_the_library_takes_for_a_category_is_not_passed_over():
     lie = {"format": checker.FORMATS[-1], "id": "", "row": {"branch": 0}, "proof": ["score"]}
     read = checker.Model(model.booster_.model_to_string().encode())
     assert not holds(lie | {"terms": terms | {"class": 1, "at_least": 0.5}}, read)
+
+
+def test_a_requirement_stays_exact_in_a_box_where_its_divisor_reaches_0():
+    """In floats, 0 / 4 + 0.1 + 0.2 is above 0.3."""
+    card = checker.Model(b"feature,bin,points\ncards,< 5,1\ncards,>= 5,0\n")
+    limit = {"change": "down", "step": 1, "min": 0, "max": 9, "weight": 1, "scale": 1}
+    terms = {"columns": [{"name": "cards"}, {"name": "debt"}], "limits": {"cards": limit}, "at_least": 1, "margin": 0}
+    for share in ("debt / cards", "debt * (1 / cards)"):
+        terms |= {"require": {"Burden": f"{share} + 0.1 + 0.2 - 0.3 <= 0"}, "logic": "SQL"}
+        lie = {"format": checker.FORMATS[-1], "id": "", "terms": terms, "row": {"cards": 7, "debt": 0}}
+        assert not holds(lie | {"proof": ["score"]}, card)
+        assert can_be_proved(lie | {"answer": {"changes": {"cards": 4}, "cost": 3}, "proof": []}, card)
+
+
+def test_the_trees_of_several_classes_are_never_added_up():
+    cases = pd.DataFrame({"branch": np.arange(300.0) % 3})
+    text = LGBMClassifier(**LGB).fit(cases, cases.branch).booster_.model_to_string()
+    custom = text.replace("objective=multiclass num_class:3\n", "")  # as under an objective of the user's own
+    with pytest.raises(checker.Rejected, match="several classes"):
+        checker.Model(custom.encode())
+
+
+def test_the_printed_terms_show_a_column_that_hides_an_output(one, tmp_path):
+    setup, honest = one
+    hidden = without_answer(honest) | {"row": honest["row"] | {"probability": 0}, "proof": ["score"]}
+    hidden["terms"]["require"] = {"Likely": "probability > 0.1"}
+    hidden["terms"]["columns"].append({"name": "probability"})
+    assert "'probability' is the row's column, and NOT the model's output" in report(tmp_path, setup.file, hidden)[1]
 
 
 def test_the_rounds_come_from_the_models_file(setups, tmp_path):

@@ -13,7 +13,7 @@ from monocf.arrays import Floats
 from monocf.certificates import checker
 from monocf.certificates.model_file import model_file
 from monocf.certificates.proofs import Prover
-from monocf.certificates.terms import check_covered, terms_of
+from monocf.certificates.terms import terms_of
 from monocf.deadline import time_limited
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
@@ -101,7 +101,6 @@ def certify_each(
     A graph depends on the table's dtypes and categories, so rows that are to share one file must come in one call.
     """
     table, (features, limits) = problem.table(rows), problem.limits_with(overrides)
-    check_covered(problem.settings, features)
     with time_limited(time_limit, len(table)):
         taken, cap = take_in(problem.decision, table, limits), count("max_changes", max_changes)
         decision, limits = taken.decision, taken.fitted(limits)

@@ -27,7 +27,8 @@ import unicodedata
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import cache, lru_cache, partial, reduce
@@ -82,9 +83,19 @@ def need(condition: object, otherwise: str) -> None:
         raise Rejected(otherwise)
 
 
+@contextmanager
+def or_rejected() -> Iterator[None]:
+    """Whatever goes wrong, such as a name or a number that refers to nothing, nothing has been proved."""
+    try:
+        yield
+    except Exception as error:
+        raise Rejected(why(error)) from error
+
+
 # The replay
 
 
+@or_rejected()
 def check(certificate: Any, model: "Model", time_limit: float = TIME_LIMIT) -> None:
     """Return only if the certificate's claim is true of the model."""
     deadline = time.monotonic() + time_limit
@@ -119,6 +130,7 @@ def part_of(box: Box | None, at: int, low: Any, high: Any) -> Box | None:
 class Claim:
     """All that a certificate says but its proof. Building one checks the row's refusal, and the answer."""
 
+    @or_rejected()
     def __init__(self, certificate: Any, model: "Model", keep_time: Callable[[], None] = lambda: None) -> None:
         need(type(certificate) is dict and certificate.get("format") in FORMATS, f"its format is not {FORMATS[-1]!r}")
         conform(certificate, CERTIFICATE, "the certificate")
@@ -180,9 +192,10 @@ class Claim:
         cost = sum(feature.cost(at) for feature, at in zip(self.features, positions, strict=True))
         need(abs(cost - stated) <= cost * COST_ALLOWANCE, f"the answer costs {float(cost):.12g}, not what is stated")
         values: Values = {}
+        per_cost = BUDGET / (cost * (1 - COST_ALLOWANCE))
         for feature, at in zip(self.features, positions, strict=True):
-            values |= feature.inputs(at, at)
-            feature.per_cost = BUDGET / (cost * (1 - COST_ALLOWANCE))
+            values |= feature.inputs(at, at) if at else {}
+            feature.per_cost = per_cost
         evaluate(self.nodes, values)
         results = [values.get(node, node.own) for node in self.conditions]
         need(not any(map(fails, results)), "the answer is refused, or breaks a rule")
@@ -324,7 +337,12 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
     (a, b, missing), (c, d, also_missing) = operands[0], operands[-1]
     if a > b or c > d:
         return MISSING
-    missing = missing or also_missing
+    missing, tiny = missing or also_missing, TINY
+    if Fraction in (kinds := {type(a), type(b), type(c), type(d)}) and (
+        float in kinds or (op == "divide" and not c * d)
+    ):
+        # Python would round a fraction that meets a float, such as the end of an unbounded quotient.
+        a, b, c, d, tiny = map(Fraction, (a, b, c, d, tiny))  # type: ignore[assignment]
     match op:
         case "add":
             return a + c, b + d, missing
@@ -337,7 +355,7 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
         case "divide" if c < 0 < d:
             return -HUGE, HUGE, True
         case "divide":
-            ends, missing = [x / y for x in (a, b) for y in (c or TINY, d or -TINY)], missing or not (c and d)
+            ends, missing = [x / y for x in (a, b) for y in (c or tiny, d or -tiny)], missing or not (c and d)
         case "power" if b < 0:
             return MISSING
         case "power":
@@ -407,11 +425,11 @@ class Split(NamedTuple):
     def ways(self, value: Interval) -> tuple[bool, bool]:
         """Whether it may go left, and whether right."""
         low, high, missing = value
-        if isinstance(self.test, frozenset):
-            left = low in self.test if low == high else any(low <= member <= high for member in self.test)
+        if type(test := self.test) is frozenset:
+            left = low in test if low == high else any(low <= member <= high for member in test)
             right = low < high or (low == high and not left)
         else:
-            left, right = low <= high and low < self.test, low <= high and high >= self.test
+            left, right = low <= high and low < test, low <= high and high >= test
         return left or (missing and self.missing_left), right or (missing and not self.missing_left)
 
 
@@ -446,12 +464,15 @@ class Forest:
         for tree in self.trees:
             leaves, waiting = [], [0]
             while waiting:
-                if isinstance(node := tree[waiting.pop()], tuple):
-                    ways = node[0].ways(operands[node[0].operand])
-                    waiting += [child for child, is_open in zip(node[1:], ways, strict=True) if is_open]
-                else:
-                    leaves.append(node)
-            yield leaves or [0.0]  # only where the operands have no value at all, so that any result is true
+                node = tree[waiting.pop()]
+                while type(node) is tuple:
+                    split, left, right = node
+                    goes_left, goes_right = split.ways(operands[split.operand])
+                    if goes_left and goes_right:
+                        waiting.append(right)
+                    node = tree[left if goes_left else right]
+                leaves.append(node)
+            yield leaves
 
     def add(self, leaves: Iterable[tuple[float, float]]) -> Interval:
         """From each tree's lowest and highest leaf."""
@@ -901,12 +922,13 @@ class Feature(Variable):
             if own is None or (column.nominal and format == FORMATS[0]):
                 self.up = indices
             elif reach is not None and (column.nominal or column.levels is None or own < column.terms["ranked"]):
-                own = exact(own)
+                below, above = bisect_left(indices, own, key=self.at), bisect_right(indices, own, key=self.at)
+                first, last, own = 0, len(indices), exact(own)
                 reach = min(reach, abs(own) * exact(limit["max_percent"]) / 100) if "max_percent" in limit else reach
-                reach += (reach + abs(own)) * MOVE_ALLOWANCE
-                find: Any = {"key": lambda index: exact(self.at(index))}
-                first, below = (bisect_left(indices, x, **find) for x in (own - reach, own))
-                above, last = (bisect_right(indices, x, **find) for x in (own, own + reach))
+                if reach < math.inf:
+                    reach += (reach + abs(own)) * MOVE_ALLOWANCE
+                    first = bisect_left(indices, own - reach, key=lambda index: exact(self.at(index)))
+                    last = bisect_right(indices, own + reach, key=lambda index: exact(self.at(index)))
                 self.down, self.up = range(first, below if falls else 0), range(above, last if rises else 0)
         self.positions = range(-len(self.down), len(self.up) + 1)
         self.value = lru_cache(20_000)(self._value)
@@ -1229,20 +1251,19 @@ class Bound:
             cost, change, _ = next(rung for rung in ladders[variable] if rung[2] & mask)
             return variable, mask, cost - ladders[variable][0][0], change - ladders[variable][0][1]
 
+        def affordable(first: int, own: int) -> Iterator[tuple[int, Any]]:
+            """A tree's leaves that the budget and the cap allow, each with its worth and needs. The best is first."""
+            while own:
+                own ^= 1 << (leaf := (own if self.sign > 0 else own & -own).bit_length() - 1)
+                needs = [x for x in map(in_box, leaves.needs[first + leaf]) if x]
+                if not needs or (sum([x[2] for x in needs]) < parts and sum([x[3] for x in needs]) <= changes):
+                    yield worth[first + leaf], needs
+
         for tree, (first, own) in enumerate(leaves.reachable(self.spans)):
             self.space.claim.keep_time()
-            affordable = []
-            while own:
-                own ^= 1 << (top := own.bit_length() - 1)
-                needs = [x for x in map(in_box, leaves.needs[first + top]) if x]
-                if sum(x[2] for x in needs) < parts and sum(x[3] for x in needs) <= changes:
-                    affordable.append((worth[first + top], needs))
-            if not affordable:
-                self.total = -math.inf
-                return
-            for variable, mask, rise in self.prices.trees.get(tree, ()):
+            for variable, mask, rise in (prices := self.prices.trees.get(tree, [])):
                 receipts[variable, mask] += rise
-            self._add_tree(affordable, self.prices.trees.get(tree))
+            self._add_tree(affordable(first, own), prices)
         for (variable, mask), amount in receipts.items():
             for cell in self.gains[variable]:
                 self.gains[variable][cell] += amount * (mask >> cell & 1)
@@ -1254,29 +1275,33 @@ class Bound:
         cells = [(nearest_in(first, last), cell) for cell, first, last in variable.pieces(self.spans[variable])[1]]
         return sorted((variable.parts(position), position != 0, 1 << cell) for position, cell in cells)
 
-    def _add_tree(self, leaves: list[tuple[int, Any]], prices: list[tuple[Variable, int, int]] | None) -> None:
-        if prices is None and len(variables := {x[0] for _, needs in leaves for x in needs}) == 1:
-            # A tree of one variable is added to that variable's cells as it is, and needs no prices.
-            gains, best = self.gains[variable := variables.pop()], dict[int, int]()
-            for worth, needs in leaves:
-                cells = variable.pieces(self.spans[variable])[0] & (needs[0][1] if needs else -1)
-                while cells:
-                    cells ^= 1 << (cell := cells.bit_length() - 1)
-                    best[cell] = max(best.get(cell, worth), worth)
-            self.gains[variable] = {cell: gain + best[cell] for cell, gain in gains.items() if cell in best}
-            return
+    def _add_tree(self, leaves: Iterator[tuple[int, Any]], prices: list[tuple[Variable, int, int]]) -> None:
         tables: dict[Variable, list[tuple[int, int]]] = {}  # for each variable, its prices with their cells, ascending
-        for variable, mask, rise in prices or ():
+        for variable, mask, rise in prices:
             table = tables.get(variable) or [(0, variable.pieces(self.spans[variable])[0])]
             parts = [x for price, cells in table for x in ((price, cells & ~mask), (price + rise, cells & mask))]
             tables[variable] = sorted(part for part in parts if part[1])
-        scores = []
+        best, seen, variables = -math.inf, [], set[Variable]()
         for worth, needs in leaves:
+            if worth <= best and (prices or len(variables) > 1):  # prices above the lowest only take away
+                break
+            seen.append((worth, needs))
             for variable, mask, _, _ in needs:
+                variables.add(variable)
                 if variable in tables:
                     worth -= next(price for price, cells in tables[variable] if cells & mask) - tables[variable][0][0]
-            scores.append(worth)
-        self.total += max(scores) - sum(table[0][0] for table in tables.values())
+            best = max(best, worth)
+        if prices or len(variables) != 1:
+            self.total += best - sum(table[0][0] for table in tables.values())
+            return
+        # A tree of one variable is added to that variable's cells as it is, and needs no prices.
+        gains, by_cell = self.gains[variable := variables.pop()], dict[int, int]()
+        for worth, needs in seen:
+            cells = variable.pieces(self.spans[variable])[0] & (needs[0][1] if needs else -1)
+            while cells:
+                cells ^= 1 << (cell := cells.bit_length() - 1)
+                by_cell.setdefault(cell, worth)
+        self.gains[variable] = {cell: gain + by_cell[cell] for cell, gain in gains.items() if cell in by_cell}
 
     def highest(self, depth: int) -> float:
         """Each feature's range is taken in up to 2 ** depth parts."""
@@ -1347,6 +1372,7 @@ class Model:
         elif not text.lstrip().startswith("{"):
             self._points(text)
         elif (whole := json.loads(text)).get("format") == GRAPH_FORMAT:
+            json.dumps(whole, allow_nan=False)  # it raises for NaN or an infinity, which no interval can hold
             self._graph(whole)
         else:
             self._xgboost(whole["learner"])
@@ -1496,6 +1522,7 @@ class Model:
         kind = re.fullmatch(r"binary sigmoid:(\S+)|(cross_entropy)|regression(?:_l1)?|huber|quantile|custom", objective)
         if kind is None or "average_output" in header or any(tree.get("is_linear") == "1" for tree in parts):
             raise Rejected(f"it is a random forest, has linear trees, or has the objective {objective!r}")
+        need(header["num_tree_per_iteration"] == "1", "it has several classes")
         self.zero, self.slope = single(1e-35), float(kind[1]) if kind[1] else 1.0 if kind[2] else None
         names, trees = header["feature_names"].split(" "), []
         self.known = [{} if name == f"Column_{at}" else {"name": name} for at, name in enumerate(names)]
@@ -1607,12 +1634,13 @@ def single(number: float) -> float:
 
 def conform(value: Any, shape: Any, where: str) -> None:
     """Refuse other types than those expected, and any field that would go unchecked. A name with ? is optional."""
-    kinds = (type(shape),) if isinstance(shape, dict | list) else shape if isinstance(shape, tuple) else (shape,)
-    need(
-        type(value) in kinds and (type(value) not in NUMBER or abs(value) < 1e300), f"{where} has a wrong type or size"
-    )
-    most = MAX_TEXT if type(value) is str else MAX_LEVELS if shape == [LEVEL] else MAX_ITEMS
-    need(shape is list or not isinstance(value, Sized) or len(value) <= most, f"{where} is longer than {most:,}")
+    kind, kinds = type(value), shape if type(shape) is tuple else (shape if type(shape) is type else type(shape),)
+    need(kind in kinds and (kind not in NUMBER or abs(value) < 1e300), f"{where} has a wrong type or size")
+    if shape is list or kind not in (str, list, dict):
+        return
+    most = MAX_TEXT if kind is str else MAX_LEVELS if shape == [LEVEL] else MAX_ITEMS
+    if len(value) > most:
+        raise Rejected(f"{where} is longer than {most:,}")
     if isinstance(shape, list):
         for item in value:
             conform(item, shape[0], f"an item of {where}")
@@ -1659,6 +1687,9 @@ def terms_in_words(terms: Any, model: Model) -> Iterator[str]:
         yield f"  Advisable when it still passes, rules apart, with {name!r} off by any one of {amounts}"
     if "logic" not in terms and (terms["require"] or "rules" in terms):
         yield "  A formula with any missing input is undefined"
+    outputs = model.graph["outputs"] if model.graph else ["probability" if "class" in terms else "score"]
+    for name in (x["name"] for x in terms["columns"] if x["name"] in outputs and terms["require"]):
+        yield f"  In a formula, {name!r} is the row's column, and NOT the model's output of that name"
     if "rounds" in terms:
         yield f"  The model predicts with its first {terms['rounds']} rounds"
     elif model.best_rounds:
@@ -1807,7 +1838,7 @@ def verify(
             own = fingerprint(certificate["terms"])
             need(terms in (None, own), f"its terms are {own}, and not those asked for")
             check(certificate, model, time_limit)
-        except Exception as error:  # whatever goes wrong, nothing has been proved
+        except Exception as error:
             say(f"REJECTED {path!r}: {why(error)}")
             continue
         held += 1

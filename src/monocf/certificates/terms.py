@@ -9,26 +9,9 @@ from monocf.certificates.graph_file import outputs_of
 from monocf.certificates.model_file import ModelFile
 from monocf.decision.decision import Decision
 from monocf.ensemble.ensemble import Ensemble
-from monocf.errors import SettingError
 from monocf.features.column import Column
-from monocf.features.feature import Feature, options_of, plain
+from monocf.features.feature import Feature, plain
 from monocf.features.limits import Limit
-from monocf.problem.settings import Settings
-
-# Any other setting or option is refused, so that a certificate never leaves out a part of the decision.
-_SETTINGS = {"features", "desired", "cutoff", "at_least", "at_most", "margin", "require", "rules", "derived", "one_hot"}
-_SETTINGS |= {"lasting", "slips", "id", "reason_groups", "reason_codes"}
-_OPTIONS = {"change", "min", "max", "step", "values", "max_move", "weight", "scale", "kind", "levels", "missing"}
-_OPTIONS |= {"supply", "moves", "independent", "better", "label", "unit", "names"}
-
-
-def check_covered(settings: Settings, features: Mapping[str, Feature]) -> None:
-    others = [f"it sets {name}" for name, value in vars(settings).items() if value and name not in _SETTINGS]
-    for name, feature in features.items():
-        if feature.change != "never":
-            others += [f"{name} sets {option}" for option in options_of(feature) if option not in _OPTIONS]
-    if others:
-        raise SettingError(f"This decision cannot be certified, because {others[0]}. Certify it without that.")
 
 
 def terms_of(
