@@ -77,6 +77,6 @@ def alter(graph, random):
                 if not isinstance(tree[at], list):
                     tree[at] += random.normal(0, 0.3)
                 elif random.random() < 0.5:
-                    tree[at][1] *= random.uniform(0.7, 1.3)
+                    tree[at][1] = min(tree[at][1] * random.uniform(0.7, 1.3), 1e308)
                 else:
                     tree[at][2:] = 1 - tree[at][2], tree[at][4], tree[at][3]

@@ -1,6 +1,10 @@
-"""Every model of the conformance suite is certified and verified, and a graph is tied to the model's own scores."""
+"""Every model of the conformance suite is certified and verified, and a graph is tied to the model's own scores.
+
+Traced pipelines and released files are certified in their own tests, which have read them already.
+"""
 
 import json
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -8,34 +12,18 @@ import pmml
 import pytest
 from advice.test_slips import with_slips
 from brute import accepts, passes, scores_of
-from certificates.forging import can_be_proved, report, without_answer
+from certificates.forging import assert_certified, can_be_proved, report, without_answer
 from decision import test_several_models as several
-from persistence.test_released_files import WITH_TREES as FILES
 from readers import test_cards as cards
 from readers import test_pmml
 from readers.test_conformance import some_rows
-from readers.tracing import feature_code
-from readers.tracing import test_pipelines as traced
 from sklearn.linear_model import LinearRegression
 from zoo import DETECTORS, REGRESSORS, ZOO, build
 
-from monocf import Explainer, Feature, MonocfError, fit, load
+from monocf import Explainer, Feature, MonocfError, fit
 from monocf.certificates.checker import Model, Rejected
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
-
-
-def assert_certified(explainer, rows, recorded, folder):
-    """`recorded` is a table of rows with the model's own outputs."""
-    (certificates := explainer.certify(rows)).save_model(file := folder / "model")
-    results = [x for x in certificates if x.status != "already"]
-    assert [x.message for x in results if not x.text] == []
-    assert any(x.status == "found" for x in results)
-    scores = folder / "scores.csv" if file.read_bytes().startswith(b'{"format":"monocf graph') else None
-    recorded.to_csv(folder / "scores.csv", index=False)
-    held, printed = report(folder, file, *(json.loads(x.text) for x in results), scores=scores)
-    assert held, printed
-    assert scores is None or " agrees with " in printed
 
 
 @pytest.mark.parametrize("name", ZOO)
@@ -88,13 +76,6 @@ def test_folds_and_stacks_are_certified(name, tmp_path):
     assert_certified(explainer, rows, recorded, tmp_path)
 
 
-@pytest.mark.parametrize("code", feature_code.READ, ids=lambda code: code.__name__)
-def test_a_traced_pipeline_is_certified(code, tmp_path):
-    model, cases = traced.around(code), feature_code.clients()[0]
-    recorded = cases[:30].assign(probability=model.predict_proba(cases[:30].copy())[:, 1])
-    assert_certified(Explainer(model, cases, feature_code.FEATURES), traced.refused(model, cases), recorded, tmp_path)
-
-
 @pytest.mark.parametrize("seed", range(8))
 def test_slips_are_certified_and_no_answer_that_fails_one_is(seed, tmp_path):
     model, cases, rows, features, options = with_slips(seed)
@@ -125,7 +106,7 @@ def test_an_exported_card_is_certified(name, tmp_path):
 
 EQUATIONS = [pmml.model("RegressionModel", pmml.equation(1, **x)) for x in (test_pmml.FIRST, test_pmml.SECOND)]
 PMML = {
-    "scorecard": test_pmml.card(45),
+    "scorecard": test_pmml.card(45, useReasonCodes="false"),
     "trees": pmml.model("MiningModel", pmml.segments("sum", test_pmml.members(3))),
     "segments": pmml.model("MiningModel", pmml.segments("selectFirst", EQUATIONS, test_pmml.WHERE)),
 }
@@ -154,15 +135,6 @@ def test_a_score_cannot_take_the_name_of_the_models_verdict():
         Explainer(several.REPAY, several.LOANS, several.FEATURES, **options).certify(several.ROWS)
 
 
-@pytest.mark.parametrize("file", FILES, ids=lambda file: f"{file.parent.name}/{file.stem}")
-def test_a_released_file_is_certified(file, tmp_path):
-    explainer, rows = load(file), pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["rows"])
-    (certificates := explainer.certify(rows)).save_model(tmp_path / "model")
-    assert all(x.text or x.status == "already" or "rounding" in x.message for x in certificates)
-    held, printed = report(tmp_path, tmp_path / "model", *(x.text.encode() for x in certificates if x.text))
-    assert held, printed
-
-
 def test_a_row_that_was_proved_by_trying_points_is_told_why_it_has_no_certificate(tmp_path):
     _, cases, features, _ = build("logistic")
     explainer = Explainer(lambda frame: frame.income > 9, cases, features)
@@ -179,6 +151,15 @@ def test_labels_that_a_plain_points_table_would_confuse_are_certified_through_a_
     cases = pd.DataFrame({"job": ["Other", "nurse", "clerk"]})
     explainer = Explainer(card, cases, {"job": Feature("any", values=["clerk"])}, at_least=3)
     assert_certified(explainer, cases, cases.assign(score=[0, 9, 4]), tmp_path)
+
+
+@cache
+def one_certificate(cutoff):
+    """Of a graph, with a table of the outputs that the model itself gives."""
+    model, cases, features, _ = build("logistic pipeline")
+    probability, accepted = accepts(model, cases, "grant", cutoff)
+    certificates = Explainer(model, cases, features, desired="grant", cutoff=cutoff).certify(cases[~accepted][:1])
+    return certificates, cases.assign(probability=probability.round(6), predicted=accepted)[:30]
 
 
 @pytest.mark.parametrize(
@@ -198,12 +179,9 @@ def test_labels_that_a_plain_points_table_would_confuse_are_certified_through_a_
     ],
 )
 def test_verify_says_how_far_a_graph_was_compared_with_recorded_scores(edit, said, tmp_path):
-    model, cases, features, _ = build("logistic pipeline")
-    probability, accepted = accepts(model, cases, "grant", None)
-    certificates = Explainer(model, cases, features, desired="grant").certify(cases[~accepted][:1])
+    certificates, recorded = one_certificate(None)
     certificates.save_model(tmp_path / "model")
-    text = cases.assign(probability=probability.round(6), predicted=accepted)[:30].to_csv(index=False)
-    (tmp_path / "scores.csv").write_bytes(edit(text).encode())
+    (tmp_path / "scores.csv").write_bytes(edit(recorded.to_csv(index=False)).encode())
     try:
         held, printed = report(
             tmp_path, tmp_path / "model", certificates[0].text.encode(), scores=tmp_path / "scores.csv"
@@ -215,11 +193,9 @@ def test_verify_says_how_far_a_graph_was_compared_with_recorded_scores(edit, sai
 
 
 def test_the_last_line_says_whether_a_graph_is_tied_and_a_vague_one_is_not(tmp_path):
-    model, cases, features, _ = build("logistic pipeline")
-    probability, accepted = accepts(model, cases, "grant", 0.5)
-    certificates = Explainer(model, cases, features, desired="grant", cutoff=0.5).certify(cases[~accepted][:1])
+    certificates, recorded = one_certificate(0.5)
     certificates.save_model(file := tmp_path / "model")
-    cases.assign(probability=probability)[:30].to_csv(scores := tmp_path / "scores.csv")
+    recorded.to_csv(scores := tmp_path / "scores.csv")
 
     def last_line(**options):
         return report(tmp_path, file, certificates[0].text.encode(), **options)[1].splitlines()[-1]
@@ -230,6 +206,9 @@ def test_the_last_line_says_whether_a_graph_is_tied_and_a_vague_one_is_not(tmp_p
     graph["nodes"].append(["tolerance", [graph["outputs"]["probability"]], 0.001])
     file.write_text(json.dumps(graph | {"outputs": {"probability": len(graph["nodes"]) - 1}}))
     assert last_line(scores=scores).endswith("is NOT TIED TO PRODUCTION in ['probability'].")
+    file.write_text(json.dumps(graph | {"nodes": [*graph["nodes"], ["constant", [], np.nan]]}))
+    with pytest.raises(Rejected, match="Cannot check against"):
+        last_line()
 
 
 def test_an_input_that_is_called_score_is_not_taken_for_the_recorded_one(tmp_path):

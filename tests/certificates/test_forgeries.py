@@ -11,7 +11,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from brute import apply_changes, brute_force
+from brute import apply_changes, brute_force_each
 from certificates.forging import can_be_proved, holds, report, without_answer
 from certificates.graphs import GraphModel, alter
 from sklearn.calibration import CalibratedClassifierCV
@@ -102,13 +102,15 @@ def versions(kind, version, variant):
 
 
 @cache
+def tried(kind, version, variant, rows):
+    settings = {"features": FEATURES, "max_changes": None, "every_valid": True} | LINKS | SETTINGS[variant]
+    each = brute_force_each(versions(kind, version, variant)[0], data()[0], data()[0].iloc[list(rows)], **settings)
+    return {row: found and sorted(found, key=lambda entry: entry[1]) for row, found in zip(rows, each, strict=True)}
+
+
 def valid_changes(kind, version, variant, row):
-    """Each with its cost, the cheapest first. None if the row is accepted."""
-    settings = {"features": FEATURES, "max_changes": None} | LINKS | SETTINGS[variant]
-    found = brute_force(
-        versions(kind, version, variant)[0], data()[0], data()[0].iloc[[row]], every_valid=True, **settings
-    )
-    return found and sorted(found, key=lambda entry: entry[1])
+    """Each with its cost, the cheapest first. None if the row is accepted. An altered model is asked of few rows."""
+    return tried(kind, version, variant, (row,) if version else range(16))[row]
 
 
 def is_true(certificate, *which):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -6,12 +7,19 @@ import pytest
 from xgboost import XGBClassifier
 
 
+@pytest.fixture(scope="module")
+def fitted(tmp_path_factory):
+    return tmp_path_factory.mktemp("fitted")
+
+
 @pytest.fixture
-def refused(demo):
+def refused(demo, fitted):
     """Some of the demo's applicants, all refused, once loan.mcf is there."""
-    demo("fit", "loans.csv", "--spec", "spec.toml", "-o", "loan.mcf")
-    demo("explain", "loan.mcf", "applicants.csv", "-k", 1, "-o", "advice.csv")
-    return pd.read_csv("applicants.csv")[pd.read_csv("advice.csv").status != "already"]
+    if not (fitted / "advice.csv").exists():
+        demo("fit", "loans.csv", "--spec", "spec.toml", "-o", fitted / "loan.mcf")
+        demo("explain", fitted / "loan.mcf", "applicants.csv", "-k", 1, "-o", fitted / "advice.csv")
+    shutil.copy(fitted / "loan.mcf", ".")
+    return pd.read_csv("applicants.csv")[pd.read_csv(fitted / "advice.csv").status != "already"]
 
 
 def test_any_id_gets_a_file_of_its_own_inside_the_folder(demo, refused):

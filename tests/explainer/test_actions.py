@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from certificates.forging import report
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -166,9 +167,12 @@ def test_settings_that_make_no_sense_are_refused(table, features, message):
         monocf.fit(table, "ok", 1, features, folds=0, params={"n_estimators": 1})
 
 
-def test_certificates_do_not_claim_what_their_checker_cannot_read(explainer):
-    with pytest.raises(SettingError, match=r"sets (moves|supply)"):
-        explainer.certify([PERSON | {"income": 2000}])
+def test_a_certificate_covers_an_action_and_a_supplied_blank(explainer, tmp_path):
+    certificates = explainer.certify([PERSON | {"debt_ratio": None, "age": 20}])
+    certificates.save_model(tmp_path / "model")
+    held, printed = report(tmp_path, tmp_path / "model", certificates[0].text.encode())
+    assert held, printed
+    assert "the cheapest accepted change is debt_ratio=41.0, wait=10," in printed
 
 
 def test_moves_cannot_change_for_one_call(explainer):

@@ -4,7 +4,9 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from certificates.forging import report
 from persistence.cross_version import assert_same, load_noting
 from persistence.version_2.write import said_of
 
@@ -42,11 +44,17 @@ def test_no_file_is_missing():
 
 
 @pytest.mark.parametrize("file", FILES, ids=name_of)
-def test_a_released_file_opens_and_can_be_saved_again(file, tmp_path):
+def test_a_released_file_opens_is_certified_and_can_be_saved_again(file, tmp_path):
     if file not in WITH_TREES:  # nothing stands in for its model, which an older scikit-learn may not read
         pytest.importorskip("sklearn", "1.9")
     explainer, _ = load_noting(file)
     assert_as_released(explainer, file)
+    if file in WITH_TREES:
+        certificates = explainer.certify(pd.DataFrame(json.loads(file.with_suffix(".json").read_text())["rows"]))
+        certificates.save_model(tmp_path / "model")
+        assert all(x.text or x.status == "already" or "rounding" in x.message for x in certificates)
+        held, printed = report(tmp_path, tmp_path / "model", *(x.text.encode() for x in certificates if x.text))
+        assert held, printed
     explainer.save(tmp_path / "again.mcf")
     assert_as_released(load_noting(tmp_path / "again.mcf")[0], file)
 

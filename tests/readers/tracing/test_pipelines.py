@@ -9,6 +9,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from brute import assert_exact, brute_force
+from certificates.forging import assert_certified
 from lightgbm import LGBMClassifier
 from problems import assert_exact_with_each_bound
 from readers.tracing.feature_code import (
@@ -98,8 +99,10 @@ def why_unread(*steps):
 
 
 @pytest.mark.parametrize("code", READ, ids=lambda code: code.__name__)
-def test_feature_code_like_that_of_public_projects_is_read(code):
-    assert_read(around(code))
+def test_feature_code_like_that_of_public_projects_is_read_and_certified(code, tmp_path):
+    model, cases = around(code), clients()[0]
+    recorded = cases[:30].assign(probability=model.predict_proba(cases[:30].copy())[:, 1])
+    assert_certified(assert_read(model, rows=(rows := refused(model, cases))), rows, recorded, tmp_path)
 
 
 @pytest.mark.parametrize(("code", "cause"), NOT_READ.items(), ids=lambda x: getattr(x, "__name__", ""))
