@@ -222,11 +222,20 @@ def first_run(options: argparse.Namespace) -> Iterator[Figure]:
 
 QUICK = {
     part.__name__: part
-    for part in (search, scorecard, threads, one_row, certificates, notices, actions, functions, tracing)
+    for part in (
+        search,
+        scorecard,
+        threads,
+        one_row,
+        certificates,
+        traced_certificates,
+        notices,
+        actions,
+        functions,
+        tracing,
+    )
 }
-PARTS = QUICK | {
-    part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory, traced_certificates)
-}
+PARTS = QUICK | {part.__name__: part for part in (start_up, first_run, deep_forest, large_files, notices_memory)}
 
 
 def main(arguments: list[str] | None = None) -> int:
