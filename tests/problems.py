@@ -1,13 +1,12 @@
 """Random small tables, models and limits."""
 
-import warnings
 from contextlib import contextmanager
 
 import numpy as np
 import pandas as pd
 import pytest
 import xgboost
-from brute import accepts, assert_exact, quiet_explainer
+from brute import accepts, assert_exact
 
 from monocf import Feature
 from monocf.search import strategy
@@ -115,13 +114,16 @@ def forced(method):
 
 
 def assert_exact_with_each_bound(*arguments, **options):
-    """As `assert_exact`. The search must then give the same with each of its methods forced."""
-    model, cases, rows, features = arguments
-    request = {name: options.pop(name) for name in ("k", "max_changes", "distinct") if name in options}
-    explainer = quiet_explainer(model, cases, features, **options)
-    expected = assert_exact(*arguments, **request, **options, explainer=explainer)
-    with warnings.catch_warnings(action="ignore"):
+    """As `assert_exact`. Every search on the way must give the same with each of the engine's methods forced."""
+    search = CornerSearch.search
+
+    def by_each_method(*given, **named):
+        found = search(*given, **named)
         for method in METHODS:
             with forced(method):
-                assert list(explainer.explain(rows, time_limit=None, **request)) == list(expected), f"by {method}"
-    return expected
+                np.testing.assert_equal(vars(search(*given, **named)), vars(found), f"by {method}")
+        return found
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(CornerSearch, "search", by_each_method)
+        return assert_exact(*arguments, **options)

@@ -1,5 +1,7 @@
 """`exact` against brute force, over random small models and limits."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -168,11 +170,12 @@ def test_going_further_keeps_the_outcome_where_that_is_claimed():
             row = rows.iloc[[at]]
             for answer in explanation.counterfactuals:
                 claims[linked, answer.holds_beyond] += 1
-                assert answer.holds_beyond or not ("at least" in answer.advice or "at most" in answer.advice)
                 further = [answer.changes]
                 for name, new in answer.changes.items():
                     own = row[name].iloc[0]
                     values = [x for x, *_ in moves(table[name], own, features[name])[0] if (x - new) * (new - own) >= 0]
-                    further = [changes | {name: value} for changes in further for value in values]
-                assert not answer.holds_beyond or are_valid(model, row, further, **options).all()
+                    if answer.holds_beyond or re.search(rf"\b{name} from \S+ to at (least|most)", answer.advice):
+                        further = [changes | {name: value} for changes in further for value in values]
+                if len(further) > 1:
+                    assert are_valid(model, row, further, **options).all(), answer
     assert min(claims.values()) > 0, claims
