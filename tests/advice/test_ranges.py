@@ -49,7 +49,7 @@ def test_the_engine_and_the_bounds_grow_the_same_widest_box(seed, monkeypatch):
 
     explainer = quiet_explainer(model, table, features, also=request.get("also", ()))
     by_engine = explainer.explain(table).to_frame(ranges=True)
-    monkeypatch.setattr("monocf.search.ranges._Boxes.grow_in_engine", lambda _: None)
+    monkeypatch.setattr("monocf.search.ranges._Boxes.grow_in_engine", lambda *_: None)
     pd.testing.assert_frame_equal(explainer.explain(table).to_frame(ranges=True), by_engine)
 
 

@@ -1,17 +1,5 @@
-import numpy as np
-from numpy.typing import NDArray
+from monocf.search.arrays import Boxes, Growth
 
-from monocf.arrays import Floats, Ints
-from monocf.ensemble.ensemble import Trees
+MOST_TOGETHER: int
 
-def grow_boxes(
-    trees: Trees,
-    bins: NDArray[np.intc],
-    columns: Ints,
-    cells: Ints,
-    furthest: Ints,
-    cell_at_cut: Ints,
-    bars: Floats,
-    speedup: int,
-    most_work: int,
-) -> int: ...
+def grow_boxes(goal: Growth, boxes: Boxes, start: int, end: int) -> int: ...

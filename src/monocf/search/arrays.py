@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monocf.arrays import Bools, Floats, Ints
 from monocf.ensemble.ensemble import Trees
@@ -117,3 +118,28 @@ class Answers(NamedTuple):
     values: Floats
     timed_out: Bools  # by row: it reached the time limit or the work limit
     lower_bound: Floats  # by row: no answer costs less
+
+
+class Growth(NamedTuple):
+    """What `search.ranges` tells the engine of a decision. A point is valid when the link of its sums reaches 0."""
+
+    trees: Trees
+    link: Program
+    bars: Floats | None  # as `LowerBounds.bars`
+    slacks: Floats  # by sum: how far the library's order of adding can take its trees from ours
+    scales: Floats  # as `LowerBounds.scales`
+    cell_at_cut: Ints  # the first cell of column c whose bin is at least k is at edge_starts[c] + 2 * c + k
+    terms: Floats  # by cell and sum: its column's smooth terms, which only rise or only fall. Empty if there are none
+    speedup: int  # how many times further a side tries to move out than it did the last time
+    most_work: int  # leaves looked at for one answer
+
+
+class Boxes(NamedTuple):
+    """By answer."""
+
+    bins: NDArray[np.intc]
+    columns: Ints  # by change. -1 for one that is no number
+    cells: Ints  # by change: the first and the last that are proved valid
+    furthest: Ints  # likewise, that may be
+    offsets: Floats  # by sum: the least and the most that the smooth terms of the other columns add
+    inputs: Floats  # as `Rows.inputs`

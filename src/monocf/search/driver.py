@@ -1,7 +1,7 @@
 """Run the compiled search on a batch of rows, on one thread or several."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -14,6 +14,7 @@ from monocf.search.arrays import Answers, Features, Formulas, Goal, Query, Rows
 # Given a row and new values by column: whether the model itself accepts that point. It is asked only about points so
 # near the level that the library's rounding decides.
 Predict = Callable[[int, dict[int, float]], bool]
+Shares = Iterable[tuple[int, int]]  # runs of items: where each starts and ends
 
 
 def search_rows(
@@ -29,54 +30,59 @@ def search_rows(
     count, deadline = len(rows.values), Deadline(outer=current())
     query = query._replace(time_limit=deadline.share(count, query.time_limit))
     searchers: list[Searcher] = []
+    parts: dict[int, Answers] = {}
 
     def seconds_left() -> float:
         report(sum(searcher.rows_done for searcher in searchers), count)
         return deadline.left()
 
-    def new_searcher() -> Searcher:
+    def search(shares: Shares) -> None:
         searchers.append(searcher := Searcher(goal, features, formulas, rows, query, predict, seconds_left))
-        return searcher
+        for start, end in shares:
+            parts[start] = Answers(*searcher.run(start, end))
 
+    try:
+        on_threads(search, count, threads, deadline)
+    finally:
+        searchers.clear()  # they refer back to this list, and would keep their memory until a garbage collection
+    if len(parts) == 1:
+        return parts[0]
+    return Answers(*map(np.concatenate, zip(*(parts[start] for start in sorted(parts)), strict=True)))
+
+
+def on_threads(work: Callable[[Shares], None], count: int, threads: int, deadline: Deadline) -> None:
+    """Divide so many items among threads that each run `work`. It must read `deadline`, which a failure cancels."""
     if (threads := min(threads, count)) <= 1:
-        try:
-            return Answers(*new_searcher().run(0, count))
-        finally:
-            searchers.clear()  # they refer back to this list, and would keep their memory until a garbage collection
-
+        work([(0, count)])
+        return
     shares, lock = _shares(count, threads), threading.Lock()
-    parts: dict[int, Answers] = {}
     failures: list[BaseException] = []
 
     def next_share() -> tuple[int, int] | None:
         with lock:
             return next(shares, None)
 
-    def work() -> None:
+    def guarded() -> None:
         try:
-            searcher = new_searcher()
-            for start, end in iter(next_share, None):
-                parts[start] = Answers(*searcher.run(start, end))
+            work(iter(next_share, None))
         except BaseException as failure:
             failures.append(failure)  # before the other threads add their `Cancelled`
             deadline.cancel()
 
     with ThreadPoolExecutor(threads - 1) as pool:
         try:
-            others = [pool.submit(work) for _ in range(threads - 1)]
-            work()
+            others = [pool.submit(guarded) for _ in range(threads - 1)]
+            guarded()
             for other in others:
                 other.result()
         finally:
             deadline.cancel()  # Ctrl-C reaches only this thread
-            searchers.clear()
     if failures:
         raise failures[0]
-    return Answers(*map(np.concatenate, zip(*(parts[start] for start in sorted(parts)), strict=True)))
 
 
 def _shares(count: int, threads: int) -> Iterator[tuple[int, int]]:
-    """Ever smaller runs of rows, so that threads make few calls and still finish together."""
+    """Ever smaller runs, so that threads make few calls and still finish together."""
     start = 0
     while start < count:
         end = start + max((count - start) // (3 * threads), 1)

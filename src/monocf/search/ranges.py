@@ -3,8 +3,8 @@
 Each changed number is cut into *cells*: runs of allowed values that the decision cannot tell apart. The sides of the
 box take turns to move out, by more cells each time, so that no feature takes all the room. The slab that a side would
 add is halved until a lower bound proves each part valid. A single cell that is not valid stops that side for good,
-since it stays in the way however the other sides grow. Where the models read the changed numbers only through trees,
-`_core/growth.pyx` grows the box far sooner.
+since it stays in the way however the other sides grow. Where the models read the changed numbers only through trees
+and smooth terms, `_core/growth.pyx` grows the box far sooner.
 
 A reader takes "between 5,300 and 5,800" to include 5,325, and "at least 5,300" to run to the feature's limit. Neither
 need be an allowed value, so each needs a proof of its own: see `_Boxes.kinds`.
@@ -18,10 +18,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monocf._core.growth import grow_boxes
+from monocf._core.growth import MOST_TOGETHER, grow_boxes
 from monocf.arrays import Bools, Floats, Ints
 from monocf.caching import kept_recently
-from monocf.deadline import current
+from monocf.deadline import Deadline, current
 from monocf.decision.agreement import disagree
 from monocf.decision.decision import REFITTED, Decision
 from monocf.ensemble.ensemble import Ensemble
@@ -29,8 +29,10 @@ from monocf.errors import ModelError, MonocfError
 from monocf.features.limits import Limit
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, intervals_of
 from monocf.predictor.original import OriginalRows
+from monocf.search.arrays import Boxes, Growth
 from monocf.search.base import Request, changed
 from monocf.search.bounds import LowerBounds
+from monocf.search.driver import Shares, on_threads
 
 KIND = 2  # of a range. It follows `LOW` and `HIGH`
 # What is proved: the allowed values of the range, also those between them, or also all beyond it up to `min` or `max`.
@@ -41,6 +43,7 @@ MOST_PARTS, MOST_LEAVES = 300_000, 200_000_000
 _MOST_PARTS_FOR_GAPS = 200
 _PARTS_AT_ONCE = 20_000
 _SPEEDUP = 4
+_ANSWERS_A_THREAD = 50
 _DRIFT_PROBES = 16
 
 _Parts = tuple[Ints, Ints]  # boxes of cells: the answer that owns each, and by change its first and last cell
@@ -61,7 +64,7 @@ class Answers(NamedTuple):
 def widest_ranges(decision: Decision, request: Request, answers: Answers) -> Floats:
     """By answer and change: `LOW`, `HIGH` and `KIND`. A category keeps its one value."""
     boxes = _Boxes(decision, request, answers)
-    boxes.grow_in_engine()
+    boxes.grow_in_engine(request.threads)
     while boxes.may_grow().any():
         for slot, side in product(range(answers.columns.shape[1]), (LOW, HIGH)):
             boxes.move_out(slot, side)
@@ -83,7 +86,8 @@ class _Boxes:
         self.cells, self.furthest = np.zeros((2, *self._allowed.shape), dtype=np.int64)
         self._strides = np.ones(self.cells.shape, dtype=np.int64)
         self._at_cut: dict[int, Ints] = {}
-        each, count = [_Cells(np.zeros((1, 2)), np.zeros((1, 2)), np.zeros(1, dtype=np.int64), None)], 1
+        nowhere = np.zeros((1, 2))
+        each, count = [_Cells(nowhere, nowhere, np.zeros(1, dtype=np.int64), _terms(ensemble, -1, nowhere), None)], 1
         self._is_proved = answers.holds_beyond & answers.is_minimal  # its box is all that lies beyond it
         for limit in (limit for limit in request.limits if limit.column.levels is None):
             if not len((own := np.nonzero(answers.columns == limit.index))[0]):
@@ -97,7 +101,7 @@ class _Boxes:
                 self._at_cut[limit.index] = count + cells.at_cut
             each.append(cells)
             count += len(cells.ends)
-        self._ends, self._spans, self._skipped = (np.concatenate([x[at] for x in each]) for at in range(3))
+        self._ends, self._spans, self._skipped, self._terms = (np.concatenate([x[at] for x in each]) for at in range(4))
         self._answer_cells = self.cells.copy()
         self.cells[self._is_proved] = self.furthest[self._is_proved]
 
@@ -108,24 +112,44 @@ class _Boxes:
         allowed = self._allowed[owners]
         return np.asarray(np.clip(self._ends[parts, [LOW, HIGH]], allowed[..., :1], allowed[..., 1:]))
 
-    def grow_in_engine(self) -> None:
+    def grow_in_engine(self, threads: int) -> None:
         """The engine knows no rules or requirements on columns, so a box that breaks one is left to grow afresh."""
-        (rows, columns, values, *_), done = self._answers, 0
+        (rows, columns, values, *_), bounds = self._answers, self._bounds
         axes = np.where(self.cells[..., LOW] > 0, columns, -1)
         chosen = np.flatnonzero(self.may_grow() & np.isin(axes, [-1, *self._at_cut]).all(axis=1))
-        if not len(chosen) or self._bounds is None or self._bounds.bars is None:
+        if not len(chosen) or bounds is None or not bounds.is_sharp:
             return
-        ensemble, cells, furthest = self._bounds.ensemble, self.cells[chosen], self.furthest[chosen]
-        starts = ensemble.trees.edge_starts + 2 * np.arange(len(ensemble.trees.edge_starts))
+        ensemble, trees = bounds.ensemble, bounds.ensemble.trees
+        if bounds.bars is None and len(ensemble.sizes) > MOST_TOGETHER:
+            return
+        starts = trees.edge_starts + 2 * np.arange(len(trees.edge_starts))
         cell_at_cut = np.zeros(starts[-1], dtype=np.int64)
         for column, at_cut in self._at_cut.items():
             cell_at_cut[starts[column] : starts[column + 1]] = at_cut
-        bins = ensemble.bins(changed(self._decision.schema, rows[chosen], columns[chosen], values[chosen]))
-        while done < len(chosen) and not current().passed():
-            rest = bins[done:], axes[chosen[done:]], cells[done:], furthest[done:]
-            done += grow_boxes(ensemble.trees, *rest, cell_at_cut, self._bounds.bars, _SPEEDUP, MOST_LEAVES)
-        kept = self._keeps_constraints(chosen, self.values(chosen, cells))
-        self.cells[chosen[kept]], self.furthest[chosen[kept]] = cells[kept], furthest[kept]
+        growth = Growth(
+            trees,
+            ensemble.link_program,
+            bounds.bars,
+            bounds.slacks,
+            bounds.scales,
+            cell_at_cut,
+            self._terms,
+            _SPEEDUP,
+            MOST_LEAVES,
+        )
+        points = changed(self._decision.schema, rows[chosen], columns[chosen], values[chosen])
+        offsets, inputs = bounds.other_terms(points, axes[chosen]), np.ascontiguousarray(ensemble.inputs_at(points))
+        boxes = Boxes(ensemble.bins(points), axes[chosen], self.cells[chosen], self.furthest[chosen], offsets, inputs)
+        deadline = Deadline(outer=current())
+
+        def grow(shares: Shares) -> None:
+            for start, end in shares:
+                while start < end and not deadline.passed():
+                    start = grow_boxes(growth, boxes, start, end)
+
+        on_threads(grow, len(chosen), min(threads, len(chosen) // _ANSWERS_A_THREAD), deadline)
+        kept = self._keeps_constraints(chosen, self.values(chosen, boxes.cells))
+        self.cells[chosen[kept]], self.furthest[chosen[kept]] = boxes.cells[kept], boxes.furthest[kept]
 
     def move_out(self, slot: int, side: int) -> None:
         """Move one side of each box by its stride, or up to the first cell in the way."""
@@ -273,7 +297,7 @@ class _Boxes:
 
 @kept_recently
 def _bounds(decision: Decision, ensemble: Ensemble) -> LowerBounds:
-    return LowerBounds(ensemble)
+    return LowerBounds(ensemble, decision.cases)
 
 
 class _Cells(NamedTuple):
@@ -282,22 +306,43 @@ class _Cells(NamedTuple):
     ends: Floats  # the first and the last allowed value of each
     spans: Floats  # the lowest and the highest value, allowed or not, that the models cannot tell from those
     skipped: Ints  # for each cell, how many spans before it are followed by values that lie in no cell's span
+    terms: Floats  # as `Growth.terms`
     at_cut: Ints | None  # for each cut of its bins, the first cell past it. None where the engine cannot grow it
 
 
 @kept_recently
 def _cells(decision: Decision, ensemble: Ensemble | None, limit: Limit) -> _Cells:
-    if ensemble is None or not _only_trees_read(decision, ensemble, limit.index):
-        ends = np.repeat(limit.grid()[:, None], 2, axis=1)
-        return _Cells(ends, ends, _skipped(limit, ends), None)
-    edges, missing, at_cut = ensemble.edges(limit.index), ensemble.missing_ranges(limit.index), None
-    firsts = np.sort(np.concatenate([[-np.inf], edges, missing[:, 0], np.nextafter(missing[:, 1], np.inf)]))
-    starts = limit.grid() if limit.index in decision.schema.linked else np.unique(limit.ceil(firsts))
-    starts = starts[~np.isnan(starts)]
-    spans = np.column_stack([firsts, _lasts(firsts)])[np.searchsorted(firsts, starts, "right") - 1]
-    if not _bounds(decision, ensemble).splits_by_subset[limit.index] and not _any_allowed(limit, missing).any():
+    at = limit.index
+    if ensemble is None or _is_mixed(decision, ensemble, at) or any(term.column == at for _, term in ensemble.terms):
+        starts = limit.grid()
+        ends = spans = np.repeat(starts[:, None], 2, axis=1)
+    else:
+        edges, missing = ensemble.edges(at), ensemble.missing_ranges(at)
+        firsts = np.sort(np.concatenate([[-np.inf], edges, missing[:, 0], np.nextafter(missing[:, 1], np.inf)]))
+        starts = limit.grid() if at in decision.schema.linked else np.unique(limit.ceil(firsts))
+        starts = starts[~np.isnan(starts)]
+        spans = np.column_stack([firsts, _lasts(firsts)])[np.searchsorted(firsts, starts, "right") - 1]
+        ends = np.column_stack([starts, limit.floor(_lasts(starts))])
+    terms, at_cut = _terms(ensemble, at, ends), None
+    rises = np.diff(terms, axis=0)
+    if not (
+        ensemble is None
+        or _is_mixed(decision, ensemble, at)
+        or _bounds(decision, ensemble).splits_by_subset[at]
+        or _any_allowed(limit, ensemble.missing_ranges(at)).any()
+        or ((rises > 0).any(axis=0) & (rises < 0).any(axis=0)).any()
+    ):
+        edges = ensemble.edges(at)
         at_cut = np.searchsorted(np.searchsorted(edges, starts, "right"), np.arange(len(edges) + 2))
-    return _Cells(np.column_stack([starts, limit.floor(_lasts(starts))]), spans, _skipped(limit, spans), at_cut)
+    return _Cells(ends, spans, _skipped(limit, spans), terms, at_cut)
+
+
+def _terms(ensemble: Ensemble | None, column: int, ends: Floats) -> Floats:
+    terms = np.zeros((len(ends), len(ensemble.sizes) if ensemble and ensemble.terms else 0))
+    for at, term in ensemble.terms if ensemble else ():
+        if term.column == column:
+            terms[:, at] += term.value(ends[:, LOW])
+    return terms
 
 
 def _skipped(limit: Limit, spans: Floats) -> Ints:
@@ -306,11 +351,10 @@ def _skipped(limit: Limit, spans: Floats) -> Ints:
     return np.cumsum(np.append(False, following < nexts))
 
 
-def _only_trees_read(decision: Decision, ensemble: Ensemble, at: int) -> bool:
-    """Rules and requirements on columns apart."""
+def _is_mixed(decision: Decision, ensemble: Ensemble, at: int) -> bool:
+    """Whether the models also read a column through another."""
     schema = decision.schema
-    has_followers = at in schema.moves.chosen or any(at in sources for sources in schema.followers.values())
-    return not (has_followers or at in ensemble.mixed or any(term.column == at for _, term in ensemble.terms))
+    return at in schema.moves.chosen or at in ensemble.mixed or any(at in x for x in schema.followers.values())
 
 
 def _lasts(firsts: Floats) -> Floats:
