@@ -266,7 +266,8 @@ def test_an_infinite_ratio_passes_through_to_a_model_that_takes_it(in_cases, tmp
     finite = LOANS.assign(ratio=RANDOM.random(SIZE))
     rows = finite.assign(ratio=finite["ratio"].where(finite.index % 7 > 0, np.inf))
     steps = make_column_transformer((StandardScaler(), ["income"]), remainder="passthrough")
-    for model in (boosted(), LGBMClassifier(verbose=-1), make_pipeline(steps, LGBMClassifier(verbose=-1))):
+    few = {"n_estimators": 10, "learning_rate": 0.5, "verbose": -1}
+    for model in (boosted(), LGBMClassifier(**few), make_pipeline(steps, LGBMClassifier(**few))):
         Explainer(model.fit(finite, APPROVED), rows if in_cases else finite, {"income": "up"}).save(tmp_path / "m.mcf")
         explainer = monocf.load(tmp_path / "m.mcf")
         assert_true_to(model, rows, list(explainer.explain(rows)))

@@ -34,3 +34,18 @@ def demo(run, demo_folder, tmp_path):
     """`run`, in a folder that holds the demo's files."""
     shutil.copytree(demo_folder, tmp_path, dirs_exist_ok=True)
     return run
+
+
+@pytest.fixture(scope="session")
+def small_demo_folder(demo_folder, tmp_path_factory):
+    folder = shutil.copytree(demo_folder, tmp_path_factory.mktemp("small"), dirs_exist_ok=True)
+    spec = folder / "spec.toml"
+    spec.write_text("folds = 0\nparams = { n_estimators = 20, learning_rate = 0.4 }\n" + spec.read_text())
+    _run("fit", folder / "loans.csv", "--spec", spec, "-o", folder / "loan.mcf")
+    return folder
+
+
+@pytest.fixture
+def few_trees(demo, small_demo_folder, tmp_path):
+    """Swaps the demo's model for one that opens sooner, where a test does not rest on the demo's own figures."""
+    shutil.copytree(small_demo_folder, tmp_path, dirs_exist_ok=True)

@@ -12,7 +12,7 @@ import monocf
 from monocf.cli import notices
 
 
-def test_letters_in_batches_are_those_of_python(demo, monkeypatch):
+def test_letters_in_batches_are_those_of_python(demo, few_trees, monkeypatch):
     monkeypatch.setattr(notices, "_BATCH", 70)
     lines = Path("applicants.csv").read_text().splitlines()[:201]
     Path("rows.csv").write_text("\n".join([*lines, lines[3], "broken,male,lots,1,1,24,1,good"]))
@@ -31,7 +31,7 @@ def test_letters_in_batches_are_those_of_python(demo, monkeypatch):
     assert "'lots'" in last["message"]
 
 
-def test_a_template_sees_any_column_and_a_late_failure_leaves_nothing(demo, monkeypatch):
+def test_a_template_sees_any_column_and_a_late_failure_leaves_nothing(demo, few_trees, monkeypatch):
     monkeypatch.setattr(notices, "_BATCH", 100)
     pd.read_csv("applicants.csv").drop(columns="applicant_id").assign(zip="01234").to_csv("rows.csv", index=False)
     Path("own.html").write_text(demo("notices", "--print-template").stdout + "{{ row.zip }}")
@@ -49,7 +49,7 @@ def test_a_template_sees_any_column_and_a_late_failure_leaves_nothing(demo, monk
     assert sorted(Path().rglob("*")) == before
 
 
-def test_actions_and_compare_write_the_tables_of_python(demo):
+def test_actions_and_compare_write_the_tables_of_python(demo, few_trees):
     Path("rival.toml").write_text(Path("spec.toml").read_text().replace('ignore = ["gender"]', "cutoff = 0.6"))
     demo("fit", "loans.csv", "--spec", "rival.toml", "-o", "rival.mcf")
     explainer, rows = monocf.load("loan.mcf"), pd.read_csv("applicants.csv")

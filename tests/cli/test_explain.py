@@ -1,12 +1,13 @@
 import io
+import os
 import random
 import signal
-import subprocess
 import sys
 import time
 from pathlib import Path
 
 import polars as pl
+import processes
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -17,6 +18,7 @@ from monocf.tables import Checkpoint, read_table
 
 ROWS = applicants()
 EXPLAIN = ("explain", "loan.mcf", "applicants.csv")
+pytestmark = pytest.mark.usefixtures("few_trees")
 
 
 @pytest.mark.parametrize(
@@ -190,20 +192,20 @@ def test_an_interrupt_that_python_drops_still_stops_the_job(demo, monkeypatch):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it sends signals")
 def test_killed_at_random_points_it_resumes_to_the_same_result(demo):
-    applicants(3000)[:, 1:].write_csv("applicants.csv")
+    applicants(1200)[:, 1:].write_csv("applicants.csv")
     words = [*EXPLAIN, "--batch-size", "30", "--resume", "-o"]
     unbroken = demo(*EXPLAIN, "-o", "unbroken.csv").stdout
     chance = random.Random(0)
-    points = sorted(chance.sample(range(75), 3))
+    points = sorted(chance.sample(range(15), 3))
     for batch, how in zip(points, (signal.SIGKILL, signal.SIGINT, signal.SIGKILL), strict=True):
-        with subprocess.Popen([sys.executable, "-m", "monocf", *words, "out.csv"], stderr=subprocess.PIPE) as process:
-            while not Path(f"out.csv.partial/{batch:08}.batch").exists():
-                assert process.poll() is None, process.stderr.read()
-                time.sleep(0.001)
-            time.sleep(chance.uniform(0, 0.01))
-            process.send_signal(how)
-            assert b"Traceback" not in process.stderr.read()
-        assert process.returncode == (130 if how == signal.SIGINT else -how)
+        process = processes.start("stderr.txt", "-m", "monocf", *words, "out.csv")
+        while not Path(f"out.csv.partial/{batch:08}.batch").exists():
+            assert process.is_alive(), Path("stderr.txt").read_text()
+            time.sleep(0.001)
+        time.sleep(chance.uniform(0, 0.01))
+        os.kill(process.pid, how)
+        assert processes.finish(process) == (130 if how == signal.SIGINT else -how)
+        assert "Traceback" not in Path("stderr.txt").read_text()
         assert not Path("out.csv").exists()
     resumed = demo(*words, "out.csv")
     assert "Resuming after" in resumed.stderr

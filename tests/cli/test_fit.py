@@ -103,7 +103,7 @@ def test_a_class_that_the_target_does_not_settle_is_asked_for(run):
 
 @pytest.mark.parametrize("good_class", [0, 1])
 def test_also_lies_beside_the_spec_and_must_accept_too(run, good_class):
-    prepare('target = "approved"\ndesired = "yes"\nfolds = 0\nalso = ["other.json"]')
+    prepare('target = "approved"\ndesired = "yes"\nfolds = 0\nparams.n_estimators = 20\nalso = ["other.json"]')
     Path("specs").mkdir()
     Path("spec.toml").rename("specs/spec.toml")
     other = train(np.equal(APPROVED, good_class), "specs/other.json")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import processes
 import pytest
 
 import monocf
@@ -159,6 +160,6 @@ with multiprocessing.get_context("fork").Pool(1) as pool:
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
-def test_results_in_a_forked_worker(ids):
+def test_results_in_a_forked_worker(ids, tmp_path):
     ROWS.to_csv("rows.csv", index=False)
-    subprocess.run([sys.executable, "-c", FORKED], check=True, timeout=120)
+    processes.run(tmp_path, FORKED)

@@ -23,7 +23,8 @@ def test_every_loan_applicant_is_accounted_for(run, public_data):
 
 @pytest.mark.parametrize("name", ["attrition", "german", "heloc"])
 def test_the_other_examples(run, public_data, name):
-    Path("spec.toml").write_text("folds = 0\n" + (EXAMPLES / f"{name}.toml").read_text())
+    quick = "folds = 0\nparams = { n_estimators = 30, learning_rate = 0.3 }\n"
+    Path("spec.toml").write_text(quick + (EXAMPLES / f"{name}.toml").read_text())
     assert run("fit", public_data / f"{name}.csv", "--spec", "spec.toml", "-o", "m.mcf").stderr == ""
     lines = (public_data / f"{name}.csv").read_bytes().splitlines(keepends=True)
     run("explain", "m.mcf", "-", "-o", "out.csv", stdin=b"".join(lines[:201]))
@@ -48,6 +49,9 @@ def test_the_other_examples(run, public_data, name):
 )
 def test_every_table_goes_through_as_it_is(run, public_data, file, target, desired, id, changeable):
     path = public_data / file
+    if path.suffix == ".csv":  # test_reading.py reads the long ones to their ends
+        lines = path.read_bytes().splitlines(keepends=True)
+        (path := Path(file)).write_bytes(b"".join(lines[:5000]))
     text = run("init", path, "--target", target, "--desired", desired).stdout
     spec = tomllib.loads(text)
     assert (spec["desired"], spec.get("id")) == (desired, id)
@@ -60,12 +64,13 @@ def test_every_table_goes_through_as_it_is(run, public_data, file, target, desir
     layout = {"bank_small.csv": {"sep": ";"}, "taiwan_two_headers.csv": {"header": 1}}.get(file, {})
     known = pd.read_csv(path.with_suffix(".csv"), nrows=1000, **layout)
     numbers = {*known.select_dtypes("number"), "revol_util"}
-    kinds = monocf.load("m.mcf").report.columns
+    report = monocf.load("m.mcf").report
+    kinds = report.columns
     assert {*kinds, *spec["ignore"], target, id} - {None} == set(known)
     assert {name for name, kind in kinds.items() if kind == "number"} == numbers & kinds.keys()
     assert all(known[name].nunique() == 1 for name in spec["ignore"])
 
     run("explain", "m.mcf", path, "-k", 1, "-o", "out.parquet")
     result = read_table("out.parquet")
-    assert len(result) == monocf.load("m.mcf").report.rows
+    assert len(result) == report.rows
     assert {"already", "found"} <= set(result["status"]) <= {"already", "found", "impossible"}

@@ -51,7 +51,9 @@ def contradictions(table):
 
 def fitted(table, spec, changeable):
     features = {name: x | {"change": "any"} if name in changeable else x for name, x in spec["features"].items()}
-    return monocf.fit(table, **spec | {"features": features}, folds=0, params={"n_estimators": 40})
+    return monocf.fit(
+        table, **spec | {"features": features}, folds=0, params={"n_estimators": 15, "learning_rate": 0.3}
+    )
 
 
 def advised(explainer, rows):

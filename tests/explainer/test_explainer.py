@@ -1,8 +1,6 @@
 """The public surface: inputs, statuses, results, warnings and errors."""
 
 import pickle
-import signal
-import subprocess
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pandas as pd
 import polars as pl
+import processes
 import pyarrow as pa
 import pytest
 import xgboost
@@ -162,9 +161,9 @@ explainer.explain(row, k=1, max_changes=1)
 threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
 explainer.explain(row, k=None, max_changes=None, distinct=False, time_limit=None)
 """
-    run = subprocess.run([sys.executable, "-c", script, tmp_path / "job"], capture_output=True, text=True, timeout=300)
-    assert run.returncode == -signal.SIGINT
-    assert "Searcher.run" in run.stderr
+    assert processes.finish(processes.start(log := tmp_path / "stderr.txt", "-c", script, tmp_path / "job")) != 0
+    assert "Searcher.run" in log.read_text()
+    assert log.read_text().endswith("KeyboardInterrupt\n")
 
 
 def test_results_do_not_depend_on_threads_or_batches(hard):
@@ -285,14 +284,15 @@ def test_a_call_that_makes_no_sense_is_an_error(explainer, options, message):
         explainer.explain(**{"rows": CASES, **options})
 
 
-def test_optional_libraries_load_only_when_used():
+def test_optional_libraries_load_only_when_used(tmp_path):
     script = """
 import sys, numpy, pandas, monocf
 table = pandas.DataFrame({"x": numpy.arange(40), "y": numpy.arange(40) > 20})
 monocf.fit(table, "y", True, {"x": "up"}, folds=0).explain(table).to_frame()
-print({"catboost", "dask", "fastapi", "lightgbm", "matplotlib", "pyspark", "skops", "typer"} & set(sys.modules))
+loaded = {"catboost", "dask", "fastapi", "lightgbm", "matplotlib", "pyspark", "skops", "typer"} & set(sys.modules)
+assert not loaded, loaded
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"
+    processes.run(tmp_path, script)
 
 
 def test_a_missing_value_that_the_model_never_met_is_pointed_out(explainer):

@@ -1,12 +1,11 @@
 """Small inputs of the kinds that break other counterfactual tools."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
 import polars as pl
+import processes
 import pytest
 import xgboost
 from brute import assert_exact
@@ -169,14 +168,13 @@ def test_equal_costs_come_in_the_same_order_in_any_batch_and_process(tmp_path):
     assert all(changes(found) == [{"b": 50}, {"a": 50}] for found in expected)
     (tmp_path / "job").write_bytes(pickle.dumps((explainer, rows.sample(frac=1, random_state=0))))
     script = """
-import pickle, sys
-explainer, rows = pickle.load(sys.stdin.buffer)
-pickle.dump(explainer.explain(rows, threads=3), sys.stdout.buffer)
+import pathlib, pickle, sys
+job = pathlib.Path(sys.argv[1])
+explainer, rows = pickle.loads(job.read_bytes())
+job.write_bytes(pickle.dumps(explainer.explain(rows, threads=3)))
 """
-    run = subprocess.run(
-        [sys.executable, "-c", script], input=(tmp_path / "job").read_bytes(), capture_output=True, check=True
-    )
-    assert sorted(pickle.loads(run.stdout), key=lambda found: found.id) == list(expected)
+    processes.run(tmp_path, script, tmp_path / "job")
+    assert sorted(pickle.loads((tmp_path / "job").read_bytes()), key=lambda found: found.id) == list(expected)
 
 
 def test_a_ratio_is_recomputed():

@@ -54,7 +54,8 @@ def through_a_pipeline(table):
 
 def trained_and_saved():
     table = pd.DataFrame({**CASES, "approved": APPROVED}).astype(str)
-    monocf.fit(table, target="approved", desired="True", features=FEATURES, params={"n_jobs": 1}).save("fit.mcf")
+    params = {"n_jobs": 1, "n_estimators": 10, "learning_rate": 0.5}
+    monocf.fit(table, target="approved", desired="True", features=FEATURES, folds=2, params=params).save("fit.mcf")
     rows = table[:12].assign(income="$" + table["income"])
     return cells(monocf.load("fit.mcf").explain(rows, k=2, threads=1).to_frame())
 

@@ -1,11 +1,11 @@
 import copy
 import pickle
-import subprocess
 import sys
 import zipfile
 
 import numpy as np
 import pandas as pd
+import processes
 import pytest
 from persistence.cross_version import answers, assert_same, records
 from scipy.special import expit
@@ -210,4 +210,4 @@ def test_loading_xgboost_needs_no_other_library_and_no_pickle(explainer_of, path
         "monocf.load(sys.argv[1])\n"
         "assert not {'skops', 'lightgbm', 'catboost', 'matplotlib'} & sys.modules.keys()"
     )
-    subprocess.run([sys.executable, "-c", script, path], check=True)
+    processes.run(path.parent, script, path)
