@@ -94,9 +94,20 @@ def letter(explainer, rows, **options):
     return read(explainer.notices(rows, **options)[0])
 
 
-def test_no_letter_shows_a_columns_name_or_contradicts_itself(card):
-    letters = list(map(read, card.notices(ROWS)))
-    assert len(letters) > 300
+@pytest.fixture(scope="module")
+def wait():
+    features = {
+        "income": Feature("up", step=50, max="income + 100 * years_employed"),
+        "card_debt": Feature("down", step=100, max_move=1000, supply=0.2, unit="$"),
+        "wait": Feature("up", max=24, unit="months", weight=0.2, moves={"years_employed": 1 / 12}),
+    }
+    return fit(LOANS[:500], "approved", "yes", features, id="applicant_id", ignore=["gender"], folds=0)
+
+
+@pytest.mark.parametrize(("lender", "refusals"), [("card", 300), ("wait", 100)])
+def test_no_letter_shows_a_columns_name_or_contradicts_itself(request, lender, refusals):
+    letters = list(map(read, request.getfixturevalue(lender).notices(ROWS)))
+    assert len(letters) > refusals
     assert sum("We found none" in text for text in letters) > 50
     assert not [text for text in letters if "_" in text or "could turn" in text]
     assert not [text for text in letters if "We found none" in text and "would have passed this" in text]
@@ -131,10 +142,10 @@ def test_a_letter_without_advice_says_what_was_tried(card):
     """Its reasons name a shorter term as a way, so "we found none" alone would contradict them."""
     text = letter(card, person(2480))
     assert "The score would have been enough at 24 months" in text
-    assert "We looked for a few changes to income, the loan and card debt, of a size" in text
+    assert "We found none. We tried changes to income, the loan and card debt." in text
     wait = {"wait": Feature("up", max=6, unit="months", moves={"years_employed": 1 / 12})}
     explainer = Explainer(model_of(["years_employed"], ("years_employed", 30, -2, 2)), LOANS, wait)
-    assert "a few changes to time employed, of a size" in letter(explainer, person(2011))
+    assert "We tried changes to time employed." in letter(explainer, person(2011))
 
 
 @pytest.mark.parametrize("library", ["frame", "mappings"])
@@ -205,10 +216,13 @@ def test_a_blank_is_asked_for(card):
     assert "found none" not in text
 
 
-def test_a_blank_without_which_there_is_no_score_is_the_only_reason():
-    features = FEATURES | {"card_debt": Feature("down", step=100, supply=0.2, unit="$")}
-    explainer = fit(LOANS[:500], "approved", "yes", features, id="applicant_id", folds=0)
-    text = letter(explainer, person(2003, card_debt=None))
+def test_a_broken_rule_and_an_unchecked_one_are_not_taken_for_the_same(card):
+    text = letter(card, person(2002, years_employed=np.nan))
+    assert "The application does not meet one of our rules. Another could not be checked." in text
+
+
+def test_a_blank_without_which_there_is_no_score_is_the_only_reason(wait):
+    text = letter(wait, person(2003, card_debt=None))
     assert "No score could be worked out, because information is missing." in text
     assert "The main reason We have no entry for card debt. What we need from you Please tell us" in text
     assert "Tell us your card debt. Up to $" in text
@@ -307,6 +321,15 @@ def test_shares_and_ordered_categories_read_as_people_say_them():
     assert "from 60% to at most 59%" in letter(explainer, [{"card_use": 0.596, "travel": 0}])
     plain = explainer.explain_one({"card_use": 0.7152223, "travel": 0}, features={"card_use": {"unit": ""}})
     assert plain.counterfactuals[0].advice == "Lower card use from 0.7152 to at most 0.59"
+
+
+def test_an_ordered_category_is_never_at_least_a_range():
+    names = {0: "overdrawn", 1: "under 200 DM", 2: "200 to 999 DM", 3: "1,000 DM or more"}
+    features = {"balance": Feature("up", levels=[*names], names=names)}
+    explainer = Explainer(
+        model_of(["balance"], ("balance", 1, -2, 2)), pd.DataFrame({"balance": [*names] * 9}), features
+    )
+    assert "Change balance from overdrawn to 'under 200 DM' or higher." in letter(explainer, [{"balance": 0}])
 
 
 def test_names_that_still_look_like_code_are_listed():

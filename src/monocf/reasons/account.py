@@ -107,7 +107,7 @@ class Narrator:
 
         A score that `passes` the threshold can still be too low for a rule that reads it.
         """
-        counts = {"summary.rules": broken, "summary.unchecked": unchecked}
+        counts = {"summary.rules": broken, "summary.also_unchecked" if broken else "summary.unchecked": unchecked}
         sentences = [self._say(entry, count) for entry, count in counts.items() if count]
         if sign is None:
             sentences.append(self._say("summary.unscored"))
