@@ -1,6 +1,7 @@
 """A real browser for tests: `from browser import chromium, page`, and then ask for `page`."""
 
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
@@ -15,19 +16,27 @@ OFFLINE = [
     "--disable-sync",
     "--no-first-run",
 ]
+# Fewer processes, and no optimizing of scripts that run for a second.
+LEAN = ["--in-process-gpu", "--enable-features=NetworkServiceInProcess2", "--js-flags=--no-opt --no-maglev"]
 
 
-@pytest.fixture(scope="module")
-def chromium():
-    """One browser for a test module. Playwright runs an event loop, which must be gone before other modules start."""
+@contextmanager
+def launched():
+    """Playwright runs an event loop meanwhile, which must be gone before tests that run their own."""
     sync_api = pytest.importorskip("playwright.sync_api")
     path = next(filter(None, map(shutil.which, BROWSERS)), None)
     if path is None:
         pytest.skip("chromium is not on PATH")
     with sync_api.sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=path, args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=path, args=OFFLINE + LEAN)
         yield browser
         browser.close()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with launched() as browser:
+        yield browser
 
 
 @pytest.fixture

@@ -5,12 +5,28 @@ import subprocess
 
 import pytest
 
-expect = pytest.importorskip("playwright.sync_api").expect
-expect.set_options(timeout=20_000)
+playwright = pytest.importorskip("playwright.sync_api")
+playwright.expect.set_options(timeout=20_000)
+
+SETTLED = "main:not([hidden]):not(:has([aria-busy=true]))"
+UNTIL = """(selector) => new Promise((resolve, reject) => {
+    const look = () => document.querySelector(selector) && resolve(watcher.disconnect());
+    const watcher = new MutationObserver(look);
+    watcher.observe(document, { subtree: true, childList: true, attributes: true });
+    setTimeout(reject, 60_000, new Error(`Nothing came to match ${selector}`));
+    look();
+})"""
 
 
 def settle(page):
-    expect(page.locator("main:not([hidden]):not(:has([aria-busy=true]))")).to_be_visible()
+    """Wait for every reply. Playwright's own waits poll, and are up to half a second late."""
+    page.evaluate(UNTIL, SETTLED)
+
+
+def expect(locator):
+    """Playwright's, once the page has its replies or says why not."""
+    locator.page.evaluate(UNTIL, f"{SETTLED}, main[hidden], #news:not([hidden])")
+    return playwright.expect(locator)
 
 
 def visit(page, client, row=None):

@@ -29,18 +29,33 @@ def _serving(explainer, rows=None, token=None, ready=True, template=None, port=0
             thread.join(30)
 
         try:
-            with httpx.Client(base_url=address_of(listener), timeout=60, trust_env=False) as client:
+            # There is no TLS, and loading certificates takes longer than many a test.
+            with httpx.Client(base_url=address_of(listener), timeout=60, trust_env=False, verify=False) as client:
                 client.server, client.address, client.stop = server, address_of(listener), stop
                 yield client
         finally:
             stop()
 
 
-@pytest.fixture
-def serve():
+@pytest.fixture(scope="module")
+def serve_for_module():
     """Start a real server on loopback, and get a client for it."""
     with ExitStack() as stack:
         yield lambda *arguments, **options: stack.enter_context(_serving(*arguments, **options))
+
+
+@pytest.fixture
+def serve(serve_for_module):
+    """The same for one test. A server takes 0.2 s to stop, for which the next test need not wait."""
+    clients = []
+
+    def start(*arguments, **options):
+        clients.append(serve_for_module(*arguments, **options))
+        return clients[-1]
+
+    yield start
+    for client in clients:
+        client.server.should_exit = True
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +76,5 @@ def people(lender, applicants):
 
 
 @pytest.fixture(scope="module")
-def client(lender, applicants):
-    with _serving(lender, applicants) as client:
-        yield client
+def client(serve_for_module, lender, applicants):
+    return serve_for_module(lender, applicants)

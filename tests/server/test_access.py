@@ -129,6 +129,9 @@ def test_the_demo_opens_its_page_once_that_is_ready(tmp_path, monkeypatch):
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 @pytest.mark.parametrize("workers", ["1", "2"])
 def test_the_command_serves_logs_no_values_and_stops_cleanly(lender, applicants, people, tmp_path, workers):
+    if workers == "2":  # with a scorecard, the three processes need not each import the model libraries
+        (tmp_path / "card.csv").write_text("feature,bin,points\nincome,< 9000,0\nincome,>= 9000,1\n")
+        lender = Explainer(tmp_path / "card.csv", applicants, {"income": "up"}, at_least=1, id="applicant_id")
     lender.save(tmp_path / "loan.mcf")
     applicants.write_csv(tmp_path / "rows.csv")
     words = [sys.executable, "-m", "monocf", "serve", "loan.mcf", "--rows", "rows.csv", "--port", "0"]

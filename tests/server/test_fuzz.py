@@ -8,6 +8,8 @@ from itertools import permutations
 import pytest
 
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+# Its command, without the search for garbage, which takes much of so short a run.
+SCHEMATHESIS = "import gc; gc.disable(); from schemathesis.cli import schemathesis; schemathesis()"
 
 
 @pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
@@ -31,9 +33,9 @@ def test_no_request_gets_a_5xx_or_an_undescribed_reply(client, lender, tmp_path)
         body["features"]["anyOf"][0] |= {"propertyNames": name, "maxProperties": 2}
     (tmp_path / "openapi.json").write_text(json.dumps(description))
 
-    words = [sys.executable, "-m", "schemathesis.cli", "run", "openapi.json", "--url", client.address]
+    words = [sys.executable, "-c", SCHEMATHESIS, "run", "openapi.json", "--url", client.address]
     options = f"--checks {CHECKS} --phases fuzzing --mode all --seed 1 --max-examples 40 --suppress-health-check all"
-    report = "--report har --report-har-path calls.har"
+    report = "--generation-database none --report har --report-har-path calls.har"
     run = subprocess.run([*words, *options.split(), *report.split()], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     calls = json.loads((tmp_path / "calls.har").read_text())["log"]["entries"]

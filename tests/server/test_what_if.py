@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from brute import brute_force
+from brute import brute_force_each
 from xgboost import XGBClassifier
 
 from monocf import Explainer, Feature
@@ -34,17 +34,19 @@ def problem():
 def test_advice_on_an_edited_row_is_what_is_left_of_the_filed_rows_limits(serve, problem):
     model, cases, explainer = problem
     client, random, seen = serve(explainer), np.random.default_rng(1), {"found": 0, "impossible": 0, "loosened": 0}
-    for at in np.flatnonzero(model.predict(cases) == 0)[:30]:
-        filed, waited = cases.iloc[at].to_dict(), int(random.integers(0, 4))
+    refused = cases[model.predict(cases) == 0][:30]
+    every_valid = brute_force_each(model, cases, refused, FEATURES, max_changes=None, every_valid=True)
+    for filed, reachable in zip(refused.to_dict("records"), every_valid, strict=True):
+        waited = int(random.integers(0, 4))
         rank = min(GRADES.index(filed["grade"]) + int(random.integers(2)), 3)
         row = filed | {"income": filed["income"] * 5 // 4, "debt": filed["debt"] - 1, "grade": GRADES[rank]}
         body = {"row": row, "filed": filed, "actions": {"wait": waited}, "k": 1, "max_changes": None}
+        body["reasons"] = False
         reply = client.post("/v1/review", json=body).json()
         assert reply["values"]["years"] == filed["years"] + waited
         if reply["accepted"]:
             continue
         # Every point that the filed row may reach, and that undoes nothing of what was done.
-        reachable = brute_force(model, cases, cases.iloc[[at]], FEATURES, max_changes=None, every_valid=True)
         done = row | {"wait": waited}
         ends = [filed | {"wait": 0} | changes for changes, _ in reachable]
         ends = [x for x in ends if x["income"] >= done["income"] and x["wait"] >= waited and x["grade"] <= row["grade"]]

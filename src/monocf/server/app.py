@@ -110,8 +110,8 @@ def create_app(
         check_ready()
         return as_json({"status": "ready"})
 
-    description = app.openapi()
     if access.token is not None:
+        description = app.openapi()
         description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         description["security"], description["paths"]["/healthz"]["get"]["security"] = [{"token": []}], []
     return Guard(app, access)

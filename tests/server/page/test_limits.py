@@ -6,13 +6,10 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from browser import chromium, page  # noqa: F401
 from on_page import box, expect, field, find, limit, pages_of, press, sentences, settle, upload, visit
 from stumps import logit, model_of
 
 from monocf import Explainer, Feature
-
-# ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
 
 COLUMNS = {"debt": np.arange(101) * 100 + 10, "income": np.arange(101) * 100, "years": np.arange(101) % 50 / 10}
 COLUMNS["term"] = np.arange(101) % 4 * 12 + 24
@@ -34,12 +31,17 @@ def bank():
     return Explainer(MODEL, CASES, FEATURES, id="id")
 
 
+@pytest.fixture(scope="module")
+def desk(serve_for_module, bank):
+    return serve_for_module(bank, ROWS)
+
+
 def verdict(page):
     return page.locator("#verdict")
 
 
-def test_limits_and_waits_count_from_the_row_as_filed(page, serve, bank):
-    visit(page, serve(bank, ROWS))
+def test_limits_and_waits_count_from_the_row_as_filed(page, desk):
+    visit(page, desk)
     limit(page, "debt", "Largest move", "7.000")
     expect(field(page, "debt")).to_contain_text("Read as $7. If you mean $7,000, type 7,000.")
     limit(page, "debt", "Largest move", "2000")
@@ -62,8 +64,8 @@ def test_limits_and_waits_count_from_the_row_as_filed(page, serve, bank):
     assert [box(page, name).input_value() for name in ("Wait", "Years")] == ["17", "2.6"]
 
 
-def test_an_exception_to_a_lock_keeps_the_typed_limit(page, serve, bank):
-    visit(page, serve(bank, ROWS))
+def test_an_exception_to_a_lock_keeps_the_typed_limit(page, desk):
+    visit(page, desk)
     limit(page, "debt", "Largest move", "3000")
     page.get_by_label("Lock debt").click()
     page.locator("li", has_text="Let debt change").get_by_role("button").click()
@@ -71,8 +73,8 @@ def test_an_exception_to_a_lock_keeps_the_typed_limit(page, serve, bank):
     expect(field(page, "debt").locator("summary")).to_have_text("Can fall by up to $3,000")
 
 
-def test_one_persons_cap_is_theirs_alone_and_holds_in_the_picture(page, serve, bank):
-    visit(page, serve(bank, ROWS))
+def test_one_persons_cap_is_theirs_alone_and_holds_in_the_picture(page, desk, bank):
+    visit(page, desk)
     find(page, "APP-2024-000123-B")
     expect(page.locator(".corner")).to_have_count(2)
     page.get_by_label("Most changes in one answer").select_option(label="Up to 1 change")
@@ -110,8 +112,8 @@ def test_a_change_that_is_accepted_but_not_advised_is_not_called_useless(page, s
     expect(page.locator("main")).not_to_contain_text(re.compile("Nothing works|cannot bring|whatever else"))
 
 
-def test_a_new_applicant_starts_empty_and_keeps_what_was_typed(page, serve, bank):
-    visit(page, serve(bank, ROWS))
+def test_a_new_applicant_starts_empty_and_keeps_what_was_typed(page, desk):
+    visit(page, desk)
     for _ in range(2):
         press(page, "New applicant")
         expect(verdict(page)).to_have_text("No decision yet")
@@ -165,9 +167,9 @@ def test_a_person_and_their_edits_outlast_a_restart_with_more_rows(page, serve, 
     expect(page.locator("#table-counts")).to_contain_text("3 applicants")
 
 
-def test_on_a_phone_trouble_and_advice_stay_in_view(page, serve, bank):
+def test_on_a_phone_trouble_and_advice_stay_in_view(page, desk):
     page.set_viewport_size({"width": 320, "height": 600})
-    visit(page, serve(bank, ROWS))
+    visit(page, desk)
     assert page.locator("#people [role=option] > :first-child").evaluate_all(
         "(all) => all.every((x) => x.scrollWidth <= x.clientWidth)"
     )
@@ -185,16 +187,21 @@ def test_on_a_phone_trouble_and_advice_stay_in_view(page, serve, bank):
     expect(page.locator("#news")).to_be_hidden()
 
     hanging = []
-    page.evaluate("{ const wait = AbortSignal.timeout; AbortSignal.timeout = (ms) => wait.call(AbortSignal, ms / 10) }")
     page.route("**/v1/**", lambda route: hanging.append(route))
-    page.evaluate("dispatchEvent(new Event('focus'))")
+    with page.expect_request("**/v1/schema"):
+        page.evaluate("""() => {
+            window.timer = new AbortController();
+            AbortSignal.timeout = () => timer.signal;
+            dispatchEvent(new Event("focus"));
+        }""")
+    expect(page.locator("#news")).to_be_hidden()
+    page.evaluate("timer.abort()")
     expect(page.locator("#waiting")).to_contain_text("not answering")
     expect(page.locator("#retry")).to_be_visible()
-    page.unroute_all(behavior="ignoreErrors")
 
 
-def test_a_slider_uses_up_a_limit_as_typing_does(page, serve, bank):
-    visit(page, serve(bank, ROWS))
+def test_a_slider_uses_up_a_limit_as_typing_does(page, desk):
+    visit(page, desk)
     page.get_by_label("Lock debt").click()
     page.get_by_label("Lock wait").click()
     box(page, "Debt").fill("7000")

@@ -7,30 +7,20 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from browser import chromium, page  # noqa: F401
 from on_page import advice, box, expect, field, limit, pages_of, press, printed, sentences, settle, upload, visit
 from stumps import model_of, whole_numbers
 
 from monocf import Explainer, Feature
 
-# ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
-
 CASES = whole_numbers(*"abc")
 EITHER = model_of(list(CASES), ("a", 60, ("b", 80, ("c", 90, -2, 2), 2), 2))
 
 
-@pytest.fixture
-def row(page, serve, lender, people):
-    visit(page, serve(lender, pl.DataFrame([people["found"]])))
-    return people["found"]
-
-
-@pytest.mark.parametrize(("text", "meant"), [("0", "never"), ("$2,000", {"max_move": 2000})])
-def test_a_limit_is_read_as_it_was_meant(page, lender, row, text, meant):
-    limit(page, "card debt", "Largest move", text)
-    settle(page)
-    expect(sentences(page)).to_have_text(advice(lender, row, features={"card_debt": meant}))
-    expect(page.locator("#verdict")).to_have_text("Refused")
+def test_a_limit_is_read_as_it_was_meant(page, lender, row):
+    for text, meant in {"0": "never", "$2,000": {"max_move": 2000}}.items():
+        limit(page, "card debt", "Largest move", text)
+        expect(sentences(page)).to_have_text(advice(lender, row, features={"card_debt": meant}))
+        expect(page.locator("#verdict")).to_have_text("Refused")
 
 
 def test_a_percentage_of_a_feature_in_percent_is_points(page, serve):
@@ -42,27 +32,28 @@ def test_a_percentage_of_a_feature_in_percent_is_points(page, serve):
     expect(sentences(page)).to_have_text(["Raise a from 20% to at least 60%"])
 
 
-@pytest.mark.parametrize(
-    ("text", "said"),
-    [
-        ("4333000", "Far from past cases"),
-        ("-4500", "Far from past cases"),
-        ("4.500", "If you mean $4,500"),
-        ("45%", "not in percent"),
-    ],
-)
-def test_a_doubtful_amount_is_pointed_out(page, row, text, said):
-    box(page, "Monthly income").fill(text)
-    expect(field(page, "monthly income")).to_contain_text(said)
-    expect(page.locator("#decision")).to_contain_text("Check “Monthly income”")
+def test_a_doubtful_amount_is_pointed_out(page, row):
+    notes = {
+        "4333000": "Far from past cases",
+        "45%": "not in percent",
+        "-4500": "Far from past cases",
+        "4.500": "If you mean $4,500",
+    }
+    for text, said in notes.items():
+        expect(field(page, "monthly income")).not_to_contain_text(said)
+        box(page, "Monthly income").fill(text)
+        expect(field(page, "monthly income")).to_contain_text(said)
+        expect(page.locator("#decision")).to_contain_text("Check “Monthly income”")
 
 
-@pytest.mark.parametrize("text", ["$4,500", " 4 500 ", "4.5k", "4,500.00", "4.500,00"])
-def test_an_amount_can_be_typed_in_many_ways(page, lender, row, text):
-    box(page, "Monthly income").fill(text)
-    expect(page.locator("#gauge-value")).to_contain_text(
-        f"{lender.explain_one(row | {'income': 4500}).probability:.3f}"
-    )
+def test_an_amount_can_be_typed_in_many_ways(page, lender, row):
+    probability = f"{lender.explain_one(row | {'income': 4500}).probability:.3f}"
+    for text in ("$4,500", " 4 500 ", "4.5k", "4,500.00", "4.500,00"):
+        box(page, "Monthly income").fill("lots")
+        expect(page.locator("#verdict")).to_have_text("No decision")
+        box(page, "Monthly income").fill(text)
+        expect(page.locator("#gauge-value")).to_contain_text(probability)
+        expect(page.locator("#verdict")).to_have_text("Refused")
 
 
 def test_every_bad_field_is_marked(page, row):
@@ -81,23 +72,25 @@ def test_the_picture_passes_over_features_that_hold_missing_codes(page, serve):
     expect(field(page, "a")).to_contain_text("Never late")
 
 
-@pytest.mark.parametrize("axes", [("Job", "A"), ("A", "Job")])
-def test_every_category_on_an_axis_has_its_whole_label(page, serve, lender, axes):
+def test_every_category_on_an_axis_has_its_whole_label(page, serve):
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     jobs = [f"Research and development officer, grade {grade}" for grade in range(12)]
     cases = pd.DataFrame({"a": range(240), "job": pd.Categorical(jobs * 20)})
     model = HistGradientBoostingClassifier(max_iter=5, categorical_features="from_dtype").fit(cases, cases["a"] > 99)
     visit(page, serve(Explainer(model, cases, {"a": "up", "job": "any"}), pl.DataFrame({"a": [5], "job": [jobs[0]]})))
-    page.locator("#axis-x").select_option(label=axes[0])
-    settle(page)
-    frame, places = page.locator("#plot svg").bounding_box(), []
-    for job in jobs:
-        places.append(page.locator("#plot text", has_text=re.compile(f"^{job}$")).bounding_box(timeout=2000))
-        assert places[-1]["x"] >= frame["x"]
-        assert places[-1]["y"] + places[-1]["height"] <= frame["y"] + frame["height"]
-    for one, other in combinations(places, 2):
-        assert abs(one["x"] - other["x"]) >= one["width"] - 2 or abs(one["y"] - other["y"]) >= one["height"] - 2
+    for across in ("Job", "A"):
+        page.locator("#axis-x").select_option(label=across)
+        expect(page.locator("#plot .title text").first).to_have_text(across)
+        frame = page.locator("#plot svg").evaluate("(x) => x.getBoundingClientRect().toJSON()")
+        labels = page.locator("#plot text").evaluate_all(
+            "(all) => all.map((x) => [x.textContent, x.getBoundingClientRect().toJSON()])"
+        )
+        assert [text for text, _ in labels if text in jobs] == sorted(jobs)
+        places = [place for text, place in labels if text in jobs]
+        assert all(place["left"] >= frame["left"] and place["bottom"] <= frame["bottom"] for place in places)
+        for one, other in combinations(places, 2):
+            assert abs(one["x"] - other["x"]) >= one["width"] - 2 or abs(one["y"] - other["y"]) >= one["height"] - 2
 
 
 def test_every_corner_of_a_crowd_can_be_read(page, serve):
@@ -145,22 +138,20 @@ def test_unreadable_rows_are_counted(page, row):
     expect(page.locator("#picker")).to_contain_text("2 unreadable")
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("1;2;3\n4;5;6\n1;2;3\n", "header"),
-        ("a;b;c\n1.234;1.234;1.234\n", "decimals"),
-        ("a,b,c\n" + "1,2,3\n" * 10_001, "10,000 rows"),
-        ("a,b,c\n,2,3\n", "is missing"),
-    ],
-    ids=["no header", "two readings", "too long", "a blank"],
-)
-def test_no_message_about_a_file_names_a_flag_or_an_argument(page, serve, text, cause):
+def test_no_message_about_a_file_names_a_flag_or_an_argument(page, serve):
     visit(page, serve(Explainer(EITHER, CASES, {"a": "up"})))
-    upload(page, text)
+    files = {
+        "header": "1;2;3\n4;5;6\n1;2;3\n",
+        "decimals": "a;b;c\n1.234;1.234;1.234\n",
+        "10,000 rows": "a,b,c\n" + "1,2,3\n" * 10_001,
+        "is missing": "a,b,c\n,2,3\n",
+    }
     messages = page.locator("#table-error:not(:empty), #table-warnings:not(:empty)")
-    expect(messages).to_contain_text(cause)
-    assert not re.search(r"--\w|monocf|\w=|case base", messages.inner_text())
+    for at, (cause, text) in enumerate(files.items()):
+        upload(page, text, f"rows-{at}.csv")
+        expect(page.locator("#table-name")).to_have_text(f"rows-{at}.csv")
+        expect(messages).to_contain_text(cause)
+        assert not re.search(r"--\w|monocf|\w=|case base", messages.inner_text())
 
 
 def test_print_is_a_few_presses_of_tab_away(page, row):
@@ -172,6 +163,7 @@ def test_print_is_a_few_presses_of_tab_away(page, row):
 
 
 def test_the_audit_reads_rightly_on_a_phone_and_on_paper(page, lender, applicants):
+    page.goto("about:blank")  # without the policy of the page before
     page.set_viewport_size({"width": 320, "height": 700})
     page.set_content(lender.audit(applicants, by=["credit_history", "gender", "term_months"]).to_html())
     assert page.evaluate("document.documentElement.scrollWidth") == 320

@@ -4,20 +4,21 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from browser import chromium, page  # noqa: F401
-from on_page import advice, box, expect, printed, sentences, settle, upload, visit
+from on_page import advice, box, expect, find, printed, sentences, settle, upload, visit
 from stumps import model_of, whole_numbers
 
 import monocf
 from monocf import Explainer, Feature
 
-# ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
-
 
 def test_lock_a_feature_apply_the_advice_and_be_accepted(page, client, lender, people):
     row, seen = people["found"], []
-    page.on("console", lambda message: seen.append(message.text))  # where a breach of the policy would show
-    page.on("request", lambda request: request.url.startswith(client.address) or seen.append(request.url))
+    listeners = {
+        "console": lambda message: seen.append(message.text),  # where a breach of the policy would show
+        "request": lambda request: request.url.startswith(client.address) or seen.append(request.url),
+    }
+    for listener in listeners.items():
+        page.on(*listener)
     visit(page, client, row)
     expect(page.locator("#verdict")).to_have_text("Refused")
     expect(sentences(page)).to_have_text(advice(lender, row))
@@ -32,6 +33,8 @@ def test_lock_a_feature_apply_the_advice_and_be_accepted(page, client, lender, p
     expect(page.locator("#verdict")).to_have_text("Accepted")
     page.get_by_role("button", name="Undo").click()
     expect(sentences(page)).to_have_text(locked)
+    for listener in listeners.items():
+        page.remove_listener(*listener)
     assert seen == []
 
 
@@ -196,7 +199,8 @@ def test_the_notice_is_one_page_about_one_person(page, client, lender, people):
 @pytest.mark.parametrize("width", [320, 800, 1180])
 def test_nothing_is_wider_than_the_screen(page, client, people, width):
     page.set_viewport_size({"width": width, "height": 700})
+    visit(page, client)
     for status in ("found", "impossible"):
-        visit(page, client, people[status])
+        find(page, people[status]["applicant_id"])
         expect(page.locator("#plot svg")).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == width

@@ -6,22 +6,12 @@ import tomllib
 
 import polars as pl
 import pytest
-from browser import chromium, page  # noqa: F401
 from on_page import advice, box, expect, limit, on_paper, press, printed, sentences, settle, upload, visit
 from stumps import model_of, whole_numbers
 
 import monocf
 from monocf import Explainer
 from monocf.cli.jobs import synthetic
-
-# ruff: noqa: F811 (fixtures are passed by the names that they are imported under)
-
-
-@pytest.fixture
-def row(page, serve, lender, people):
-    """A refused applicant who has advice, on show. An accepted one is next in the table."""
-    visit(page, serve(lender, pl.DataFrame([people["found"], people["already"]])))
-    return people["found"]
 
 
 def income(page):
@@ -111,22 +101,21 @@ def test_the_row_as_filed_prints_as_the_lenders_letter(page, serve, lender, peop
     assert printed(page) == f"Dear <b>Ada</b>, {lender.reasons([row])[0].reasons[0].text}"
 
 
-@pytest.mark.parametrize(
-    ("act", "said"),
-    [
-        (lambda page: page.get_by_label("Lock term").click(), "Term: locked"),
-        (lambda page: limit(page, "card debt", "Largest move", "300"), "Card debt: can fall by up to $300"),
-        (lambda page: income(page).fill("1234"), "Monthly income: $1,234 instead of $"),
-        (lambda page: press(page, "Apply option 1"), "Accepted"),
-    ],
-    ids=["lock", "limit", "edit", "apply"],
-)
-def test_anything_else_prints_as_a_what_if_that_lists_what_was_changed(page, row, act, said):
-    act(page)
-    settle(page)
-    text = printed(page)
-    assert "What-if: not a notice of decision" in text
-    assert said in text
+def test_anything_else_prints_as_a_what_if_that_lists_what_was_changed(page, row):
+    acts = {
+        "Term: locked": lambda: page.get_by_label("Lock term").click(),
+        "Card debt: can fall by up to $300": lambda: limit(page, "card debt", "Largest move", "300"),
+        "Monthly income: $1,234 instead of $": lambda: income(page).fill("1234"),
+        "Accepted": lambda: press(page, "Apply option 1"),
+    }
+    for said, act in acts.items():
+        act()
+        settle(page)
+        text = printed(page)
+        assert "What-if: not a notice of decision" in text
+        assert [each for each in acts if each in text] == [said]
+        press(page, "Undo")
+        settle(page)
 
 
 def test_an_exception_prints_as_a_what_if(page, serve):
