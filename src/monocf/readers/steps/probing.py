@@ -21,7 +21,7 @@ from monocf.features.column import Column
 from monocf.features.schema import Schema
 from monocf.model.domain import Domain
 from monocf.model.graph import Node, variable
-from monocf.model.rounding import floats, ranks, shifted
+from monocf.model.rounding import first_reaching_float32, floats, ranks, shifted
 from monocf.model.trees import LEAF, Tree
 from monocf.readers.steps.lineage import Lineage, Stop, as_numbers, take
 
@@ -195,8 +195,15 @@ class StepProbe:
                 for at, x in ranked.items()
             }
 
+        def first_ranks(at: int) -> Ints:
+            """Most columns reach a stop unaltered, or only rounded to float32. Their edges are then found at once."""
+            breaks = np.concatenate([stop.breaks[position] for position in by_column[at]])
+            breaks = breaks[np.abs(breaks) < LIMIT]
+            likely = shifted(np.append(breaks, first_reaching_float32(breaks)), [-1, 0], columns[at].dtype)
+            return np.unique(ranks(np.append(seeds[at], likely), columns[at].dtype))
+
         # One row for each open stretch: its ranks in order, and the sides that each of them is on.
-        ranked = {at: ranks(seeds[at], columns[at].dtype)[None] for at in by_column if at in seeds}
+        ranked = {at: first_ranks(at)[None] for at in by_column if at in seeds}
         states = sides(ranked)
         found: dict[int, list[Ints]] = {at: [] for at in ranked}
         while ranked:

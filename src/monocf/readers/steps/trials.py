@@ -18,6 +18,7 @@ from monocf.readers.steps.probing import LIMIT, StepProbe
 
 _TRIAL_CELLS = 2**22
 _HOLDERS = 4  # other rows in which to try a cell that fails in the base point
+_WAYS = 256  # into which one call cuts a range, to find where refusals begin
 _BASES = 20  # cases to try as the row in which one cell is varied
 
 _Run = Callable[[Floats], Any]
@@ -115,28 +116,44 @@ def _marks_at(probe: StepProbe, stop: Stop, marks: Mapping[int, Floats]) -> dict
 def _narrowed(probe: StepProbe, run: _Run, marks: Mapping[int, Floats]) -> StepProbe:
     """Between two marks, the steps start or cease to refuse at most once."""
     columns = probe.schema.columns
+
+    def passes(at: int, values: Floats) -> Bools | None:
+        return _finite(run, _varied(probe.base, at, values))
+
     ranges = {
-        at: _refused_ranges(columns[at], marks[at], passed, partial(_passing, run, probe.base, np.array([at])))
+        at: _refused_ranges(columns[at], marks[at], passed, partial(passes, at))
         for at, passed in _tried(run, probe.base, marks).items()
         if passed.any()
     }
     return replace(probe, domain=Domain.shared([probe.domain, Domain.refusing({}, ranges)]))
 
 
-def _works(run: _Run, points: Floats) -> bool:
+def _finite(run: _Run, points: Floats) -> Bools | None:
+    """Which points have a finite result. None if the batch fails as a whole."""
     try:
-        return bool(np.isfinite(run(points)).all())
+        finite = np.isfinite(run(points))
+        return np.full(len(points), True) if finite.all() else finite.reshape(len(points), -1).all(axis=1)
     except Exception:  # each library refuses with an error of its own
-        return False
+        return None
+
+
+def _works(run: _Run, points: Floats) -> bool:
+    return (finite := _finite(run, points)) is not None and bool(finite.all())
+
+
+def _varied(base: Floats, columns: Ints | int, values: Floats) -> Floats:
+    points = np.tile(base, (len(values), 1))
+    points[np.arange(len(values)), columns] = values
+    return points
 
 
 def _passing(run: _Run, base: Floats, columns: Ints, values: Floats) -> Bools:
     """Whether the base point works with each value in its column. A batch that fails is halved."""
     if len(values) * len(base) <= _TRIAL_CELLS:
-        points = np.tile(base, (len(values), 1))
-        points[np.arange(len(values)), columns] = values
-        if (passed := _works(run, points)) or len(values) <= 1:
-            return np.full(len(values), passed)
+        if (passed := _finite(run, _varied(base, columns, values))) is not None:
+            return passed
+        if len(values) <= 1:
+            return np.full(len(values), False)
     halves = np.array_split(columns, 2), np.array_split(values, 2)
     return np.concatenate(list(map(partial(_passing, run, base), *halves)))
 
@@ -157,11 +174,19 @@ def _typical(column: Column, known: Sequence[Any], end: int) -> float:
     return choices[end] if choices else np.nan
 
 
-def _refused_ranges(column: Column, marks: Floats, passed: Bools, passes: Callable[[Floats], Bools]) -> Floats:
+def _refused_ranges(column: Column, marks: Floats, passed: Bools, passes: Callable[[Floats], Bools | None]) -> Floats:
     def last_passing(good: int, bad: int) -> int:
+        """A model that answers NaN is asked about many numbers at once, and one that raises an error about one."""
+        ways = _WAYS
         while abs(good - bad) > 1 and abs(floats(good, column.dtype)) < far(column):
-            middle = (good + bad) // 2
-            good, bad = (middle, bad) if passes(floats([middle], column.dtype))[0] else (good, middle)
+            ways = min(ways, abs(good - bad))
+            grid = [good + (bad - good) * step // ways for step in range(ways + 1)]
+            passed = passes(floats(grid[1:-1], column.dtype))
+            if passed is None and ways > 2:
+                ways = 2
+            else:
+                count = 0 if passed is None else int(np.append(passed, False).argmin())
+                good, bad = grid[count : count + 2]
         return good
 
     ranked = ranks(marks, column.dtype).tolist()
