@@ -9,6 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -112,14 +113,20 @@ class Column:
         """Cells for a model, typed as the case base had them."""
         if self.levels is None:
             return self.amounts(values).astype(np.float32 if self.dtype in SHORT_FLOATS else np.float64)
-        positions, objects = np.nan_to_num(values, nan=-1).astype(np.intp), dict(self.objects)
-        if self.dtype_levels is not None:
-            cells = pd.Categorical.from_codes(positions, categories=list(self.levels))
-            known = [*self.dtype_levels, *(level for level in self.levels if level not in self.dtype_levels)]
-            cells = cells.set_categories(known, ordered=self.dtype_ordered)
-            return cells.rename_categories(objects) if objects else cells
-        choices = [objects.get(level, level) for level in self.levels] if objects else list(self.levels)  # type: ignore[arg-type]
-        return pd.Series([*choices, np.nan] if (positions < 0).any() else choices).array.take(positions)
+        positions = np.nan_to_num(values, nan=-1).astype(np.intp)
+        return self._cells[bool((positions < 0).any())].take(positions)
+
+    @cached_property
+    def _cells(self) -> list[Any]:
+        """A cell for each level, and the same with a blank at the end, which may take another dtype."""
+        levels, objects = list(self.levels or ()), dict(self.objects)
+        if self.dtype_levels is None:
+            choices = [objects.get(level, level) for level in levels]  # type: ignore[arg-type]
+            return [pd.Series(choices).array, pd.Series([*choices, np.nan]).array]
+        cells = pd.Categorical.from_codes(np.array([*range(len(levels)), -1]), categories=pd.Index(levels))
+        known = [*self.dtype_levels, *(level for level in levels if level not in self.dtype_levels)]
+        cells = cells.set_categories(known, ordered=self.dtype_ordered)
+        return [cells.rename_categories(objects) if objects else cells] * 2
 
     def amounts(self, values: Floats) -> Floats:
         """What a model that takes numbers sees: for a category of numbers, the level itself."""

@@ -67,7 +67,7 @@ class ColumnRecord(Record):
 
     @classmethod
     def of(cls, column: Column) -> Self:
-        fields = dict(vars(column))
+        fields = {name: getattr(column, name) for name in Column.__dataclass_fields__}
         intervals = [
             (level, plain(x.left), plain(x.right), x.closed)
             for level, x in fields.pop("objects")

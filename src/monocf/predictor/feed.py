@@ -70,7 +70,8 @@ class Feed:
         reader, needs = self.reader, self.reader.needs
         takes_arrays = self.takes_arrays and not reader.needs_frames
         if isinstance(frame, pd.DataFrame):
-            frame.columns = list(needs.names or self.inputs)
+            if frame.columns.tolist() != (labels := list(needs.names or self.inputs)):
+                frame.columns = labels
             if needs.unread:
                 return frame.reindex(columns=reader.names)
             frame = reader.cast(frame, [self.schema.column_named(name) for name in self.inputs])
