@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
-from brute import assert_exact, passes
+from brute import assert_exact, passes, quiet_explainer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from problems import linked_problem, random_features, random_request, random_table
@@ -129,9 +129,15 @@ def problem(request):
     return model, cases, cases[refused].head(4), features, threshold
 
 
-def test_answers_are_those_of_brute_force(problem):
+@pytest.fixture(scope="module")
+def explainer(problem):
+    model, cases, _, features, threshold = problem
+    return quiet_explainer(model, cases, features, **threshold)
+
+
+def test_answers_are_those_of_brute_force(problem, explainer):
     model, cases, rows, features, threshold = problem
-    explanations = assert_exact(model, cases, rows, features, k=6, **threshold)
+    explanations = assert_exact(model, cases, rows, features, k=6, **threshold, explainer=explainer)
     assert any(x.status == "found" for x in explanations)
 
 
@@ -156,9 +162,8 @@ def summary(explanations):
     return [(x.status, x.proved, [(y.changes, y.holds_beyond) for y in x.counterfactuals]) for x in explanations]
 
 
-def test_a_saved_model_answers_as_before_without_its_library(problem, tmp_path, monkeypatch):
-    model, cases, rows, features, threshold = problem
-    explainer = Explainer(model, cases, features, **threshold)
+def test_a_saved_model_answers_as_before_without_its_library(problem, explainer, tmp_path, monkeypatch):
+    rows = problem[2]
     explainer.save(tmp_path / "model.mcf")
 
     def absent(packed):

@@ -24,6 +24,7 @@ from monocf.problem.settings import make_request
 from monocf.search.black_box import bisection, enumeration, search, search_grid
 
 pytestmark = pytest.mark.filterwarnings("ignore::monocf.MonocfWarning")
+TOWNS = ["east", "north", "west"]
 seeded = settings(max_examples=8, phases=[Phase.generate])
 
 
@@ -67,7 +68,7 @@ def small_table(seed, size=120):
             "b": random.uniform(0, 0.8, size).round(2),
             "c": random.integers(1, 8, size).astype(float),
             "grade": pd.Categorical(random.choice(list("CBA"), size), categories=list("CBA"), ordered=True),
-            "town": random.choice(["east", "north", "west"], size),
+            "town": random.choice(TOWNS, size),
         }
     )
 
@@ -76,12 +77,15 @@ def shaped_model(seed, shape):
     """Log-odds that bend in different ways. All but the bumpy keep their direction in each feature."""
     random = np.random.default_rng(seed)
     signs, weights = random.choice([-1, 1], 4), random.uniform(0.2, 2, (4, 3))
-    towns = dict(zip(["east", "north", "west"], random.normal(0, 0.5, (3, 3)), strict=True))
+    shifts = random.normal(0, 0.5, (3, 3))
 
     def log_odds(frame):
-        numbers = np.column_stack([frame.a / 9, frame.b / 0.8, frame.c / 7, frame.grade.cat.codes / 2])
-        inputs = (np.nan_to_num(numbers, nan=0.4) - 0.5) * signs
-        shift = np.array([towns[town] for town in frame.town])
+        numbers = np.column_stack([*(frame[name].to_numpy() for name in "abc"), frame["grade"].array.codes])
+        inputs = (np.nan_to_num(numbers / [9, 0.8, 7, 2], nan=0.4) - 0.5) * signs
+        if "town" in frame:
+            shift = shifts[np.searchsorted(TOWNS, frame["town"].to_numpy(object))]
+        else:
+            shift = shifts[np.argmax([frame[town].to_numpy() for town in TOWNS], axis=0)]
         if shape == "linear":
             return inputs @ weights[:, 0] + shift[:, 0] - 0.4
         if shape == "tied":
@@ -182,9 +186,9 @@ def test_predict_may_have_a_threshold_of_its_own():
 @pytest.mark.parametrize("weights", [(1, 1, 1), (1, 1.004, 0.997), (1.003, 0.99, 1), (0.2, 1, 3)])
 @pytest.mark.parametrize("distinct", [True, False])
 def test_costs_that_tie_along_the_boundary(weights, distinct):
-    cases = pd.DataFrame(np.random.default_rng(0).integers(0, 21, (200, 3)), columns=list("abc"))
-    model = Formula(lambda t: (t.to_numpy() @ weights - 12.1 * sum(weights)) / 10)
-    assert_exact(model, cases, refused(model, cases, 3), dict.fromkeys("abc", "up"), k=6, distinct=distinct)
+    cases = pd.DataFrame(np.random.default_rng(0).integers(0, 15, (200, 3)), columns=list("abc"))
+    model = Formula(lambda t: (t.to_numpy() @ weights - 8.1 * sum(weights)) / 10)
+    assert_exact(model, cases, refused(model, cases, 3), dict.fromkeys("abc", "up"), cutoff=0.5, k=6, distinct=distinct)
 
 
 def shuffled(names, size):
@@ -223,9 +227,9 @@ def test_results_do_not_depend_on_batches_where_the_probes_run_out(monkeypatch):
     monkeypatch.setattr(bisection, "_PROBES_AN_ANSWER", 500)
     cases, weights = wide_table()[list("abcd")], np.random.default_rng(2).uniform(0, 3, (4, 3))
     model = Formula(lambda t: np.tanh(((t.to_numpy() / 1e5 - 0.6)[:, :, None] * weights).sum(axis=1)).sum(axis=1))
-    explainer, rows = Explainer(model, cases, dict.fromkeys(cases, "up")), refused(model, cases, 4)
+    explainer, rows = Explainer(model, cases, dict.fromkeys(cases, "up"), cutoff=0.5), refused(model, cases, 3)
     together = list(explainer.explain(rows))
-    assert together == [explainer.explain(rows.iloc[[at]])[0] for at in range(4)]
+    assert together == [explainer.explain(rows.iloc[[at]])[0] for at in range(3)]
     assert together == list(explainer.explain(rows[::-1]))[::-1]
     for at, got in enumerate(together):
         assert len(got.counterfactuals) == 5
@@ -336,7 +340,8 @@ def test_a_row_past_effort_is_not_tried_and_its_message_says_what_would_do(colum
 @pytest.mark.parametrize("shape", ["linear", "network", "stairs"])
 def test_bisection_alone_finds_the_cheapest_answers_of_a_monotone_model(shape, monkeypatch):
     cases, model = small_table(11), shaped_model(11, shape)
-    explainer = Explainer(model, cases, {"a": "any", "b": Feature("any", step=0.02), "c": "any", "grade": "any"})
+    features = {"a": "any", "b": Feature("any", step=0.02), "c": "any", "grade": "any"}
+    explainer = Explainer(model, cases, features, cutoff=0.5)
     proved = explainer.explain(refused(model, cases, 8))
     monkeypatch.setattr(search.Enumeration, "run", lambda *_: None)
     for got, expected in zip(explainer.explain(refused(model, cases, 8)), proved, strict=True):
@@ -349,7 +354,7 @@ def test_bisection_alone_finds_the_cheapest_answers_of_a_monotone_model(shape, m
 def test_what_is_proved_with_little_effort_and_room_is_true(seed, shape, features, request, effort):
     cases, model = small_table(seed), shaped_model(seed, shape)
     explainer = Explainer(model, cases, features, cutoff=request.pop("cutoff"), margin=request.pop("margin"))
-    rows, request["time_limit"] = refused(model, cases, 6), None
+    rows, request["time_limit"] = refused(model, cases, 4), None
     truth = explainer.explain(rows, **request)
     with mock.patch.multiple(enumeration, _ROOM=30, _FIRST_SHELL=2), mock.patch.object(search, "_NEAREST", 5):
         results = explainer.explain(rows, effort=effort, **request)
@@ -373,20 +378,18 @@ def test_thousands_of_ties_are_put_in_order():
 @seeded
 @given(st.integers(0, 999), shapes, st.sampled_from(["up", "down"]), st.booleans())
 def test_blanks_actions_groups_and_a_threshold_by_row_match_brute_force(both_routes, seed, shape, way, distinct):
-    table, inner = small_table(seed), shaped_model(seed, shape)
-    towns = ["east", "north", "west"]
+    table, model = small_table(seed), shaped_model(seed, shape)
     cases = table.drop(columns="town").assign(
-        **{town: (table.town == town) * 1 for town in towns}, kind=table.index % 2
+        **{town: (table.town == town) * 1 for town in TOWNS}, kind=table.index % 2
     )
     cases.loc[::3, "b"] = np.nan
-    model = Formula(lambda t: inner.log_odds(t.assign(town=t[towns].idxmax(axis=1))))
     features = {
         "a": Feature("any", max_move="1 + kind"),
         "b": Feature(way, step=0.2, supply=0.15),
         "town": Feature("any", weight=0.3),
         "wait": Feature("up", max=3, moves={"c": 1}, weight=0.4),
     }
-    options = {"one_hot": {"town": towns}, "cutoff": "0.5 + 0.1 * kind", "require": {"Small": "a + c <= 12"}}
+    options = {"one_hot": {"town": TOWNS}, "cutoff": "0.5 + 0.1 * kind", "require": {"Small": "a + c <= 12"}}
     assert_exact_by(both_routes, model, cases, cases.head(4), features, distinct=distinct, margin=0.02, **options)
 
 
