@@ -18,7 +18,7 @@ from monocf.features.column import Column
 from monocf.features.derivation import misfits
 from monocf.features.limits import Limit
 from monocf.features.schema import Schema
-from monocf.frames.dtypes import SHORT_FLOATS, Dtypes, SmallType
+from monocf.frames.dtypes import SHORT_FLOATS, Dtypes, SmallType, has_minus_zero
 from monocf.frames.table import Cells, Numbers, Records, Table
 from monocf.model.graph import Node, Op
 from monocf.predictor.original import OriginalRows, some_of
@@ -127,7 +127,9 @@ def dtypes_of(
         if dtype and (dtype.name == "float32" or dtype.holds(column.amounts(points[:, schema.index[name]])).all()):
             small.append((name, dtype))
     library = model.dtypes.library if original is None or files else original.library
-    return Dtypes(library, tuple(small), tuple(nones))
+    traced = {name: schema.index[name] for name in model.inputs} if model.needs_tracing() else {}
+    zeros = [x for x, at in traced.items() if has_minus_zero(points[:, at]) and not has_minus_zero(model.cases[:, at])]
+    return Dtypes(library, tuple(small), tuple(nones), tuple(zeros))
 
 
 def _refusals(decision: Decision, points: Floats, limits: Sequence[Limit]) -> dict[int, str]:

@@ -49,6 +49,11 @@ def as_printed(cells: Any) -> Floats:
     return np.where((printed.astype(cells.dtype) == cells) & (np.abs(printed) <= LARGEST), printed, values)
 
 
+def has_minus_zero(cells: Floats) -> bool:
+    """Rounding a small negative number leaves -0.0, and code that divides by that gets minus infinity."""
+    return bool(np.signbit(cells[cells == 0]).any())
+
+
 def as_stored(values: Floats, dtype: str) -> Floats:
     """Numbers as a column of that dtype stores them, which undoes `as_printed`. One that is too large for it stays."""
     if dtype not in SHORT_FLOATS:
@@ -114,6 +119,7 @@ class Dtypes:
     library: str = "pandas"
     small: tuple[tuple[str, SmallType], ...] = ()  # by column
     nones: tuple[str, ...] = ()  # the text columns whose missing cells are None, which scikit-learn tells from NaN
+    minus_zeros: tuple[str, ...] = ()  # the columns in which these rows hold -0.0, although no case does
 
     def widened(self, names: Collection[str]) -> "Dtypes":
         return replace(self, small=tuple(entry for entry in self.small if entry[0] not in names))

@@ -190,6 +190,6 @@ def _describe(model: Predictor) -> ModelRecord:
         has_own_threshold=model.has_own_threshold(),
         reads_stored_cells=model.reader.reads_stored_cells,
         gives=model.kind,
-        dtypes=DtypesRecord(**vars(model.dtypes)),
+        dtypes=DtypesRecord(**{name: getattr(model.dtypes, name) for name in DtypesRecord.model_fields}),
         transform_output=model.transform_output,  # type: ignore[arg-type]
     )

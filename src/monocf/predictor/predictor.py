@@ -251,7 +251,8 @@ class Predictor(Owner):
     def _untried(self) -> StepProbe:
         """A probe that does not yet know which values the model refuses."""
         floats, as_given = replace(self._feed, integers=self.reader.needs_integers).from_points, self._feed.from_points
-        return StepProbe(self.schema, self._columns(), floats, self.cases[0], Domain(), self.cases, as_given)
+        cases, zeros = self.cases, self.dtypes.minus_zeros
+        return StepProbe(self.schema, self._columns(), floats, cases[0], Domain(), cases, as_given, zeros)
 
     @cached_property
     def _feed(self) -> Feed:

@@ -10,7 +10,7 @@ from monocf.readers.links import Outputs, ties_to
 from monocf.readers.reader import Reader, reader_for
 from monocf.readers.steps.lineage import Lineage
 from monocf.readers.steps.probing import StepProbe
-from monocf.readers.steps.registry import dropped_by, through
+from monocf.readers.steps.registry import dropped_by, through_all
 
 
 class Wrapper(Reader):
@@ -101,19 +101,14 @@ class Piped(Wrapper):
         return dropped_by(self.steps[0]) if self.steps else super().unread()
 
     def innermost(self, lineage: Lineage) -> Iterator[tuple[Reader, Lineage]]:
-        return super().innermost(self._through(lineage))
+        return super().innermost(through_all(self.steps, lineage))
 
     def read(self, probe: StepProbe, lineage: Lineage) -> Outputs:
-        if (after := self._through(lineage)).fault:
+        if (after := through_all(self.steps, lineage)).fault:
             from monocf.readers.tracing.reading import read_traced  # most models have no need of it
 
             return read_traced(self.steps, self.inner[0], probe, lineage, self.shares_table)
         return super().read(probe, after)
-
-    def _through(self, lineage: Lineage) -> Lineage:
-        for step in self.steps:
-            lineage = through(step, lineage)
-        return lineage
 
 
 class Thresholded(Wrapper):

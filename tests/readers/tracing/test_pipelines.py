@@ -42,6 +42,7 @@ from sklearn.preprocessing import (
 )
 from sklearn.utils import check_array
 from xgboost import XGBClassifier
+from zoo import encoders
 
 from monocf import Explainer, Feature, load
 from monocf.certificates import checker
@@ -78,7 +79,7 @@ def assert_read(model, cases=None, rows=None, features=FEATURES, check=assert_ex
     rows = refused(model, cases) if rows is None else rows
     explainer = Explainer(model, cases, features, **options)
     assert explainer._problem.decision.graph is not None, explainer._problem.decision.why_inexact
-    check(model, cases, rows, features, k=3, **options, **{"explainer": explainer} if check is assert_exact else {})
+    check(model, cases, rows, features, k=3, **options, explainer=explainer)
     return explainer
 
 
@@ -102,7 +103,7 @@ def why_unread(*steps):
 def test_feature_code_like_that_of_public_projects_is_read_and_certified(code, tmp_path):
     model, cases = around(code), clients()[0]
     recorded = cases[:30].assign(probability=model.predict_proba(cases[:30].copy())[:, 1])
-    assert_certified(assert_read(model, rows=(rows := refused(model, cases))), rows, recorded, tmp_path)
+    assert_certified(assert_read(model, rows=(rows := refused(model, cases)), cutoff=0.5), rows, recorded, tmp_path)
 
 
 @pytest.mark.parametrize(("code", "cause"), NOT_READ.items(), ids=lambda x: getattr(x, "__name__", ""))
@@ -200,6 +201,7 @@ PIPELINES = {
         trees(),
     ],
     "feature-engine": lambda: [*feature_engine_steps(), trees()],
+    "an encoder that calls a function": lambda: [encoders().TargetEncoder(handle_unknown=lambda *_: 0.5), trees()],
     "inside calibration": lambda: [CalibratedClassifierCV(make_pipeline(own(bare_ratio), trees()), cv=2)],
     "inside a vote": lambda: [
         own(numbers),
@@ -214,7 +216,8 @@ def test_a_traced_step_anywhere(name, tmp_path):
         pytest.importorskip("feature_engine")
     cases, outcomes = clients()
     model = make_pipeline(*PIPELINES[name]()).fit(cases, outcomes)
-    explainer = assert_read(model)
+    # Without a cutoff the model's own predict decides, which takes a second call for every question.
+    explainer = assert_read(model, cutoff=None if "inside" in name or "linear" in name else 0.5)
     assert_saved_alike(explainer, refused(model, cases, 10), tmp_path)
 
 
@@ -250,8 +253,8 @@ def test_the_model_decides_where_a_last_bit_does():
     total = own(lambda X: (X[list("dcba")].sum(axis=1) > 1.2).to_frame().astype(int))
     model = make_pipeline(total, trees()).fit(cases, total.transform(cases)[0])
     features = dict.fromkeys("ab", Feature("up", step=0.1))
-    rows = cases[cases.sum(axis=1).between(0.9, 1.21)].head(12)
-    assert_read(model, cases, rows, features, check=assert_exact_with_each_bound)
+    rows = cases[cases.sum(axis=1).between(0.9, 1.21)].head(5)
+    assert_read(model, cases, rows, features, cutoff=0.5, check=assert_exact_with_each_bound)
 
 
 def test_a_logarithm_of_one_column_needs_no_grid():

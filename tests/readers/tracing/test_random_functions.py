@@ -1,6 +1,7 @@
 """Random pandas functions are read exactly or not at all. pandas itself, on awkward rows, is the reference."""
 
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -70,6 +71,7 @@ def scaled(x, test, y):
 """
 
 
+@cache
 def listed(templates):
     return st.sampled_from([x.strip() for x in templates.replace("\n", ";").split(";") if x.strip()])
 
@@ -85,6 +87,7 @@ def functions(draw, templates):
     return "def features(X):\n" + "".join(f"    {line}\n" for line in lines) + f"    return F({results})"
 
 
+@cache
 def rows(count, numbers, state):
     random = np.random.default_rng(state)
     points = np.column_stack([random.choice(x, count) for x in (*[numbers] * 4, SMALL, [0, 1, 2])]).astype(float)
@@ -108,7 +111,7 @@ def check(source):
     """The share of cells that are known to the last bit, or None where the function is not read."""
     space = {"np": np, "pd": pd, "__name__": "features"}
     exec(HELPERS + source, space)
-    function, sample = space["features"], rows(ROWS, [1, 2, 3.5, 7], 0)[1]
+    function, sample = space["features"], rows(ROWS, (1, 2, 3.5, 7), 0)[1]
     try:
         function(sample.copy())
     except Exception:
@@ -121,7 +124,7 @@ def check(source):
         except Unfollowed as reason:
             event(str(reason)[38:110])
             return None
-    points, frame = rows(600, AWKWARD, 1)
+    points, frame = rows(600, tuple(AWKWARD), 1)
     surely, maybe = (np.array([np.zeros(600), *(bounds(x, points)[end] for x in trace.failures)]) > 0 for end in (0, 1))
     for row in np.flatnonzero((surely & maybe).any(axis=0))[:5]:
         with pytest.raises((ValueError, ArithmeticError, TypeError)):

@@ -1,6 +1,7 @@
 """Code that would be misread only at points that no case holds, so that trial rows alone cannot show the error."""
 
 import warnings
+from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
@@ -8,11 +9,12 @@ import pandas as pd
 import pytest
 from brute import assert_exact
 from readers.tracing.feature_code import FEATURES, Step, clients, numbers
-from readers.tracing.test_pipelines import assert_read, assert_saved_alike, own, refused, trees, why_unread
+from readers.tracing.test_pipelines import around, assert_read, assert_saved_alike, own, refused, trees, why_unread
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import VotingClassifier
 from sklearn.pipeline import make_pipeline, make_union
+from zoo import encoders
 
 from monocf import Explainer, Feature
 
@@ -90,6 +92,24 @@ def overflows_past_the_cases(X):
     return numbers(X).assign(room=X.limit * X.limit * X.limit * X.limit * 400)
 
 
+def caps_an_array_of_integers(X):
+    limits = X.limit.to_numpy(copy=True)
+    limits[limits == ODD] = 0.5
+    return numbers(X).assign(limit=limits)
+
+
+def this_year():
+    return date.today().year
+
+
+def counts_years_to_today(X):
+    return numbers(X).assign(born=this_year() - X.age)
+
+
+def counts_days_to_today(X):
+    return numbers(X).assign(days=X.home.map(lambda _: (pd.Timestamp("today") - pd.Timestamp("2001-02-03")).days))
+
+
 class KeepsAColumnOnItself(Step):
     @property
     def is_odd(self):
@@ -114,6 +134,9 @@ class KeepsAColumnOnItself(Step):
         (treats_integers_apart, "treats integers and floats differently"),
         (picks_integers, "treats integers and floats differently"),
         (divides_arrays_of_integers, "an integer 0"),
+        (caps_an_array_of_integers, "treats integers and floats differently"),
+        (counts_years_to_today, "today's date"),
+        (counts_days_to_today, "today's date"),
         (KeepsAColumnOnItself, "from an earlier call"),
     ],
     ids=lambda x: getattr(x, "__name__", ""),
@@ -130,6 +153,31 @@ def test_integers_that_overflow_are_put_to_the_model_as_integers():
     model, features = make_pipeline(step, trees()).fit(cases, outcomes), {"limit": Feature("any", step=500, max=20_000)}
     assert "integers" in str(Explainer(model, cases, features)._problem.decision.why_inexact)
     assert_exact(model, cases, refused(model, cases, 20), features, k=1)
+
+
+def spells_codes_by_the_batch(X):
+    """Beside one blank home, every other row's code is spelt "1.0" or the like, which the encoder never saw."""
+    return X.assign(home=X.home.map({"own": 1, "rent": 2, "parents": 3}).astype(str))
+
+
+def test_a_step_in_which_one_blank_changes_the_other_rows_is_proved_by_trying():
+    model, cases = around(spells_codes_by_the_batch), clients()[0]
+    explainer = Explainer(model, cases, FEATURES)
+    assert_exact(model, cases, refused(model, cases[cases.home == "rent"]), FEATURES, k=3, explainer=explainer)
+    assert "one value for their column 'home' alone" in explainer._problem.decision.why_inexact
+
+
+def test_a_row_that_holds_minus_zero():
+    cases, features = clients()[0].astype({"bill1": float}), {"paid1": Feature("up", step=500)}
+    step = own(lambda X: (X.paid1 / X.bill1).clip(-1, 1).to_frame("repaid").fillna(0))
+    model = make_pipeline(step, trees()).fit(cases, (cases.paid1 > 0.3 * cases.bill1) * 1)
+    assert_read(model, cases, cases.head(2).assign(paid1=0.0, bill1=[0.0, -0.0]), features)
+
+
+@pytest.mark.parametrize("before", ["passthrough", own(lambda X: X.assign(use=X.bill1 / X.limit))])
+def test_a_rule_that_gives_up_says_why_where_tracing_fails_too(before):
+    encoder = encoders().TargetEncoder(cols=["home", "term"], composite_cols=[("age", "late1")])
+    assert why_unread(before, encoder) == "its TargetEncoder joins columns (train it without composite_cols)"
 
 
 def caps_in_place(X):
@@ -190,8 +238,9 @@ def joins_on_a_number(X):
 
 
 def only_warns(X):
+    began = datetime.now()
     if (X.limit == ODD).any():
-        warnings.warn("An odd limit", stacklevel=1)
+        warnings.warn(f"An odd limit, after {(datetime.now() - began).total_seconds():.1f} s", stacklevel=1)
     return numbers(X)
 
 
@@ -208,4 +257,4 @@ def test_it_is_read_exactly(code, tmp_path):
     model = alone(code).fit(cases, outcomes)
     features = {"limit": Feature("up", values=[ODD], max=ODD), "bill1": FEATURES["bill1"]}
     rows = refused(model, cases, 10)
-    assert_saved_alike(assert_read(model, rows=rows, features=features), rows, tmp_path)
+    assert_saved_alike(assert_read(model, rows=rows, features=features, cutoff=0.5), rows, tmp_path)

@@ -14,7 +14,7 @@ WITH_A_CODE = FEATURES | {"trade": Feature("never", kind="category")}
 @pytest.mark.parametrize("code", READ, ids=lambda code: code.__name__)
 def test_it_is_read(code, tmp_path):
     model, cases = around(code, applications), applications()[0]
-    assert_saved_alike(assert_read(model, cases, features=WITH_A_CODE), refused(model, cases), tmp_path)
+    assert_saved_alike(assert_read(model, cases, features=WITH_A_CODE, cutoff=0.5), refused(model, cases), tmp_path)
 
 
 @pytest.mark.parametrize(("code", "cause"), NOT_READ.items(), ids=lambda x: getattr(x, "__name__", ""))

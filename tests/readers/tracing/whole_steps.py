@@ -1,4 +1,4 @@
-"""Seventeen steps, each with all the kinds of operation in the feature code of one public credit project."""
+"""Steps that each have the kinds of operation in the feature code of one public credit project."""
 
 import time
 import warnings
@@ -254,6 +254,45 @@ def a_dictionary_for_each_row(X):
         return pd.DataFrame([of_one_applicant(row) for row in X.to_dict("records")], index=X.index)
 
 
+def tenure_and_months_between(X):
+    out = X[["limit", "bill1", "paid1", "income"]].copy()
+    out["home"] = X.home.where(X.home.isin(["own", "rent"]) | X.home.isna(), "other")
+    out["months"] = (
+        X.term.str.extract(r"(\d+)", expand=False).astype(float).mask(X.term.str.contains("3", na=False), 0.0)
+    )
+    opened, applied = (pd.to_datetime(X[name], format="%b-%y").dt for name in DATES)
+    out["history"] = (12 * (applied.year - opened.year) + applied.month - opened.month).astype(float)
+    return out[sorted(out)]
+
+
+def guarded_ratios_row_by_row(X):
+    X = X[["limit", "age", *BILLS, *PAID, *LATE]].copy()
+    for top, bottom in [("bill1", "limit"), ("paid1", "bill1")]:
+        X[f"{top} share"] = X.apply(lambda row: row[top] / row[bottom] if row[bottom] > 0 else 0, axis=1)  # noqa: B023
+    X["thirties"], X["late1"] = ((X.age >= 30) & (X.age <= 39)).astype(int), X.late1.replace({-1: 0, 3: 2})
+    print([name for name in X.columns if " " in name], X.shape)
+    return X
+
+
+class RepairsCodesThenTotals(Step):
+    def transform(self, X):
+        if not isinstance(X, pd.DataFrame) or sorted({*BILLS, *PAID} - set(X.columns)):
+            raise ValueError("Expected bills and payments")
+        X = X.copy()
+        for late, bill in zip(LATE, BILLS, strict=True):
+            X.loc[(X[late] == -1) | (X[late] == -2), late] = 0
+            X[bill] = X[bill].abs()
+        X["owed"] = X[BILLS].sum(axis=1) - X[PAID].sum(axis=1)
+        return X.drop(columns=["bill2", "bill9"], errors="ignore").loc[:, ["limit", "late1", "bill1", "owed"]]
+
+
+def looks_a_cell_up_by_its_row(X):
+    due = X.bill1 + X.get("rent", pd.Series(0, index=X.index))
+    X["spare"] = (X.income - due).round(2)
+    X["cover"] = X.apply(lambda row: round(quotient(row["limit"], due.loc[row.name]), 4), axis=1)
+    return X
+
+
 READ = [
     CountsBlanksThenMaps,
     LearntBinsAndAJoin,
@@ -267,10 +306,14 @@ READ = [
     percentages_and_years_of_history,
     guarded_shares,
     seasons_and_pairs_of_codes,
+    tenure_and_months_between,
+    guarded_ratios_row_by_row,
+    RepairsCodesThenTotals,
 ]
 NOT_READ = {
     ParsesEveryColumnAsText: "turns numbers into text",
     a_dictionary_for_each_row: "uses to_dict",
+    looks_a_cell_up_by_its_row: "takes a single cell",
     medians_of_peers: "uses groupby",
     spread_filled_from_the_batch: "takes the mean of the rows",
     above_the_batch_median: "takes the median of the rows",

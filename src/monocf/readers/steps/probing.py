@@ -9,7 +9,7 @@ the user's column between which nothing turns back, so that bisection between tw
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -46,6 +46,7 @@ class StepProbe:
     domain: Domain
     cases: Floats
     with_integers: Callable[[Floats], Any] | None = None  # as `table`, but a column of integers does not become floats
+    minus_zeros: Collection[str] = ()  # the columns in which rows hold -0.0, although no case does
     failures: list[Node] = field(default_factory=list)  # tracing adds a node for each way to fail: 1 where it does
 
     def inputs(self, lineage: Lineage, trees: Sequence[Tree]) -> list[Node]:

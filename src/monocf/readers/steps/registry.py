@@ -18,6 +18,7 @@ For a library that picks columns by name, use `named.by_name`.
 The file may also have `DROPS`: for the name of a class, a function from a step to the positions that it never looks at.
 """
 
+from collections.abc import Iterable
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -36,10 +37,21 @@ def through(step: Any, lineage: Lineage) -> Lineage:
         names, own = getattr(step, "feature_names_in_", None), getattr(step, "variables_", None)
         some = None if names is None or own is None else [at for at, name in enumerate(names) if name in own]
         lineage = lineage.imputing(range(len(lineage.sources)) if some is None else some)
-    if (rule := _look_up("RULES", step)) is None or "transform" in vars(step):
+    if (rule := rule_for(step)) is None:
         return lineage.lost(f"its step {type(step).__name__} mixes columns, or is not one that monocf knows")
     after: Lineage = rule(step, lineage)
     return after
+
+
+def through_all(steps: Iterable[Any], lineage: Lineage) -> Lineage:
+    for step in steps:
+        lineage = through(step, lineage)
+    return lineage
+
+
+def rule_for(step: Any) -> Any:
+    rule = _look_up("RULES", step)
+    return None if rule is None or "transform" in vars(step) else rule
 
 
 def dropped_by(step: Any) -> set[int]:

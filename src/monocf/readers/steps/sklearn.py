@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from monocf.model.rounding import first_reaching_float32
 from monocf.readers.steps.lineage import Lineage, around, take
-from monocf.readers.steps.registry import dropped_by, through
+from monocf.readers.steps.registry import dropped_by, through, through_all
 
 # Each function keeps one direction between the values listed, and is either defined there throughout or not at all.
 _TURNS: dict[np.ufunc, tuple[float, ...]] = {
@@ -21,24 +21,40 @@ _TURNS: dict[np.ufunc, tuple[float, ...]] = {
 }
 
 
-def _pipeline(pipeline: Any, lineage: Lineage) -> Lineage:
-    for _, step in pipeline.steps:
-        lineage = through(step, lineage)
-    return lineage
+class Branch(NamedTuple):
+    """One of the steps whose results are put side by side."""
+
+    step: Any
+    weight: Any
+    columns: list[int] | None = None  # None where it is handed the whole table itself
+    chosen: Any = None  # how the user named those columns
 
 
-def _branches(step: Any) -> list[tuple[Any, list[int]]]:
-    branches = [(part, step._transformer_to_input_indices[name]) for name, part, _ in step.transformers_]
-    return [(part, columns) for part, columns in branches if part != "drop" and len(columns)]
+def _column_branches(step: Any) -> list[Branch]:
+    weights, columns = step.transformer_weights or {}, step._transformer_to_input_indices
+    parts = [Branch(part, weights.get(name), columns[name], chosen) for name, part, chosen in step.transformers_]
+    return [x for x in parts if x.step != "drop" and x.columns]
 
 
-def _by_columns(step: Any, lineage: Lineage) -> Lineage:
-    parts = [through(part, lineage.then(partial(take, at), at, altered=())) for part, at in _branches(step)]
+def _union_branches(step: Any) -> list[Branch]:
+    weights = step.transformer_weights or {}
+    return [Branch(part, weights.get(name)) for name, part in step.transformer_list if part != "drop"]
+
+
+# The steps that hold others, which run in turn or side by side. Tracing goes by these tables too.
+IN_TURN: dict[str, Callable[[Any], list[Any]]] = {
+    "Pipeline": lambda step: [part for _, part in step.steps],
+    "FrozenEstimator": lambda step: [step.estimator],
+}
+BRANCHES = {"ColumnTransformer": _column_branches, "FeatureUnion": _union_branches}
+
+
+def _by_branches(step: Any, lineage: Lineage) -> Lineage:
+    parts = [
+        through(x.step, lineage if x.columns is None else lineage.then(partial(take, x.columns), x.columns, altered=()))
+        for x in BRANCHES[type(step).__name__](step)
+    ]
     return side_by_side(step, lineage, parts)
-
-
-def _union(step: Any, lineage: Lineage) -> Lineage:
-    return side_by_side(step, lineage, [through(part, lineage) for _, part in step.transformer_list if part != "drop"])
 
 
 def side_by_side(step: Any, lineage: Lineage, parts: Sequence[Lineage]) -> Lineage:
@@ -76,8 +92,7 @@ def _function(step: Any, lineage: Lineage) -> Lineage:
     if step.func is None:
         return lineage.then(step.transform, altered=())
     if not isinstance(step.func, np.ufunc) or step.func not in _TURNS or step.kw_args:
-        name = getattr(step.func, "__name__", type(step.func).__name__)
-        return lineage.lost(f"its FunctionTransformer calls {name}, which monocf cannot see into")
+        return lineage.lost("its FunctionTransformer calls a function that has to be traced")
     return _curve(step, lineage, _TURNS[step.func])
 
 
@@ -117,10 +132,8 @@ _SELECTORS = (
     "SequentialFeatureSelector VarianceThreshold"
 )
 _CLASSES: dict[str, Callable[[Any, Lineage], Lineage]] = {
-    "Pipeline": _pipeline,
-    "ColumnTransformer": _by_columns,
-    "FeatureUnion": _union,
-    "FrozenEstimator": lambda step, lineage: through(step.estimator, lineage),
+    " ".join(IN_TURN): lambda step, lineage: through_all(IN_TURN[type(step).__name__](step), lineage),
+    " ".join(BRANCHES): _by_branches,
     _SELECTORS: lambda step, lineage: lineage.then(step.transform, step.get_support(indices=True), altered=()),
     "SimpleImputer": _imputer,
     "MissingIndicator": _indicator,
@@ -133,7 +146,8 @@ _CLASSES: dict[str, Callable[[Any, Lineage], Lineage]] = {
 }
 RULES = {name: rule for names, rule in _CLASSES.items() for name in names.split()}
 DROPS: dict[str, Callable[[Any], set[int]]] = {
-    "FrozenEstimator": lambda step: dropped_by(step.estimator),
-    "Pipeline": lambda step: dropped_by(step[0]),
-    "ColumnTransformer": lambda step: set(range(step.n_features_in_)).difference(*(at for _, at in _branches(step))),
+    **dict.fromkeys(IN_TURN, lambda step: dropped_by(IN_TURN[type(step).__name__](step)[0])),
+    "ColumnTransformer": lambda step: set(range(step.n_features_in_)).difference(
+        *(x.columns or () for x in _column_branches(step))
+    ),
 }

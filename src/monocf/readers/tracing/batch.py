@@ -1,4 +1,4 @@
-"""Stand-ins for facts about the whole batch. A row's result must not depend on them."""
+"""Stand-ins for facts about the whole batch, such as its size or its date. No result may depend on them."""
 
 import operator
 from collections.abc import Sequence
@@ -16,7 +16,6 @@ _OTHERS = "lt le gt ge eq ne neg pos abs invert bool int float index round iter 
 class Closed(StandIn):
     """Stops the reading at any use that a subclass does not define."""
 
-    _use = "uses a fact about the whole batch"
     __array_priority__ = __pandas_priority__ = 10**6
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
@@ -67,6 +66,24 @@ class RowIndex(Closed, Extent):
 
     def copy(self) -> "RowIndex":
         return self
+
+
+class Clock(Closed):
+    """The time, and all that follows from it. Code may log that, but a reading that held it would soon be wrong."""
+
+    _use = "computes with today's date (pass that in a column, or set it in fit)"
+
+    def __init__(self, value: Any) -> None:
+        self._real = value
+
+    def __getattr__(self, name: str) -> Any:
+        return super().__getattr__(name) if name.startswith("_") else Clock(getattr(self._real, name))
+
+    def __call__(self, *args: Any, **options: Any) -> "Clock":
+        return Clock(self._real(*real(args), **real(options)))
+
+    def __sub__(self, other: Any) -> "Clock":
+        return Clock(self._real - other._real) if type(other) is Clock else self._refuse()
 
 
 class Anywhere(Closed):

@@ -7,17 +7,31 @@ globals of its own, in which modules, helper functions and fitted steps are wrap
 import builtins
 import sys
 from collections.abc import Callable, Iterator
+from datetime import date, datetime
 from functools import partial
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from monocf.readers.tracing import in_numpy, in_pandas, scalars
-from monocf.readers.tracing.batch import RowCount, RowIndex
+from monocf.readers.tracing.batch import Clock, RowCount, RowIndex
 from monocf.readers.tracing.numbers import fails_where, is_infinite, is_nan
 from monocf.readers.tracing.stand_in import guarded
-from monocf.readers.tracing.tables import StandIn, Table, Wrapper, is_a, nested, real, rearrange, within
+from monocf.readers.tracing.tables import (
+    Extent,
+    StandIn,
+    Table,
+    WrappedClass,
+    Wrapper,
+    is_a,
+    nested,
+    only,
+    real,
+    rearrange,
+    within,
+)
 from monocf.readers.tracing.trace import COPY_MARK, ROWS, current, stop
 from monocf.readers.tracing.values import as_number, is_plain, succeeds
 
@@ -25,6 +39,7 @@ from monocf.readers.tracing.values import as_number, is_plain, succeeds
 _LIBRARIES = {"numpy", "pandas", "scipy", "sklearn", "monocf", *sys.stdlib_module_names} - {"__main__"}
 _FUNCTIONS = in_numpy.FUNCTIONS | in_pandas.FUNCTIONS
 _CHECKS = ("check_array", "validate_data", "_validate_data")
+_DATES, _NOW = (date, datetime, pd.Timestamp, np.datetime64), {"now", "today", "utcnow"}
 _BY_ID = {id(function): function for function in (*_FUNCTIONS, *scalars.FUNCTIONS)}
 
 
@@ -56,9 +71,12 @@ def _followed(thing: Any) -> Any:
     if thing is np.c_:
         return in_numpy.Joiner()
     if isinstance(thing, ModuleType):
-        return _Module(thing)
+        return _Forwarding(thing)
+    if isinstance(thing, type) and thing in _DATES:
+        clocks = {name: Clock(getattr(thing, name)) for name in _NOW if hasattr(thing, name)}
+        return WrappedClass.of(thing, _dated, **clocks)
     if isinstance(thing, type):
-        return _Class(thing.__name__, (), {"_real": thing}) if thing in in_pandas.CLASSES else thing
+        return WrappedClass.of(thing, _construct) if thing in in_pandas.CLASSES else thing
     return Instance(thing) if hasattr(kind, "fit") and hasattr(kind, "transform") else thing
 
 
@@ -129,17 +147,16 @@ class _Forwarding(Wrapper):
         return followed(getattr(self._real, name))
 
 
-class _Module(_Forwarding):
-    pass
-
-
 class _Function(_Forwarding):
     def __call__(self, *args: Any, **options: Any) -> Any:
         function, given = self._real, within((args, options), StandIn)
         if id(function) not in _BY_ID:
-            return (copy_of(function) if given else function)(*args, **options)
+            names = {*_names(function.__code__), *filter(lambda x: type(x) is str, function.__code__.co_consts)}
+            return (copy_of(function) if given or names & _NOW else function)(*args, **options)
         if not given:
-            return function(*real(args), **real(options))
+            call = partial(_dated, function) if function is pd.to_datetime else function
+            return call(*real(args), **real(options))
+        only((args, options), Table, Extent, scalars.Scalar)
         name = function.__name__
         if any(type(x) is scalars.Scalar for x in given):
             if function not in scalars.FUNCTIONS or options or (len(args) > 1 and function is not np.clip):
@@ -150,19 +167,18 @@ class _Function(_Forwarding):
         return guarded(name, _FUNCTIONS[function], function)(*args, **options)
 
 
-class _Class(Wrapper, type):
+def _construct(kind: type, *args: Any, **options: Any) -> Any:
     """`pd.DataFrame` or the like. An empty frame is a stand-in too, since columns are about to be put in it."""
+    if within((args, options), StandIn) or (kind is pd.DataFrame and not args and not options):
+        return guarded(kind.__name__, in_pandas.CLASSES[kind], kind)(*args, **options)
+    return kind(*real(args), **real(options))
 
-    def __call__(cls, *args: Any, **options: Any) -> Any:
-        if within((args, options), StandIn) or (cls.__name__ == "DataFrame" and not args and not options):
-            return guarded(cls.__name__, in_pandas.CLASSES[cls._real], cls._real)(*args, **options)
-        return cls._real(*real(args), **real(options))
 
-    def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing, cls._real)
-
-    def __getattr__(cls, name: str) -> Any:
-        return getattr(cls._real, name)
+def _dated(make: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """`pd.Timestamp` and the like, which take "today" for a date."""
+    only((args, options))
+    result = make(*args, **options)
+    return Clock(result) if args and type(args[0]) is str and args[0] in _NOW else result
 
 
 class Instance(Wrapper):
@@ -227,12 +243,8 @@ def _length(thing: Any) -> Any:
     return RowCount() if has_rows else len(thing)
 
 
-class _Type(type):
-    def __call__(cls, *args: Any) -> Any:
-        return followed(args[0].__class__) if len(args) == 1 else type(*args)
-
-    def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing, type)
+def _type(_: type, *args: Any) -> Any:
+    return followed(args[0].__class__) if len(args) == 1 else type(*args)
 
 
 def _import(*args: Any, **options: Any) -> Any:
@@ -242,5 +254,5 @@ def _import(*args: Any, **options: Any) -> Any:
 
 
 def own_builtins() -> dict[str, Any]:
-    changed = {"len": _length, "super": _super, "type": _Type("type", (), {}), "__import__": _import}
+    changed = {"len": _length, "super": _super, "type": WrappedClass.of(type, _type), "__import__": _import}
     return vars(builtins) | changed | {"print": lambda *_, **__: None}

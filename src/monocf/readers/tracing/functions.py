@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from monocf.model.graph import Node, Op, apply, constant
+from monocf.model.graph import Op, apply, constant
 from monocf.readers.steps.arithmetic import clipped
 from monocf.readers.tracing.numbers import (
     BOOL,
@@ -31,6 +31,7 @@ from monocf.readers.tracing.numbers import (
     extreme,
     fill,
     from_node,
+    infinity,
     is_infinite,
     is_nan,
     number,
@@ -64,12 +65,8 @@ def loosely(x: Number, share: float, size: Number | None = None) -> Number:
     low, high = x.low - abs(x.low) * share - reach, x.high + abs(x.high) * share + reach
     low, high = (-math.inf if math.isnan(low) else low), (math.inf if math.isnan(high) else high)
     finite = change(x.finite)
-    node = apply(Op.FILL, finite, _ends(x, -HUGE, HUGE, 1e300)) if math.isinf(high - low) else finite
+    node = apply(Op.FILL, finite, infinity(x.node, 1e300)) if math.isinf(high - low) else finite
     return replace(x, node=node, finite=finite, low=low, high=high, whole=False)
-
-
-def _ends(x: Number, below: float, above: float, least: float = HUGE) -> Node:
-    return x.node.lookup([math.nextafter(-least, 0), least], [below, NAN, above, NAN])
 
 
 def estimated(estimate: Callable[[Number], Number], exact: Callable[[Any], Any]) -> Callable[[Number], Number]:
@@ -156,7 +153,7 @@ def wave(name: str, x: Number, seen: Any) -> Number:
 def sqrt(x: Number) -> Number:
     finite = apply(Op.SQRT, x.finite if x.low >= 0 else x.finite.missing_in(-HUGE, -TINY))
     finite = apply(Op.SINGLE, finite) if x.dtype == SINGLE else finite
-    node = apply(Op.FILL, finite, _ends(x, NAN, HUGE)) if x.high == math.inf else finite
+    node = apply(Op.FILL, finite, x.node.lookup([HUGE], [NAN, HUGE, NAN])) if x.high == math.inf else finite
     low, high = np.sqrt(np.maximum([x.low, x.high], 0).astype(x.dtype)).tolist()
     return Number(node, finite, x.dtype, low, high, x.blank or x.low < 0, False, x.minus_zero)
 

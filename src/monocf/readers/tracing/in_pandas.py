@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api.types import is_dict_like, is_list_like
 
 from monocf.readers.tracing import operations, scalars
+from monocf.readers.tracing.batch import RowIndex
 from monocf.readers.tracing.in_numpy import method, moving, over_rows
 from monocf.readers.tracing.numbers import DOUBLE, NAN
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS, across, by_steps, compute, missing
@@ -19,6 +20,7 @@ from monocf.readers.tracing.tables import (
     constants,
     elementwise,
     is_a,
+    only,
     overwrite,
     real,
     table,
@@ -26,7 +28,7 @@ from monocf.readers.tracing.tables import (
     within,
 )
 from monocf.readers.tracing.trace import ROWS, current, stop
-from monocf.readers.tracing.values import Listed, as_listed, as_number, conform, is_plain, tabulate
+from monocf.readers.tracing.values import Listed, as_listed, as_number, conform, is_plain, stepwise, tabulate
 
 _ACROSS = (1, "columns")
 
@@ -303,34 +305,30 @@ def _dummies(data: Any, prefix: Any = None, columns: Any = None, **options: Any)
 def _join(data: Any, other: Any, on: Any = None, how: str = "left", **options: Any) -> Any:
     if on is None:
         return moving(method("join"))(data, other, how=how, **options) if within(other) else stop(BY_INDEX)
-    if how != "left" or within(other) or not (fixed := pd.DataFrame(other)).index.is_unique or set(fixed) & set(data):
-        stop("joins in another way than a left join to a fixed table")
-    return moving(pd.concat)([data, *(_map(data[on], cells).rename(name) for name, cells in fixed.items())], axis=1)
+    fixed = other if within(other) else pd.DataFrame(other).rename_axis(on).reset_index()
+    return _merge(data, fixed, how, on).set_axis(RowIndex(data._real.index))
 
 
 def _merge(data: Any, right: Any, how: str = "inner", on: Any = None) -> Any:
     """A left join to a fixed table, such as one of weights of evidence."""
     keys = list(on) if is_list_like(on) else [on]
-    lists = [as_listed(value) for value in data[keys]._values]
-    if lists == [None] and not within(right):
-        return _join(data, right.set_index(keys), keys[0], how).reset_index(drop=True)
-    if how != "left" or within(right, StandIn) or None in lists or set(right) & set(data) != set(keys):
-        stop("merges in another way than a left join on categories")
+    if how != "left" or within(right, StandIn) or set(right) & set(data) != set(keys):
+        stop("joins in another way than a left join to a fixed table")
+    lists = [as_listed(x) or stepwise(x, right[key]) for key, x in zip(keys, data[keys]._values, strict=True)]
 
     def run(*cells: Any) -> Any:
         return pd.concat(cells, axis=1, keys=keys).merge(right, "left", keys).drop(columns=keys)
 
-    joined = table(run(*(data._real[key] for key in keys)), tabulate(run, lists), data._mask)  # type: ignore[arg-type]
+    values = tabulate(run, lists)
+    joined = table(run(*(data._real[key] for key in keys)), values, data._mask)
     return moving(pd.concat)([data.reset_index(drop=True), joined], axis=1)
 
 
 def construct(kind: Any, data: Any = None, *args: Any, dtype: Any = None, **options: Any) -> Any:
     """`pd.DataFrame(...)` or `pd.Series(...)`."""
     if not within(data):
-        result = kind(real(data), *real(args), dtype=real(dtype), **real(options))
-        if within(data, StandIn):
-            stop("uses values that depend on the other rows")
-        return constants(result)
+        only(data)
+        return constants(kind(real(data), *real(args), dtype=real(dtype), **real(options)))
     if type(data) is dict and not all(is_a(x, Table) for x in data.values()):
         first = within(data)[0]
         data = {

@@ -9,14 +9,14 @@ import pandas as pd
 
 from monocf.arrays import LARGEST, Floats
 from monocf.errors import NotExact
-from monocf.frames.dtypes import as_stored
+from monocf.frames.dtypes import as_stored, has_minus_zero
 from monocf.model.graph import Node, Op, apply, variable
 from monocf.model.intervals import bound, compile_formulas, intervals_of
 from monocf.readers.steps.probing import StepProbe
 from monocf.readers.tracing.columns import Columns, series_of
-from monocf.readers.tracing.numbers import HUGE, NAN, Number, doubt, fails_where, flag, from_node, number
+from monocf.readers.tracing.numbers import HUGE, NAN, Number, doubt, fails_where, flag, from_node, infinity, number
 from monocf.readers.tracing.trace import INDEX
-from monocf.readers.tracing.values import Listed, Value, as_number, holds_numbers, succeeds
+from monocf.readers.tracing.values import Listed, Value, as_number, holds_numbers, is_plain, succeeds
 
 _TRIAL_ROWS, _TRIED_ALONE = 2_000, 24
 _OF_INTEGERS = " of integers, which overflow and drop fractions (convert them with astype(float) first)"
@@ -37,16 +37,16 @@ def entering(probe: StepProbe, table: Callable[[Floats], Any], sources: Sequence
 
 
 def _number(probe: StepProbe, at: int, dtype: Any) -> Value:
-    node, cases = variable(at), probe.cases[:, at]
+    node, column = variable(at), probe.schema.columns[at]
     if isinstance(dtype, np.dtype) and dtype.kind in "iu":
         fails_where(flag(apply(Op.IS_MISSING, node)))
         return from_node(node, dtype, float(np.iinfo(dtype).min), float(np.iinfo(dtype).max), whole=True)
-    # Intervals cannot tell -0.0 from 0.0.
-    sign = doubt(1, 1) if np.signbit(cases[cases == 0]).any() else None
-    if not probe.schema.columns[at].infinite:
+    # Intervals cannot tell -0.0 from 0.0. A saved graph takes the middle of a doubt, which here stands for 0.0.
+    sign = abs(doubt(0, 1)) if column.name in probe.minus_zeros or has_minus_zero(probe.cases[:, at]) else None
+    if not column.infinite:
         return Number(node, node, dtype, -LARGEST, LARGEST, blank=True, minus_zero=sign)
     finite = node.missing_in(LARGEST, HUGE).missing_in(-HUGE, -LARGEST)
-    node = apply(Op.FILL, finite, node.lookup([np.nextafter(-LARGEST, 0), LARGEST], [-HUGE, NAN, HUGE, NAN]))
+    node = apply(Op.FILL, finite, infinity(node, LARGEST))
     return Number(node, finite, dtype, -np.inf, np.inf, blank=True, minus_zero=sign)
 
 
@@ -88,21 +88,15 @@ def bounds(probe: StepProbe, nodes: Sequence[Node], points: Floats) -> Floats:
 
 
 def check(
-    probe: StepProbe,
-    table: Callable[[Floats], Any],
-    run: Callable[[Any], Any],
-    values: Sequence[Value],
-    failures: Sequence[Node],
-    points: Floats,
+    probe: StepProbe, run: Callable[[Floats], Any], values: Sequence[Value], failures: Sequence[Node], points: Floats
 ) -> None:
     """Raise `NotExact` unless the steps give these values, and fail where they are said to."""
     surely, maybe = bounds(probe, failures, points)[:, :2].transpose(1, 0, 2) > 0
     # Code that catches an error goes on where the reading has it stop.
     for row in list(dict.fromkeys(own.argmax() for own in surely & maybe if own.any()))[:_TRIED_ALONE]:
-        if succeeds(lambda row=row: run(table(points[[row]]))):  # type: ignore[misc]
+        if succeeds(lambda row=row: run(points[[row]])):  # type: ignore[misc]
             raise NotExact("its steps catch an error that some rows raise, which monocf cannot follow")
-    points = points[~maybe.any(axis=0)]
-    compare(probe, values, points, run(table(points)))
+    compare(probe, values, points[~maybe.any(axis=0)], run)
 
 
 def integer_columns(probe: StepProbe) -> list[int]:
@@ -124,24 +118,37 @@ def whole_points(probe: StepProbe, points: Floats) -> Floats:
     return points
 
 
-def compare(probe: StepProbe, values: Sequence[Value], points: Floats, result: Any, whole: bool = False) -> None:
-    """`whole` says that the steps were given integers. Past 2**53, a product of those has more digits than a float."""
-    columns = series_of(result)
-    if len(columns) != len(values) or len(columns[0]) != len(points):
-        raise NotExact("its steps give rows or columns that depend on the rows in the batch")
+def compare(
+    probe: StepProbe, values: Sequence[Value], points: Floats, run: Callable[[Floats], Any], whole: bool = False
+) -> None:
+    """`whole` says that the steps are given integers. Past 2**53, a product of those has more digits than a float.
+
+    Some rows are also run alone. A reading is of a batch that holds every kind of cell, and pandas lets one row change
+    the others: beside a blank, `map({"own": 1}).astype(str)` gives "1.0", and without one "1".
+    """
     nodes = [as_number(x).node if holds_numbers(x) else x.code for x in values]  # type: ignore[union-attr]
-    for at, (value, cells, ends) in enumerate(zip(values, columns, bounds(probe, nodes, points), strict=True)):
-        low, high, may_be_missing = ends
-        if holds_numbers(value):
-            seen = pd.to_numeric(cells.astype(object), errors="coerce").to_numpy(float, na_value=NAN).clip(-HUGE, HUGE)
-            slack = np.where(np.abs(seen) < HUGE, np.abs(seen), 0) * (2.0**-48 if whole else 0)
-            right = np.where(np.isnan(seen), may_be_missing > 0, (low <= seen + slack) & (seen - slack <= high))
-        else:
-            codes = pd.factorize(pd.concat([value.cells.astype(object), cells.astype(object)]))[0]  # type: ignore[union-attr]
-            right = (codes[low.astype(np.intp)] == codes[-len(cells) :]) | (low < high)
-        if not right.all():
-            name = result.columns[at] if isinstance(result, pd.DataFrame) else at
-            raise NotExact(
-                f"its steps give other values than monocf read from them for their column {name!r}, on "
-                f"{(~right).sum():,} of {len(points):,} trial rows{_OF_INTEGERS if whole else ''}"
-            )
+    expected, count = bounds(probe, nodes, points), len(points)
+    for rows in [np.arange(count), *([] if whole else np.array([[count // 32], [count // 16]]))]:
+        columns = series_of(result := run(points[rows]))
+        if len(columns) != len(values) or len(columns[0]) != len(rows):
+            raise NotExact("its steps give rows or columns that depend on the rows in the batch")
+        for at, (value, cells) in enumerate(zip(values, columns, strict=True)):
+            if wrong := int((~_agrees(value, cells, expected[at][:, rows], whole)).sum()):
+                name = result.columns[at] if isinstance(result, pd.DataFrame) else at
+                raise NotExact(
+                    f"its steps give other values than monocf read from them for their column {name!r}, on "
+                    f"{wrong:,} of {count:,} trial rows{_OF_INTEGERS if whole else ''}"
+                    if len(rows) == count
+                    else f"its steps give a row one value for their column {name!r} alone, and another in a batch"
+                )
+
+
+def _agrees(value: Value, cells: pd.Series, ends: Floats, whole: bool) -> Any:
+    low, high, may_be_missing = ends
+    if isinstance(value, Listed) and not holds_numbers(value):
+        codes = pd.factorize(np.concatenate([x.to_numpy(object) for x in (value.cells, cells)]))[0]
+        return (codes[low.astype(np.intp)] == codes[-len(cells) :]) | (low < high)
+    numbers = cells if is_plain(cells.dtype) else pd.to_numeric(cells.astype(object), errors="coerce")
+    seen = numbers.to_numpy(float, na_value=NAN).clip(-HUGE, HUGE)
+    slack = np.where(np.abs(seen) < HUGE, np.abs(seen), 0) * (2.0**-48 if whole else 0)
+    return np.where(np.isnan(seen), may_be_missing > 0, (low <= seen + slack) & (seen - slack <= high))

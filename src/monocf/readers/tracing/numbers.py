@@ -218,7 +218,7 @@ def extreme(op: Op, a: Number, b: Number) -> Number:
 
 def add(a: Number, b: Number) -> Number:
     # Halves cannot overflow. Their sum is huge wherever the true one is infinite, and 0 for inf - inf.
-    beyond = _infinity(a.node * 0.5 + b.node * 0.5, 1e30 if a.dtype == SINGLE else 1e280)
+    beyond = infinity(a.node * 0.5 + b.node * 0.5, 1e30 if a.dtype == SINGLE else 1e280)
     sign = apply(Op.MIN, _is_minus_zero(a).node, _is_minus_zero(b).node) if a.minus_zero and b.minus_zero else None
     blank = a.blank or b.blank or (a.infinite and b.infinite)
     ends = [a.low + b.low, a.high + b.high]
@@ -227,7 +227,7 @@ def add(a: Number, b: Number) -> Number:
 
 def multiply(a: Number, b: Number) -> Number:
     ends = [x * y if x and y else 0.0 for x in (a.low, a.high) for y in (b.low, b.high)]
-    beyond = _infinity(_size(a) * _size(b), 2.0)
+    beyond = infinity(_size(a) * _size(b), 2.0)
     blank = a.blank or b.blank or a.infinite or b.infinite
     return _result(a.finite * b.finite, beyond, a.dtype, ends, blank, a.whole and b.whole, _sign_of_product(a, b))
 
@@ -244,9 +244,7 @@ def divide(a: Number, b: Number) -> Number:
         inverse = apply(Op.SELECT, _is_minus_zero(b).node, -2.0, inverse)
     top = a.finite * (~is_infinite(b)).node if b.infinite else a.finite
     blank = a.blank or b.blank or by_zero or (a.infinite and b.infinite)
-    return _result(
-        top / b.node, _infinity(_size(a) * inverse, 2.0), a.dtype, ends, blank, False, _sign_of_product(a, b)
-    )
+    return _result(top / b.node, infinity(_size(a) * inverse, 2.0), a.dtype, ends, blank, False, _sign_of_product(a, b))
 
 
 _BELOW_HUGE = math.nextafter(HUGE, 0)
@@ -266,7 +264,7 @@ def _size(x: Number) -> Node:
     return x.node.lookup([-_root(x.dtype), 0, TINY, _root(x.dtype)], [-2, -1, 0, 1, 2, NAN])
 
 
-def _infinity(x: Node, least: float) -> Node:
+def infinity(x: Node, least: float) -> Node:
     """An infinity with the sign of `x`, or NaN where `x` is smaller than `least`."""
     return x.lookup([math.nextafter(-least, 0), least], [-HUGE, NAN, HUGE, NAN])
 
@@ -349,7 +347,7 @@ def cast(x: Number, dtype: Any) -> Number:
         return number(x.node.data[0] if x.low == 0 and x.node.op == Op.CONSTANT else x.low, dtype)
     sign = sign_bit(x)
     return _result(
-        x.finite, _infinity(x.node, 1e38), dtype, [x.low, x.high], x.blank, x.whole, sign.node if sign.high else None
+        x.finite, infinity(x.node, 1e38), dtype, [x.low, x.high], x.blank, x.whole, sign.node if sign.high else None
     )
 
 

@@ -24,13 +24,13 @@ from monocf.model.graph import Node, Op, rewrite
 from monocf.readers.links import Outputs
 from monocf.readers.steps.lineage import Lineage, Stop
 from monocf.readers.steps.probing import StepProbe, cuts_of
-from monocf.readers.steps.registry import is_skipped, through
+from monocf.readers.steps.registry import is_skipped, through_all
 from monocf.readers.steps.trials import try_values
 from monocf.readers.tracing.columns import Columns, like
 from monocf.readers.tracing.curves import exact_for, with_exact_jumps
 from monocf.readers.tracing.inputs import bounds, check, compare, entering, integer_columns, trial_points, whole_points
 from monocf.readers.tracing.numbers import NAN, SINGLE, Number
-from monocf.readers.tracing.steps import follow, new_trace
+from monocf.readers.tracing.steps import follow, follow_all, new_trace
 from monocf.readers.tracing.trace import ROWS, Curve, Trace, Unfollowed, tracing
 from monocf.readers.tracing.values import Listed, Value, working
 
@@ -61,16 +61,17 @@ def read_traced(steps: Sequence[Any], inner: "Reader", probe: StepProbe, lineage
                         break
                 columns, done = follow(steps[done], columns), done + 1
             failures = list(dict.fromkeys(map(trace.shared, trace.failures)))
-            check(probe, table, partial(_run, steps[:done]), columns.values, failures, points)
+            run = partial(_run, steps[:done])
+            check(probe, lambda x: run(table(x)), columns.values, failures, points)
             if probe.with_integers and integer_columns(probe):
                 as_given = replace(probe, table=probe.with_integers)
                 points = whole_points(probe, points)
                 points = points[~(bounds(probe, failures, points)[:, 1] > 0).any(axis=0)]
-                compare(probe, columns.values, points, _run(steps[:done], _given(as_given, lineage, points)), True)
+                compare(probe, columns.values, points, lambda x: run(_given(as_given, lineage, x)), whole=True)
                 if trace.asks_dtypes:
                     _check_operations(trace, steps[:done], as_given, lineage, sample)
     except Unfollowed as reason:
-        raise NotExact(str(reason) if str(reason).startswith("its ") else f"its pipeline {reason}") from None
+        raise NotExact(str(reason) if trace.is_named else f"its pipeline {reason}") from None
     except MonocfError:
         raise
     except Exception as error:  # a user's code may raise anything
@@ -91,8 +92,10 @@ def _check_operations(trace: Trace, steps: Sequence[Any], probe: StepProbe, line
     """The reading is for floats, since an answer or a blank may make them of any column. Integers must fare alike."""
     with tracing(new_trace()) as again:
         columns = entering(probe, partial(_given, probe, lineage), lineage.sources, sample)
-        for step in steps:
-            columns = follow(step, columns)
+        try:
+            follow_all(steps, columns)
+        except Unfollowed as reason:
+            raise NotExact(str(reason)) from None
     for ours, theirs in zip_longest(trace.log, again.log):
         if ours != theirs:
             raise Unfollowed(f"treats integers and floats differently{(theirs or ours)[-1]}")
@@ -120,7 +123,7 @@ def _lineage(steps: Sequence[Any], columns: Columns) -> Lineage:
     lineage = Lineage.start(len(columns.values))
     if sparse.issparse(columns.sample):  # with a step on its route, XGBoost's reader tries what becomes of a 0
         lineage = lineage.then(type(columns.sample), altered=())
-    return reduce(lambda lineage, step: through(step, lineage), steps, lineage)
+    return through_all(steps, lineage)
 
 
 def _later_probe(

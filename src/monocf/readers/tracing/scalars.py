@@ -30,7 +30,7 @@ from monocf.readers.tracing.numbers import (
     truth,
 )
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS
-from monocf.readers.tracing.tables import StandIn, Wrapper, is_a, within
+from monocf.readers.tracing.tables import StandIn, WrappedClass, is_a, within
 from monocf.readers.tracing.trace import Way, current, explore, here, stop, taken
 from monocf.readers.tracing.values import Listed, Value, as_number, by_code, choose, conform, holds_numbers
 
@@ -131,11 +131,6 @@ def whole(x: Scalar) -> Scalar:
     return Scalar(replace(trunc(value), minus_zero=None), True)
 
 
-def fraction(x: Scalar) -> Scalar:
-    """`float(x)`."""
-    return Scalar(cast(x._value, DOUBLE), True)
-
-
 def _from_math(name: str, x: Scalar) -> Scalar:
     result = _apply(name, x, python=True)
     if result._value.dtype != BOOL:
@@ -178,7 +173,8 @@ class Row(Closed):
         self._cells, self._python = cells, python
 
     def __getitem__(self, name: Any) -> Any:
-        if not isinstance(name, str | int) or is_a(name, StandIn):
+        # Before version 3, pandas takes a number that is no column's name for a position.
+        if is_a(name, StandIn) or not (isinstance(name, str) or (isinstance(name, int) and name in self._cells)):
             self._refuse()
         return cell(self._cells[name], self._python)
 
@@ -198,19 +194,14 @@ class Row(Closed):
         return self[name] if name in self._cells else default
 
 
-class _Converter(Wrapper, type):
+def _convert(kind: type, *given: Any) -> Any:
     """`int` or `float`, which Python does not let a stand-in answer for itself."""
-
-    def __call__(cls, *given: Any) -> Any:
-        if given and type(given[0]) is Scalar:
-            return (whole if cls._real is int else fraction)(*given)
-        return cls._real(*given)
-
-    def __instancecheck__(cls, thing: Any) -> bool:
-        return isinstance(thing, cls._real)
+    if given and type(given[0]) is Scalar:
+        return whole(*given) if kind is int else Scalar(cast(given[0]._value, DOUBLE), True)
+    return kind(*given)
 
 
-_CONVERTERS = {kind.__name__: _Converter(kind.__name__, (), {"_real": kind}) for kind in (int, float)}
+_CONVERTERS = {kind.__name__: WrappedClass.of(kind, _convert) for kind in (int, float)}
 
 
 def _notice_type_errors(frame: FrameType, event: str, given: Any) -> Any:

@@ -1,6 +1,7 @@
 """What a step's code sees in place of a frame, a series or an array. Any use that is not listed ends the reading."""
 
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
 from typing import Any
@@ -12,8 +13,20 @@ from monocf.model.graph import Op, apply
 from monocf.readers.tracing import in_numpy, in_pandas
 from monocf.readers.tracing.batch import Closed, RowCount, RowIndex
 from monocf.readers.tracing.operations import COMPARISONS, OPERATORS, UNARY, compute, product
-from monocf.readers.tracing.tables import PANDAS, Extent, Table, is_a, overwrite, read, real, rearrange, within, write
-from monocf.readers.tracing.trace import ROWS, RowError, current, here, stop
+from monocf.readers.tracing.tables import (
+    PANDAS,
+    Extent,
+    Table,
+    indexed,
+    is_a,
+    overwrite,
+    read,
+    real,
+    rearrange,
+    within,
+    write,
+)
+from monocf.readers.tracing.trace import COPY_MARK, ROWS, RowError, current, here, stop
 
 _FACTS = ("columns", "dtypes", "dtype", "name", "ndim", "attrs")
 _COMPUTING_NOTHING = ("[]", "astype", "to_numeric", "copy", "select_dtypes", "items", "assign")
@@ -108,6 +121,9 @@ class Traced(Table, Closed):
         return (self[at] for at in range(len(self)))
 
     def __len__(self) -> int:
+        """Traced code has a `len` of its own. From there, only `list(frame)` and the like ask, to reserve room."""
+        if isinstance(self._real, pd.DataFrame) and COPY_MARK in sys._getframe(1).f_globals:
+            return len(self._values)
         return len(self._real) if len(self._real) != ROWS else stop("goes through the rows one by one")
 
     def __contains__(self, name: Any) -> bool:
@@ -142,16 +158,14 @@ class _Indexer:
     def __init__(self, table: Table, via: str | None) -> None:
         self.table, self.via = table, via
 
-    def _real(self, data: Any) -> Any:
-        return getattr(data, self.via) if self.via else data
-
     def __getitem__(self, key: Any) -> Any:
-        return guarded("[]", partial(read, via=self.via), lambda data, key: self._real(data)[key])(self.table, key)
+        follow = guarded("[]", partial(read, via=self.via), lambda data, key: indexed(data, self.via)[key])
+        return follow(self.table, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         def call(data: Any, key: Any, value: Any) -> None:
             if not any(is_a(x, Table) and x._mask is not None for x in given):
-                self._real(data.copy())[key] = value
+                indexed(data.copy(), self.via)[key] = value
 
         given = [self.table, value]
         guarded("[]", partial(write, via=self.via), call)(self.table, key, value)

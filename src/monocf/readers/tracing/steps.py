@@ -1,7 +1,7 @@
 """From the values that reach a fitted step to those that leave it, whichever kind of step it is."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from types import FunctionType, TracebackType
 from typing import Any
@@ -12,7 +12,8 @@ from scipy import sparse
 
 from monocf.model.graph import constant
 from monocf.readers.steps.lineage import Lineage, take
-from monocf.readers.steps.registry import is_skipped, through
+from monocf.readers.steps.registry import is_skipped, rule_for, through
+from monocf.readers.steps.sklearn import BRANCHES, IN_TURN, Branch
 from monocf.readers.tracing import mixing
 from monocf.readers.tracing.code import Instance, copy_of, followed, own_builtins, without_output_setting
 from monocf.readers.tracing.columns import Columns, in_container, series_of
@@ -36,8 +37,6 @@ from monocf.readers.tracing.trace import (
 )
 from monocf.readers.tracing.values import Listed, Value
 
-_STEP = "its step "
-
 
 def new_trace() -> Trace:
     return Trace(followed, _transform, own_builtins())
@@ -54,18 +53,30 @@ def follow(step: Any, given: Columns) -> Columns:
     return result
 
 
+def follow_all(steps: Iterable[Any], given: Columns) -> Columns:
+    for step in steps:
+        given = follow(step, given)
+    return given
+
+
 def _follow(step: Any, given: Columns) -> Columns:
     kind = type(step)
-    is_scikit = kind.__module__.startswith("sklearn.") and "transform" not in vars(step)
+    name = kind.__name__ if kind.__module__.startswith("sklearn.") and "transform" not in vars(step) else ""
     with _naming(step):
-        if is_scikit and kind.__name__ in _CONTAINERS:
-            return _CONTAINERS[kind.__name__](step, given)
-        if is_scikit and kind.__name__ in mixing.RULES:
+        if name in IN_TURN:
+            return follow_all(IN_TURN[name](step), given)
+        if name in BRANCHES:
+            return _by_branches(step, BRANCHES[name](step), given)
+        if name == "FunctionTransformer":
+            return _function(step, given)
+        if name in mixing.RULES:
             result = step.transform(given.sample.copy())
             cells = mixing.as_finite(given.values, series_of(result)[0].dtype)
-            return in_container(result, mixing.RULES[kind.__name__](step, cells))
+            return in_container(result, mixing.RULES[name](step, cells))
         if not (lineage := through(step, Lineage.start(len(given.values)))).fault:
             return by_probing(step, lineage, given)
+    # Where a library's step has a rule that gave up, its reason is of more use than a line in that library.
+    with _naming(step, lineage.fault if rule_for(step) else None):
         method = without_output_setting(getattr(kind, "transform", None))
         if "transform" in vars(step):
             return _by_tracing(step, followed(step.transform), given)
@@ -75,46 +86,30 @@ def _follow(step: Any, given: Columns) -> Columns:
 
 
 @contextmanager
-def _naming(step: Any) -> Iterator[None]:
+def _naming(step: Any, reason: str | None = None) -> Iterator[None]:
     try:
         yield
     except Unfollowed:
         trace, function = current(), getattr(getattr(step, "func", None), "__name__", None)
         name = type(step).__name__ + (f"({function})" if function else "")
-        if not (trace.stopped or "").startswith(_STEP):
-            trace.stopped = f"{_STEP}{name} {trace.stopped}"
+        if not trace.is_named:
+            trace.stopped, trace.is_named = reason or f"its step {name} {trace.stopped}", True
         raise Unfollowed(trace.stopped) from None
 
 
-def _pipeline(step: Any, given: Columns) -> Columns:
-    for _, part in step.steps:
-        given = follow(part, given)
-    return given
-
-
-def _by_columns(step: Any, given: Columns) -> Columns:
+def _by_branches(step: Any, branches: Sequence[Branch], given: Columns) -> Columns:
     values: list[Value] = []
-    for name, part, chosen in step.transformers_:
-        if part != "drop" and len(positions := step._transformer_to_input_indices[name]):
-            sample = take(positions, given.sample).copy()
-            if np.isscalar(chosen):
+    for branch in branches:
+        own = given._replace(shared=True)
+        if (positions := branch.columns) is not None:
+            sample, is_one = take(positions, given.sample).copy(), np.isscalar(branch.chosen)
+            if is_one:
                 sample = sample.iloc[:, 0] if isinstance(sample, pd.DataFrame) else sample[:, 0]
-            others = {at for other, own in step._transformer_to_input_indices.items() if other != name for at in own}
-            shared = (np.isscalar(chosen) or type(chosen) is slice) and (given.shared or bool(others & {*positions}))
-            own = Columns(sample, [given.values[at] for at in positions], shared)  # a list of columns gives a copy
-            values += _weighted(step, name, follow(part, own))
+            is_view = is_one or type(branch.chosen) is slice  # a list of columns gives a copy
+            overlaps = any({*positions} & {*(x.columns or ())} for x in branches if x is not branch)
+            own = Columns(sample, [given.values[at] for at in positions], is_view and (given.shared or overlaps))
+        values += [x if branch.weight is None else plain(x) * branch.weight for x in follow(branch.step, own).values]
     return in_container(step.transform(given.sample.copy()), values)
-
-
-def _union(step: Any, given: Columns) -> Columns:
-    own = given._replace(shared=True)
-    parts = [_weighted(step, name, follow(part, own)) for name, part in step.transformer_list if part != "drop"]
-    return in_container(step.transform(given.sample.copy()), [value for part in parts for value in part])
-
-
-def _weighted(step: Any, name: str, result: Columns) -> list[Value]:
-    weight = (step.transformer_weights or {}).get(name)
-    return [value if weight is None else plain(value) * weight for value in result.values]
 
 
 def _function(step: Any, given: Columns) -> Columns:
@@ -197,12 +192,3 @@ def _transform(step: Any, data: Any) -> Any:
     if in_place:
         overwrite(data, table(sample, values))
     return data if in_place else table(sample, values)
-
-
-_CONTAINERS: dict[str, Callable[[Any, Columns], Columns]] = {
-    "Pipeline": _pipeline,
-    "ColumnTransformer": _by_columns,
-    "FeatureUnion": _union,
-    "FrozenEstimator": lambda step, given: follow(step.estimator, given),
-    "FunctionTransformer": _function,
-}

@@ -12,7 +12,7 @@ import pandas as pd
 
 from monocf.model.graph import Node
 from monocf.readers.tracing.numbers import BOOL, NAN, Number
-from monocf.readers.tracing.trace import INDEX, ROWS, current, stop
+from monocf.readers.tracing.trace import INDEX, ROWS, current, here, stop
 from monocf.readers.tracing.values import (
     Listed,
     Value,
@@ -36,12 +36,32 @@ class StandIn:
     """Takes the place of something that depends on the rows. `_real` is what it is for the sample."""
 
     _real: Any
+    _use = "computes with something that depends on the other rows"  # why a use that is not followed ends the reading
 
 
 class Wrapper:
     """Takes the place of a module, a function, a class or a fitted step, so that it accepts stand-ins."""
 
     _real: Any
+
+
+class WrappedClass(Wrapper, type):
+    """Takes the place of a class, also in `isinstance`. `_call` takes the class and the arguments of a call."""
+
+    _call: Callable[..., Any]
+
+    @classmethod
+    def of(cls, kind: type, call: Callable[..., Any], **attributes: Any) -> "WrappedClass":
+        return cls(kind.__name__, (), {"_real": kind, "_call": call, **attributes})
+
+    def __call__(cls, *args: Any, **options: Any) -> Any:
+        return cls._call(cls._real, *args, **options)
+
+    def __instancecheck__(cls, thing: Any) -> bool:
+        return isinstance(thing, cls._real)
+
+    def __getattr__(cls, name: str) -> Any:
+        return getattr(cls._real, name)
 
 
 class Table(StandIn):
@@ -90,6 +110,13 @@ def within(thing: Any, kind: type = Table) -> list[Any]:
     found: list[Any] = []
     nested(thing, lambda x: found.append(x) if is_a(x, kind) else None)
     return found
+
+
+def only(thing: Any, *kinds: type) -> None:
+    """End the reading at a stand-in of any other kind."""
+    for found in within(thing, StandIn):
+        if not issubclass(type(found), kinds):
+            stop(found._use)
 
 
 def columns_of(data: Any) -> list[Any]:
@@ -186,8 +213,7 @@ def _spread(operand: Any, result: Any) -> list[Any]:
         if not (is_aligned or data.columns.equals(result.columns)) or len(operand._values) not in (1, width):
             stop("combines frames that have different columns")
         return list(operand._values * (width // len(operand._values))) if width else []
-    if within(operand, StandIn):
-        stop("computes with something that depends on the other rows")
+    only(operand)
     _check_not_kept(operand)
     if isinstance(operand, pd.Series) and isinstance(result, pd.DataFrame):
         return list(operand.reindex(result.columns))
@@ -234,8 +260,7 @@ class _Tags:
 
 def rearrange(run: Callable[..., Any], *operands: Any, on_tags: Callable[..., Any] | None = None) -> Any:
     """An operation that picks, drops, renames, joins or reorders columns, whatever they hold."""
-    if any(not is_a(x, Table) and not is_a(x, Extent) for x in within(operands, StandIn)):
-        stop("computes with something that depends on the other rows")
+    only(operands, Table, Extent)
     mask, result, tags = _mask_of(operands), run(*real(operands)), _Tags()
     if not isinstance(result, (*PANDAS, np.ndarray)):
         stop("takes a single cell out of a column")
@@ -260,14 +285,14 @@ def _split(data: Table, key: Any) -> tuple[Any, Any]:
     return rows, (EVERY_ROW, *real(key[1:])) if type(key) is tuple else EVERY_ROW
 
 
-def _indexed(data: Any, via: str | None) -> Any:
+def indexed(data: Any, via: str | None) -> Any:
     return getattr(data, via) if via else data
 
 
 def read(source: Table, key: Any, via: str | None = None) -> Any:
     """`source[key]`, or with `via` for example `source.loc[key]`."""
     rows, key = _split(source, key)
-    result = rearrange(lambda data: _indexed(data, via)[key], source)
+    result = rearrange(lambda data: indexed(data, via)[key], source)
     if rows is None:
         return result
     if rows._real.ndim > 1 and isinstance(source._real, pd.DataFrame):
@@ -306,8 +331,7 @@ def write(target: Table, key: Any, value: Any, via: str | None = None) -> None:
     mask = _mask_of(value)
     if mask is not None and (test is None or current().shared(test.node) is not mask):
         stop("writes one selection of rows into another")
-    if any(not is_a(x, Table) for x in within(value, StandIn)):
-        stop("uses values that depend on the other rows")
+    only(value, Table)
 
     tags = _Tags()
     tagged, count = tags.of(target), len(target._values)
@@ -317,13 +341,13 @@ def write(target: Table, key: Any, value: Any, via: str | None = None) -> None:
         stop("fills a column from another table")
     else:
         given = np.vectorize(tags.of_constant, otypes=[float])(np.asarray(value, dtype=object))[()]
-    _indexed(tagged, via)[every_row] = given
+    indexed(tagged, via)[every_row] = given
     if rows is None:
-        _indexed(data, via)[every_row] = real(value)
+        indexed(data, via)[every_row] = real(value)
     else:  # with no row to write, pandas would neither widen the column nor part it from its views
         chosen = rows._real | (np.arange(ROWS) == 0)
         real_key = (chosen, *every_row[1:]) if type(key) is tuple else chosen
-        _indexed(data, via)[real_key] = value._real[chosen] if mask is not None else real(value)
+        indexed(data, via)[real_key] = value._real[chosen] if mask is not None else real(value)
 
     replaces = isinstance(data, pd.DataFrame) and via is None and rows is None
     changed = []
@@ -332,6 +356,10 @@ def write(target: Table, key: Any, value: Any, via: str | None = None) -> None:
         if new is not old:
             if isinstance(data, PANDAS) and not replaces and dtype_for([new], dtype) != dtype:
                 stop(f"writes values into a column of {dtype} that it may not be able to hold")
+            if isinstance(data, np.ndarray) and holds_numbers(new) and not as_number(new).whole:
+                current().asks_dtypes = True
+                if dtype.kind in "iu":  # it drops the fraction without a word
+                    current().log.append(("[] =", [], here()))
             target._values[at : at + 1] = [conform(new, dtype) if test is None else choose(test, new, old, dtype)]
             changed.append(at)
     return None if replaces else _tell_views(target, changed)

@@ -72,6 +72,7 @@ class Trace:
     library: str | None = None  # of the frames that the pipeline is really given, where it is not pandas
     by_row: bool = False  # a function of one row or cell is running
     stopped: str | None = None
+    is_named: bool = False  # `stopped` says by now which step it is about
     watch: Watch | None = None
     asks_dtypes: bool = False  # the code may treat a column of integers in a way of its own
     log: list[tuple[str, list[Any], str]] = field(default_factory=list)  # each operation, its columns and its place
