@@ -61,7 +61,9 @@ def test_a_letter_shows_as_itself(explainer):
     assert (frame.tag, frame.get("sandbox"), frame.get("srcdoc")) == ("iframe", "", notice.html)
 
 
-@pytest.mark.parametrize(("kind", "part"), [("reasons", "reasons"), ("diagnose", "loosenings")])
+@pytest.mark.parametrize(
+    ("kind", "part"), [("explain", "counterfactuals"), ("reasons", "reasons"), ("diagnose", "loosenings")]
+)
 def test_what_one_row_has_several_of_is_a_table_too(explainer, kind, part):
     items = max((getattr(row, part) for row in getattr(explainer, kind)(ROWS)), key=len)
     assert [len(table_of(x)) for x in (items, items[1:], items[0])] == [len(items) + 1, len(items), 2]

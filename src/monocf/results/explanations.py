@@ -21,7 +21,7 @@ from monocf.model.intervals import HIGH, LOW
 from monocf.results.display import Line, Tabular, headline, outcome, under
 from monocf.results.ranges import NO_SOURCE, Ranges
 from monocf.results.sentences import Adviser
-from monocf.results.sequence import Results, rows_summary
+from monocf.results.sequence import Items, Results, rows_summary
 from monocf.search.base import Found
 from monocf.search.ranges import KIND, OPEN, STEPPED
 
@@ -265,7 +265,7 @@ class Explanations(Results[Explanation]):
             self._derived[answers].tolist(),
             strict=True,
         )
-        counterfactuals = tuple(
+        counterfactuals = Items(
             Counterfactual(
                 self._cells(zip(found.columns[at].tolist(), found.values[at].tolist(), strict=True)),
                 float(found.cost[at]),
