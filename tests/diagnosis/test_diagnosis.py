@@ -143,6 +143,16 @@ def test_a_diagnosis_is_read_at_a_glance():
     assert "a probability of 0.69996 (acceptance needs 0.7)" in summary[2]
 
 
+def test_the_facts_named_above_all_are_those_that_cost_this_row_most():
+    """Any one fact could bring a yes. But few people have the high values that count, and many the middling ones."""
+    edges = {"a": 99, "b": 98, "c": 30, "d": 10, "e": 50}
+    model = model_of(["income", *edges], ("income", 50, -3, -2), *((x, edge, 0, edge + 9) for x, edge in edges.items()))
+    explainer = Explainer(model, whole_numbers("income", *edges), {"income": "up"})
+    rows = [dict.fromkeys(["income", *edges], 0)]
+    assert explainer.diagnose(rows)[0].summary[1] == "Above all, e is 0, c is 0 and d is 0."
+    assert [reason.name for reason in explainer.reasons(rows, k=3)[0].reasons] == ["e", "c", "d"]
+
+
 @pytest.mark.parametrize(
     ("decision", "said"),
     [

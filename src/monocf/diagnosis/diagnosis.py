@@ -13,7 +13,7 @@ from monocf.caching import kept
 from monocf.deadline import current, time_limited
 from monocf.decision.decision import Decision
 from monocf.decision.intake import take_in
-from monocf.diagnosis.blockers import blockers
+from monocf.diagnosis.blockers import Facts, blockers
 from monocf.diagnosis.loosening import Loosener, Loosening
 from monocf.diagnosis.reach import best_points
 from monocf.frames.columns import column_of
@@ -22,6 +22,9 @@ from monocf.frames.table import Cells, Records, Table, take
 from monocf.monotonicity import declared_direction, direction_of
 from monocf.problem.problem import Overrides, Problem
 from monocf.problem.settings import make_request
+from monocf.reasons.factors import features_behind
+from monocf.reasons.reasons import sides
+from monocf.reasons.shapley import shapley_of
 from monocf.results.display import Line, Tabular, apart_from, under
 from monocf.results.explanations import IMPOSSIBLE, NOT_FOUND, Status, batch_of
 from monocf.results.sentences import Adviser, listed
@@ -147,6 +150,7 @@ def _diagnose(
     points = batch.rows[stuck]
     loosenings, cut_short = Loosener(problem, decision, request, overrides).loosenings(points)
     adviser, facts = Adviser(decision.schema, batch.features), blockers(decision, request, points)
+    facts = _worst_first(decision, points, facts)
     for at, row in enumerate(stuck):
         columns = decision.schema.columns
         blocking = facts[at]
@@ -185,6 +189,20 @@ def _diagnose(
         items[row] = replace(items[row], proved=items[row].proved and not current().passed())
         items[row] = replace(items[row], summary=_summary(decision, items[row], best[at], cause, meets_policy[at]))
     return Diagnoses(items, batch.ids, batch.library)
+
+
+def _worst_first(decision: Decision, points: Floats, facts: list[Facts]) -> list[Facts]:
+    """Where only the first few facts will be named, order them as the row's reasons do, by what each costs it."""
+    long = np.flatnonzero([len(each or ()) > _MOST_FACTS for each in facts])
+    if not len(long) or current().passed() or not len(long := long[decision.takes(points[long])]):
+        return facts
+    rows, ordered = points[long], list(facts)
+    gains = sides(decision, rows, decision.score(rows))[:, None] * shapley_of(decision).values(rows)
+    for derived in decision.schema.derivations:
+        gains[:, features_behind(decision.schema, [derived.column])] += gains[:, [derived.column]]
+    for row, own in zip(long.tolist(), gains.tolist(), strict=True):
+        ordered[row] = tuple(sorted(facts[row] or (), key=own.__getitem__))
+    return ordered
 
 
 def _because(facts: Sequence[str]) -> list[str]:
