@@ -25,7 +25,7 @@ from monocf.deadline import Deadline, current
 from monocf.decision.agreement import disagree
 from monocf.decision.decision import REFITTED, Decision
 from monocf.ensemble.ensemble import Ensemble
-from monocf.errors import ModelError, MonocfError
+from monocf.errors import ModelError, MonocfError, SettingError
 from monocf.features.limits import Limit
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, intervals_of
 from monocf.predictor.original import OriginalRows
@@ -92,7 +92,10 @@ class _Boxes:
         for limit in (limit for limit in request.limits if limit.column.levels is None):
             if not len((own := np.nonzero(answers.columns == limit.index))[0]):
                 continue
-            rows, values, cells = answers.rows[own[0]], answers.values[own], _cells(decision, ensemble, limit)
+            try:
+                rows, values, cells = answers.rows[own[0]], answers.values[own], _cells(decision, ensemble, limit)
+            except SettingError:  # too many values to list, which GCF allows. Its sentences must still print
+                continue
             self._allowed[own] = _allowed(decision, limit, rows, values, answers.is_minimal[own[0]])
             self._is_proved[own[0][np.isnan(rows[:, limit.index])]] = False  # a blank has no way that leads to it
             self.cells[own] = count - 1 + np.searchsorted(cells.ends[:, LOW], values, "right")[:, None]
@@ -162,6 +165,12 @@ class _Boxes:
         slabs[:, slot, 1 - side], slabs[:, slot, side] = slabs[:, slot, side] + sign, target[owners]
         reach = sign * target  # signed, so that further is always higher
         waiting = [(owners, slabs)]
+        if self._bounds is not None:
+            is_open = ~self._bounded(owners, self.values(owners, slabs))[0]
+            self._scan_edges(owners[is_open], slot, side, reach)
+            slabs[:, slot, side] = sign * reach[owners]
+            is_open &= slabs[:, slot, LOW] <= slabs[:, slot, HIGH]
+            waiting = [(owners[is_open], slabs[is_open])]
         for own, parts in _in_turn(waiting):
             is_open, blocks = self._judge(own, parts)
             np.minimum.at(reach, own[blocks], sign * parts[blocks, slot, 1 - side] - 1)
@@ -177,6 +186,25 @@ class _Boxes:
         self.cells[owners, slot, side] = sign * reach[owners]
         self.furthest[stopped, slot, side] = sign * reach[stopped]
         self._strides[owners, slot, side] *= _SPEEDUP
+
+    def _scan_edges(self, owners: Ints, slot: int, side: int, reach: Ints) -> None:
+        """Pull `reach` in to before an invalid cell on the slab's edge nearest the answer, or on the opposite one.
+
+        A rule or a monotone model fails first on an edge, and halving the whole slab would take far longer to get there.
+        """
+        sign, corners = (1 if side == HIGH else -1), self._answer_cells[owners, :, LOW]
+        corners = np.stack([corners, self.cells[owners].sum(axis=2) - corners], axis=1)
+        corners = np.clip(corners, self.cells[owners, None, :, LOW], self.cells[owners, None, :, HIGH])
+        passed, shares = sign * self.cells[owners, slot, side], np.arange(1, _SPEEDUP + 1) / _SPEEDUP
+        while len(owners):
+            places = passed[:, None] + np.ceil((reach[owners] - passed)[:, None] * shares).astype(np.int64)
+            cells = np.repeat(corners[:, None], _SPEEDUP, axis=1)
+            cells[..., slot] = sign * places[..., None]
+            cells = np.repeat(cells.reshape(-1, cells.shape[-1], 1), 2, axis=2)
+            blocks = self._judge(np.repeat(owners, 2 * _SPEEDUP), cells)[1].reshape(-1, _SPEEDUP, 2).any(axis=2)
+            reach[owners] = np.where(blocks, places - 1, reach[owners, None]).min(axis=1)
+            passed = np.where(places <= reach[owners, None], places, passed[:, None]).max(axis=1)
+            owners, corners, passed = (x[passed < reach[owners]] for x in (owners, corners, passed))
 
     def kinds(self, limits: tuple[Limit, ...]) -> Ints:
         """By answer and change: `STEPPED`, `CLOSED` or `OPEN`."""
