@@ -44,11 +44,13 @@ def test_the_engine_and_the_bounds_grow_the_same_widest_box(seed, monkeypatch):
     model = random_model(random, table, depth=4, monotone=seed % 4 == 3)
     features = {name: x for name, x in random_features(random).items() if name != "grade"} | {"a": "any"}
     request |= {"also": [random_model(random, table)]} if seed % 3 == 0 else {}
+    request |= {"rules": ["a + 10 * b <= 7"]} if seed % 4 == 1 else {}
     rows = rejected_rows(model, table, request, 3)
     assert_widest(model, table, rows, features, **request)
 
-    explainer = quiet_explainer(model, table, features, also=request.get("also", ()))
-    by_engine = explainer.explain(table).to_frame(ranges=True)
+    explainer = quiet_explainer(model, table, features, **{x: request.get(x, ()) for x in ("also", "rules")})
+    monkeypatch.setattr("monocf.search.ranges._ANSWERS_A_THREAD", 1)
+    by_engine = explainer.explain(table, threads=2).to_frame(ranges=True)
     monkeypatch.setattr("monocf.search.ranges._Boxes.grow_in_engine", lambda *_: None)
     pd.testing.assert_frame_equal(explainer.explain(table).to_frame(ranges=True), by_engine)
 
@@ -162,6 +164,7 @@ def test_sentences_letters_and_frames_give_the_range():
     frame = results[::-1].to_frame(ranges=True)
     assert frame[["new_income", "low_income", "high_income"]].to_numpy().tolist() == [[53, 53, 54], [53, 53, 58]]
     assert frame["advice"].tolist() == expected[::-1]
+    assert results.to_frame(ranges=False)["advice"].tolist() == ["Raise income from $41 to $53"] * 2
     assert "between $53 and $58" in explainer.notices(ROWS)[0].html
     assert "53\xa0$ bis 58\xa0$" in explainer.notices(ROWS, locale="de_DE")[0].html
 
@@ -191,6 +194,13 @@ def test_effort_cuts_a_range_short_and_leaves_it_valid():
     little, enough = (explainer.explain(ROWS, k=1, effort=x)[0].counterfactuals[0].ranges for x in (8, None))
     assert enough == {"income": (43, 69)}
     assert 43 == little["income"][0] < little["income"][1] < 69
+
+
+def test_values_too_many_to_list_leave_a_sentence_its_target():
+    model, features = LogisticRegression().fit(CASES, CASES["income"] > 50), {"income": Feature("up", step=1e-6)}
+    results = quiet_explainer(model, CASES, features, rules=["income <= 60"]).explain(ROWS, k=1, method="gcf")
+    (answer,) = results[0].counterfactuals
+    assert answer.advice == f"Raise income from 41 to {answer.changes['income']:g}"
 
 
 def test_a_copy_never_asks_a_model_that_cannot_be_read():

@@ -46,8 +46,13 @@ def explain(
     ] = False,
     reasons: Annotated[bool, typer.Option("--reasons", help="Add the principal reasons for each refusal.")] = False,
     ranges: Annotated[
-        bool, typer.Option("--ranges", help="With -o: add the lowest and highest value that is proved for each number.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--ranges/--no-ranges",
+            help="With -o: add each number's lowest and highest proved value, or save time by proving none for advice.",
+            show_default=False,
+        ),
+    ] = None,
     show: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="Print only the first N rows. All are counted.")
     ] = None,
@@ -83,8 +88,8 @@ def explain(
         raise SettingError("--resume needs -o FILE, and rows in a file: a pipe cannot be checked to be the same again.")
     if show is not None and output is not None:
         raise SettingError("--show limits what is printed, and -o writes every row instead. Give one of them.")
-    if ranges and output is None:
-        raise SettingError("--ranges adds columns to a table, so give -o too. Printed advice has its ranges already.")
+    if ranges is not None and output is None:
+        raise SettingError("--ranges and --no-ranges are for a table, so give -o too. Printed advice has its ranges.")
     if file is not None:
         _check_file(file, total)
         common.check_destination(file, rows, model)

@@ -194,10 +194,12 @@ class Explanations(Results[Explanation]):
         totals = np.bincount(self._batch.status, minlength=len(STATUSES)).tolist()
         return {status: total for status, total in zip(STATUSES, totals, strict=True) if total}
 
-    def to_frame(self, ranges: bool = False) -> Any:
+    def to_frame(self, ranges: bool | None = None) -> Any:
         """One row for each counterfactual, and one for an input row with none, in the input's library.
 
-        With `ranges`, the `new_` column of each number is followed by `low_` and `high_`: see `Counterfactual.ranges`.
+        Args:
+            ranges: True adds `low_` and `high_` after the `new_` column of each number: see `Counterfactual.ranges`.
+                False saves the time of proving any, so that `advice` gives only the targets unless `holds_beyond`.
         """
         batch, found = self._batch, self._batch.found
         counts = np.diff(self._starts)
@@ -213,6 +215,7 @@ class Explanations(Results[Explanation]):
         message = np.full(len(self), -1)
         message[list(batch.messages)] = np.arange(len(batch.messages))
         before = batch.probability_before[row]
+        advice = sentences_of(self, self._adviser, with_ranges=False) if ranges is False else self._advice
         columns = {
             "status": Text(STATUSES, batch.status[row]),
             "proved": batch.proved[row],
@@ -221,7 +224,7 @@ class Explanations(Results[Explanation]):
             "probability_before": Masked(before, np.isnan(before)),
             "probability": of_answers(batch.probability.astype(np.float64, copy=False)),
             "holds_beyond": of_answers(batch.holds_beyond),
-            "advice": Text(self._advice, np.where(unanswered, -1, np.cumsum(~unanswered) - 1)),
+            "advice": Text(advice, np.where(unanswered, -1, np.cumsum(~unanswered) - 1)),
             "message": Text(list(batch.messages.values()), message[row]),
         }
         if batch.score is not None and batch.score_before is not None:
@@ -302,7 +305,11 @@ class Explanations(Results[Explanation]):
 
     @cached_property
     def _advice(self) -> Joined:
-        return sentences_of(self, _adviser(self._batch.schema, Identical(self._batch.features)))
+        return sentences_of(self, self._adviser)
+
+    @property
+    def _adviser(self) -> Adviser:
+        return _adviser(self._batch.schema, Identical(self._batch.features))
 
     @cached_property
     def _follows(self) -> Bools:
@@ -337,17 +344,17 @@ def batch_of(explanations: Explanations) -> Batch:
     return explanations._batch
 
 
-def sentences_of(explanations: Explanations, adviser: Adviser) -> Joined:
+def sentences_of(explanations: Explanations, adviser: Adviser, with_ranges: bool = True) -> Joined:
     """Each answer's sentence. It names the columns that an action moves, but none that a formula works out."""
     batch, found, effects = explanations._batch, explanations._batch.found, None
     if moved := list(batch.schema.moves.actions_of):  # these come first among the followers
         effects = np.where(explanations._follows[:, : len(moved)], moved, -1), explanations._derived[:, : len(moved)]
     old = batch.rows[found.row[:, None], found.columns]
-    is_open, ranges = stated_ranges(batch)
+    is_open, ranges = stated_ranges(batch, with_ranges)
     return adviser.sentences(found.columns, old, found.values, is_open, effects, ranges)
 
 
-def stated_ranges(batch: Batch) -> tuple[Bools, Floats | None]:
+def stated_ranges(batch: Batch, wanted: bool = True) -> tuple[Bools, Floats | None]:
     """By answer and change: whether its sentence may say "at least", and otherwise the range that it gives.
 
     That is the lowest value, the highest, and the step to name, which is 0 where all values between are proved. The
@@ -355,7 +362,7 @@ def stated_ranges(batch: Batch) -> tuple[Bools, Floats | None]:
     """
     found = batch.found
     is_open = np.repeat(batch.passes_beyond[:, None], found.columns.shape[1], axis=1)
-    if not batch.ranges.is_cheap or batch.passes_beyond.all():
+    if not (wanted and batch.ranges.is_cheap) or batch.passes_beyond.all():
         return is_open, None
     answers = np.flatnonzero(~batch.passes_beyond)
     ranges, columns, new = np.nan_to_num(batch.ranges.of(answers)), found.columns[answers], found.values[answers]

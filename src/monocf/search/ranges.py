@@ -190,7 +190,7 @@ class _Boxes:
     def _scan_edges(self, owners: Ints, slot: int, side: int, reach: Ints) -> None:
         """Pull `reach` in to before an invalid cell on the slab's edge nearest the answer, or on the opposite one.
 
-        A rule or a monotone model fails first on an edge, and halving the whole slab would take far longer to get there.
+        A rule or a monotone model fails first on an edge, which halving the whole slab is slow to reach.
         """
         sign, corners = (1 if side == HIGH else -1), self._answer_cells[owners, :, LOW]
         corners = np.stack([corners, self.cells[owners].sum(axis=2) - corners], axis=1)

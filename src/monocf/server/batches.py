@@ -73,7 +73,7 @@ def explain_table(
     frames: list[pl.DataFrame] = []
     for positions, explanations in _rounds(explainer, table, arrived + bounds.SEARCH_SECONDS, options):
         with within_seconds(time_left(arrived + bounds.SEARCH_SECONDS)):
-            frame: pl.DataFrame = explanations.to_frame(ranges)
+            frame: pl.DataFrame = explanations.to_frame(ranges or None)
         row = pl.Series("row", positions).gather((frame["rank"].fill_null(1) == 1).cum_sum() - 1)
         frames = [earlier.filter(~pl.col("row").is_in(positions.tolist())) for earlier in frames]
         frames.append(frame.with_columns(row, id=frame["id"] if has_ids else row + first_row))

@@ -44,7 +44,7 @@ class Job:
     options: Mapping[str, Any]
     diagnose: bool
     reasons: bool
-    ranges: bool
+    ranges: bool | None
     _slice_rows: int = 200
 
     def to_terminal(self, batches: Iterable[pl.DataFrame], limit: int | None, advance: Advance) -> Counter[str]:
