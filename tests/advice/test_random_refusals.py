@@ -6,6 +6,7 @@ Set MONOCF_RANDOM_PIPELINES for a longer run.
 
 import itertools
 import os
+import re
 
 import numpy as np
 import pandas as pd
@@ -97,3 +98,15 @@ def test_no_verdict_answer_or_blocker_rests_on_a_refused_value(seed):
             assert not accepted[same & GRID["a"].between(table["a"].min(), table["a"].max())].any(), about
         seen.add(expected)
     assert len(seen) > 1
+    assert_no_range_holds_a_refused_value(explainer, GRID[accepted], step=1 + seed // 5 % 2)
+
+
+def assert_no_range_holds_a_refused_value(explainer, accepted, step):
+    features = {"a": Feature("any", kind="number", min=-2, max=6, step=step, max_move=8), "b": "never"}
+    accepted, results = accepted.set_index(["b", "a"]).index, explainer.explain(GRID, distinct=False, features=features)
+    for (own, b), result in zip(GRID.to_numpy(), results, strict=True):
+        for answer in result.counterfactuals:
+            low, high = answer.ranges["a"]
+            stated = 1 if re.search(r"(between|at least|at most)(?!.*steps)", answer.advice) else step
+            assert all((b, a) in accepted for a in np.arange(low, high + 1, stated)), answer
+            assert all((b, a) not in accepted for a in (low - step, high + step) if a != own), answer

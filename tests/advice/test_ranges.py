@@ -10,7 +10,6 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from advice.test_random_refusals import GRID, draw, probabilities
 from brute import assert_widest_ranges, quiet_explainer
 from problems import random_features, random_model, random_request, random_table, rejected_rows
 from sklearn.ensemble import GradientBoostingClassifier
@@ -53,23 +52,6 @@ def test_the_engine_and_the_bounds_grow_the_same_widest_box(seed, monkeypatch):
     by_engine = explainer.explain(table, threads=2).to_frame(ranges=True)
     monkeypatch.setattr("monocf.search.ranges._Boxes.grow_in_engine", lambda *_: None)
     pd.testing.assert_frame_equal(explainer.explain(table).to_frame(ranges=True), by_engine)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-@pytest.mark.parametrize("seed", range(SEEDS or 5))
-def test_a_range_holds_no_value_that_a_step_refuses(seed):
-    model, table = draw(seed, np.random.default_rng(seed))
-    accepted = GRID[probabilities(model, table) >= 0.61].set_index(["b", "a"]).index
-    features = {"a": Feature("any", kind="number", min=-2, max=6, step=1 + seed // 5 % 2)}
-    results = quiet_explainer(model, table, features, desired=True, cutoff=0.61).explain(GRID, distinct=False)
-    for (own, b), result in zip(GRID.to_numpy(), results, strict=True):
-        for answer in result.counterfactuals:
-            (low, high), step = answer.ranges["a"], features["a"].step
-            stated = (
-                1 if re.search("between|at least|at most", answer.advice) and "steps" not in answer.advice else step
-            )
-            assert all((b, a) in accepted for a in np.arange(low, high + 1, stated)), answer
-            assert all((b, a) not in accepted for a in (low - step, high + step) if a != own), answer
 
 
 @pytest.mark.parametrize(

@@ -31,3 +31,21 @@ def test_a_spec_names_retrained_models_and_slips(demo):
     assert "survive a slip in income and card_debt" in page
     assert f"Accepted after retraining: {report.reached:.1%}" in printed
     assert (report.judges, report.reached >= 0.9) == (2, True)
+
+
+def test_a_table_has_ranges_on_request_and_can_do_without(run):
+    cases = pd.DataFrame({"income": np.tile(np.arange(40, 70), 9)})
+    model = XGBClassifier(n_estimators=3).fit(cases, cases["income"].between(53, 58))
+    monocf.Explainer(model, cases, {"income": "up"}).save("band.mcf")
+    cases.head(1).to_csv("rows.csv", index=False)
+    for flags, target, ends in [
+        ([], "between 53 and 58", []),
+        (["--ranges"], "between 53 and 58", [53, 58]),
+        (["--no-ranges"], "53", []),
+    ]:
+        run("explain", "band.mcf", "rows.csv", "-o", "out.csv", *flags)
+        (line,) = (table := pd.read_csv("out.csv")).itertuples()
+        assert line.advice == f"Raise income from 40 to {target}"
+        assert table.filter(regex="^(low|high)_").iloc[0].tolist() == ends
+    assert "between 53 and 58" in run("explain", "band.mcf", "rows.csv").output
+    assert "give -o too" in run("explain", "band.mcf", "rows.csv", "--ranges", status=2).output

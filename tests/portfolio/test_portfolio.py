@@ -114,11 +114,12 @@ def test_no_choice_of_actions_beats_the_bound(seed, n, cap, monotone):
     actions, refused = explainer.actions(ROWS, n, max_changes=cap), ROWS[model.predict(ROWS) == 0]
     tables = []
     for names, values in product(combinations(signs, cap), product(range(TOP + 1), repeat=cap)):
-        moved = {
-            x: signs[x] * np.maximum(signs[x] * refused[x], signs[x] * y) for x, y in zip(names, values, strict=True)
-        }
-        tables.append(refused.assign(**moved))
-    turned = np.unique(model.predict(pd.concat(tables)).reshape(len(tables), -1).astype(bool), axis=0)
+        tables.append(table := refused.to_numpy(copy=True))
+        for name, value in zip(names, values, strict=True):
+            own = table[:, NAMES.index(name)]
+            own[:] = signs[name] * np.maximum(signs[name] * own, signs[name] * value)
+    accepted = model.predict(pd.DataFrame(np.concatenate(tables), columns=NAMES))
+    turned = np.unique(accepted.reshape(len(tables), -1).astype(bool), axis=0)
     best = max(turned[list(some)].any(axis=0).sum() for some in combinations(range(len(turned)), n))
     assert 0.9 * best <= actions.turned <= best <= actions.upper_bound
     assert not monotone or actions.upper_bound == best == actions.turned
@@ -190,8 +191,11 @@ def test_a_challenger_of_other_columns_and_codes_is_asked_about_each_answer():
     assert frame["accepted_before"].tolist() == (before := champion.predict(rows[ours]) == 1).tolist()
     assert frame["accepted"].tolist() == accepts(rows).tolist()
     assert result.counts()["newly_refused"] == (before & ~accepts(rows)).sum() > 0
-    for at, explanation in enumerate(explainer.explain(rows[:50], k=3)):
-        holds = [accepts(with_changes(rows, {at: x.changes}))[0] for x in explanation.counterfactuals]
+    answers = [[x.changes for x in explanation.counterfactuals] for explanation in explainer.explain(rows[:50], k=3)]
+    records = rows.to_dict("records")
+    verdicts = iter(accepts(pd.DataFrame([records[at] | x for at, own in enumerate(answers) for x in own])))
+    for at, own in enumerate(answers):
+        holds = [next(verdicts) for _ in own]
         assert (frame["answers"][at], frame["answers_holding"][at]) == (len(holds), sum(holds))
         assert frame["advice_holds"][at] == holds[0] if holds else frame["advice_holds"][at] is pd.NA
     assert 0 < result.counts()["advice_holds"] < result.counts()["advised"]

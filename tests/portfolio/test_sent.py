@@ -30,14 +30,14 @@ def pair():
     return explainer_on(slice(None), id="ref"), explainer_on(slice(150, None))
 
 
-@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "jsonl"])
-def test_the_advice_that_was_sent_is_judged_and_no_other(pair, suffix, tmp_path):
+def test_the_advice_that_was_sent_is_judged_and_no_other(pair, tmp_path):
     explainer, challenger = pair
     sent = explainer.explain(pl.from_pandas(ROWS), k=3, features={"debt": {"max_move": 1}})
-    write_table(sent.to_frame().reverse(), tmp_path / f"sent.{suffix}")
     rows = ROWS.sample(frac=1, random_state=0)
-    got = explainer.compare(challenger, rows, advice=read_table(tmp_path / f"sent.{suffix}")).to_frame()
-    assert got.equals(explainer.compare(challenger, rows, advice=sent).to_frame())
+    got = explainer.compare(challenger, rows, advice=sent).to_frame()
+    for suffix in ("csv", "xlsx", "parquet", "jsonl"):
+        write_table(sent.to_frame().reverse(), file := tmp_path / f"sent.{suffix}")
+        assert got.equals(explainer.compare(challenger, rows, advice=read_table(file)).to_frame()), suffix
     assert not got["answers_holding"].equals(explainer.compare(challenger, rows, k=3).to_frame()["answers_holding"])
     got = got.set_index("id")
     for at, result in enumerate(sent):

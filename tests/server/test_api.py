@@ -44,6 +44,18 @@ def test_answers_equal_the_librarys(client, lender, applicants, options):
     assert reply == {"explanations": [as_json(x) for x in expected], "model_hash": model_hash(problem_of(lender))}
 
 
+def test_ranges_are_given_on_request_and_in_sentences(serve):
+    model = model_of(["x"], ("x", 50, -1, ("x", 60, 1, -1)))
+    client = serve(Explainer(model, whole_numbers("x"), {"x": "up"}), pl.DataFrame({"x": [20]}))
+    (result,) = client.post("/v1/explain", json={"rows": [{"x": 20}], "ranges": True}).json()["explanations"]
+    (answer,) = result["counterfactuals"]
+    assert (answer.pop("ranges"), answer["advice"]) == ({"x": [50, 59]}, "Raise x from 20 to between 50 and 59")
+    assert client.post("/v1/review", json={"row": {"x": 20}}).json()["explanation"]["counterfactuals"] == [answer]
+    plain, wide = (pl.read_csv(client.get("/v1/rows/results", params={"ranges": x}).content) for x in (False, True))
+    assert wide.select("low_x", "high_x", "advice").rows() == [(50, 59, answer["advice"])]
+    assert plain.equals(wide.drop("low_x", "high_x"))
+
+
 @pytest.mark.parametrize("method", ["mbc", "gcf"])
 def test_case_methods_do_not_say_which_cases_they_followed(client, lender, applicants, method):
     rows = applicants.to_dicts()
