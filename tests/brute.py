@@ -182,7 +182,8 @@ def _grid(model, cases, row, features, max_changes, missing, groups):
     cases = cases.assign(**{name: np.resize([0, most], len(cases)) for name, most in actions.items()})
     names = [name for name, feature in features.items() if feature.change != "never"]
     names.sort(key=lambda name: min(map(list(cases.columns).index, groups.get(name, [name]))))
-    code = getattr(model, "missing", None)
+    first = model[0] if hasattr(model, "steps") else None
+    code = getattr(model, "missing", getattr(first, "missing_values", None) or None)
     codes = [code] if isinstance(code, int | float) and not math.isnan(code) else []
     axes, nominal, frames = [], [], (cases, row.assign(**dict.fromkeys(actions, 0)))
     for name in names:

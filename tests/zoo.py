@@ -340,7 +340,7 @@ LINEAR = {
     "logistic logarithms": kind(lambda: logarithms(LogisticRegression()), gaps=False),
     "logistic missing code": kind(
         lambda: make_pipeline(
-            SimpleImputer(missing_values=2, add_indicator=True), pre.PowerTransformer(), LogisticRegression()
+            SimpleImputer(missing_values=-1, add_indicator=True), pre.PowerTransformer(), LogisticRegression()
         ),
         gaps=False,
     ),

@@ -141,6 +141,16 @@ def test_special_codes_are_never_proposed():
         assert "exempt" not in set(answers["new_job"].dropna())
 
 
+def test_the_code_that_an_imputer_fills_is_never_proposed():
+    cases = LOANS.assign(late=LOANS["late"].mask(REPAID.astype(bool) & (LOANS.index % 2 == 0), -1))
+    imputer = SimpleImputer(missing_values=-1, strategy="constant", fill_value=-5)
+    model, row = make_pipeline(imputer, LogisticRegression()).fit(cases, REPAID), {"income": 30.0, "late": 4.0}
+    assert [accepted_alone(model, row | {"late": late}) for late in (-1, 0)] == [True, False]
+    explainer = Explainer(model, cases, {"late": "down"})
+    for income in (30.0, 60.0):
+        assert_as_the_model_says(model, explainer, row | {"income": income}, "late", [3, 2, 1, 0])
+
+
 @pytest.fixture(scope="module")
 def fitted():
     features = {"income": "up", "late": "down"}

@@ -92,7 +92,7 @@ class Lineage:
     def marking(self, codes: Mapping[int, Iterable[Any]]) -> "Lineage":
         """The next step takes these values of these columns for codes, such as -1 for "no record"."""
         own = {self.sources[at]: plain(list(x)) for at, x in codes.items() if not self.fault and self.intact[at]}
-        return replace(self, codes={**self.codes, **own})
+        return replace(self, codes={**self.codes, **{x: [*self.codes.get(x, ()), *own[x]] for x in own}})
 
     def imputing(self, columns: Iterable[int]) -> "Lineage":
         """The next step gives the blanks of these columns a value, or a bin of their own."""

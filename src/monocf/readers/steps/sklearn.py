@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,11 +102,19 @@ def _imputer(step: Any, lineage: Lineage) -> Lineage:
     origins = [*kept, *(step.indicator_.features_ if step.add_indicator else ())]
     if step.missing_values is None:
         lineage = lineage.encoding(dict.fromkeys(kept, (None,)))
-    return _breaking_all(lineage, [step.missing_values]).then(step.transform, origins, range(len(kept), len(origins)))
+    return _finding_blanks(step, lineage).then(step.transform, origins, range(len(kept), len(origins)))
 
 
 def _indicator(step: Any, lineage: Lineage) -> Lineage:
-    return _breaking_all(lineage, [step.missing_values]).then(step.transform, step.features_)
+    return _finding_blanks(step, lineage).then(step.transform, step.features_)
+
+
+def _finding_blanks(step: Any, lineage: Lineage) -> Lineage:
+    """A number that stands for a blank, such as -1, is a code. But 0 is imputed in amounts too, before a logarithm."""
+    blank = step.missing_values
+    if isinstance(blank, Real) and abs(float(blank)) > 0:
+        lineage = lineage.marking({at: [blank] for at in range(len(lineage.sources))})
+    return _breaking_all(lineage, [blank])
 
 
 def _encoder(step: Any, lineage: Lineage) -> Lineage:
