@@ -32,7 +32,7 @@ from contextlib import contextmanager
 from decimal import Context, Decimal
 from fractions import Fraction
 from functools import cache, lru_cache, partial, reduce
-from itertools import count, pairwise
+from itertools import accumulate, count, pairwise
 from pathlib import Path
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -287,11 +287,13 @@ def with_copies(swaps: dict[Node, Node], roots: Iterable[Node]) -> dict[Node, No
 def apply(op: str, data: Any, operands: list[Interval]) -> Interval:
     """An interval that holds the result for any values of the operands. An overflow counts as missing."""
     low, high, missing = _choose(op, data, operands) if op in TAKE_MISSING else _compute(op, data, operands)
-    if low > HUGE or high < -HUGE:
-        return MISSING
-    return (max(low, -HUGE), min(high, HUGE), True) if low < -HUGE or high > HUGE else (low, high, missing)
+    most = WHOLE_HUGE if type(low) is Fraction else HUGE  # a fraction is slow to compare with a float
+    if -most <= low <= high <= most:
+        return low, high, missing
+    return MISSING if low > most or high < -most else (max(low, -HUGE), min(high, HUGE), True)
 
 
+WHOLE_HUGE = int(HUGE)
 TAKE_MISSING = {"is_missing", "fill", "select", "lookup", "sum", "trees"}
 RISING: dict[str, Callable[[Any], Any]] = {
     "exp": lambda x: _precisely(math.exp, DIGITS.exp, min(x, 700)),
@@ -337,10 +339,8 @@ def _compute(op: str, data: Any, operands: list[Interval]) -> Interval:
     (a, b, missing), (c, d, also_missing) = operands[0], operands[-1]
     if a > b or c > d:
         return MISSING
-    missing, tiny = missing or also_missing, TINY
-    if Fraction in (kinds := {type(a), type(b), type(c), type(d)}) and (
-        float in kinds or (op == "divide" and not c * d)
-    ):
+    missing, tiny, kinds = missing or also_missing, TINY, (type(a), type(b), type(c), type(d))
+    if Fraction in kinds and (float in kinds or op == "divide"):
         # Python would round a fraction that meets a float, such as the end of an unbounded quotient.
         a, b, c, d, tiny = map(Fraction, (a, b, c, d, tiny))  # type: ignore[assignment]
     match op:
@@ -1155,8 +1155,10 @@ class Leaves:
         """The variable that a split tests, if any, and its cells that may go left and right."""
         operand = self.node.operands[split.operand]
         variable = self.owner.get(operand)
-        ways = [split.ways(cell[operand]) for cell in variable.cells] if variable else [split.ways(operand.own)]
-        left, right = (sum(1 << at for at, way in enumerate(ways) if way[side]) for side in (0, 1))
+        left = right = 0
+        for cell in reversed(variable.cells) if variable else [{operand: operand.own}]:
+            goes_left, goes_right = split.ways(cell[operand])
+            left, right = 2 * left + goes_left, 2 * right + goes_right
         return variable, left, right
 
     def _walk(self, tree: list[Any]) -> Iterator[tuple[float, dict[Variable, int]]]:
@@ -1220,13 +1222,14 @@ class Bound:
 
     def __init__(self, space: Space, node: Node, sign: int, prices: Prices, values: Values, spans: Any) -> None:
         self.space, self.node, self.sign, self.prices, self.spans = space, node, sign, prices, spans
-        self.gains: dict[Any, dict[int, Any]] = {x: {cell: 0 for cell, _, _ in x.pieces(spans[x])[1]} for x in spans}
+        self.cells: dict[Variable, int] = {x: x.pieces(spans[x])[0] for x in spans}
+        self.dropped = dict.fromkeys(spans, 0)  # cells in which some tree has no affordable leaf
+        self.receipts = {x: defaultdict[int, int](int) for x in spans}  # by the mask of the cells that get them
         self.total: Any = prices.cost + prices.change * space.claim.cap
         self.is_coarse, self.owners = False, set[Variable]()
         if node.op == "trees":
             self._add_trees(space.trees[node])
-            return
-        for operand in node.operands:
+        for operand in node.operands if node.op == "sum" else ():
             if owner := space.owner.get(operand):
                 self.owners.add(owner)
             elif operand in space.trees:
@@ -1234,11 +1237,12 @@ class Bound:
                 self.total += math.ceil(operand.data.size * len(node.operands) * SCALE * 2.0**-51)  # for rounding
             else:
                 self.total += most_of(values.get(operand, operand.own), sign, len(node.operands))
+        self.gains = {x: self._by_cell(x) for x in spans}
 
     def _add_trees(self, leaves: Leaves) -> None:
         forest, worth = leaves.forest, leaves.scaled(self.sign)
         self.total += math.ceil(max(self.sign * x for x in forest.start) * SCALE) + math.ceil(forest.error * SCALE)
-        ladders, receipts = {x: self._ladder(x) for x in self.spans}, defaultdict[tuple[Variable, int], int](int)
+        ladders = {x: self._ladder(x) for x in self.spans}
         parts = BUDGET - sum(ladder[0][0] for ladder in ladders.values())
         changes = self.space.claim.cap - sum(ladder[0][1] for ladder in ladders.values())
 
@@ -1246,7 +1250,7 @@ class Bound:
         def in_box(number: int) -> tuple[Variable, int, int, int] | None:
             """A need, unless the whole box meets it, with what meeting it adds to the least cost and changes."""
             variable, mask = leaves.cells[number]
-            if not variable.pieces(self.spans[variable])[0] & ~mask:
+            if not self.cells[variable] & ~mask:
                 return None
             cost, change, _ = next(rung for rung in ladders[variable] if rung[2] & mask)
             return variable, mask, cost - ladders[variable][0][0], change - ladders[variable][0][1]
@@ -1260,13 +1264,11 @@ class Bound:
                     yield worth[first + leaf], needs
 
         for tree, (first, own) in enumerate(leaves.reachable(self.spans)):
-            self.space.claim.keep_time()
-            for variable, mask, rise in (prices := self.prices.trees.get(tree, [])):
-                receipts[variable, mask] += rise
-            self._add_tree(affordable(first, own), prices)
-        for (variable, mask), amount in receipts.items():
-            for cell in self.gains[variable]:
-                self.gains[variable][cell] += amount * (mask >> cell & 1)
+            if tree in self.prices.trees or own & (own - 1):
+                self.space.claim.keep_time()
+                self._add_tree(affordable(first, own), self.prices.trees.get(tree, []))
+            else:  # the box reaches one leaf
+                self.total += worth[first + own.bit_length() - 1]
 
     def _ladder(self, variable: Variable) -> list[tuple[int, int, int]]:
         """For each of its cells in the box, the cheapest first: the least cost, whether it is a change, and its bit."""
@@ -1278,7 +1280,8 @@ class Bound:
     def _add_tree(self, leaves: Iterator[tuple[int, Any]], prices: list[tuple[Variable, int, int]]) -> None:
         tables: dict[Variable, list[tuple[int, int]]] = {}  # for each variable, its prices with their cells, ascending
         for variable, mask, rise in prices:
-            table = tables.get(variable) or [(0, variable.pieces(self.spans[variable])[0])]
+            self.receipts[variable][mask] += rise
+            table = tables.get(variable) or [(0, self.cells[variable])]
             parts = [x for price, cells in table for x in ((price, cells & ~mask), (price + rise, cells & mask))]
             tables[variable] = sorted(part for part in parts if part[1])
         best, seen, variables = -math.inf, [], set[Variable]()
@@ -1295,13 +1298,23 @@ class Bound:
             self.total += best - sum(table[0][0] for table in tables.values())
             return
         # A tree of one variable is added to that variable's cells as it is, and needs no prices.
-        gains, by_cell = self.gains[variable := variables.pop()], dict[int, int]()
+        left = self.cells[variable := variables.pop()]
         for worth, needs in seen:
-            cells = variable.pieces(self.spans[variable])[0] & (needs[0][1] if needs else -1)
-            while cells:
-                cells ^= 1 << (cell := cells.bit_length() - 1)
-                by_cell.setdefault(cell, worth)
-        self.gains[variable] = {cell: gain + by_cell[cell] for cell, gain in gains.items() if cell in by_cell}
+            cells = left & needs[0][1] if needs else left
+            self.receipts[variable][cells] += worth
+            left ^= cells
+        self.dropped[variable] |= left
+
+    def _by_cell(self, variable: Variable) -> dict[int, int]:
+        """What each cell receives. An amount is noted where its runs of cells start and end, and then all are added."""
+        cells = self.cells[variable] & ~self.dropped[variable]
+        steps = [0] * (cells.bit_length() + 1)
+        for mask, amount in self.receipts[variable].items():
+            ends = (own := mask & cells) ^ own << 1
+            while ends:
+                ends ^= 1 << (cell := ends.bit_length() - 1)
+                steps[cell] += amount if own >> cell & 1 else -amount
+        return {cell: gain for cell, gain in enumerate(accumulate(steps)) if cells >> cell & 1}
 
     def highest(self, depth: int) -> float:
         """Each feature's range is taken in up to 2 ** depth parts."""
