@@ -161,3 +161,9 @@ def test_a_random_function_is_read_exactly_or_not_at_all(templates, least_sharp)
     read = [share for share in shares if share is not None]
     assert len(read) > 0.7 * len(shares)
     assert np.mean(read) > least_sharp
+
+
+@pytest.mark.parametrize("result", ["(X.b.abs() + 1) % X.a.clip(-9, 9)", "np.square(S(X.b.values.astype(int)))"])
+def test_a_step_on_the_way_may_overflow(result):
+    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        assert check(f"def features(X):\n    return F({result})") is not None

@@ -210,6 +210,7 @@ def _divmod(a: Number, b: Number) -> tuple[Number, Number]:
     is_exact = _is_whole(b) & (abs(a) + abs(b) < 1 / share)
     quotient = select(is_exact, quotient, floor(loosely(loosely(ratio, share), TINY, ~a.equals(0))))
     rest = select(is_exact, a - quotient * b, loosely(a - quotient * b, share, abs(a) + abs(b)))
+    rest = select(is_infinite(ratio), loosely(b, 1.0), rest)  # the quotient overflows, and the remainder does not
     rest = replace(select(b.equals(0), number(NAN), rest), minus_zero=(b < 0).node)
     quotient = replace(select(b.equals(0), ratio, quotient), minus_zero=ratio.minus_zero)
     if dtype.kind != "f":

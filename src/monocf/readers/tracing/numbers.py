@@ -305,7 +305,7 @@ def _fitted(x: Number) -> Number:
         inside = apply(Op.MIN, apply(Op.AT_MOST, low, x.node), apply(Op.AT_MOST, x.node, high))
         node = apply(Op.SELECT, inside, x.node, apply(Op.MIN, apply(Op.MAX, wrapped, low), high))
     if x.dtype.itemsize == 8 or max(-x.low, x.high) > _EXACT_WHOLE:  # past this, floats cannot follow integers
-        node = apply(Op.SELECT, size, node, node + doubt(0, 2.0**65))
+        node = apply(Op.SELECT, size, node, apply(Op.MIN, apply(Op.MAX, node, low), high) + doubt(0, 2.0**65))
     return Number(node, node, x.dtype, low, high, whole=True)
 
 
