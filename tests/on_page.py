@@ -75,7 +75,7 @@ def on_paper(page):
     """What the browser's own menu would print at this moment."""
     page.emulate_media(media="print")
     text = page.locator("body").inner_text()
-    page.emulate_media(media="screen")
+    page.emulate_media(media="null")  # "screen" would hold for PDFs too
     return text
 
 

@@ -35,6 +35,7 @@ def page(tab):
         tab.evaluate("setTimeout(() => location.replace('about:blank'))")
     tab.unroute_all(behavior="ignoreErrors")
     tab.set_viewport_size(SCREEN)
+    tab.emulate_media(media="null")
     tab.mouse.move(0, 0)
     assert not errors
 
