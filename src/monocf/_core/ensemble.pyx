@@ -94,7 +94,7 @@ cdef double sum_at(const Ensemble* ensemble, int which, const int* bins) noexcep
     for tree in range(ensemble.sum_starts[which], ensemble.sum_starts[which + 1]):
         node = ensemble.nodes + ensemble.roots[tree]
         while node.left != LEAF:
-            node = ensemble.nodes + (node.left if goes_left(ensemble, node, bins[node.column]) else node.right)
+            node = ensemble.nodes + (&node.left)[not goes_left(ensemble, node, bins[node.column])]  # with no branch
         total = _add(total, ensemble.top[node - ensemble.nodes], ensemble.single[which])
     return total
 
