@@ -57,6 +57,18 @@ def test_answers_and_ranges_are_those_of_brute_force(kind, seed):
     assert_widest_ranges(results, *problem, **options)
 
 
+@pytest.mark.parametrize(("cutoff", "k"), [(0.35, 1), (0.7, 3)])
+def test_members_of_wide_range_equal_brute_force(cutoff, k):
+    """Only where a line cannot follow a member's curve does branch and bound work out the member's own ceiling."""
+    random = np.random.default_rng(k)
+    table = pd.DataFrame(random.integers(0, 6, (300, 4)), columns=list("wxyz"))
+    labels = np.sin(table @ random.normal(size=(4, 3))).sum(axis=1) + random.normal(0, 0.5, len(table)) > 0.7
+    member = xgboost.XGBClassifier(n_estimators=25, max_depth=3, learning_rate=0.5)
+    model = BaggingClassifier(member, 4, random_state=0).fit(table, labels.astype(int))
+    rows = table[model.predict_proba(table)[:, 1] < 0.2].head(25)
+    assert_exact_with_each_bound(model, table, rows, dict.fromkeys(table, "any"), cutoff=cutoff, k=k)
+
+
 def test_the_engine_grows_the_boxes_that_the_bounds_would(monkeypatch):
     """The members disagree about `b`, and the cutoff depends on the row."""
     random = np.random.default_rng(0)

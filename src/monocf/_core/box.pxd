@@ -76,14 +76,12 @@ cdef struct Multiplier:
 
 # What a box knows of a total that is a member of a mean. See `means`.
 cdef struct Total:
-    double low  # the box holds only the points at which the total is in this range
+    double low  # every answer in the box has the total in this range
     double high
     double guess  # its value at the best point
     double weight  # the members' weights add up to 1, and their weighted total must reach the threshold
     double threshold
     double looseness  # about how much lower that threshold is than its curve alone would make it
-    double cut  # where to split the range, to lessen that
-    bint is_above_cut  # the guess is
 
 
 cdef struct Box:

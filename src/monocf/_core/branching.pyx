@@ -13,11 +13,11 @@ from libc.math cimport INFINITY, isnan
 from libc.string cimport memcpy
 
 from monocf._core.answers cimport offer, rank_of
-from monocf._core.box cimport Box, Segment, Total, gap, recycle
+from monocf._core.box cimport Box, Segment, gap, recycle
 from monocf._core.greedy cimport find_point
-from monocf._core.means cimport loosest_total, narrow_totals
+from monocf._core.means cimport has_loose_lines, narrow_totals
 from monocf._core.memory cimport Pool, reserve
-from monocf._core.multipliers cimport guess_multipliers, improve_bound, share_equally
+from monocf._core.multipliers cimport guess_multipliers, improve_bound, lower_ceilings, share_equally
 from monocf._core.pruning cimport (
     add_nogood, best_leaves_pass, find_hulls, nogood_at, prune_by_formulas, prune_by_nogoods,
 )
@@ -133,8 +133,7 @@ cdef int _explore(BranchAndBound* tree, Box* box, double least_cost, int root_ro
     """Search a box, which may be NULL, and recycle it. No answer in it costs less than `least_cost`."""
     cdef Search* search = tree.search
     cdef Split split
-    cdef Box* first
-    cdef int total
+    cdef bint has_ceilings = False
     while box != NULL and _goes_on(tree):
         check_clock(search)
         if search.ending != RUNNING:
@@ -152,36 +151,23 @@ cdef int _explore(BranchAndBound* tree, Box* box, double least_cost, int root_ro
             least_cost = max(least_cost, -box.bound / box.cost_price.value)
         if (root_rounds or tree.count % BOXES_BETWEEN_GREEDY_SEARCHES == 0) and find_point(&tree.greedy, box, True):
             _consider(tree)
-        total = loosest_total(search, box, gap(box, _incumbent(tree)))
         if not tree.testing and _incumbent(tree) < RESTART_BELOW * tree.root_budget:
             tree.abandoned = True
         elif root_rounds > 1 or not _is_worth_splitting(tree, box):
-            box, root_rounds = _replace(tree, box, EVERYTHING), max(root_rounds - 1, 0)
-        elif total >= 0:
-            first = shrink(&tree.boxes, box, EVERYTHING, _incumbent(tree))
-            _explore(tree, _keep_side(first, total, True), least_cost, 0)
-            box, root_rounds = _keep_side(_replace(tree, box, EVERYTHING), total, False), 0
+            box, root_rounds, has_ceilings = _replace(tree, box, EVERYTHING), max(root_rounds - 1, 0), False
+        elif not has_ceilings and has_loose_lines(search, box, gap(box, _incumbent(tree))):
+            if not lower_ceilings(&tree.prices, box, _incumbent(tree)):
+                break
+            box, has_ceilings = _replace(tree, box, EVERYTHING), True
         else:
             split = choose_split(&tree.greedy, &tree.nogoods, box, tree.hulls, gap(box, _incumbent(tree)))
             _explore(tree, shrink(&tree.boxes, box, split.first, _incumbent(tree)), least_cost, 0)
-            box, root_rounds = _replace(tree, box, split.second), 0
+            box, root_rounds, has_ceilings = _replace(tree, box, split.second), 0, False
     if box != NULL:
         recycle(&tree.boxes, box)
     if not _goes_on(tree) and not tree.testing:
         search.lower_bound = min(search.lower_bound, least_cost)
     return 0
-
-
-cdef inline Box* _keep_side(Box* box, int at, bint with_guess) noexcept nogil:
-    """Confine a box, which may be NULL, to one side of a total's cut."""
-    cdef Total* total
-    if box != NULL:
-        total = &box.totals[at]
-        if total.is_above_cut == with_guess:
-            total.low = total.cut
-        else:
-            total.high = total.cut
-    return box
 
 
 cdef int _prune(BranchAndBound* tree, Box* box) except -1 nogil:

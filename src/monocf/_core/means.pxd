@@ -10,7 +10,7 @@ cdef void guess_totals(const Search* search, Box* box, const double* sums) noexc
 
 cdef void fit_lines(const Search* search, Box* box) noexcept nogil
 
-cdef int loosest_total(const Search* search, const Box* box, double gap) noexcept nogil
+cdef bint has_loose_lines(const Search* search, const Box* box, double gap) noexcept nogil
 
 cdef bint means_may_pass(const Search* search, const double* sums) noexcept nogil
 

@@ -5,8 +5,8 @@ threshold" into a condition on one weighted total, which is what `prices` needs.
 best touch the curves' concave envelopes about where the box's best point meets the threshold.
 
 A probability's curve is S-shaped, so a line above all of it is far too high in the middle. Where that may be all that
-keeps a box open, the box is split on the total's range. One part then has a close line. In the other that member is
-low, so that the rest must score more than they can.
+keeps a box open, `multipliers.lower_ceilings` narrows the ranges from above. That narrows them from below too, since
+the other members can then make up for less.
 """
 
 from libc.math cimport INFINITY, NAN, fabs, isnan, nextafter
@@ -24,10 +24,8 @@ cdef enum:
 
 cdef double FAR = 1e100  # where the curves' tables end
 cdef double ROUNDING = 1e-12
-# These were tuned on calibrated folds and a soft vote. The time depends little on them, unless the cut is much higher.
 cdef double DAMPING = 0.5  # of a change in a total's guess
-cdef double CUT_AT = 0.25  # of the curve's rise
-cdef double LEAST_LOOSENESS = 0.05  # that is worth a split. The tables' own steps come to a fifth of this
+cdef double LEAST_LOOSENESS = 0.05  # that is worth any work. The tables' own steps come to a fifth of this
 
 
 # The corners of a curve's concave envelope on a total's range.
@@ -72,7 +70,7 @@ cdef inline double _total(const Search* search, int total, const double* sums) n
 cdef void open_totals(const Search* search, Box* box) noexcept nogil:
     cdef int at
     for at in range(search.goal.n_totals if search.goal.curves.count else 0):
-        box.totals[at] = Total(-FAR, FAR, NAN, 0, -FAR, 0, 0, False)
+        box.totals[at] = Total(-FAR, FAR, NAN, 0, -FAR, 0)
 
 
 cdef bint narrow_totals(const Boxes* boxes, Box* box) noexcept nogil:
@@ -194,7 +192,7 @@ cdef void _fit_mean(const Search* search, Total* totals, int first, int count) n
     for at in range(count):
         curve = _curve(&search.goal, first + at)
         threshold -= _fit_line(curves, curve, &totals[at], &envelopes[at], cells[at] + shift)
-        _choose_cut(curves, curve, &totals[at], &envelopes[at], cells[at] + shift)
+        totals[at].looseness = _looseness(curves, curve, &envelopes[at], cells[at] + shift)
         slopes += totals[at].weight
     threshold -= ROUNDING * fabs(search.row.thresholds[first])
     for at in range(count):
@@ -251,29 +249,18 @@ cdef double _fit_line(const Curves* curves, const double* curve, Total* total, c
     return height + ROUNDING * fabs(height)
 
 
-cdef void _choose_cut(const Curves* curves, const double* curve, Total* total, const Envelope* hull,
-                      int cell) noexcept nogil:
-    """The envelope passes over a cell in a straight piece. Cut the longer side of that."""
-    cell, total.looseness = min(max(cell, hull.cells[0]), hull.cells[hull.count - 1]), 0
-    cdef int corner = _corner_before(hull, cell)
-    if corner + 1 == hull.count:
-        return
-    cdef double before = curve[cell] - hull.y[corner], after = hull.y[corner + 1] - curve[cell]
-    cdef int cut = first_above(curve, curves.n_knots, curve[cell] + CUT_AT * (-before if before > after else after))
-    if hull.cells[0] < cut <= hull.cells[hull.count - 1]:
-        total.cut, total.is_above_cut = curves.knots[cut], cut <= cell
-        total.looseness = _height(curves, hull, cell) - curve[cell]
+cdef inline double _looseness(const Curves* curves, const double* curve, const Envelope* hull, int cell) noexcept nogil:
+    cell = min(max(cell, hull.cells[0]), hull.cells[hull.count - 1])
+    return _height(curves, hull, cell) - curve[cell]
 
 
-cdef int loosest_total(const Search* search, const Box* box, double gap) noexcept nogil:
-    """The total on whose range the box should be split, or -1."""
-    cdef double looseness = 0, most = 0
-    cdef int loosest = -1, at
+cdef bint has_loose_lines(const Search* search, const Box* box, double gap) noexcept nogil:
+    """Whether closer lines might close the box."""
+    cdef double looseness = 0
+    cdef int at
     for at in range(search.goal.n_totals if search.goal.curves.count else 0):
         looseness += box.totals[at].looseness
-        if box.totals[at].looseness > most:
-            loosest, most = at, box.totals[at].looseness
-    return loosest if looseness > max(gap, LEAST_LOOSENESS) else -1
+    return looseness > max(gap, LEAST_LOOSENESS)
 
 
 cdef bint means_may_pass(const Search* search, const double* sums) noexcept nogil:

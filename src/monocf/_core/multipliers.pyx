@@ -7,10 +7,11 @@ use up the incumbent cost and the cap, and leave every total equally far from it
 
 from libc.math cimport INFINITY, exp, fabs, log
 
-from monocf._core.box cimport Multiplier, is_change
+from monocf._core.box cimport Multiplier, gap, is_change, recycle
 from monocf._core.greedy cimport margin, score_point, stand_at
 from monocf._core.means cimport fit_lines, guess_totals, is_in_a_mean, open_totals
 from monocf._core.prices cimport Choice, apply_prices, best_cells, sweep, weigh_sums
+from monocf._core.shrink cimport shrink_to_sums
 
 cdef double NO_THRESHOLD = 1e29  # a threshold below minus this rules nothing out
 cdef double FIRST_COST_PRICE = 0.6  # times the row's shortfall, over the incumbent cost
@@ -20,6 +21,8 @@ cdef double LEAST_STEP = 0.03
 cdef double MOST_STEP = 0.3
 cdef double LEAST_SHARE = 1e-3
 cdef int MOST_TRIALS = 12
+cdef int CEILING_SWEEPS = 4
+cdef double LEAST_WEIGHT = 0.1  # of a member, in scaling its trees' prices up to a weight of 1
 
 
 cdef void share_equally(const Search* search, Box* box) noexcept nogil:
@@ -70,6 +73,48 @@ cdef int improve_bound(Prices* prices, Greedy* greedy, Box* box, double incumben
     return True
 
 
+cdef int lower_ceilings(Prices* prices, Box* box, double incumbent) except -1 nogil:
+    """Bound each member of a mean by itself, which narrows its range far more than its trees' best leaves do.
+
+    False if the box is closed. It must have been swept.
+    """
+    cdef const Search* search = prices.boxes.search
+    cdef Box* alone
+    cdef int at
+    for at in range(search.goal.n_totals):
+        if is_in_a_mean(&search.goal, at) and box.totals[at].guess < box.totals[at].high:
+            alone = shrink_to_sums(prices.boxes, box, search.goal.weights + at * search.ensemble.n_sums, incumbent)
+            if alone == NULL:
+                return False
+            box.totals[at].high = min(box.totals[at].high, _ceiling(prices, box, alone, at, incumbent))
+            recycle(prices.boxes, alone)
+    return True
+
+
+cdef double _ceiling(Prices* prices, const Box* parent, Box* box, int total, double incumbent) except? -1 nogil:
+    """With the total's guess for a threshold, no point within the incumbent cost is above that by more than the gap."""
+    cdef const Search* search = prices.boxes.search
+    cdef double threshold = box.totals[total].guess, least_gap = INFINITY
+    cdef double factor = 1 / max(box.totals[total].weight, LEAST_WEIGHT)
+    cdef int at
+    for at in range(search.ensemble.n_sums):
+        box.formula_terms[at] = parent.formula_terms[at]
+    for at in range(search.goal.n_totals):
+        box.shares[at] = at == total
+    for at in range(box.n_runs):
+        box.runs[at].price *= factor
+    box.totals[total].weight, box.totals[total].threshold = 1, threshold
+    if box.n_factors == 0 and box.cost_price.value:
+        _solve_cost_price(prices, box, incumbent)
+    for at in range(CEILING_SWEEPS):
+        if at == 0 or _adjust_prices(search, box, incumbent):
+            apply_prices(prices, box)
+        if not sweep(prices, box, incumbent):
+            return threshold
+        least_gap = min(least_gap, gap(box, incumbent))
+    return threshold + least_gap
+
+
 cdef void _solve_cost_price(Prices* prices, Box* box, double incumbent) noexcept nogil:
     """Where no tree joins two variables, the box is a knapsack, and its best price of cost can be found exactly.
 
@@ -95,8 +140,16 @@ cdef void _solve_cost_price(Prices* prices, Box* box, double incumbent) noexcept
 
 
 cdef int _adjust_multipliers(Greedy* greedy, Box* box, double incumbent) except -1 nogil:
-    """Take a subgradient step: raise the price of whatever the best cells use too much of. False if nothing changed."""
+    """Take a subgradient step. False if nothing changed."""
     cdef const Search* search = greedy.boxes.search
+    cdef bint has_changed = _adjust_prices(search, box, incumbent)
+    if search.goal.n_totals > 1:
+        _adjust_shares(greedy, box)
+    return has_changed or search.goal.n_totals > 1
+
+
+cdef bint _adjust_prices(const Search* search, Box* box, double incumbent) noexcept nogil:
+    """Raise the price of whatever the best cells use too much of. False if nothing has one."""
     cdef double cost = 0, factor
     cdef int changes = 0, at
     for at in range(search.n_features):
@@ -109,9 +162,7 @@ cdef int _adjust_multipliers(Greedy* greedy, Box* box, double incumbent) except 
             box.runs[at].price *= factor
     if box.change_price.value and changes != search.request.max_changes:
         _step(&box.change_price, changes > search.request.max_changes)
-    if search.goal.n_totals > 1:
-        _adjust_shares(greedy, box)
-    return box.cost_price.value > 0 or box.change_price.value > 0 or search.goal.n_totals > 1
+    return box.cost_price.value > 0 or box.change_price.value > 0
 
 
 cdef inline double _step(Multiplier* multiplier, bint up) noexcept nogil:

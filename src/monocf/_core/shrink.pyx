@@ -14,6 +14,16 @@ from monocf._core.memory cimport Pool, reserve
 
 cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double incumbent) except? NULL nogil:
     """NULL if nothing is left."""
+    return _copy(boxes, parent, only, NULL, incumbent)
+
+
+cdef Box* shrink_to_sums(Boxes* boxes, const Box* parent, const double* weights, double incumbent) except? NULL nogil:
+    """As `shrink`, with the factors of only those sums that have a weight. It is good for a bound on them alone."""
+    return _copy(boxes, parent, Restriction(-1, 0, 0), weights, incumbent)
+
+
+cdef Box* _copy(Boxes* boxes, const Box* parent, Restriction only, const double* weights,
+                double incumbent) except? NULL nogil:
     cdef Box* box = new_box(boxes)
     cdef Spare spare
     cdef int at
@@ -25,7 +35,8 @@ cdef Box* shrink(Boxes* boxes, const Box* parent, Restriction only, double incum
     for at in range(boxes.search.ensemble.n_sums):
         box.constants[at], box.formula_terms[at] = parent.constants[at], 0
     for at in range(parent.n_factors):
-        any_left = any_left and _copy_factor(boxes, parent, box, &parent.factors[at], gap(parent, incumbent), spare)
+        if any_left and (weights == NULL or weights[parent.factors[at].sum]):
+            any_left = _copy_factor(boxes, parent, box, &parent.factors[at], gap(parent, incumbent), spare)
     if not any_left:
         recycle(boxes, box)
         return NULL

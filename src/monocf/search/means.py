@@ -13,7 +13,7 @@ from monocf.arrays import Floats
 from monocf.model.graph import Node, Op, constant, variable
 from monocf.model.intervals import HIGH, LOW, MAY_BE_MISSING, bound, compile_formulas
 
-_MOST_MEMBERS = 16  # the search tells their ranges apart case by case, which grows exponentially
+_MOST_MEMBERS = 16  # the engine keeps room for so many
 _FAR = 1e100
 # Where each cell of a curve's table starts. With 1 added to their size they are the floats of 9 binary places, which
 # lets the engine find a value's cell from its bits. So they are 0.002 apart near 0, and reach to about 8,000.
