@@ -121,6 +121,30 @@ def test_at_least_is_said_only_of_a_range_that_runs_to_the_limit(feature, advice
     assert answer.advice.partition(" to ")[2] == advice
 
 
+def test_a_wait_and_a_blank_have_ranges_too():
+    wait = {"wait": Feature("up", max=24, unit="months", moves={"income": 1})}
+    assert [x.counterfactuals[0].advice for x in quiet_explainer(MODEL, CASES, wait).explain(ROWS, k=1)] == [
+        "Wait between 12 and 17 months (income becomes 53)",
+        "Wait 12 or 13 months (income becomes 53)",
+    ]
+    cases = pd.concat([CASES, blank := ROWS.assign(income=np.nan)])
+    model = DecisionTreeClassifier().fit(cases, cases["income"].between(53, 58))
+    (answer,) = quiet_explainer(model, cases, {"income": Feature("any", supply=1)}).explain(blank)[0].counterfactuals
+    assert answer.advice == "Tell us your income. Between 53 and 58 would have passed"
+
+
+def test_a_template_gets_what_each_change_is_proved_for(tmp_path):
+    cases = pd.DataFrame(product(range(40, 70), range(20)), columns=["income", "savings"])
+    model = DecisionTreeClassifier().fit(cases, cases["income"].between(53, 58) & (cases["savings"] >= 5))
+    (template := tmp_path / "own.html").write_text(
+        "{% for x in answers[0].changes %}[{{ x.name }}, {{ x.or_beyond }}, {{ x.range_text }}]{% endfor %}"
+    )
+    explainer, row = quiet_explainer(model, cases, {"income": "up", "savings": "up"}), cases.head(1)
+    assert "to between 53 and 58 and raise savings from 0 to at least 5" in explainer.notices(row)[0].html
+    own = explainer.notices(row, template=template)[0].html
+    assert own == "[income, False, between 53 and 58][savings, True, ]"
+
+
 @pytest.mark.parametrize("is_read", [True, False])
 def test_a_model_that_is_trained_again_has_no_say_in_earlier_results(is_read):
     """The cutoff is exactly the probability at an income of 58, where only the model itself can tell."""
