@@ -98,6 +98,10 @@ def caps_an_array_of_integers(X):
     return numbers(X).assign(limit=limits)
 
 
+def fills_like_integers(X):
+    return numbers(X).assign(room=np.where(X.limit == ODD, np.full_like(X.limit.to_numpy(), 0.5), 0))
+
+
 def this_year():
     return date.today().year
 
@@ -135,6 +139,7 @@ class KeepsAColumnOnItself(Step):
         (picks_integers, "treats integers and floats differently"),
         (divides_arrays_of_integers, "an integer 0"),
         (caps_an_array_of_integers, "treats integers and floats differently"),
+        (fills_like_integers, "treats integers and floats differently"),
         (counts_years_to_today, "today's date"),
         (counts_days_to_today, "today's date"),
         (KeepsAColumnOnItself, "from an earlier call"),

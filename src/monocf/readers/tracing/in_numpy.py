@@ -11,7 +11,7 @@ from monocf.readers.tracing.batch import Anywhere
 from monocf.readers.tracing.numbers import BOOL, SINGLE, truth
 from monocf.readers.tracing.operations import across, by_steps, compute, numpy_where, plain
 from monocf.readers.tracing.tables import PANDAS, Table, constants, is_a, overwrite, real, rearrange, within
-from monocf.readers.tracing.trace import ROWS, stop
+from monocf.readers.tracing.trace import ROWS, current, here, stop
 
 
 def moving(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -42,6 +42,9 @@ def _filled(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
     if within((args[1:], options)):
         stop(f"calls np.{function.__name__} in a way that monocf does not follow")
     result = constants(function(*real(args), **real(options)))
+    if function is np.full_like:  # beside integers it drops a fraction
+        current().asks_dtypes = True
+        current().log.append(("np.full_like", [np.asarray(real(result)).astype(float).tobytes()], here()))
     vars(result)["_mask"] = args[0]._mask if is_a(args[0], Table) else None
     return result
 
