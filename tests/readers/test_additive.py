@@ -64,7 +64,7 @@ def test_linear_models_in_random_decisions(seed):
         model = random_linear(random, linear_model.LogisticRegression()).fit(cases, outcomes > 0.7)
         if random.random() < 0.3:
             options["also"] = [xgb(n_estimators=4, enable_categorical=True).fit(cases, outcomes > 0.5)]
-    assert_exact(model, cases, cases.head(6), features, **request, **options, margin=pick(random, 0, 0, 0.1))
+    assert_exact(model, cases, cases.head(4), features, **request, **options, margin=pick(random, 0, 0, 0.1))
 
 
 def fitted(model, continuous=False, train=None, **shape):

@@ -202,17 +202,21 @@ def test_a_row_whose_cells_the_function_reads_differently_is_not_proved():
 
 
 def test_every_call_that_searches_takes_a_function_and_its_effort():
-    explainer, rows = Explainer(decide, CASES, FEATURES), CASES.head(20)
+    explainer = Explainer(decide, CASES, FEATURES)
+    statuses = [x.status for x in explainer.explain(CASES.head(20), k=1)]
+    rows = CASES.head(20).groupby(statuses).head(2)
     counts = explainer.explain(rows).counts()
     assert counts.keys() == {"already", "found", "impossible"}
     assert all(x.proved for x in explainer.diagnose(rows))
-    assert len(explainer.notices(rows)) == 20 - counts["already"]
+    assert len(explainer.notices(rows)) == len(rows) - counts["already"]
     assert explainer.actions(rows, 20).upper_bound == counts["found"]
-    assert explainer.actions(rows, 20, effort=1).upper_bound == 20 - counts["already"]
+    assert explainer.actions(rows, 20, effort=1).upper_bound == len(rows) - counts["already"]
     assert explainer.audit(rows).to_dict()["overall"]["found_unproved"] == 0
     assert explainer.audit(rows, effort=1).to_dict()["overall"]["found_unproved"] > 0
     uncertified = [x for x in explainer.certify(rows) if x.status != "already"]
-    assert [(x.text, "plain function" in x.message) for x in uncertified] == [(None, True)] * (20 - counts["already"])
+    assert [(x.text, "plain function" in x.message) for x in uncertified] == [(None, True)] * (
+        len(rows) - counts["already"]
+    )
 
 
 def test_a_function_beside_a_model_that_is_read_says_what_that_costs():

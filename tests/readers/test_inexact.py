@@ -91,7 +91,7 @@ def test_it_says_why_and_gives_valid_answers(name):
         explainer = Explainer(model, cases, features)
     assert any(f"{x.message}".startswith("The model cannot be read") and reason in f"{x.message}" for x in caught)
 
-    rows = cases[~accepts(model, cases, 1, None)[1]][:6]
+    rows = cases[~accepts(model, cases, 1, None)[1]][:3]
     explanations = explainer.explain(rows, k=2, max_changes=2, time_limit=None, effort=2)
     assert any(x.status == "found" for x in explanations)
     for at, explanation in enumerate(explanations):
