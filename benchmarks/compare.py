@@ -156,8 +156,9 @@ def write(results: Json, folder: Path) -> None:
     writers = {
         "results.json": lambda path: path.write_text(json.dumps(results, indent=1), encoding="utf-8"),
         "results.md": lambda path: path.write_text(chart.table(results), encoding="utf-8"),
-        "results.png": lambda path: chart.draw(results, path),
     }
+    if results["complete"]:  # `python -m benchmarks.chart` draws an unfinished run
+        writers["results.png"] = lambda path: chart.draw(results, path)
     for name, writer in writers.items():
         partial = folder / f"partial-{name}"
         writer(partial)

@@ -154,7 +154,7 @@ def one_row(options: argparse.Namespace) -> Iterator[Figure]:
     work, own = "The same, less the model's own predictions", own_time_for_one_row(options.data)
     if options.baseline:
         ratio = own / at_baseline(options, own_time_for_one_row)
-        yield Figure(work, f"{duration(own)}; {ratio:.2f} times {BASELINE}", "At most 1", ratio <= 1)
+        yield Figure(work, f"{duration(own)}; {ratio:.2f} times {BASELINE}", "Half of 0.2.0's", ratio <= 0.5)
     else:
         yield Figure(work, duration(own))
 

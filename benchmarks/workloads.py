@@ -93,23 +93,16 @@ def load(name: str, data_dir: Path = DEFAULT_DATA) -> Workload:
         return _scorecard(data_dir)
     cases, label, signs = _wide() if name in "CL" else heloc(data_dir)
     either_way = name in "DHIJKMNOQRSTUV"
+    # Some take minutes to train.
+    cached = joblib.Memory("build/workloads" if name in "BCHKLMNOQRSTUV" else None, verbose=0).cache
     if name == "G":
         model = make_pipeline(StandardScaler(), LogisticRegression()).fit(cases, label)
     elif name in "HMNOQRSTUV":
-        # These take up to minutes to train.
-        train = joblib.Memory("build/workloads", verbose=0).cache(_large_model)
-        model = train({"U": "R", "V": "S"}.get(name, name), cases, label)
+        model = cached(_large_model)({"U": "R", "V": "S"}.get(name, name), cases, label)
     else:
         trees, depth = (500, 6) if name == "B" else (300, 6) if name in "CKL" else (100, 4)
         constraints = None if either_way else tuple(signs[column] for column in cases)
-        model = XGBClassifier(
-            n_estimators=trees,
-            max_depth=depth,
-            learning_rate=0.1,
-            random_state=0,
-            n_jobs=1,
-            monotone_constraints=constraints,
-        ).fit(cases, label)
+        model = cached(_boosted)(trees, depth, constraints, cases, label)
     features = {
         column: "any" if either_way else "up" if signs[column] > 0 else "down"
         for column in cases
@@ -120,6 +113,11 @@ def load(name: str, data_dir: Path = DEFAULT_DATA) -> Workload:
     also = (IsolationForest(contamination=0.05, random_state=0).fit(cases[accepted]),) if name == "P" else ()
     cap = None if name in "EGIJKLUV" else 3
     return Workload(name, model, cases, features, CUTOFF, cap, cases[~accepted], also=also)
+
+
+def _boosted(trees: int, depth: int, constraints: Any, cases: pd.DataFrame, label: np.ndarray) -> XGBClassifier:
+    options = {"learning_rate": 0.1, "random_state": 0, "n_jobs": 1, "monotone_constraints": constraints}
+    return XGBClassifier(n_estimators=trees, max_depth=depth, **options).fit(cases, label)
 
 
 def _large_model(name: str, cases: pd.DataFrame, label: np.ndarray) -> Any:

@@ -17,7 +17,7 @@ from benchmarks.rivals.problem import Problem
 from benchmarks.rivals.process import ROOT, Rival
 
 SCRIPTED = """
-import itertools, time
+import itertools
 import numpy as np
 from benchmarks.rivals.problem import Reply
 
@@ -30,20 +30,29 @@ class BruteForce:
         points = grid[self.problem.model.predict_proba(grid)[:, 1] >= 0.6]
         points = points[(points != row).sum(axis=1) <= self.problem.max_changes]
         return Reply("optimal" if len(points) else "impossible", points.tolist())
+"""
+# These never look at the model, whose library takes seconds to import.
+UNHELPFUL = """
+import time
+from benchmarks.rivals.problem import Problem, Reply
 
-class Denies(BruteForce):
+Problem.load = lambda folder: None
+
+class Denies:
+    def __init__(self, problem, threads):
+        pass
     def solve(self, row):
         return Reply("impossible", [])
 
-class Hangs(BruteForce):
+class Hangs(Denies):
     def solve(self, row):
         time.sleep(600)
 
-class GivesUp(BruteForce):
+class GivesUp(Denies):
     def solve(self, row):
         return Reply("timeout", [])
 
-class Crashes(BruteForce):
+class Crashes(Denies):
     def solve(self, row):
         raise ValueError("the rival's own words")
 """
@@ -63,10 +72,12 @@ def workload():
 @pytest.fixture
 def run(workload, tmp_path, monkeypatch):
     (tmp_path / "scripted.py").write_text(SCRIPTED)
+    (tmp_path / "unhelpful.py").write_text(UNHELPFUL)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     monkeypatch.setattr(workloads, "load", lambda *_: workload)
     for name in ("BruteForce", "Denies", "Hangs", "GivesUp", "Crashes"):
-        monkeypatch.setitem(compare.RIVALS, name, Rival(name, f"scripted:{name}", "numpy", True, "A"))
+        module = "scripted" if name == "BruteForce" else "unhelpful"
+        monkeypatch.setitem(compare.RIVALS, name, Rival(name, f"{module}:{name}", "numpy", True, "A"))
 
     def run(options, python=sys.executable):
         code = compare.main(["-o", str(tmp_path), "--workloads", "A", "--rivals-python", str(python), *options.split()])

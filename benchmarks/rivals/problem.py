@@ -10,7 +10,6 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from xgboost import XGBClassifier
 
 
 def timed(work: Callable[..., Any], *arguments: Any) -> tuple[Any, dict[str, float]]:
@@ -70,10 +69,10 @@ class Problem:
         return float(costs[valid].min()) if valid.any() else None
 
     def save(self, folder: Path) -> None:
-        if isinstance(self.model, XGBClassifier):
-            self.model.save_model(folder / "model.json")
-        else:
+        if hasattr(self.model, "booster_"):
             self.model.booster_.save_model(folder / "model.txt")
+        else:
+            self.model.save_model(folder / "model.json")
         self.cases.to_csv(folder / "cases.csv", index=False)
         settings = {key: getattr(self, key) for key in ("features", "cutoff", "max_changes", "limit")}
         (folder / "settings.json").write_text(json.dumps(settings), encoding="utf-8")
@@ -85,6 +84,8 @@ class Problem:
 
             model = Booster(model_file=folder / "model.txt")
         else:
+            from xgboost import XGBClassifier
+
             model = XGBClassifier(n_jobs=1)
             model.load_model(folder / "model.json")
         settings = json.loads((folder / "settings.json").read_text(encoding="utf-8"))
