@@ -120,7 +120,10 @@ cdef int search_box(Subsets* subsets, int required) except -1 nogil:
     The first `required` of those features must change, and the others may also keep the row's values.
     """
     cdef int size = subsets.size, stride = 2 * size + 1, at, pulled_in, widest
-    cdef bint several = subsets.search.request.k > 1, monotone = True, ask_near
+    # Asking about near corners pays only where accepted points leave the incumbent cost as it is: where a set of
+    # features may give several answers, or once a point has turned out not to be minimal.
+    cdef bint tries_corners = subsets.search.request.k > 1 and not subsets.search.request.distinct
+    cdef bint monotone = True, ask_near
     # A box is its near steps, its far steps, and what is known of it. `near` is the top of a stack of them.
     cdef int* near = subsets.boxes
     cdef int* far = near + size
@@ -138,11 +141,10 @@ cdef int search_box(Subsets* subsets, int required) except -1 nogil:
         ):
             near -= stride
             continue
-        # Categories have no order, so the near corner stands for the box only once each is down to one. A search for
-        # one answer never asks about that corner: the first point that it reaches cuts the incumbent cost instead.
-        ask_near = several and widest >= 0 and not subsets.chosen[widest].feature.nominal
+        # Categories have no order, so the near corner stands for the box only once each is down to one.
+        ask_near = tries_corners and widest >= 0 and not subsets.chosen[widest].feature.nominal
         if widest < 0 or (ask_near and far[size] != NEAR_FAILS and may_accept(subsets, near, near)):
-            _consider(subsets, near)  # every other point of the box lies beyond this one
+            tries_corners |= not _consider(subsets, near)  # every other point of the box lies beyond this one
             incumbent = _incumbent(subsets, near)
             near -= stride
             continue
@@ -209,18 +211,19 @@ cdef inline void _halve(int* box, int size, int side, int middle) noexcept nogil
 
 
 cdef int _consider(Subsets* subsets, const int* steps) except -1 nogil:
-    """Offer an accepted point, unless another lies between the row and it."""
+    """Offer an accepted point, unless another lies between the row and it. Say whether it was offered."""
     cdef const Move* move = subsets.chosen
     cdef int shortened
     # The cheapest point of all is minimal, so a search for one answer needs no test.
     for shortened in range(subsets.size if subsets.search.request.k > 1 else 0):
         if _accepts_short_of(subsets, steps, shortened):
-            return 0
+            return False
     if subsets.search.ending != RUNNING:
-        return 0
+        return False
     if subsets.size == 1 and not move.feature.nominal:
         shorten(move, min(last_step(move), steps[0] - 1))  # nothing minimal goes this far with other changes too
-    return offer(subsets.search, _point(subsets, steps))
+    offer(subsets.search, _point(subsets, steps))
+    return True
 
 
 cdef int _accepts_short_of(Subsets* subsets, const int* steps, int shortened) except -1 nogil:

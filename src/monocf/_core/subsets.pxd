@@ -11,6 +11,8 @@ cdef struct Enumeration:
     uint64_t* rest_held  # the fixed columns, and the features from a place on at the row's values
     uint64_t* rest_open  # the same with those features anywhere within the incumbent cost
     double open_incumbent  # the incumbent cost that `rest_open` was made for
+    int least_size  # of the subsets that the current pass searches
+    int most_size
     int* fixed_columns
     int64_t* scores  # by feature: the best that it can do alone
     int* scored_steps  # by feature and direction: the last step for which `single_scores` holds

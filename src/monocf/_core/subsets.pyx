@@ -61,6 +61,13 @@ cdef int enumerate_subsets(Enumeration* enumeration, int64_t allowance) except -
     if search.request.k > 1 or search.request.max_changes > FEW_CHANGES:
         _drop_needless_candidates(enumeration)
     _open_rest(enumeration)
+    enumeration.least_size = 2
+    if search.request.k > 1 and search.request.max_changes > 2:
+        # Several answers give no incumbent cost until there are k of them, and pairs get there sooner than triples.
+        enumeration.most_size = 2
+        _extend(enumeration, 0, 0, every_leaf(&subsets.masks))
+        enumeration.least_size = 3
+    enumeration.most_size = search.request.max_changes
     return _extend(enumeration, 0, 0, every_leaf(&subsets.masks))
 
 
@@ -269,11 +276,11 @@ cdef int _extend(Enumeration* enumeration, int size, int first, const uint64_t* 
         feature = &search.features[subsets.order[place]]
         for down in range(feature.highest == 0, 1 + (feature.lowest < 0)):
             subsets.chosen[size] = _move(subsets, place, 1 - 2 * down)
-            if size > 0 and last_step(&subsets.chosen[size]):
+            if size + 1 >= enumeration.least_size and last_step(&subsets.chosen[size]):
                 subsets.size, subsets.open_from = size + 1, subsets.n_movable
                 subsets.before, subsets.after = held, _row(enumeration, enumeration.rest_held, place + 1)
                 search_box(subsets, size + 1)
-            if size + 1 < search.request.max_changes:
+            if size + 1 < enumeration.most_size:
                 _extend(enumeration, size + 1, place + 1, held)
     return 0
 
