@@ -38,6 +38,18 @@ class Case(NamedTuple):
     expected: list[Any]
 
 
+def set_up(path: Path) -> tuple[monocf.Explainer, list[Case]]:
+    """Save the demo's explainer. The cases are its refused applicants, since the others need no search."""
+    monocf.fit(synthetic.loans(), **tomllib.loads(synthetic.SPEC)).save(path)
+    explainer, rows, cases = monocf.load(path), synthetic.applicants().to_dicts(), []
+    for row, explanation in zip(rows, explainer.explain(rows), strict=True):
+        if explanation.status != "already":
+            # JSON has no infinity, so the server sends null for the `lower_bound` of an impossible row.
+            expected = json.loads(json.dumps([asdict(explanation)]), parse_constant=lambda _: None)
+            cases.append(Case(row, json.dumps({"rows": [row]}).encode(), expected))
+    return explainer, cases
+
+
 @contextmanager
 def serving(path: Path) -> Iterator[tuple[str, psutil.Process]]:
     words = [sys.executable, "-m", "monocf", "serve", str(path), "--port", "0"]
@@ -93,14 +105,7 @@ def main() -> int:
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
-        monocf.fit(synthetic.loans(), **tomllib.loads(synthetic.SPEC)).save(path := Path(folder, "loan.mcf"))
-        explainer, rows = monocf.load(path), synthetic.applicants().to_dicts()
-        # Only refused rows, since the others need no search.
-        cases = [
-            Case(row, json.dumps({"rows": [row]}).encode(), json.loads(json.dumps([asdict(explanation)])))
-            for row, explanation in zip(rows, explainer.explain(rows), strict=True)
-            if explanation.status != "already"
-        ]
+        explainer, cases = set_up(path := Path(folder, "loan.mcf"))
         with serving(path) as (address, server):
             library, request, errors = alone(explainer, address, cases)
             results, memory, began, cpu = [], [], time.perf_counter(), sum(server.cpu_times()[:2])

@@ -12,7 +12,7 @@ import pytest
 from matplotlib.image import imread
 from xgboost import XGBClassifier
 
-from benchmarks import chart, compare, speed, workloads
+from benchmarks import chart, compare, serve, speed, workloads
 from benchmarks.rivals.problem import Problem
 from benchmarks.rivals.process import ROOT, Rival
 
@@ -222,6 +222,15 @@ def test_a_row_counts_once_however_many_answers_it_has(workload, tmp_path, monke
     monkeypatch.setattr(workloads, "load", lambda *_: workload)
     timing = speed.measure(speed.Job("A", k=5, rows=30), tmp_path)
     assert (timing.proved, timing.rows) == (30, 30)
+
+
+def test_the_load_test_tells_right_replies_from_wrong_ones(tmp_path):
+    _, cases = serve.set_up(path := tmp_path / "loan.mcf")
+    one_of = {case.expected[0]["status"]: case for case in cases}
+    found, impossible = one_of["found"], one_of["impossible"]
+    with serve.serving(path) as (address, _):
+        replies = serve.together(address, [found, impossible, found._replace(body=impossible.body)], 3, 1)
+    assert [right for _, right in replies] == [True, True, False]
 
 
 def test_a_missing_table_is_named_with_its_source(tmp_path):
