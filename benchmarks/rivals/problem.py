@@ -64,7 +64,8 @@ class Problem:
         valid = ((low <= values) & (values <= high) & (values == values.round())).all(axis=1)
         if self.max_changes is not None:
             valid &= (values != row).sum(axis=1) <= self.max_changes
-        valid &= self.model.predict_proba(values)[:, 1].astype(np.float64) >= self.cutoff
+        frame = pd.DataFrame(values, columns=self.cases.columns)
+        valid &= self.model.predict_proba(frame)[:, 1].astype(np.float64) >= self.cutoff
         costs = (np.abs(values - row) / self.scale).sum(axis=1)
         return float(costs[valid].min()) if valid.any() else None
 
