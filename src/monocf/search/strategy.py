@@ -21,7 +21,7 @@ _MOST_FEATURES = 64  # a surface keeps a bit for each, in one word
 _MOST_SUMS = 32  # and a table for each of these
 # By cap: the slack at which masks take as long as a surface to find one answer. Several answers need about three times
 # the bounds, and hardly more of a surface. These were measured on the benchmark workloads.
-_EVEN_SLACK = {1: 50_000, 2: 5_000, 3: 1_000}
+_EVEN_SLACK = {1: 50_000, 2: 5_000, 3: 500}
 _SEVERAL_ANSWERS = 3
 _MONOTONE_SLACK = 0.01
 
